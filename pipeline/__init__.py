@@ -1,0 +1,1 @@
+"""Per-user modality quotas for content feeds."""

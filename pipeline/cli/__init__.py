@@ -1,0 +1,1 @@
+"""Arguments in, tables or JSON out. A command imports its job when it is called."""

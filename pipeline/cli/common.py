@@ -1,0 +1,105 @@
+"""What commands share: the settings, option types and the way results are printed."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from pipeline.config import Settings, load_settings
+from pipeline.cutoff import Cutoff, yesterday
+from pipeline.workdir import Workdir
+
+
+@dataclass
+class Invocation:
+    config: Path | None = None
+    reply_to: str | None = None
+    result: str = ""
+
+    @cached_property
+    def settings(self) -> Settings:
+        return load_settings(self.config)
+
+    def end_of(self, day: date | None) -> Cutoff:
+        zone = self.settings.timezone
+        return Cutoff.after(day or yesterday(zone), zone)
+
+    def reply(self, text: str, exit_code: int = 0) -> None:
+        """Answer the scheduler's task that ran this command, if one did."""
+        self.result = text
+        if self.reply_to and "settings" in vars(self):
+            Workdir(self.settings.workdir).save_reply(self.reply_to, {"exit_code": exit_code, "text": text})
+
+
+def _parse_day(text: str) -> date:
+    try:
+        day = date.fromisoformat(text)
+    except ValueError:
+        day = date.min
+    if not 1970 <= day.year <= 9000:
+        raise typer.BadParameter(f'"{text}" is not a day. Write it as YYYY-MM-DD.')
+    return day
+
+
+def day_option(name: str, description: str) -> Any:
+    return typer.Option(name, parser=_parse_day, metavar="DAY", help=description)
+
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Day = Annotated[date | None, day_option("--day", "Use clicks up to the end of this day. By default, yesterday.")]
+AllowEmptyDay = Annotated[bool, typer.Option("--allow-empty-day", help="Go on if the day has no clicks.")]
+
+
+def console() -> Console:
+    """Users' text is never read as markup, and a pipe gets whole lines."""
+    plain = Console(markup=False, highlight=False, emoji=False)
+    if not plain.is_terminal:
+        plain.width = 240
+    return plain
+
+
+def show(result: Mapping[str, Any], as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(result, default=str))
+        return
+    width = max(map(len, result)) + 2
+    for key, value in result.items():
+        print(f"{key:{width}}{cell(value)}")
+
+
+def show_rows(rows: Iterable[Mapping[str, Any]], as_json: bool = False) -> None:
+    rows = list(rows)
+    if as_json:
+        print(json.dumps(rows, default=str))
+        return
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for key in rows[0] if rows else ["none yet"]:
+        table.add_column(key, overflow="fold")
+    for row in rows:
+        table.add_row(*map(cell, row.values()))
+    console().print(table)
+
+
+def cell(value: Any) -> str:
+    match value:
+        case None:
+            return "-"
+        case bool():
+            return "yes" if value else "no"
+        case int():
+            return f"{value:,}"
+        case float():
+            return f"{value:,.4f}".rstrip("0").rstrip(".")
+        case Mapping():
+            return ", ".join(f"{key} {cell(item)}" for key, item in value.items()) or "-"
+        case list():
+            return ", ".join(map(cell, value)) or "-"
+    return str(value)

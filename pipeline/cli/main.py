@@ -1,0 +1,60 @@
+"""The feedquota command."""
+
+import logging
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pipeline.cli import models, oncall, rounds, start
+from pipeline.cli.common import Invocation
+from pipeline.errors import FeedquotaError
+
+# A traceback's local variables could show a password.
+app = typer.Typer(
+    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="markdown"
+)
+
+for panel, commands in {
+    "Get started": [start.demo, start.init],
+    "Publish quotas": [rounds.run],
+    "On call": [oncall.status, oncall.get],
+    "Models": [models.train],
+}.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
+app.add_typer(rounds.stage, name="stage", rich_help_panel="Publish quotas")
+app.add_typer(models.models, name="models", rich_help_panel="Models")
+
+
+@app.callback()
+def _options(
+    context: typer.Context,
+    config: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="By default $FEEDQUOTA_CONFIG, or else ./feedquota.toml.")
+    ] = None,
+    reply_to: Annotated[str | None, typer.Option(hidden=True)] = None,
+) -> None:
+    """Per-user modality quotas for content feeds.
+
+    Exit codes: 0 done, 2 bad arguments, settings or input, 3 refused by a check, 1 anything else.
+    """
+    context.obj.config, context.obj.reply_to = config, reply_to
+
+
+def main(arguments: list[str] | None = None) -> None:
+    log, handler = logging.getLogger("pipeline"), logging.StreamHandler()
+    log.setLevel(logging.INFO)
+    log.addHandler(handler)
+    invocation = Invocation()
+    try:
+        app(arguments, prog_name="feedquota", obj=invocation)
+    except FeedquotaError as error:
+        print(error, file=sys.stderr)
+        invocation.reply(str(error), error.exit_code)
+        sys.exit(error.exit_code)
+    except OSError as error:
+        sys.exit(f"{error}. Check the path, its permissions and the free space.")
+    finally:
+        log.removeHandler(handler)

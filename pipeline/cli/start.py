@@ -1,0 +1,46 @@
+"""Commands for a newcomer."""
+
+import shlex
+import sys
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pipeline import shipped
+from pipeline.cli.common import show_rows
+from pipeline.config import DEFAULT_FILE
+from pipeline.errors import InputError
+
+
+def demo(
+    folder: Annotated[Path, typer.Option(help="Where the demo keeps its files.")] = Path("var/demo"),
+    users: Annotated[int, typer.Option(min=100, help="How many users to simulate.")] = 2000,
+) -> None:
+    """Simulate clicks, train, publish to an embedded Redis, and look up a few users."""
+    from pipeline.jobs.demo import run_demo
+
+    samples = run_demo(folder, users)
+    command = shlex.join([sys.argv[0], "--config", str(folder / DEFAULT_FILE), "get", samples[0][1].user_id])
+    print(f"\nTo look up a user yourself: {command}\n", file=sys.stderr)
+    show_rows(
+        {
+            "user": quota.user_id,
+            f"last {len(clicks)} clicks (simulated)": dict(Counter(clicks).most_common()),
+            "quota in Redis": quota.counts,
+        }
+        for clicks, quota in samples
+    )
+
+
+def init(
+    context: typer.Context, path: Annotated[Path | None, typer.Argument(help="The file to write.")] = None
+) -> None:
+    """Write a commented config."""
+    path = path or context.obj.config or DEFAULT_FILE
+    if path.exists():
+        raise InputError(f"{path} already exists. Move it away, or name another file.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(shipped.CONFIG_TEMPLATE.read_bytes())
+    print(f"Wrote {path}. Point clicks.path and redis.url at your own, then run `feedquota train`.")

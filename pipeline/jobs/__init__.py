@@ -1,0 +1,1 @@
+"""One file per job. Only jobs read the whole settings."""

@@ -1,0 +1,38 @@
+"""Opens what the settings name."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from typing import TYPE_CHECKING
+
+from pipeline import spark
+from pipeline.config import Settings
+from pipeline.errors import InputError
+from pipeline.store.embedded import embedded_redis
+from pipeline.store.session import Session
+from pipeline.store.settings import EMBEDDED
+from pipeline.workdir import Workdir
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+
+@contextmanager
+def open_spark(settings: Settings, doing: str) -> Iterator[SparkSession]:
+    """The session stays up for the next stage."""
+    clicks = settings.clicks
+    reads_catalog = bool(clicks.table or (clicks.query and not clicks.views))
+    with spark.plain_errors(doing):
+        yield spark.session(settings.spark, settings.timezone, hive=reads_catalog)
+
+
+@contextmanager
+def open_redis(settings: Settings) -> Iterator[Session]:
+    if settings.redis.url is None:
+        raise InputError(f'The config names no Redis. Set redis.url to a redis:// URL, or to "{EMBEDDED}" for a trial.')
+    with ExitStack() as stack:
+        url = settings.redis.url.get_secret_value()
+        if url == EMBEDDED:
+            url = stack.enter_context(embedded_redis(Workdir(settings.workdir).embedded_redis_folder()))
+        yield stack.enter_context(closing(Session(url, settings.redis)))

@@ -1,0 +1,1 @@
+"""Models and bundles. Needs only torch, numpy and safetensors."""

@@ -1,0 +1,109 @@
+"""HSTU (Zhai et al., 2024) as a model of the next modality: the padded forward pass, for training and reference."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from pipeline.models.histories import Histories
+from pipeline.models.presets import HstuConfig
+
+TIME_BUCKETS = 129
+TIME_BUCKET_WIDTH = 0.301  # in ln(seconds)
+DURATION_BUCKETS = 14  # unknown, then under 2 s, under 4 s, ... and 4096 s or more
+NORM_EPS = 1e-6
+NO_TARGET = -100
+
+
+class Clicks(NamedTuple):
+    """Each (batch, length), padded on the right."""
+
+    token: Tensor
+    duration_bucket: Tensor
+    seconds: Tensor  # since the row's first click
+
+    @classmethod
+    def gather(cls, histories: Histories, clicks: np.ndarray, device: torch.device | str = "cpu") -> "Clicks":
+        seconds = histories.time[clicks] // 1000
+        columns = histories.token[clicks], duration_bucket(histories.duration[clicks]), seconds - seconds[:, :1]
+        return cls(*(torch.from_numpy(column.astype(np.int32)).to(device) for column in columns))
+
+
+class Batch(NamedTuple):
+    clicks: Clicks
+    next_token: Tensor  # (batch, length), NO_TARGET where there is nothing to learn
+
+
+def duration_bucket(seconds: np.ndarray) -> np.ndarray:
+    _, exponent = np.frexp(np.clip(seconds, 1, 2 ** (DURATION_BUCKETS - 2)))  # floor(log2) + 1, exactly
+    return np.where(np.isnan(seconds), 0, exponent)
+
+
+def time_bucket(gap_seconds: Tensor) -> Tensor:
+    return gap_seconds.float().clamp_(min=1).log_().div_(TIME_BUCKET_WIDTH).int().clamp_(max=TIME_BUCKETS - 1)
+
+
+def lookup(table: Tensor, index: Tensor) -> Tensor:
+    """table[index], several times faster in both directions."""
+    return table.index_select(0, index.flatten()).view(index.shape)
+
+
+class Block(nn.Module):
+    def __init__(self, config: HstuConfig) -> None:
+        super().__init__()
+        self.config = config
+        self.uvqk = nn.Linear(config.width, 4 * config.width, bias=False)
+        self.out = nn.Linear(config.width, config.width, bias=False)
+        self.position_bias = nn.Parameter(0.02 * torch.randn(config.max_length))
+        self.time_bias = nn.Parameter(0.02 * torch.randn(TIME_BUCKETS))
+        self.dropout = nn.Dropout(config.dropout)
+
+    def forward(self, x: Tensor, distance: Tensor, gap: Tensor) -> Tensor:
+        """x: (batch, length, width). distance: (length, length). gap: (batch, length, length) time buckets."""
+        u, *vqk = F.silu(self.uvqk(self.norm(x))).chunk(4, dim=-1)
+        v, q, k = (part.unflatten(-1, (self.config.heads, -1)).transpose(1, 2) for part in vqk)
+        bias = lookup(self.position_bias, distance) + lookup(self.time_bias, gap)
+        # Divide by the trained length, not the batch's: a user's score must not depend on their batch mates.
+        weights = F.silu(q @ k.mT + bias[:, None]).tril() / self.config.max_length  # (batch, heads, length, length)
+        attended = (weights @ v).transpose(1, 2).flatten(2)
+        return x + self.out(self.dropout(self.norm(attended)) * u)
+
+    def norm(self, x: Tensor) -> Tensor:
+        return F.layer_norm(x, (self.config.width,), eps=NORM_EPS)
+
+
+class Hstu(nn.Module):
+    def __init__(self, config: HstuConfig) -> None:
+        super().__init__()
+        self.config = config
+        self.token = nn.Embedding(config.tokens, config.width)
+        self.duration = nn.Embedding(DURATION_BUCKETS, config.width)
+        self.dropout = nn.Dropout(config.dropout)
+        self.blocks = nn.ModuleList(Block(config) for _ in range(config.blocks))
+        self.log_scale = nn.Parameter(torch.tensor(math.log(5)))
+        nn.init.normal_(self.token.weight, std=0.3)
+        nn.init.normal_(self.duration.weight, std=0.1)
+
+    def embed(self, clicks: Clicks) -> Tensor:
+        return self.dropout(self.token(clicks.token) + self.duration(clicks.duration_bucket))
+
+    def forward(self, clicks: Clicks) -> Tensor:
+        """(batch, length, width): the state after each click."""
+        x = self.embed(clicks)
+        position = torch.arange(x.shape[1], device=x.device)
+        distance = (position[:, None] - position).clamp(min=0)
+        # Gaps run from click i itself. The paper's code uses the next click's time, which a batch job cannot know.
+        gap = time_bucket(clicks.seconds[:, :, None] - clicks.seconds[:, None, :])
+        for block in self.blocks:
+            x = block(x, distance, gap)
+        return x
+
+    def next_click_logits(self, state: Tensor) -> Tensor:
+        return self.log_scale.exp() * F.normalize(state, dim=-1) @ F.normalize(self.token.weight, dim=-1).T
+
+    def loss(self, batch: Batch) -> Tensor:
+        logits = self.next_click_logits(self(batch.clicks))
+        return F.cross_entropy(logits.flatten(0, 1), batch.next_token.flatten(), ignore_index=NO_TARGET)

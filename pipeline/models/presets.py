@@ -1,0 +1,19 @@
+"""The sizes of an HSTU model."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class HstuConfig:
+    tokens: int
+    width: int
+    blocks: int
+    heads: int
+    max_length: int = 210
+    dropout: float = 0.1
+
+
+PRESETS = {
+    "small": {"width": 64, "blocks": 2, "heads": 2},
+    "production": {"width": 256, "blocks": 8, "heads": 8},
+}

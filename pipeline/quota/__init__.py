@@ -1,0 +1,1 @@
+"""From token probabilities to shares and counts."""

@@ -1,0 +1,47 @@
+"""From shares to counts, in whole numbers and the standard library, so that every client gets the same answer."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+WHOLE = 10_000  # shares are ten-thousandths
+
+
+@dataclass(frozen=True)
+class Rules:
+    """Each slot's floor and cap on a page of `page_size`."""
+
+    page_size: int
+    floors: Sequence[int]
+    caps: Sequence[int]
+
+    def bounds(self, count: int) -> tuple[list[int], list[int]]:
+        """For a page of `count`. Floors round down and caps up, so rules that fit one page fit all."""
+        floors = [floor * count // self.page_size for floor in self.floors]
+        caps = [-(-cap * count // self.page_size) for cap in self.caps]
+        return floors, caps
+
+
+def round_counts(shares: Sequence[int], count: int, floors: Sequence[int], caps: Sequence[int]) -> list[int]:
+    """The counts within the bounds that lie closest to count x shares in squared error. Ties favour earlier slots."""
+    slots = range(len(shares))
+    counts = [min(max(shares[slot] * count // WHOLE, floors[slot]), caps[slot]) for slot in slots]
+
+    def owed(slot: int) -> int:
+        return shares[slot] * count - counts[slot] * WHOLE
+
+    for _ in range(count - sum(counts)):
+        counts[max((slot for slot in slots if counts[slot] < caps[slot]), key=owed)] += 1
+    for _ in range(sum(counts) - count):
+        counts[min((slot for slot in reversed(slots) if counts[slot] > floors[slot]), key=owed)] -= 1
+    return counts
+
+
+def quantise(weights: Sequence[float]) -> list[int]:
+    """Ten-thousandths in proportion to `weights` that sum to exactly WHOLE, by largest remainder."""
+    total = sum(weights)
+    exact = [weight / total * WHOLE for weight in weights]
+    shares = [int(share) for share in exact]
+    by_remainder = sorted(range(len(shares)), key=lambda slot: shares[slot] - exact[slot])
+    for slot in by_remainder[: WHOLE - sum(shares)]:
+        shares[slot] += 1
+    return shares

@@ -1,0 +1,62 @@
+"""The [modalities] and [quota] sections."""
+
+from typing import Any
+
+from pydantic import Field, NonNegativeInt, model_validator
+
+from pipeline.quota.rounding import Rules
+from pipeline.section import Section
+
+
+class Modality(Section):
+    """The slot that a token folds into. With no slot, the token is only input to the model."""
+
+    slot: str
+    weight: float = Field(1.0, gt=0)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_slot_name(cls, value: Any) -> Any:
+        return {"slot": value} if isinstance(value, str) else value
+
+
+DEFAULT_MODALITIES = {
+    token: Modality(slot=slot)
+    for token, slot in {
+        "article": "article",
+        "video": "video",
+        "mini_video": "mini_video",
+        "post": "post",
+        "immersive_video": "video",
+        "immersive_mini_video": "mini_video",
+        "immersive_post": "post",
+        "commercial": "",
+    }.items()
+}
+
+
+def slots_of(modalities: dict[str, Modality]) -> list[str]:
+    """In order of first mention, which also breaks ties in rounding."""
+    return list(dict.fromkeys(modality.slot for modality in modalities.values() if modality.slot))
+
+
+class QuotaSettings(Section):
+    page_size: int = Field(10, ge=1, le=1000)
+    floors: dict[str, NonNegativeInt] = {}
+    caps: dict[str, NonNegativeInt] = {}
+
+    def rules(self, slots: list[str]) -> Rules:
+        """Raises ValueError for rules that no page can obey."""
+        if unknown := sorted((self.floors.keys() | self.caps.keys()) - set(slots)):
+            raise ValueError(f'quota: "{unknown[0]}" has a floor or cap but is not a slot ({", ".join(slots)})')
+        size = self.page_size
+        floors = [self.floors.get(slot, 0) for slot in slots]
+        caps = [min(self.caps.get(slot, size), size) for slot in slots]
+        if sum(floors) > size:
+            raise ValueError(f"quota.floors add up to {sum(floors)}, more than the page of {size}. Lower a floor")
+        if sum(caps) < size:
+            raise ValueError(f"quota.caps add up to {sum(caps)}, too few to fill the page of {size}. Raise a cap")
+        for slot, floor, cap in zip(slots, floors, caps, strict=True):
+            if floor > cap:
+                raise ValueError(f"quota: the floor of {slot} ({floor}) is above its cap ({cap}). Change one of them")
+        return Rules(size, floors, caps)

@@ -1,0 +1,1 @@
+"""What people and monitors get to see."""

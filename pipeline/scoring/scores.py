@@ -1,0 +1,62 @@
+"""Scores a snapshot inside Spark, reusing the score of every sequence that has not changed."""
+
+from functools import partial
+
+from pyspark.sql import Observation, SparkSession
+from pyspark.sql import functions as F
+
+from pipeline.models.bundle import Bundle
+from pipeline.scoring.settings import ModelSettings
+from pipeline.scoring.workers import Scorer
+from pipeline.spark import query
+from pipeline.workdir import Artefact, Workdir, digest
+
+SCHEMA = "user_id STRING, sequence_hash BIGINT, probabilities ARRAY<FLOAT>"
+
+
+def scoring_key(bundle: Bundle, settings: ModelSettings) -> str:
+    """Equal keys give equal scores for equal sequences."""
+    return digest(bundle.id, settings.precision)
+
+
+def score_snapshot(
+    spark: SparkSession,
+    workdir: Workdir,
+    snapshot: Artefact,
+    bundle: Bundle,
+    settings: ModelSettings,
+    attempt: Artefact,
+    *,
+    from_scratch: bool = False,
+) -> Artefact:
+    key = scoring_key(bundle, settings)
+    base = None if from_scratch else workdir.latest("scores", lambda scores: scores.manifest.get("scoring") == key)
+    earlier = spark.read.parquet(workdir.data_uri(base)) if base else spark.createDataFrame([], SCHEMA).limit(0)
+    tables = {"sequences": spark.read.parquet(workdir.data_uri(snapshot)), "earlier": earlier}
+    users, scored = query("changed_sequences", tables), Observation()
+    scorer = Scorer(workdir.uri, bundle.id, settings.precision, int(spark.conf.get("spark.task.cpus", "1") or 1))
+    scores = (
+        users.where("probabilities IS NULL")
+        .drop("probabilities")
+        # Spark sizes tasks by bytes, which would leave a costly model on few cores.
+        .repartition(_task_count(spark, snapshot["users"]), "user_id")
+        .mapInArrow(partial(scorer.score, tokens=snapshot["tokens"]), SCHEMA)
+        .observe(scored, F.count("*").alias("users"))
+    )
+    if base:
+        scores = scores.unionByName(users.where("probabilities IS NOT NULL").select(*scores.columns))
+    scores.write.parquet(workdir.data_uri(attempt))
+    return workdir.commit(
+        attempt,
+        bundle=bundle.id,
+        scoring=key,
+        tokens=bundle.tokens,
+        users=workdir.count_rows(attempt),
+        scored=scored.get.get("users", 0),
+    )
+
+
+def _task_count(spark: SparkSession, users: int) -> int:
+    """Whole waves of tasks, each of at most 100,000 users so that a retry is cheap."""
+    cores = spark.sparkContext.defaultParallelism
+    return cores * -(-max(users, 1) // (100_000 * cores))

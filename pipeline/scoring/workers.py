@@ -1,0 +1,42 @@
+"""What Spark's Python workers run."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache, partial
+
+import numpy as np
+import pyarrow as pa
+
+from pipeline.columns import to_lists
+from pipeline.models.bundle import Bundle
+from pipeline.models.histories import Histories, Predictor
+from pipeline.workdir import Workdir
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """Travels to the workers in place of the weights, which each of them reads once from the workdir."""
+
+    workdir: str
+    bundle_id: str
+    precision: str
+    threads: int
+
+    def score(self, batches: Iterator[pa.RecordBatch], tokens: list[str]) -> Iterator[pa.RecordBatch]:
+        for sequences in batches:
+            predictor, known = _load(self)
+            probabilities = predictor.predict(Histories.from_arrow(sequences).renumbered(tokens, known))
+            kept = sequences.select(["user_id", "sequence_hash"])
+            yield kept.append_column("probabilities", to_lists(probabilities.astype(np.float32)))
+
+
+@lru_cache(maxsize=4)
+def _load(scorer: Scorer) -> tuple[Predictor, list[str]]:
+    import torch
+
+    from pipeline.scoring.predictors import load_predictor
+
+    # Left alone, every worker would start a thread for each of the machine's cores.
+    torch.set_num_threads(scorer.threads)
+    bundle = Bundle.read(scorer.bundle_id, partial(Workdir(scorer.workdir).bundle_file, scorer.bundle_id))
+    return load_predictor(bundle, scorer.precision), bundle.tokens

@@ -1,0 +1,24 @@
+"""What the sections of the config have in common. Each section is declared beside the code that it steers."""
+
+import re
+from datetime import timedelta
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict
+
+_UNIT_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+def _duration(value: Any) -> timedelta:
+    if isinstance(value, timedelta):
+        return value
+    if match := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([smhd]?)", str(value)):
+        return timedelta(seconds=float(match[1]) * _UNIT_SECONDS[match[2]])
+    raise ValueError('write a duration as seconds, or like "90s", "5m", "36h" or "7d"')
+
+
+Duration = Annotated[timedelta, BeforeValidator(_duration)]

@@ -1,0 +1,1 @@
+"""From the click log to each user's latest clicks."""

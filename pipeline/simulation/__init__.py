@@ -1,0 +1,1 @@
+"""Simulated clicks, for the demo and benchmarks."""

@@ -1,0 +1,107 @@
+"""Moves quotas between their Parquet record and the buckets of a copy in Redis, one part at a time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from pipeline.columns import to_matrix
+from pipeline.store.client import Request, pack, request
+from pipeline.store.keys import MARKER
+from pipeline.store.session import Session
+from pipeline.workdir import Artefact, Workdir
+
+BUCKETS_PER_PART = 2048  # about 130,000 users: what one writer holds in memory
+_BUCKETS_PER_PIPELINE = 64
+
+
+def part_count(quotas: Artefact) -> int:
+    return -(-quotas["buckets"] // quotas["buckets_per_part"])
+
+
+@dataclass(frozen=True)
+class Part:
+    """The users of a range of buckets, sorted by bucket."""
+
+    buckets: range
+    starts: np.ndarray  # (buckets + 1,) the first row of each bucket
+    users: pa.Array
+    values: pa.Array
+
+    @classmethod
+    def read(cls, workdir: Workdir, quotas: Artefact, number: int) -> "Part":
+        size = quotas["buckets_per_part"]
+        buckets = range(number * size, min((number + 1) * size, quotas["buckets"]))
+        files = workdir.data_files(quotas, part=number)
+        if not files:
+            return cls(buckets, np.zeros(len(buckets) + 1, int), pa.array([], pa.string()), pa.array([], pa.string()))
+        rows = pa.concat_tables(pq.ParquetFile(file, filesystem=workdir.files).read() for file in files)
+        rows = rows.sort_by("bucket")
+        starts = np.searchsorted(rows["bucket"].to_numpy(), np.arange(buckets.start, buckets.stop + 1))
+        return cls(buckets, starts, rows["user_id"].combine_chunks(), encode_values(rows, len(quotas["slots"])))
+
+    def rows_of(self, bucket: int) -> tuple[int, int]:
+        place = bucket - self.buckets.start
+        return int(self.starts[place]), int(self.starts[place + 1])
+
+
+def encode_values(rows: pa.Table, slots: int) -> pa.Array:
+    def joined(column: str) -> pa.Array:
+        return pc.binary_join_element_wise(
+            *(pa.array(one).cast("string") for one in to_matrix(rows[column], slots).T), ","
+        )
+
+    arm = rows["arm"].combine_chunks().cast("string")
+    return pc.binary_join_element_wise(arm, joined("counts"), joined("shares"), "|")
+
+
+def write_part(session: Session, part: Part, copy: str, expires_at: int) -> None:
+    """Buckets expire with the lease until they are kept, so a writer that dies or oversleeps leaves nothing behind."""
+    # Arrow lays the users out in Redis's wire format, which leaves Python one slice to cut for each bucket.
+    sized = [(pc.binary_length(text).cast("string"), "\r\n", text, "\r\n") for text in (part.users, part.values)]
+    pairs = pc.binary_join_element_wise("$", *sized[0], "$", *sized[1], "")
+    _, offsets, data = pairs.buffers()
+    ends, wire = np.frombuffer(offsets, np.int32, len(pairs) + 1).tolist(), memoryview(data or b"")
+    for buckets in _pipelines(part.buckets):
+        requests: list[Request] = []
+        for bucket in buckets:
+            key, (first, last) = session.keys.bucket(copy, bucket), part.rows_of(bucket)
+            _, _, start = pack("HSET", key, MARKER, last - first).partition(b"\r\n")
+            requests.append((key, b"*%d\r\n%b%b" % (4 + 2 * (last - first), start, wire[ends[first] : ends[last]])))
+            requests.append(request("PEXPIREAT", key, expires_at))
+        session.run(requests)
+    session.wait_for_replicas()
+
+
+def faulty_buckets(session: Session, part: Part, copy: str, *, every_user: bool = False) -> int:
+    """How many buckets differ from the record, by their size and one user each, or by `every_user`."""
+    faults = 0
+    users, values = part.users.cast("binary"), part.values.cast("binary")
+    for buckets in _pipelines(part.buckets):
+        requests, expected = [], []
+        for bucket in buckets:
+            key, (first, last) = session.keys.bucket(copy, bucket), part.rows_of(bucket)
+            sample = slice(first, last if every_user else min(first + 1, last))
+            requests += [request("HLEN", key), request("HMGET", key, MARKER, *users[sample].to_pylist())]
+            expected.append((last - first + 1, [b"%d" % (last - first), *values[sample].to_pylist()]))
+        replies = session.run(requests)
+        faults += sum(
+            found != wanted
+            for found, wanted in zip(zip(replies[::2], replies[1::2], strict=True), expected, strict=True)
+        )
+    return faults
+
+
+def for_each_bucket(session: Session, copy: str, buckets: range, command: str, *arguments: int) -> int:
+    """The sum of the replies."""
+    return sum(
+        sum(session.run([request(command, session.keys.bucket(copy, bucket), *arguments) for bucket in some]))
+        for some in _pipelines(buckets, 4 * _BUCKETS_PER_PIPELINE)
+    )
+
+
+def _pipelines(buckets: range, size: int = _BUCKETS_PER_PIPELINE) -> Iterator[range]:
+    return (buckets[start : start + size] for start in range(0, len(buckets), size))

@@ -1,0 +1,27 @@
+"""The [redis] section."""
+
+from datetime import timedelta
+
+from pydantic import Field, SecretStr, field_validator
+
+from pipeline.section import Duration, Section
+from pipeline.store.keys import DEFAULT_NAMESPACE
+from pipeline.store.servers import Servers
+
+EMBEDDED = "embedded"
+
+
+class RedisSettings(Section):
+    url: SecretStr | None = None
+    namespace: str = Field(DEFAULT_NAMESPACE, pattern=r"^[A-Za-z0-9_.:-]+$")
+    stale_after: Duration = Field(timedelta(hours=36), gt=timedelta(0))
+    timeout: Duration = Field(timedelta(seconds=10), gt=timedelta(0))
+    lease: Duration = Field(timedelta(minutes=15), gt=timedelta(0))
+    replicas: int | None = Field(None, ge=0)
+
+    @field_validator("url")
+    @classmethod
+    def _well_formed(cls, url: SecretStr | None) -> SecretStr | None:
+        if url is not None and url.get_secret_value() != EMBEDDED:
+            Servers(url.get_secret_value(), timeout=1)
+        return url

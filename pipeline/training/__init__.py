@@ -1,0 +1,1 @@
+"""From click histories to a bundle."""

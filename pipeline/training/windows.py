@@ -1,0 +1,42 @@
+"""Cuts whole histories into windows of the model's length, and windows into batches."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+
+from pipeline.models.histories import Histories, length_batches, offsets_of, padded_clicks
+from pipeline.models.hstu import NO_TARGET, Batch, Clicks
+
+_LENGTH_STEP = 16
+
+
+def windows(histories: Histories, length: int, rng: np.random.Generator | None) -> tuple[np.ndarray, np.ndarray]:
+    """Starts and ends of spans that hold every click once. They end on a user's last click, or move with `rng`."""
+    lengths = histories.lengths
+    overhang = np.zeros_like(lengths) if rng is None else rng.integers(length, size=len(lengths)) * (lengths > length)
+    counts = -(-(lengths + overhang) // length)
+    user = np.repeat(np.arange(len(lengths)), counts)
+    from_end = np.arange(counts.sum()) - offsets_of(counts)[user]
+    ends = histories.offsets[user + 1] + overhang[user] - from_end * length
+    return np.maximum(ends - length, histories.offsets[user]), np.minimum(ends, histories.offsets[user + 1])
+
+
+def batches(
+    histories: Histories, length: int, batch_clicks: int, *, since: int = 0, rng: np.random.Generator | None = None
+) -> Iterator[Batch]:
+    """Batches that ask for every click at or after `since` (epoch ms) but a user's first. Shuffled with `rng`."""
+    asked = np.append((histories.time[1:] >= since) & (np.diff(histories.user) == 0), False)
+    next_token = np.where(asked, np.roll(histories.token, -1).astype(np.int64), NO_TARGET)
+    starts, ends = windows(histories, length, rng)
+    asked_before = offsets_of(asked)
+    useful = np.flatnonzero(asked_before[ends] > asked_before[starts])
+    useful = useful if rng is None else rng.permutation(useful)
+    starts, ends = starts[useful], ends[useful]
+    groups = list(length_batches(ends - starts, batch_clicks, _LENGTH_STEP))
+    for place in range(len(groups)) if rng is None else rng.permutation(len(groups)).tolist():
+        rows, width = groups[place]
+        clicks = padded_clicks(starts[rows], ends[rows], min(width, length))
+        real = np.arange(clicks.shape[1]) < (ends - starts)[rows, None]
+        targets = np.where(real, next_token[clicks], NO_TARGET)
+        yield Batch(Clicks.gather(histories, clicks), torch.from_numpy(targets))

@@ -1,0 +1,212 @@
+"""Everything that the pipeline keeps on disk. No other module builds a path inside the workdir.
+
+An artefact is immutable and named by its cutoff and a hash of its inputs. Each attempt writes its own data folder
+and then the manifest that points to it, so a half-written artefact does not exist as far as readers can tell.
+"""
+
+import contextlib
+import hashlib
+import json
+import re
+import secrets
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pyarrow import fs
+
+from pipeline.errors import InputError
+
+FORMAT = 1
+Json = dict[str, Any]
+
+_PLAIN_NAME = re.compile(r"[A-Za-z0-9][\w.-]*")
+
+
+def digest(*inputs: object) -> str:
+    """A short, stable hash of JSON-like values."""
+    return hashlib.sha256(json.dumps(inputs, sort_keys=True, default=str).encode()).hexdigest()[:12]
+
+
+def locate(location: str) -> tuple[fs.FileSystem, str]:
+    """The file system and path behind a local path or a URI, which may use Hadoop's spelling of S3."""
+    if "://" not in location:
+        return fs.LocalFileSystem(), str(Path(location).absolute())
+    return fs.FileSystem.from_uri(location.replace("s3a://", "s3://", 1))
+
+
+@dataclass(frozen=True)
+class Artefact:
+    kind: str  # "sequences", "scores" or "quotas"
+    name: str
+    manifest: Json
+
+    @property
+    def ref(self) -> str:
+        """What one stage hands to the next."""
+        return f"{self.kind}/{self.name}"
+
+    def __getitem__(self, key: str) -> Any:
+        return self.manifest[key]
+
+
+class Workdir:
+    def __init__(self, location: str) -> None:
+        self.files, self._root = locate(location.rstrip("/"))
+        # Without a scheme, a cluster's Spark would look for a local path on its default file system.
+        self.uri = location.rstrip("/") if "://" in location else f"file://{self._root}"
+
+    # Artefacts
+
+    def find(self, kind: str, name: str) -> Artefact | None:
+        manifest = self._read_json(f"{kind}/{name}/manifest.json")
+        return None if manifest is None else Artefact(kind, name, manifest)
+
+    def open(self, kind: str, ref: str) -> Artefact:
+        name = ref.removeprefix(f"{kind}/")
+        artefact = self.find(kind, name) if _PLAIN_NAME.fullmatch(name) else None
+        if artefact is None:
+            raise InputError(f'"{ref}" names no finished {kind} in {self.uri}. Pass what the {kind} stage printed.')
+        return artefact
+
+    def names(self, kind: str) -> list[str]:
+        """Oldest cutoff first, unfinished artefacts included."""
+        return self._list(kind)
+
+    def latest(self, kind: str, fits: Callable[[Artefact], bool], before: str = "~") -> Artefact | None:
+        """The artefact that `fits` with the latest cutoff, among those whose name sorts before `before`."""
+        found = (self.find(kind, name) for name in reversed(self.names(kind)) if name < before)
+        return next((artefact for artefact in found if artefact and fits(artefact)), None)
+
+    def new_attempt(self, kind: str, name: str, **facts: Any) -> Artefact:
+        """A place to write data that nobody reads until `commit`."""
+        return Artefact(kind, name, {"attempt": secrets.token_hex(4), "started": time.time()} | facts)
+
+    def commit(self, attempt: Artefact, **facts: Any) -> Artefact:
+        self._write_json(f"{attempt.ref}/manifest.json", attempt.manifest | facts | {"finished": time.time()})
+        return self.open(attempt.kind, attempt.ref)
+
+    def data_uri(self, artefact: Artefact) -> str:
+        """For Spark."""
+        return f"{self.uri}/{artefact.ref}/{artefact['attempt']}"
+
+    def data_files(self, artefact: Artefact, part: int | None = None) -> list[str]:
+        """For pyarrow, on `self.files`."""
+        folder = f"{artefact.ref}/{artefact['attempt']}" + ("" if part is None else f"/part={part}")
+        found = self.files.get_file_info(fs.FileSelector(self._path(folder), allow_not_found=True, recursive=True))
+        return sorted(file.path for file in found if file.extension == "parquet")
+
+    def count_rows(self, artefact: Artefact) -> int:
+        from pyarrow import parquet
+
+        return sum(parquet.read_metadata(file, filesystem=self.files).num_rows for file in self.data_files(artefact))
+
+    def discard(self, kind: str, name: str) -> None:
+        # The manifest goes first, so that an interrupted deletion leaves nothing that looks finished.
+        self._delete(f"{kind}/{name}/manifest.json")
+        with contextlib.suppress(FileNotFoundError):
+            self.files.delete_dir(self._path(f"{kind}/{name}"))
+
+    def stamp(self, artefact: Artefact, ticket: int) -> None:
+        """Record that an attempt holding `ticket` found the artefact up to date."""
+        if ticket > self.ticket(artefact):
+            self._write_json(f"{artefact.ref}/ticket.json", {"ticket": ticket})
+
+    def ticket(self, artefact: Artefact) -> int:
+        return (self._read_json(f"{artefact.ref}/ticket.json") or {}).get("ticket", 0)
+
+    # Surveys: what a partition of the click log held, by the hash of its file listing
+
+    def survey(self, key: str) -> Json | None:
+        return self._read_json(f"surveys/{key}.json")
+
+    def save_survey(self, key: str, survey: Json) -> None:
+        self._write_json(f"surveys/{key}.json", survey)
+
+    # Bundles
+
+    def bundle_ids(self) -> list[str]:
+        return [name for name in self._list("bundles") if self.bundle_file(name, "bundle.json")]
+
+    def bundle_file(self, bundle_id: str, file: str) -> bytes | None:
+        return self._read(f"bundles/{bundle_id}/{file}") if _PLAIN_NAME.fullmatch(bundle_id) else None
+
+    def save_bundle(self, bundle_id: str, files: dict[str, bytes]) -> None:
+        """Files are written in order, so the last one marks the bundle as whole."""
+        for file, content in files.items():
+            self._write(f"bundles/{bundle_id}/{file}", content)
+
+    def current_bundle(self) -> str | None:
+        return (self._read_json("served/bundle.json") or {}).get("bundle")
+
+    def set_current_bundle(self, bundle_id: str) -> None:
+        self._write_json("served/bundle.json", {"bundle": bundle_id})
+
+    # What was served
+
+    def record_swap(self, pointer: Json) -> None:
+        record = f"served/swaps/{pointer['live_since']}-{pointer['copy']}.json"
+        if self._read(record) is None:
+            self._write_json(record, {"pointer": pointer})
+
+    def swaps(self, last: int | None = None) -> list[Json]:
+        """The pointers that were live, oldest first."""
+        names = self._list("served/swaps")[-last if last else 0 :]
+        return [record["pointer"] for name in names if (record := self._read_json(f"served/swaps/{name}"))]
+
+    # Replies: how a stage started by a launcher answers the task that waits for it
+
+    def save_reply(self, name: str, reply: Json) -> None:
+        self._write_json(f"replies/{digest(name)}.json", reply)
+
+    def take_reply(self, name: str) -> Json | None:
+        reply = self._read_json(f"replies/{digest(name)}.json")
+        self._delete(f"replies/{digest(name)}.json")
+        return reply
+
+    def embedded_redis_folder(self) -> Path:
+        if not isinstance(self.files, fs.LocalFileSystem):
+            raise InputError('redis.url = "embedded" needs a workdir on the local disk. Give a redis:// URL instead.')
+        return Path(self._path("redis"))
+
+    # Files
+
+    def _path(self, relative: str) -> str:
+        return f"{self._root}/{relative}"
+
+    def _list(self, folder: str) -> list[str]:
+        found = self.files.get_file_info(fs.FileSelector(self._path(folder), allow_not_found=True))
+        return sorted(entry.base_name for entry in found if not entry.base_name.startswith("."))
+
+    def _read(self, relative: str) -> bytes | None:
+        try:
+            with self.files.open_input_stream(self._path(relative)) as stream:
+                return stream.read()
+        except FileNotFoundError:
+            return None
+
+    def _write(self, relative: str, content: bytes) -> None:
+        folder = self._path(relative).rpartition("/")[0]
+        draft = f"{folder}/.{secrets.token_hex(4)}"
+        self.files.create_dir(folder)
+        with self.files.open_output_stream(draft) as stream:
+            stream.write(content)
+        self.files.move(draft, self._path(relative))
+
+    def _delete(self, relative: str) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            self.files.delete_file(self._path(relative))
+
+    def _read_json(self, relative: str) -> Json | None:
+        content = self._read(relative)
+        if content is None:
+            return None
+        record = json.loads(content)
+        if record.pop("format") > FORMAT:
+            raise InputError(f"{self._path(relative)} was written by a newer feedquota. Upgrade this installation.")
+        return record
+
+    def _write_json(self, relative: str, record: Json) -> None:
+        self._write(relative, json.dumps({"format": FORMAT} | record, default=str).encode())

@@ -1,0 +1,20 @@
+-- What is wrong with a team's own scores: each problem, how many users have it, and one of them.
+WITH users AS (
+  SELECT
+    user_id,
+    CASE
+      WHEN user_id IS NULL OR TRIM(user_id) = '' THEN 'have no user id'
+      WHEN COUNT(*) > 1 THEN 'appear more than once'
+      WHEN ANY(EXISTS(probabilities, p -> p IS NULL OR p NOT BETWEEN 0 AND 3e38))
+        THEN 'have a score that is missing, negative or not a finite number'
+      WHEN ANY(ARRAY_MAX(probabilities) = 0) THEN 'have only zero scores'
+    END AS problem
+  FROM {scores}
+  GROUP BY user_id
+)
+
+SELECT problem, COUNT(*) AS users, MIN(user_id) AS example
+FROM users
+WHERE problem IS NOT NULL
+GROUP BY problem
+ORDER BY users DESC, problem

@@ -1,0 +1,28 @@
+-- Rows by partition, local day and token or problem. The result does not grow with the number of users.
+WITH hourly AS (
+  SELECT
+    partition_day,
+    CAST(TO_DATE(TIMESTAMP_MILLIS(time)) AS STRING) AS day,
+    HOUR(TIMESTAMP_MILLIS(time)) AS hour,
+    COALESCE(time >= :cutoff, FALSE) AS after_cutoff,
+    problem,
+    IF(problem IS NULL, token, NULL) AS token,
+    COUNT(*) AS rows,
+    -- Half of each hash, so that the sum cannot overflow.
+    SUM(SHIFTRIGHT(row_hash, 32)) AS hash_sum
+  FROM {clicks}
+  GROUP BY 1, 2, 3, 4, 5, 6
+),
+
+daily AS (
+  SELECT
+    partition_day, day, after_cutoff, problem, token,
+    SUM(rows) AS rows,
+    SUM(hash_sum) AS hash_sum,
+    MAP_FROM_ENTRIES(COLLECT_LIST(STRUCT(COALESCE(hour, 0), rows))) AS hours
+  FROM hourly
+  GROUP BY ALL
+)
+
+SELECT * EXCEPT (hours), TRANSFORM(SEQUENCE(0, 23), hour -> COALESCE(hours[hour], 0)) AS by_hour
+FROM daily

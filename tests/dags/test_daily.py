@@ -1,0 +1,46 @@
+import json
+import sys
+from pathlib import Path
+
+import pytest
+
+from pipeline.errors import FeedquotaError, InputError
+from pipeline.jobs.launch import clicks_are_ready, launch
+from tests.support.site import march
+
+RUN_DAG = """
+import json, sys
+from airflow.dag_processing.dagbag import DagBag
+bag = DagBag()
+assert not bag.import_errors, bag.import_errors
+for task in (task for dag in bag.dags.values() for task in dag.tasks):
+    assert task.owner == "feedquota" and task.retries and task.execution_timeout and task.dag.doc_md
+run = bag.dags[sys.argv[1]].test(run_conf=json.loads(sys.argv[2]))
+print(json.dumps([run.state, {task.task_id: [task.state, task.try_number] for task in run.get_task_instances()}]))
+"""
+
+
+def run_dag(airflow, site, name, **params):
+    output = airflow.run("python", "-c", RUN_DAG, name, json.dumps(params), site=site)
+    return json.loads(output.splitlines()[-1])
+
+
+def test_the_daily_dag_runs_to_success_and_leaves_quotas_in_redis(airflow, bare_site):
+    site = bare_site.configure(clicks={"ready_marker": "clicks/dt={day}/_SUCCESS"}, airflow={"retry_delay": 0})
+    site.simulate(days=2).add_model()
+    assert not clicks_are_ready(site.settings, march(2))
+    site.write("dt=2026-03-02/_SUCCESS", "")
+    state, tasks = run_dag(airflow, site, "feedquota_daily", day="2026-03-02")
+    assert (state, set(tasks)) == ("success", {"wait_for_clicks", "sequences", "scores", "quotas", "publish"})
+    status = site.cli("status", "--json").json
+    assert status["day"] == "2026-03-02"
+    assert site.cli("get", next(iter(site.quotas(status["version"]))), "--json").json["source"] == "model"
+
+
+def test_a_launcher_hands_back_the_stages_own_error_and_a_silent_one_is_noticed(bare_site, monkeypatch):
+    monkeypatch.setenv("FEEDQUOTA_CONFIG", str(bare_site.config))
+    for launcher in ([sys.executable], [str(Path(sys.executable).with_name("feedquota"))]):
+        with pytest.raises(InputError, match="names no finished quotas"):
+            launch(bare_site.configure(airflow={"launcher": launcher}).settings, "stage", "publish", "x; y")
+    with pytest.raises(FeedquotaError, match="left no reply"):
+        launch(bare_site.configure(airflow={"launcher": ["true"]}).settings, "stage", "publish", "x")

@@ -1,0 +1,70 @@
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+
+from pipeline.jobs.bundles import read_bundle
+from pipeline.models.histories import Histories
+from pipeline.scoring.predictors import load_predictor
+from tests.support.site import Site, march
+
+CYCLE = ["a", "b", "c"]
+
+
+def test_a_model_learns_a_planted_pattern_and_a_seed_repeats_it(site):
+    """Every user cycles through a, b, c, which counting clicks cannot predict."""
+    clicks = [
+        (f"u{user}", pd.Timestamp(march(1)) + pd.Timedelta(hours=4 * step), CYCLE[(user + step) % 3])
+        for user in range(150)
+        for step in range(36)
+    ]
+    site.clicks.mkdir()
+    pd.DataFrame(clicks, columns=["user_id", "event_time", "modality"]).to_parquet(site.clicks / "log.parquet")
+    site.configure(modalities={token: token for token in CYCLE}, training={"max_epochs": 6, "batch_clicks": 256})
+    trained = site.cli("train", "--through", march(6), "--json").json
+    assert trained["current"]
+    assert site.cli("train", "--through", march(6), "--json").json["id"] == trained["id"]
+
+    token = np.array([0, 1, 2, 0, 1, 2, 0, 1, 2, 0, 1, 2, 0, 1, 2])
+    histories = Histories(
+        np.array([0, 4, 9, 15]), token, 1_772_000_000_000 + np.arange(15) * 14_400_000, np.full(15, np.nan)
+    )
+    probabilities = load_predictor(read_bundle(site.settings, trained["id"])).predict(histories)
+    assert probabilities[[0, 1, 2], [1, 0, 0]].min() > 0.9
+
+
+def test_one_day_is_too_little_to_train_on(site):
+    result = site.simulate(days=1).cli("train", "--through", march(1))
+    assert result.code == 2
+    assert "for validation" in result.err
+
+
+def test_a_bundle_from_another_host_is_imported_and_serves_once_promoted(bare_site, tmp_path):
+    first, other = bare_site.add_model(), Site(tmp_path / "gpu-host")
+    foreign = other.add_model(seed=1)
+    assert bare_site.cli("models", "import", other.folder / "var/bundles" / foreign, "--json").json["id"] == foreign
+    assert {row["id"]: row["current"] for row in bare_site.cli("models", "list", "--json").json} == {
+        first: True,
+        foreign: False,
+    }
+    assert bare_site.cli("models", "promote", "../nope").code == 2
+    assert bare_site.cli("models", "promote", foreign).code == 0
+    assert bare_site.workdir.current_bundle() == foreign
+
+
+def test_a_damaged_newer_or_unrelated_bundle_is_refused(bare_site, tmp_path):
+    other = Site(tmp_path / "gpu-host")
+    original = other.folder / "var/bundles" / other.add_model()
+    facts = json.loads((original / "bundle.json").read_text())
+    for complaint, change in {
+        "checksum": {"weights_sha256": "0"},
+        "newer feedquota": {"format": 99},
+        "knows the tokens": {"tokens": list("abcdefgh")},
+        "do not fit": {"config": facts["config"] | {"width": 16}},
+    }.items():
+        copy = shutil.copytree(original, tmp_path / complaint[:3])
+        (copy / "bundle.json").write_text(json.dumps(facts | change))
+        result = bare_site.cli("models", "import", copy)
+        assert (result.code, complaint in result.err) == (2, True)
+    assert bare_site.workdir.bundle_ids() == []

@@ -1,0 +1,88 @@
+import json
+import time
+
+import pytest
+
+from pipeline.jobs.publish import publish
+from pipeline.store import QuotaReader, keys
+from tests.support.servers import free_port, wait_until
+from tests.support.versions import assert_whole, make_version, polling
+
+
+def test_a_known_user_gets_their_quota_at_any_count(bare_site, server):
+    version = make_version(bare_site, 1, users=["007", "7", "用户 {1}\r\n"])
+    publish(bare_site.settings, version.ref)
+    reader = QuotaReader.from_url(server.url)
+    quota = reader.get("用户 {1}\r\n")
+    assert quota.counts == {"article": 1, "video": 4, "mini_video": 3, "post": 2}
+    assert quota.shares == {"article": 0.1, "video": 0.4, "mini_video": 0.3, "post": 0.2}
+    assert (quota.source, quota.reason, quota.day, quota.arm) == ("model", None, "2026-03-01", "default")
+    assert (quota.version, quota.stale) == (version.name, True)
+    assert list(reader.get("007", count=5).counts.values()) == [1, 2, 1, 1]
+    assert [quota.reason for quota in reader.get_many(["7", "07", ""])] == [None, "unknown_user", "unknown_user"]
+
+
+def test_a_lookup_is_one_command(bare_site, server, monkeypatch):
+    monkeypatch.setattr(keys, "POINTER_CACHE_SECONDS", 600)
+    publish(bare_site.settings, make_version(bare_site, 1).ref)
+    reader = QuotaReader.from_url(server.url, deadline=5)
+    server.client.config_resetstat()
+    reader.get("u0000001", count=7)
+    calls = {name: stats["calls"] for name, stats in server.client.info("commandstats").items() if "config" not in name}
+    assert calls == {"cmdstat_hmget": 1}
+
+
+def test_a_reader_polling_through_publishes_sees_whole_versions_only(bare_site, server):
+    mixes = [(1, 4, 3, 2), (2, 4, 3, 1), (1, 4, 3, 2), (1, 5, 3, 1)]
+    versions = [make_version(bare_site, day + 1, mix, users=20_000 + 100 * day) for day, mix in enumerate(mixes)]
+    publish(bare_site.settings, versions[0].ref)
+    with polling(server.url, 20_000) as seen:
+        for version in versions[1:]:
+            assert publish(bare_site.settings, version.ref) == "published"
+        wait_until(lambda: seen[-1].version == versions[-1].name)
+    assert_whole(seen, bare_site)
+    assert [quota.version for quota in seen] == sorted(quota.version for quota in seen)
+    wait_until(lambda: len(server.copies()) == 2)
+    assert all(server.client.ttl(key) == -1 for key in server.client.keys())
+
+
+def test_a_lost_bucket_is_told_apart_from_an_unknown_user(bare_site, server):
+    publish(bare_site.settings, make_version(bare_site, 1).ref)
+    reader = QuotaReader.from_url(server.url, deadline=5)
+    server.client.flushall()
+    quota = reader.get("u0000001")
+    assert (quota.source, quota.reason, list(quota.counts.values())) == ("fallback", "missing_bucket", [1, 4, 3, 2])
+
+
+def test_before_any_pointer_the_callers_default_serves(server):
+    quota = QuotaReader.from_url(server.url, default={"article": 1, "video": 3}, deadline=5).get("u", count=8)
+    assert (quota.source, quota.reason, quota.counts) == ("fallback", "not_published", {"article": 2, "video": 6})
+    quota = QuotaReader.from_url(f"redis://127.0.0.1:{free_port()}").get("u")
+    assert (quota.source, quota.reason, quota.counts) == ("unavailable", "redis_unavailable", {})
+
+
+def test_unknown_pointer_keys_are_ignored_and_a_newer_format_is_not_misread(bare_site, server):
+    publish(bare_site.settings, make_version(bare_site, 1).ref)
+    key = "feedquota:{control}:pointer"
+    pointer = json.loads(server.client.get(key))
+    server.client.set(key, json.dumps(pointer | {"novelty": 1}))
+    assert QuotaReader.from_url(server.url, deadline=5).get("u0000001").source == "model"
+    server.client.set(key, json.dumps(pointer | {"format": 99}))
+    assert QuotaReader.from_url(server.url, deadline=5).get("u0000001").source == "unavailable"
+
+
+@pytest.mark.parametrize(("fail", "mend"), [("stop", "start"), ("freeze", "thaw")])
+def test_without_redis_the_reader_falls_back_and_then_recovers_by_itself(bare_site, server, fail, mend):
+    publish(bare_site.settings, make_version(bare_site, 1).ref)
+    server.client.save()
+    reader = QuotaReader.from_url(server.url)
+    getattr(server, fail)()
+    started = time.monotonic()
+    quotas = [reader.get("u0000001") for _ in range(10)]
+    # Only that it never sits out a socket's own timeout. benchmarks/ has the times.
+    assert time.monotonic() - started < 5
+    assert {(quota.source, quota.reason, sum(quota.counts.values())) for quota in quotas} == {
+        ("fallback", "redis_unavailable", 10)
+    }
+    getattr(server, mend)()
+    wait_until(lambda: reader.get("u0000001").source == "model")

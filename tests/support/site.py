@@ -1,0 +1,131 @@
+"""A deployment in a temporary folder."""
+
+import contextlib
+import io
+import json
+import shutil
+from dataclasses import asdict, dataclass
+from datetime import date, timedelta
+from zoneinfo import ZoneInfo
+
+import pyarrow.parquet as pq
+import torch
+
+from pipeline.cli.main import main
+from pipeline.config import load_settings
+from pipeline.cutoff import Cutoff
+from pipeline.jobs import stages
+from pipeline.jobs.bundles import add_bundle
+from pipeline.models.bundle import Bundle
+from pipeline.models.hstu import Hstu
+from pipeline.models.presets import HstuConfig
+from pipeline.simulation.clicks import write_clicks
+from pipeline.workdir import Workdir
+
+
+def march(day):
+    return date(2026, 3, 1) + timedelta(days=day - 1)
+
+
+def random_model(tokens=8, seed=0, **sizes):
+    """Untrained, with biases large enough that a wrong one would show."""
+    torch.manual_seed(seed)
+    model = Hstu(HstuConfig(**{"tokens": tokens, "width": 32, "blocks": 2, "heads": 2} | sizes)).eval()
+    for block in model.blocks:
+        torch.nn.init.normal_(block.position_bias, std=0.5)
+        torch.nn.init.normal_(block.time_bias, std=0.5)
+    return model
+
+
+def random_bundle(tokens, seed=0):
+    model = random_model(len(tokens), seed)
+    facts = {"kind": "hstu", "config": asdict(model.config), "tokens": tokens, "timezone": "UTC", "metrics": {}}
+    facts |= {"trained_from": "2026-01-01", "trained_through": "2026-01-31"}
+    return Bundle(facts, {name: weight.numpy() for name, weight in model.state_dict().items()})
+
+
+@dataclass
+class Result:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.code == 0, self.err
+        return json.loads(self.out)
+
+
+def _toml(value):
+    if isinstance(value, dict):
+        return "{ " + ", ".join(f"{json.dumps(key)} = {_toml(item)}" for key, item in value.items()) + " }"
+    return json.dumps(value)
+
+
+class Site:
+    def __init__(self, folder, redis_url="embedded"):
+        folder.mkdir(exist_ok=True)
+        self.folder, self.config, self.clicks = folder, folder / "feedquota.toml", folder / "clicks"
+        self.workdir = Workdir(str(folder / "var"))
+        self._values = {"clicks": {"path": "clicks"}, "redis": {"url": redis_url}, "model": {"precision": "fp32"}}
+        self.configure()
+
+    def configure(self, **changes):
+        """Merges into sections. A key set to None is removed."""
+        for name, change in changes.items():
+            if isinstance(change, dict):
+                merged = self._values.get(name, {}) | change
+                change = {key: value for key, value in merged.items() if value is not None}
+            self._values[name] = change
+        self.config.write_text("".join(f"{name} = {_toml(value)}\n" for name, value in self._values.items()))
+        return self
+
+    @property
+    def settings(self):
+        return load_settings(self.config)
+
+    def simulate(self, days=3, users=200, seed=0):
+        write_clicks(self.clicks, users, [march(day + 1) for day in range(days)], ZoneInfo("UTC"), seed)
+        return self
+
+    def write(self, name, text):
+        path = self.clicks / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(text.encode())
+        return path
+
+    def add_model(self, seed=0):
+        return add_bundle(self.settings, random_bundle(self.settings.tokens, seed))["id"]
+
+    def twin(self, name, redis_url="embedded"):
+        """The same clicks, config and model with no history."""
+        other = Site(self.folder / name)
+        other.configure(**self._values | {"clicks": self._values["clicks"] | {"path": str(self.clicks)}})
+        other.configure(redis={"url": redis_url})
+        if bundle := self.workdir.current_bundle():
+            shutil.copytree(self.folder / "var/bundles", other.folder / "var/bundles")
+            other.workdir.set_current_bundle(bundle)
+        return other
+
+    def cli(self, *arguments):
+        out, err = io.StringIO(), io.StringIO()
+        with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+            try:
+                main(["--config", str(self.config), *map(str, arguments)])
+            except SystemExit as stop:
+                code = stop.code
+        return Result(code, out.getvalue(), err.getvalue())
+
+    def cutoff(self, day):
+        return Cutoff.after(day, self.settings.timezone)
+
+    def snapshot(self, day, **options):
+        return self.workdir.open("sequences", stages.sequences(self.settings, self.cutoff(day), **options))
+
+    def rows(self, artefact):
+        """Each user's row of an artefact."""
+        tables = [pq.ParquetFile(file).read() for file in self.workdir.data_files(artefact)]
+        return {row.pop("user_id"): row for table in tables for row in table.to_pylist()}
+
+    def quotas(self, version):
+        return self.rows(self.workdir.open("quotas", version))

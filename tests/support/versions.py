@@ -1,0 +1,76 @@
+"""Quota versions made without Spark, in which every user has the same counts, and a reader that polls them."""
+
+import threading
+import zlib
+from contextlib import contextmanager
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from pipeline.jobs.stages import take_ticket
+from pipeline.store import QuotaReader
+from pipeline.store.keys import bucket_count
+from tests.support.site import march
+
+SLOTS = ["article", "video", "mini_video", "post"]
+
+
+def user_ids(users):
+    return [f"u{number:07}" for number in range(users)]
+
+
+def make_version(site, day, counts=(1, 4, 3, 2), users=1000, slots=SLOTS):
+    ids = user_ids(users) if isinstance(users, int) else users
+    cutoff, buckets, shares = site.cutoff(march(day)), bucket_count(len(ids)), [1000 * count for count in counts]
+    name = f"{cutoff.label}-{''.join(map(str, counts))}x{len(ids)}"
+    attempt = site.workdir.new_attempt("quotas", name, source=None, cutoff=cutoff.instant.isoformat(), day=cutoff.day)
+    table = pa.table({"user_id": ids, "bucket": [zlib.crc32(user.encode()) % buckets for user in ids]})
+    for column, value in {"arm": 0, "shares": shares, "counts": list(counts)}.items():
+        table = table.append_column(column, pa.repeat(value, len(ids)))
+    table = table.append_column("part", pa.compute.divide(table["bucket"], 100))
+    pq.write_to_dataset(table, Path(site.workdir.data_uri(attempt).removeprefix("file://")), partition_cols=["part"])
+    rules = {"page_size": 10, "floors": [0] * len(slots), "caps": [10] * len(slots)}
+    arms = [{"name": "default", "bundle": None, **rules, "fallback": shares}]
+    version = site.workdir.commit(
+        attempt, users=len(ids), slots=slots, arms=arms, buckets=buckets, buckets_per_part=100
+    )
+    site.workdir.stamp(version, take_ticket())
+    return version
+
+
+@contextmanager
+def polling(url, users=1000):
+    """Yields the list of what a reader gets meanwhile. It fails if the reader raises."""
+    reader, seen, errors, done = QuotaReader.from_url(url, deadline=1), [], [], threading.Event()
+    ids = user_ids(users)[:: max(users // 20, 1)]
+
+    def poll():
+        try:
+            while not done.wait(0.003):
+                seen.extend(reader.get_many(ids))
+        except Exception as error:
+            errors.append(error)
+
+    thread = threading.Thread(target=poll)
+    thread.start()
+    try:
+        yield seen
+    finally:
+        done.set()
+        thread.join()
+        reader.close()
+    assert not errors
+
+
+def assert_whole(seen, site, allowed_reasons=()):
+    """Every answer from the model is the record's for that user and version, and nobody fell back without cause."""
+    assert any(quota.source == "model" for quota in seen)
+    records = {version: site.quotas(version) for version in {quota.version for quota in seen}}
+    for quota in seen:
+        record = records[quota.version].get(quota.user_id)
+        if quota.source == "model":
+            assert list(quota.counts.values()) == record["counts"]
+        else:
+            assert quota.reason in (allowed_reasons if record else (*allowed_reasons, "unknown_user"))
+            assert sum(quota.counts.values()) == 10

@@ -1,0 +1,38 @@
+"""The example configs on the public logs, against users counted with pandas."""
+
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from pipeline.store import QuotaReader
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+def kuairand_users(folder):
+    log = pd.read_csv(next(folder.glob("log_standard_*_to_5_08_pure.csv*")))
+    days = pd.to_datetime(log.time_ms, unit="ms", utc=True).dt.tz_convert("Asia/Shanghai").dt.strftime("%F")
+    return log.user_id[(log.is_click == 1) & (log.date >= 20220425) & days.between("2022-04-25", "2022-05-08")]
+
+
+def journey_users(folder):
+    log = pd.read_parquet(folder / "transactions.parquet")
+    return log.household_id[log.transaction_timestamp.dt.strftime("%F").between("2017-12-18", "2017-12-31")]
+
+
+@pytest.mark.parametrize(
+    ("name", "day", "users_in"),
+    [("kuairand", "2022-05-08", kuairand_users), ("complete_journey", "2017-12-31", journey_users)],
+)
+def test_train_run_and_get_work_on_a_real_log(site, server, real_logs, monkeypatch, name, day, users_in):
+    site.config = EXAMPLES / f"{name}.toml"
+    changes = {"WORKDIR": site.folder / "var", "CLICKS__PATH": real_logs / name, "REDIS__URL": server.url}
+    for key, value in (changes | {"TRAINING__MAX_EPOCHS": 1, "CLICKS__LOOKBACK_DAYS": 14}).items():
+        monkeypatch.setenv(f"FEEDQUOTA_{key}", str(value))
+    users = set(users_in(real_logs / name).astype(str))
+    assert site.cli("train", "--through", day, "--json").json["current"]
+    assert site.cli("run", "--day", day, "--json").json["users"] == len(users)
+    assert site.cli("get", min(users), "--json").json["source"] == "model"
+    quotas = QuotaReader.from_url(server.url, deadline=30).get_many(users)
+    assert {(quota.source, sum(quota.counts.values())) for quota in quotas} == {("model", 10)}

@@ -1,0 +1,38 @@
+import subprocess
+import sys
+import venv
+import zipfile
+from pathlib import Path
+
+import pytest
+import redis
+
+from pipeline.jobs.publish import publish
+from tests.support.versions import make_version
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", folder], cwd=ROOT, check=True)
+    return next(folder.glob("*.whl"))
+
+
+def test_the_wheel_ships_every_query_and_dag(wheel):
+    wanted = {f"pipeline/{file.relative_to(ROOT)}" for file in [*ROOT.glob("sql/*.sql"), *ROOT.glob("dags/*.py")]}
+    assert wanted | {"pipeline/template.toml", "pipeline/log4j2.properties"} <= set(zipfile.ZipFile(wheel).namelist())
+
+
+def test_the_reader_works_in_a_venv_with_only_redis_and_the_wheel(wheel, bare_site, server, tmp_path):
+    publish(bare_site.settings, make_version(bare_site, 1).ref)
+    venv.create(tmp_path / "venv")
+    packages = next((tmp_path / "venv/lib").glob("*/site-packages"))
+    zipfile.ZipFile(wheel).extractall(packages)
+    (packages / "redis").symlink_to(Path(redis.__file__).parent)
+    script = (
+        f"from pipeline.store import QuotaReader as R; print(R.from_url({server.url!r}, deadline=5).get('u0000001'))"
+    )
+    output = subprocess.check_output([tmp_path / "venv/bin/python", "-I", "-c", script], text=True)
+    assert "source='model'" in output

@@ -1,0 +1,31 @@
+import pytest
+import torch
+
+from pipeline.errors import FeedquotaError
+from pipeline.training.trainer import fit
+
+
+class Slope(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.weight = torch.nn.Parameter(torch.zeros(()))
+
+    def loss(self, batch):
+        return (self.weight - batch) ** 2
+
+
+def test_training_stops_early_and_keeps_the_best_epoch():
+    module, losses, weights = Slope(), iter([3, 1, 2, 2, 0]), []
+
+    def validate(candidate):
+        weights.append(candidate.weight.item())
+        return next(losses)
+
+    curve = fit(module, lambda epoch: [5.0] * 10, validate, patience=2)
+    assert [epoch["validation"] for epoch in curve] == [3, 1, 2, 2]
+    assert module.weight.item() == weights[1] < weights[3]
+
+
+def test_divergence_is_an_error_rather_than_a_bundle():
+    with pytest.raises(FeedquotaError, match="diverged"):
+        fit(Slope(), lambda epoch: [1.0], lambda module: float("nan"))
