@@ -4,7 +4,8 @@ Waits for a day's clicks, scores every user and makes their quotas live in Redis
 just ended in the config's time zone. To run another day, trigger the DAG with `day`.
 
 **If a task fails,** the mixing service still has the last good quotas. The last line of the task's log names the cause
-and the way out. Fix that and clear the task: finished work is skipped.
+and the way out. Fix that and clear the task: finished work is skipped. A `publish` that fails without retries was
+refused by a check or a hold. If the drift is real, trigger the DAG with `day` and `allow_drift`.
 """
 
 from typing import Any
@@ -29,6 +30,9 @@ settings = load_settings()
     params={
         "day": Param(None, type=["null", "string"], format="date", description="By default, the day that just ended."),
         "allow_empty_day": Param(False, type="boolean", description="Go on if the day has no clicks."),
+        "allow_drift": Param(
+            False, type="boolean", description="Publish even if the volume or the shares have drifted."
+        ),
     },
     doc_md=__doc__,
     tags=["feedquota"],

@@ -1,6 +1,7 @@
 """The whole config: a TOML file, overridden by FEEDQUOTA_SECTION__KEY variables."""
 
 import os
+import re
 import tomllib
 from datetime import timedelta
 from difflib import get_close_matches
@@ -8,9 +9,10 @@ from pathlib import Path
 from typing import Any, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import BaseModel, Field, ValidationError, field_validator, model_validator
+from pydantic import BaseModel, Field, SecretStr, ValidationError, field_validator, model_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
+from pipeline.checks import CheckSettings
 from pipeline.errors import InputError
 from pipeline.quota.settings import DEFAULT_MODALITIES, Modality, QuotaSettings, slots_of
 from pipeline.scoring.settings import ModelSettings
@@ -33,6 +35,23 @@ class AirflowSettings(Section):
     retry_delay: Duration = timedelta(minutes=5)
     stage_timeout: Duration = timedelta(hours=4)
     wait_timeout: Duration = timedelta(hours=12)
+    min_interval: Duration = timedelta(minutes=15)
+
+
+class RetentionSettings(Section):
+    daily: Duration = timedelta(days=14)
+    rolling: Duration = timedelta(hours=12)
+
+
+class MetricsSettings(Section):
+    pushgateway: SecretStr | None = None
+
+    @field_validator("pushgateway")
+    @classmethod
+    def _is_http(cls, url: SecretStr | None) -> SecretStr | None:
+        if url and not re.fullmatch(r"https?://([^/@#?]*@)?[\w.-]+(:\d+)?(/[^@]*)?", url.get_secret_value()):
+            raise ValueError("write it as http://HOST:PORT, with any special characters in a password percent-encoded")
+        return url
 
 
 class Settings(Section):
@@ -45,6 +64,9 @@ class Settings(Section):
     training: TrainingSettings = TrainingSettings()
     quota: QuotaSettings = QuotaSettings()
     redis: RedisSettings = RedisSettings()
+    checks: CheckSettings = CheckSettings()
+    retention: RetentionSettings = RetentionSettings()
+    metrics: MetricsSettings = MetricsSettings()
     airflow: AirflowSettings = AirflowSettings()
 
     @property
@@ -72,7 +94,7 @@ class Settings(Section):
         return self
 
 
-class _Environment(BaseSettings, Settings):  # type: ignore[misc]
+class _Environment(BaseSettings, Settings):
     model_config = SettingsConfigDict(env_prefix=_PREFIX, env_nested_delimiter="__")
 
 

@@ -10,10 +10,11 @@ import json
 import re
 import secrets
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pyarrow import fs
 
@@ -51,6 +52,10 @@ class Artefact:
     def __getitem__(self, key: str) -> Any:
         return self.manifest[key]
 
+    def built_under(self, ticket: int) -> bool:
+        """Whether the attempt that holds `ticket` made it, rather than found it."""
+        return self["finished"] * 1e6 >= ticket
+
 
 class Workdir:
     def __init__(self, location: str) -> None:
@@ -79,6 +84,15 @@ class Workdir:
         """The artefact that `fits` with the latest cutoff, among those whose name sorts before `before`."""
         found = (self.find(kind, name) for name in reversed(self.names(kind)) if name < before)
         return next((artefact for artefact in found if artefact and fits(artefact)), None)
+
+    def lineage(self, version: str) -> dict[str, Artefact]:
+        """A version's quotas, scores and sequences, as far as they exist."""
+        found, name = {}, version
+        for kind in ("quotas", "scores", "sequences"):
+            if not (name and (artefact := self.find(kind, name))):
+                break
+            found[kind], name = artefact, artefact.manifest.get("source", "")
+        return found
 
     def new_attempt(self, kind: str, name: str, **facts: Any) -> Artefact:
         """A place to write data that nobody reads until `commit`."""
@@ -117,6 +131,19 @@ class Workdir:
     def ticket(self, artefact: Artefact) -> int:
         return (self._read_json(f"{artefact.ref}/ticket.json") or {}).get("ticket", 0)
 
+    def last_used(self, kind: str, name: str) -> float:
+        """In epoch seconds. Every use rewrites the ticket, and an unfinished artefact has only its data to go by."""
+        ticket = self.files.get_file_info(self._path(f"{kind}/{name}/ticket.json"))
+        everything = fs.FileSelector(self._path(f"{kind}/{name}"), allow_not_found=True, recursive=True)
+        files = [ticket] if ticket.is_file else self.files.get_file_info(everything)
+        return max((file.mtime.timestamp() for file in files if file.mtime), default=time.time())
+
+    def forget(self, folder: Literal["surveys", "reports"], before: float) -> None:
+        found = self.files.get_file_info(fs.FileSelector(self._path(folder), allow_not_found=True))
+        for file in sorted(found, key=lambda file: file.mtime)[:-1]:
+            if file.mtime.timestamp() < before:
+                self._delete(f"{folder}/{file.base_name}")
+
     # Surveys: what a partition of the click log held, by the hash of its file listing
 
     def survey(self, key: str) -> Json | None:
@@ -151,10 +178,30 @@ class Workdir:
         if self._read(record) is None:
             self._write_json(record, {"pointer": pointer})
 
-    def swaps(self, last: int | None = None) -> list[Json]:
-        """The pointers that were live, oldest first."""
-        names = self._list("served/swaps")[-last if last else 0 :]
-        return [record["pointer"] for name in names if (record := self._read_json(f"served/swaps/{name}"))]
+    def swaps(self) -> Iterator[Json]:
+        """The pointers that were live, the latest first."""
+        records = (self._read_json(f"served/swaps/{name}") for name in reversed(self._list("served/swaps")))
+        return (record["pointer"] for record in records if record)
+
+    def hold(self) -> Json | None:
+        return self._read_json("served/hold.json")
+
+    def set_hold(self, hold: Json | None) -> None:
+        if hold:
+            self._write_json("served/hold.json", hold)
+        else:
+            self._delete("served/hold.json")
+
+    # Reports
+
+    def save_report(self, report: Json) -> None:
+        self._write_json(f"reports/{datetime.now(UTC):%Y%m%dT%H%M%S.%fZ}-{report['outcome']}.json", report)
+
+    def last_report(self) -> Json | None:
+        return next((self._read_json(f"reports/{name}") for name in self._list("reports")[-1:]), None)
+
+    def save_metrics(self, text: bytes) -> None:
+        self._write("metrics/feedquota.prom", text)
 
     # Replies: how a stage started by a launcher answers the task that waits for it
 

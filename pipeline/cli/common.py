@@ -55,7 +55,6 @@ def day_option(name: str, description: str) -> Any:
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Day = Annotated[date | None, day_option("--day", "Use clicks up to the end of this day. By default, yesterday.")]
-AllowEmptyDay = Annotated[bool, typer.Option("--allow-empty-day", help="Go on if the day has no clicks.")]
 
 
 def console() -> Console:

@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -16,12 +17,21 @@ app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="markdown"
 )
 
-for panel, commands in {
-    "Get started": [start.demo, start.init],
-    "Publish quotas": [rounds.run],
-    "On call": [oncall.status, oncall.get],
+_PANELS: dict[str, list[Callable[..., None]]] = {
+    "Get started": [start.demo, start.init, start.doctor],
+    "Publish quotas": [rounds.run, rounds.refresh, rounds.backfill],
+    "On call": [
+        oncall.status,
+        oncall.get,
+        oncall.versions,
+        oncall.rollback,
+        oncall.resume,
+        oncall.publish,
+        oncall.verify,
+    ],
     "Models": [models.train],
-}.items():
+}
+for panel, commands in _PANELS.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)
 app.add_typer(rounds.stage, name="stage", rich_help_panel="Publish quotas")
@@ -43,8 +53,14 @@ def _options(
     context.obj.config, context.obj.reply_to = config, reply_to
 
 
+class _StderrHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # Looked up each time, because a progress bar swaps it to keep lines above itself.
+        print(record.getMessage(), file=sys.stderr)
+
+
 def main(arguments: list[str] | None = None) -> None:
-    log, handler = logging.getLogger("pipeline"), logging.StreamHandler()
+    log, handler = logging.getLogger("pipeline"), _StderrHandler()
     log.setLevel(logging.INFO)
     log.addHandler(handler)
     invocation = Invocation()

@@ -1,24 +1,46 @@
 """Commands for the engineer on call."""
 
+import getpass
+from collections import Counter
 from dataclasses import asdict
 from typing import Annotated
 
 import typer
 
-from pipeline.cli.common import AsJson, show
+from pipeline.cli.common import AsJson, show, show_rows
 
 
 def get(
     context: typer.Context,
     user: Annotated[str, typer.Argument(help="The user id.")],
     count: Annotated[int | None, typer.Option(min=0, help="Slots on the page. By default, the page size.")] = None,
+    explain: Annotated[bool, typer.Option("--explain", help="Add the clicks, probabilities and rules.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Show a user's quota, as the mixing service gets it."""
     from pipeline.jobs.lookup import get_quotas
 
     [quota] = get_quotas(context.obj.settings, [user], count)
-    show(asdict(quota), as_json)
+    if not explain:
+        show(asdict(quota), as_json)
+        return
+
+    from pipeline.jobs.explain import explain as explain_quota
+
+    why = explain_quota(context.obj.settings, quota)
+    if as_json:
+        show(asdict(quota) | why, as_json)
+        return
+    clicks = why["clicks"]
+    by_token = dict(Counter(click["token"] for click in clicks).most_common())
+    show(asdict(quota) | {"clicks": by_token, "probabilities": why["probabilities"]}, as_json)
+    print()
+    show_rows(
+        {"slot": slot, "share": quota.shares[slot], **rule, "count": quota.counts[slot]}
+        for slot, rule in why["rules"].items()
+    )
+    print(f"\nThe latest of {len(clicks)} clicks:")
+    show_rows(clicks[-10:])
 
 
 def status(context: typer.Context, as_json: AsJson = False) -> None:
@@ -26,3 +48,47 @@ def status(context: typer.Context, as_json: AsJson = False) -> None:
     from pipeline.jobs import lookup
 
     show(lookup.status(context.obj.settings), as_json)
+
+
+def versions(context: typer.Context, as_json: AsJson = False) -> None:
+    """List the versions that can be restored."""
+    from pipeline.jobs import lookup
+
+    show_rows(lookup.versions(context.obj.settings), as_json)
+
+
+def rollback(
+    context: typer.Context,
+    to: Annotated[str | None, typer.Option(metavar="VERSION", help="By default, the previous version.")] = None,
+    reason: Annotated[str, typer.Option(help="Why, for whoever meets the hold.")] = "no reason given",
+    by: Annotated[str | None, typer.Option(help="Who. By default, your login name.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Make an earlier version live, and hold publishing until `resume`."""
+    from pipeline.jobs import recovery
+
+    recovery.rollback(context.obj.settings, to=to, by=by or getpass.getuser(), reason=reason)
+    status(context, as_json)
+
+
+def resume(context: typer.Context, as_json: AsJson = False) -> None:
+    """Lift the hold, so that the next round goes live."""
+    from pipeline.jobs import recovery
+
+    recovery.resume(context.obj.settings)
+    status(context, as_json)
+
+
+def publish(context: typer.Context, as_json: AsJson = False) -> None:
+    """Refill an emptied or damaged Redis with what was last live, hold included."""
+    from pipeline.jobs import recovery
+
+    recovery.refill(context.obj.settings)
+    status(context, as_json)
+
+
+def verify(context: typer.Context, as_json: AsJson = False) -> None:
+    """Compare every user in Redis with the record. Exits 3 if they differ."""
+    from pipeline.jobs import recovery
+
+    show(recovery.verify(context.obj.settings), as_json)

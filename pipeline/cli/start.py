@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from pipeline import shipped
-from pipeline.cli.common import show_rows
+from pipeline.cli.common import AsJson, Day, show_rows
 from pipeline.config import DEFAULT_FILE
 from pipeline.errors import InputError
 
@@ -44,3 +44,12 @@ def init(
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(shipped.CONFIG_TEMPLATE.read_bytes())
     print(f"Wrote {path}. Point clicks.path and redis.url at your own, then run `feedquota train`.")
+
+
+def doctor(context: typer.Context, day: Day = None, as_json: AsJson = False) -> None:
+    """Check the config, Java, Spark, a day's clicks, the bundle, Redis and its eviction policy."""
+    from pipeline.jobs.doctor import examine
+
+    findings = list(examine(context.obj.settings, context.obj.end_of(day)))
+    show_rows(findings, as_json)
+    raise typer.Exit(0 if all(finding["ok"] for finding in findings) else 1)

@@ -24,7 +24,7 @@ def import_scores(settings: Settings, cutoff: Cutoff, location: str) -> str:
     name = f"{cutoff.label}-{digest(files, tokens)}"
     imported = workdir.find("scores", name)
     if imported is None:
-        attempt = workdir.new_attempt("scores", name, source=None, cutoff=cutoff.instant.isoformat(), day=cutoff.day)
+        attempt = workdir.new_attempt("scores", name, source=None, **cutoff.facts)
         with open_spark(settings, f"read {location}") as spark:
             tables = [_scores_in(table, tokens, location) for table in read_files(spark, files, location, ["user_id"])]
             if not tables or (scores := reduce(DataFrame.union, tables)).isEmpty():

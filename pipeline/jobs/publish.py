@@ -1,30 +1,68 @@
-"""The last stage: makes a round's quotas live."""
+"""The last stage: checks a round's quotas and makes them live."""
 
 import logging
+import time
 from typing import Literal
 
 from pipeline.config import Settings
-from pipeline.errors import FeedquotaError
-from pipeline.jobs.resources import open_redis
+from pipeline.errors import Refused
+from pipeline.jobs import reports
+from pipeline.jobs.drift import refuse_drift
+from pipeline.jobs.recovery import restore_last_live
+from pipeline.jobs.resources import open_publisher
+from pipeline.jobs.retention import prune
 from pipeline.store.control import order
 from pipeline.store.publisher import Publisher
-from pipeline.workdir import Workdir
+from pipeline.workdir import Artefact, Json, Workdir
 
 _log = logging.getLogger(__name__)
 
 Outcome = Literal["published", "unchanged", "superseded"]
 
 
-def publish(settings: Settings, ref: str) -> Outcome:
-    workdir = Workdir(settings.workdir)
-    quotas = workdir.open("quotas", ref)
-    with open_redis(settings) as session:
-        publisher = Publisher(session, workdir)
-        pointer, live = publisher.pointer_to(quotas), publisher.record_live()
-        if live and live["version"] == quotas.name and not publisher.faulty_buckets(quotas, live["copy"]):
-            publisher.control.clean_up()
-            return "unchanged"
-        verdict = "superseded" if live and order(pointer) < order(live) else publisher.put(quotas, pointer)
-    if verdict == "lease_lost":
-        raise FeedquotaError("The lease on the new version ran out, or Redis lost it. Nothing was swapped; rerun.")
-    return "published" if verdict == "swapped" else "superseded"
+def publish(settings: Settings, ref: str, *, allow_drift: bool = False) -> Json:
+    """Returns the round's report."""
+    started, warnings = time.time(), list[str]()
+    quotas = Workdir(settings.workdir).open("quotas", ref)
+    with reports.reporting_failure(settings, quotas), open_publisher(settings) as publisher:
+        outcome = _make_live(settings, publisher, quotas, allow_drift, warnings)
+    if outcome == "superseded":
+        _log.info(
+            "A later round is live, so this one is only recorded. To serve a correction, run `feedquota refresh`."
+        )
+    report = reports.report_round(settings, quotas, outcome, warnings=warnings, publish_seconds=time.time() - started)
+    prune(settings)
+    return report
+
+
+def _make_live(
+    settings: Settings, publisher: Publisher, quotas: Artefact, allow_drift: bool, warnings: list[str]
+) -> Outcome:
+    _refuse_if_held(publisher)
+    pointer, live, last = publisher.pointer_to(quotas), publisher.control.live(), publisher.last_live()
+    if (
+        live
+        and live == last
+        and live["version"] == quotas.name
+        and publisher.is_whole(quotas, live["copy"], every_user=True)
+    ):
+        publisher.control.clean_up()
+        return "unchanged"
+    if last and order(pointer) < order(last):
+        if live != last:  # Redis was emptied, which is no reason to serve an older day
+            restore_last_live(publisher)
+        return "superseded"
+    warnings += refuse_drift(settings, pointer, last, allow_drift=allow_drift)
+    verdict = publisher.put(quotas, pointer)
+    if verdict == "swapped":
+        return "published"
+    _refuse_if_held(publisher)
+    return "superseded"
+
+
+def _refuse_if_held(publisher: Publisher) -> None:
+    if hold := publisher.hold():
+        raise Refused(
+            f"Publishing is on hold since {hold['since']}, by {hold['by']}: {hold['reason']}. "
+            "Lift the hold with `feedquota resume`, then rerun."
+        )

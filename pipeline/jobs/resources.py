@@ -10,6 +10,7 @@ from pipeline import spark
 from pipeline.config import Settings
 from pipeline.errors import InputError
 from pipeline.store.embedded import embedded_redis
+from pipeline.store.publisher import Publisher
 from pipeline.store.session import Session
 from pipeline.store.settings import EMBEDDED
 from pipeline.workdir import Workdir
@@ -36,3 +37,9 @@ def open_redis(settings: Settings) -> Iterator[Session]:
         if url == EMBEDDED:
             url = stack.enter_context(embedded_redis(Workdir(settings.workdir).embedded_redis_folder()))
         yield stack.enter_context(closing(Session(url, settings.redis)))
+
+
+@contextmanager
+def open_publisher(settings: Settings) -> Iterator[Publisher]:
+    with open_redis(settings) as session:
+        yield Publisher(session, Workdir(settings.workdir))

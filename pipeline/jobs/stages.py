@@ -2,23 +2,18 @@
 
 import logging
 import time
-from dataclasses import asdict
 
 from pipeline.config import Settings
 from pipeline.cutoff import Cutoff
 from pipeline.errors import InputError
+from pipeline.jobs.allocation import write_quotas
 from pipeline.jobs.bundles import current_bundle
 from pipeline.jobs.resources import open_spark
-from pipeline.quota.allocation import allocate
-from pipeline.quota.policy import Policy, folding
-from pipeline.quota.rounding import quantise
+from pipeline.quota.policy import Policy
 from pipeline.scoring.scores import score_snapshot, scoring_key
 from pipeline.sequences.log import ClickLog
-from pipeline.sequences.snapshot import build_snapshot, snapshot_name
+from pipeline.sequences.snapshot import build_snapshot, find_base, snapshot_name
 from pipeline.sequences.survey import Survey
-from pipeline.spark import query
-from pipeline.store.buckets import BUCKETS_PER_PART
-from pipeline.store.keys import bucket_count
 from pipeline.workdir import Artefact, Workdir, digest
 
 _log = logging.getLogger(__name__)
@@ -29,10 +24,10 @@ def take_ticket() -> int:
     return time.time_ns() // 1000
 
 
-def survey_log(settings: Settings, cutoff: Cutoff) -> Survey:
+def survey_log(settings: Settings, workdir: Workdir, cutoff: Cutoff, *, rescan: bool = False) -> Survey:
     with open_spark(settings, "read the click log") as spark:
         first_day = cutoff.window(settings.clicks.lookback_days)[0]
-        survey = Survey(ClickLog(spark, settings.clicks, settings.tokens, first_day, cutoff), Workdir(settings.workdir))
+        survey = Survey(ClickLog(spark, settings.clicks, settings.tokens, first_day, cutoff), workdir, rescan=rescan)
         survey.refuse_bad_rows()
     if not survey.clicks:
         raise InputError(
@@ -44,17 +39,33 @@ def survey_log(settings: Settings, cutoff: Cutoff) -> Survey:
     return survey
 
 
+def survey_day(
+    settings: Settings, workdir: Workdir, cutoff: Cutoff, *, allow_empty_day: bool = False, rescan: bool = False
+) -> Survey:
+    survey = survey_log(settings, workdir, cutoff, rescan=rescan)
+    if cutoff.ends_day and not allow_empty_day and cutoff.day not in settings.checks.exceptions:
+        survey.refuse_empty_day()
+    return survey
+
+
 def sequences(settings: Settings, cutoff: Cutoff, *, allow_empty_day: bool = False, rebuild: bool = False) -> str:
     """Each user's latest clicks before `cutoff`."""
     workdir, ticket = Workdir(settings.workdir), take_ticket()
-    survey = survey_log(settings, cutoff)
-    if cutoff.ends_day and not allow_empty_day:
-        survey.refuse_empty_day()
+    survey = survey_day(settings, workdir, cutoff, allow_empty_day=allow_empty_day, rescan=rebuild)
     snapshot = None if rebuild else workdir.find("sequences", snapshot_name(survey))
     if snapshot is None:
+        if not cutoff.ends_day:
+            _prepare_base(settings, workdir, survey)
         with open_spark(settings, "build the sequences"):
             snapshot = build_snapshot(survey, workdir, from_scratch=rebuild)
     return _done(workdir, snapshot, ticket)
+
+
+def _prepare_base(settings: Settings, workdir: Workdir, survey: Survey) -> None:
+    """Build yesterday's snapshot once, so that each of today's refreshes merges only today's clicks."""
+    yesterday, base = survey.log.cutoff.last_whole_day, find_base(survey, workdir)
+    if yesterday in survey.days and survey.days[yesterday].clicks and not (base and base["day"] == str(yesterday)):
+        sequences(settings, Cutoff.after(yesterday, settings.timezone))
 
 
 def scores(settings: Settings, ref: str, *, rebuild: bool = False) -> str:
@@ -62,7 +73,7 @@ def scores(settings: Settings, ref: str, *, rebuild: bool = False) -> str:
     workdir = Workdir(settings.workdir)
     snapshot = workdir.open("sequences", ref)
     ticket, bundle = workdir.ticket(snapshot), current_bundle(settings)
-    name = _name_after(snapshot, scoring_key(bundle, settings.model))
+    name = _name_after(snapshot.name, scoring_key(bundle, settings.model))
     scored = None if rebuild else workdir.find("scores", name)
     if scored is None:
         attempt = _attempt_after(workdir, snapshot, "scores", name)
@@ -75,31 +86,35 @@ def quotas(settings: Settings, ref: str, *, rebuild: bool = False) -> str:
     """Each user's shares and counts."""
     workdir = Workdir(settings.workdir)
     scored = workdir.open("scores", ref)
-    ticket, slots = workdir.ticket(scored), settings.slots
-    policy = Policy(folding(scored["tokens"], settings.modalities), settings.quota.rules(slots))
-    name = _name_after(scored, slots, policy.folding.tolist(), asdict(policy.rules))
+    ticket, policy = workdir.ticket(scored), _policy(settings, scored["tokens"])
+    name = _name_after(scored.name, policy.facts)
     allocated = None if rebuild else workdir.find("quotas", name)
     if allocated is None:
         attempt = _attempt_after(workdir, scored, "quotas", name)
-        layout = {"buckets": bucket_count(scored["users"]), "buckets_per_part": BUCKETS_PER_PART}
         with open_spark(settings, "allocate the quotas") as spark:
-            users = allocate(spark.read.parquet(workdir.data_uri(scored)), policy)
-            query("bucketed_quotas", {"quotas": users}, **layout).write.partitionBy("part").parquet(
-                workdir.data_uri(attempt)
-            )
-            means = query("mean_shares", {"quotas": spark.read.parquet(workdir.data_uri(attempt))}).collect()
-        fallback = quantise([slot.share for slot in means])
-        arm = {"name": "default", "bundle": scored["bundle"], **asdict(policy.rules), "fallback": fallback}
-        allocated = workdir.commit(attempt, users=workdir.count_rows(attempt), slots=slots, arms=[arm], **layout)
+            allocated = write_quotas(spark, workdir, scored, policy, attempt)
     return _done(workdir, allocated, ticket)
 
 
-def _name_after(source: Artefact, *inputs: object) -> str:
-    return f"{source.name.partition('-')[0]}-{digest(source.name, *inputs)}"
+def version_for(settings: Settings, survey: Survey) -> str:
+    """The version that the three stages would end with."""
+    bundle = current_bundle(settings)
+    scored = _name_after(snapshot_name(survey), scoring_key(bundle, settings.model))
+    return _name_after(scored, _policy(settings, bundle.tokens).facts)
+
+
+def _policy(settings: Settings, tokens: list[str]) -> Policy:
+    return Policy(tokens, settings.modalities, settings.quota.rules(settings.slots))
+
+
+def _name_after(source: str, *inputs: object) -> str:
+    return f"{source.partition('-')[0]}-{digest(source, *inputs)}"
 
 
 def _attempt_after(workdir: Workdir, source: Artefact, kind: str, name: str) -> Artefact:
-    return workdir.new_attempt(kind, name, source=source.name, cutoff=source["cutoff"], day=source["day"])
+    return workdir.new_attempt(
+        kind, name, source=source.name, **{key: source[key] for key in ("cutoff", "day", "ends_day")}
+    )
 
 
 def _done(workdir: Workdir, artefact: Artefact, ticket: int) -> str:

@@ -24,7 +24,7 @@ _CLICKS_PER_FILE = 2_000_000  # what training holds in memory
 
 
 def train(settings: Settings, cutoff: Cutoff) -> Json:
-    survey = survey_log(settings, cutoff)
+    survey = survey_log(settings, Workdir(settings.workdir), cutoff)
     period = _period(survey, settings.training.validation_days)
     _log.info(
         "Training on %s clicks from %s, validating from %s", f"{survey.clicks:,}", period.first, period.validation

@@ -1,6 +1,7 @@
 """From token probabilities to shares and counts. Nothing else folds tokens into slots."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
 
@@ -29,10 +30,23 @@ def fold(probabilities: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Policy:
-    folding: np.ndarray
+    tokens: list[str]  # of the probabilities
+    modalities: dict[str, Modality]
     rules: Rules
 
+    @property
+    def facts(self) -> dict[str, Any]:
+        """Everything that decides the result."""
+        slots, weights = slots_of(self.modalities), folding(self.tokens, self.modalities).T.tolist()
+        by_slot = [{token: weight for token, weight in zip(self.tokens, row, strict=True) if weight} for row in weights]
+        return {"slots": slots, "folding": dict(zip(slots, by_slot, strict=True)), "rules": asdict(self.rules)}
+
     def apply(self, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """(users, slots) shares in ten-thousandths, and counts for a page of the rules' size."""
-        shares = vectorised.quantise(fold(probabilities, self.folding))
+        """(users, slots) shares in ten-thousandths, and counts for a page of the rules' size.
+
+        Probabilities that are not numbers give shares of zero, which the round's checks refuse.
+        """
+        sound = (np.isfinite(probabilities) & (probabilities >= 0)).all(axis=1, keepdims=True)
+        folded = fold(np.where(sound, probabilities, 0), folding(self.tokens, self.modalities))
+        shares = vectorised.quantise(folded) * sound
         return shares, vectorised.round_counts(shares, self.rules.page_size, self.rules.floors, self.rules.caps)

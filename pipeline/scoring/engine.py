@@ -1,5 +1,7 @@
 """The fast forward pass. It gives the state after each user's last click, as models/hstu.py would."""
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -59,7 +61,7 @@ class Engine:
 class _Block:
     """A block's weights in the engine's precision. The residual stream stays in fp32."""
 
-    def __init__(self, block: torch.nn.Module, dtype: torch.dtype) -> None:
+    def __init__(self, block: Any, dtype: torch.dtype) -> None:
         weights = {name: weight.to(dtype) for name, weight in block.state_dict().items()}
         config = block.config
         u, v, q, k = weights["uvqk.weight"].chunk(4)

@@ -30,7 +30,7 @@ def score_snapshot(
     from_scratch: bool = False,
 ) -> Artefact:
     key = scoring_key(bundle, settings)
-    base = None if from_scratch else workdir.latest("scores", lambda scores: scores.manifest.get("scoring") == key)
+    base = None if from_scratch else _nearest_scores(workdir, key, attempt.name)
     earlier = spark.read.parquet(workdir.data_uri(base)) if base else spark.createDataFrame([], SCHEMA).limit(0)
     tables = {"sequences": spark.read.parquet(workdir.data_uri(snapshot)), "earlier": earlier}
     users, scored = query("changed_sequences", tables), Observation()
@@ -54,6 +54,15 @@ def score_snapshot(
         users=workdir.count_rows(attempt),
         scored=scored.get.get("users", 0),
     )
+
+
+def _nearest_scores(workdir: Workdir, key: str, name: str) -> Artefact | None:
+    """Any scores with the same key are safe to reuse. Those of this cutoff or just before it match the most users."""
+
+    def fits(scores: Artefact) -> bool:
+        return scores.manifest.get("scoring") == key
+
+    return workdir.latest("scores", fits, before=name.partition("-")[0] + "~") or workdir.latest("scores", fits)
 
 
 def _task_count(spark: SparkSession, users: int) -> int:

@@ -19,7 +19,7 @@ def snapshot_name(survey: Survey) -> str:
 def build_snapshot(survey: Survey, workdir: Workdir, *, from_scratch: bool = False) -> Artefact:
     """Columns: user_id, and the parallel arrays token, time (epoch ms), duration and row_hash, oldest first."""
     log = survey.log
-    base = None if from_scratch else _find_base(survey, workdir)
+    base = None if from_scratch else find_base(survey, workdir)
     since = log.days[0] if base is None else date.fromisoformat(base["day"]) + DAY
     sequences = latest_clicks(survey, since, SEQUENCE_LENGTH)
     if base is not None:
@@ -30,12 +30,11 @@ def build_snapshot(survey: Survey, workdir: Workdir, *, from_scratch: bool = Fal
     sequences.write.parquet(workdir.data_uri(attempt))
     return workdir.commit(
         attempt,
-        cutoff=log.cutoff.instant.isoformat(),
-        day=log.cutoff.day,
-        ends_day=log.cutoff.ends_day,
+        **log.cutoff.facts,
         reading=log.reading,
         tokens=log.tokens,
         fingerprints=survey.fingerprints,
+        volumes=survey.volumes,
         merged_from=base and base.name,
         users=workdir.count_rows(attempt),
         rows=survey.clicks,
@@ -48,7 +47,7 @@ def latest_clicks(survey: Survey, since: date, length: int) -> DataFrame:
     return query("latest_clicks", {"clicks": clicks}, length=length)
 
 
-def _find_base(survey: Survey, workdir: Workdir) -> Artefact | None:
+def find_base(survey: Survey, workdir: Workdir) -> Artefact | None:
     """The latest snapshot of whole days that covers the start of the window and still agrees with the log.
 
     One that disagrees cannot be patched: a deleted click needs the 211th, which the snapshot lacks.

@@ -40,12 +40,12 @@ class Day:
 class Survey:
     """The days of a log's window, up to its cutoff."""
 
-    def __init__(self, log: ClickLog, workdir: Workdir) -> None:
+    def __init__(self, log: ClickLog, workdir: Workdir, *, rescan: bool = False) -> None:
         self.log, self.started = log, time.time()
         self.days = {day: Day() for day in log.days}
         self._undated = Day()  # rows with neither a readable time nor a partition
         self._rows_outside_window = 0
-        for partition, groups in _survey_partitions(log, workdir).items():
+        for partition, groups in _survey_partitions(log, workdir, rescan).items():
             for group in groups:
                 self._add(partition, group)
 
@@ -68,6 +68,13 @@ class Survey:
         return {str(when): digest(day.clicks, day.hash_sum) for when, day in self.days.items()}
 
     @property
+    def volumes(self) -> Json:
+        return {
+            str(when): {"by_hour": [day.by_hour[hour] for hour in range(24)], "by_token": day.by_token}
+            for when, day in self.days.items()
+        }
+
+    @property
     def clicks(self) -> int:
         return sum(day.clicks for day in self.days.values())
 
@@ -79,10 +86,9 @@ class Survey:
         return {partition for when, day in self.days.items() if when >= first for partition in day.partitions}
 
     def refuse_bad_rows(self) -> None:
-        """Judge the last day by itself, since a window of good days would hide it, and then the window."""
-        log, last = self.log, self.log.cutoff.day
-        day, rejects = self.days[last], self.rejects
-        if log.cutoff.ends_day:
+        """Judge the last whole day by itself, since a window of good days would hide it, and then the window."""
+        log, last, rejects = self.log, self.log.cutoff.last_whole_day, self.rejects
+        if day := self.days.get(last):
             name = log.name_of(last) if last in log.listings else f"{log.source}, {last}"
             self._refuse(name, day.rejects, day.clicks + day.rejects.total(), day.partitions, last)
         rows = self.clicks + rejects.total() + (self._rows_outside_window if self._undated.rejects else 0)
@@ -114,7 +120,7 @@ class Survey:
             )
 
 
-def _survey_partitions(log: ClickLog, workdir: Workdir) -> dict[Partition, list[Json]]:
+def _survey_partitions(log: ClickLog, workdir: Workdir, rescan: bool) -> dict[Partition, list[Json]]:
     """The groups of sql/survey.sql before the cutoff, scanning only the partitions that have no saved survey."""
     cutoff = log.cutoff
 
@@ -122,7 +128,7 @@ def _survey_partitions(log: ClickLog, workdir: Workdir) -> dict[Partition, list[
         return cutoff.ends_day or all(group["day"] != str(cutoff.day) for group in groups)
 
     keys = {partition: digest(log.reading, files) for partition, files in log.listings.items() if files}
-    saved = {partition: workdir.survey(key) for partition, key in keys.items()}
+    saved = {partition: workdir.survey(key) for partition, key in keys.items() if not rescan}
     surveys = {partition: survey["groups"] for partition, survey in saved.items() if survey and whole(survey["groups"])}
     if unknown := log.listings.keys() - surveys.keys():
         scanned = defaultdict(list)

@@ -64,7 +64,7 @@ def write_part(session: Session, part: Part, copy: str, expires_at: int) -> None
     sized = [(pc.binary_length(text).cast("string"), "\r\n", text, "\r\n") for text in (part.users, part.values)]
     pairs = pc.binary_join_element_wise("$", *sized[0], "$", *sized[1], "")
     _, offsets, data = pairs.buffers()
-    ends, wire = np.frombuffer(offsets, np.int32, len(pairs) + 1).tolist(), memoryview(data or b"")
+    ends, wire = np.frombuffer(offsets, np.int32, len(pairs) + 1).tolist(), bytes(data or b"")
     for buckets in _pipelines(part.buckets):
         requests: list[Request] = []
         for bucket in buckets:

@@ -129,7 +129,8 @@ class Client:
 
         def finish(result: Future[None]) -> None:
             try:
-                result.set_result(work())
+                work()
+                result.set_result(None)
             except Exception as error:
                 result.set_exception(error if isinstance(error, redis.RedisError) else redis.ConnectionError(error))
 

@@ -71,6 +71,10 @@ def order(pointer: Pointer) -> tuple[str, int]:
     return pointer["cutoff"], pointer["ticket"]
 
 
+def mean_shares(pointer: Pointer) -> dict[str, int]:
+    return dict(zip(pointer["slots"], pointer["arms"][0]["fallback"], strict=True))
+
+
 class Control:
     def __init__(self, session: Session) -> None:
         self.session, self._key = session, session.keys.control
@@ -99,19 +103,17 @@ class Control:
     def lease_stands(self, copy: str) -> bool:
         return bool(self.session.run([request("EXISTS", self._key(f"lease:{copy}"))])[0])
 
-    def swap(self, pointer: Pointer, *, restoring: bool) -> tuple[Verdict, Pointer]:
+    def swap(self, pointer: Pointer, *, restoring: bool) -> Verdict:
         """Make a copy live. A restore ignores the hold and the order of rounds."""
         script_keys = *map(self._key, ("pointer", "previous", "hold")), self._key(f"lease:{pointer['copy']}")
         while True:
-            live = self.live() or {"copy": "", "live_since": 0, "version": None}
+            live = self.live() or {"copy": "", "live_since": 0}
             # Later than the last swap even if this host's clock is behind: the record is ordered by it.
             stamped = pointer | {"live_since": max(time.time_ns() // 1000, live["live_since"] + 1)}
-            if "follows" not in pointer:
-                stamped["follows"] = live["version"]
             stored = json.dumps(stamped, separators=(",", ":"))
             verdict = self.session.script(_SWAP, script_keys, stored, live["copy"], int(restoring)).decode()
             if verdict != "moved":
-                return verdict, stamped
+                return verdict
 
     def clean_up(self) -> None:
         """Delete every copy that is not live, not previous and not being written by an attempt that can still win."""

@@ -9,8 +9,9 @@ from pipeline.errors import FeedquotaError, Refused
 from pipeline.store import buckets, keys
 from pipeline.store.buckets import Part
 from pipeline.store.control import Control, Lease, Pointer, Verdict
+from pipeline.store.room import bytes_per_user, refuse_unfit_shards
 from pipeline.store.session import Session
-from pipeline.workdir import Artefact, Workdir
+from pipeline.workdir import Artefact, Json, Workdir
 
 _log = logging.getLogger(__name__)
 
@@ -35,6 +36,7 @@ class Publisher:
     def put(self, quotas: Artefact, pointer: Pointer, *, restoring: bool = False) -> Verdict:
         """Whatever the verdict, Redis is left with no key of a copy that did not go live."""
         self.control.clean_up()
+        refuse_unfit_shards(self.session, quotas["users"] * bytes_per_user(next(self._parts(quotas))))
         with self._leased(pointer, restoring) as lease:
             faults = self._write(quotas, lease)
             # Without its lease a copy may be half deleted, and the swap then says why the lease went.
@@ -47,14 +49,21 @@ class Publisher:
                         "written (limit 0). Look for a restart, a failover or evictions, then rerun."
                     )
                 self.session.wait_for_replicas()
-            return self.swap(pointer | {"copy": lease.copy}, restoring=restoring)
+            verdict = self.swap(pointer | {"copy": lease.copy}, restoring=restoring)
+        if verdict == "lease_lost":
+            raise FeedquotaError("The new copy's lease ran out, or Redis lost it. Nothing was swapped; rerun.")
+        return verdict
 
     def swap(self, pointer: Pointer, *, restoring: bool) -> Verdict:
-        self.record_live()
-        verdict, swapped = self.control.swap(pointer, restoring=restoring)
+        if "follows" not in pointer:  # where a rollback goes; a restored version keeps its own
+            last = self.last_live() or {}
+            pointer = pointer | {
+                "follows": last.get("follows" if last.get("version") == pointer["version"] else "version")
+            }
+        verdict = self.control.swap(pointer, restoring=restoring)
         if verdict == "swapped":
-            self.workdir.record_swap(swapped)
             try:
+                self.last_live()
                 # Until replicas have the new pointer, a failover could bring back the one before.
                 self.session.wait_for_replicas()
                 self.control.clean_up()
@@ -62,11 +71,26 @@ class Publisher:
                 _log.warning("The version is live, but old copies stay until the next round. %s", error)
         return verdict
 
-    def record_live(self) -> Pointer | None:
-        """The live pointer, recorded in case its publisher died just after the swap."""
+    def last_live(self) -> Pointer | None:
+        """What Redis serves or, if it has lost data, what the record says that it should."""
         if live := self.control.live():
-            self.workdir.record_swap(live)
-        return live
+            self.workdir.record_swap(live)  # in case its publisher died just after the swap
+        return next(self.workdir.swaps(), None)
+
+    def hold(self) -> Json | None:
+        return self.workdir.hold() or self.control.hold()
+
+    def set_hold(self, hold: Json | None) -> None:
+        """Redis's copy stops a swap that is under way. The workdir's outlives Redis."""
+        self.control.set_hold(hold)
+        self.workdir.set_hold(hold)
+
+    def is_whole(self, quotas: Artefact, copy: str, *, every_user: bool = False) -> bool:
+        """Without `every_user` it goes by the sizes of the buckets alone, which is quick."""
+        if every_user:
+            return not self.faulty_buckets(quotas, copy, every_user=True)
+        fields = buckets.for_each_bucket(self.session, copy, range(quotas["buckets"]), "HLEN")
+        return fields == quotas["users"] + quotas["buckets"]
 
     def faulty_buckets(self, quotas: Artefact, copy: str, *, every_user: bool = False) -> int:
         return sum(

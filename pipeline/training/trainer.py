@@ -16,7 +16,7 @@ _WARMUP_STEPS = 20
 def fit(
     module: Any,
     batches: Callable[[int], Iterable[Any]],
-    validate: Callable[[nn.Module], float],
+    validate: Callable[[Any], float],
     *,
     max_epochs: int = 20,
     patience: int = 3,

@@ -9,13 +9,16 @@ from pipeline.quota.settings import DEFAULT_MODALITIES
 from tests.support.versions import make_version
 
 
-@pytest.mark.parametrize("command", [["get", "u0000001"], ["status"]])
-def test_lookups_start_neither_spark_nor_torch(bare_site, command):
-    version = make_version(bare_site, 1)
-    publish(bare_site.settings, version.ref)
+@pytest.mark.parametrize(
+    "command", [["get", "u0000001", "--explain"], ["status"], ["rollback"], ["publish"], ["verify"]]
+)
+def test_on_call_commands_start_neither_spark_nor_torch(bare_site, command):
+    versions = [make_version(bare_site, day) for day in (1, 2)]
+    for version in versions:
+        publish(bare_site.settings, version.ref)
     script = "import sys; sys.modules.update(torch=None, pyspark=None); from pipeline.cli.main import main; main()"
     output = subprocess.check_output([sys.executable, "-c", script, "--config", bare_site.config, *command], text=True)
-    assert version.name in output
+    assert versions[command != ["rollback"]].name in output
 
 
 def test_init_writes_a_config_that_loads_and_never_overwrites(bare_site):

@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -28,7 +29,14 @@ class Airflow:
 
 
 @pytest.fixture(scope="session")
-def airflow(tmp_path_factory):
+def migrated_database(tmp_path_factory):
     airflow = Airflow(tmp_path_factory.mktemp("airflow"))
     airflow.run("airflow", "db", "migrate")
-    return airflow
+    return airflow.home
+
+
+@pytest.fixture
+def airflow(migrated_database, tmp_path):
+    home = tmp_path / "airflow"
+    shutil.copytree(migrated_database, home, ignore=shutil.ignore_patterns("airflow.cfg", "logs"))
+    return Airflow(home)

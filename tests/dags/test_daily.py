@@ -1,5 +1,6 @@
 import json
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -16,13 +17,14 @@ assert not bag.import_errors, bag.import_errors
 for task in (task for dag in bag.dags.values() for task in dag.tasks):
     assert task.owner == "feedquota" and task.retries and task.execution_timeout and task.dag.doc_md
 run = bag.dags[sys.argv[1]].test(run_conf=json.loads(sys.argv[2]))
-print(json.dumps([run.state, {task.task_id: [task.state, task.try_number] for task in run.get_task_instances()}]))
+with open("result.json", "w") as result:
+    json.dump([run.state, {task.task_id: [task.state, task.try_number] for task in run.get_task_instances()}], result)
 """
 
 
 def run_dag(airflow, site, name, **params):
-    output = airflow.run("python", "-c", RUN_DAG, name, json.dumps(params), site=site)
-    return json.loads(output.splitlines()[-1])
+    airflow.run("python", "-c", RUN_DAG, name, json.dumps(params), site=site)
+    return json.loads((airflow.home / "result.json").read_text())
 
 
 def test_the_daily_dag_runs_to_success_and_leaves_quotas_in_redis(airflow, bare_site):
@@ -44,3 +46,13 @@ def test_a_launcher_hands_back_the_stages_own_error_and_a_silent_one_is_noticed(
             launch(bare_site.configure(airflow={"launcher": launcher}).settings, "stage", "publish", "x; y")
     with pytest.raises(FeedquotaError, match="left no reply"):
         launch(bare_site.configure(airflow={"launcher": ["true"]}).settings, "stage", "publish", "x")
+
+
+def test_the_rolling_dag_does_not_retry_a_refusal(airflow, site):
+    site.configure(airflow={"retry_delay": 0, "min_interval": 0}).add_model()
+    site.write("log.csv", f"user_id,event_time,modality\nu,{int(time.time()) - 600},video")
+    site.workdir.set_hold({"by": "on-call", "reason": "testing", "since": "2026-03-01T00:00:00Z", "version": None})
+    state, tasks = run_dag(airflow, site, "feedquota_rolling")
+    assert (state, tasks["quotas"], tasks["publish"]) == ("failed", ["success", 1], ["failed", 1])
+    assert tasks["keep_min_interval"][0] == "success"
+    assert "on hold" in site.workdir.last_report()["error"]

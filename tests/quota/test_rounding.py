@@ -6,7 +6,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from pipeline.quota import vectorised
-from pipeline.quota.policy import Policy, folding
+from pipeline.quota.policy import Policy
 from pipeline.quota.rounding import Rules, quantise, round_counts
 from pipeline.quota.settings import Modality
 
@@ -55,6 +55,6 @@ def test_floors_scale_down_and_caps_up(count, bounds):
 def test_tokens_fold_into_slots_by_weight_and_input_only_tokens_drop_out():
     modalities = {"article": "article", "video": "video", "swipe": {"slot": "video", "weight": 0.5}, "ad": ""}
     modalities = {token: Modality.model_validate(slot) for token, slot in modalities.items()}
-    policy = Policy(folding(["ad", "article", "swipe", "video"], modalities), Rules(10, [0, 0], [10, 10]))
+    policy = Policy(["ad", "article", "swipe", "video"], modalities, Rules(10, [0, 0], [10, 10]))
     shares, counts = policy.apply(np.array([[0.3, 0.1, 0.4, 0.2], [1, 0, 0, 0]]))
     assert (shares.tolist(), counts.tolist()) == ([[2000, 8000], [5000, 5000]], [[2, 8], [5, 5]])

@@ -30,7 +30,8 @@ def test_csv_and_json_lines_as_people_save_them(site):
     row = "2026-03-02 10:00:00,mini_video,12.5"
     files = {
         "plain.csv": f"{HEADER}plain,{row}\n",
-        "excel.csv": "\ufeffsep=;\r\nUser ID;Event Time;Modality;Duration\r\nexcel;02.03.2026 10:00;Mini Video;12,5\r\n;;;\r\n",
+        "excel.csv": "\ufeffsep=;\r\nUser ID;Event Time;Modality;Duration\r\n"
+        "excel;02.03.2026 10:00;Mini Video;12,5\r\n;;;\r\n",
         "titled.CSV": f"Clicks, March\n\n{HEADER}\ntitled,{row}\n\n",
         "tabs.tsv": "modality\tduration\tuser_id\tevent_time\nMINI_VIDEO\t12.5\ttabs\t2026/3/2 10:00:00",
         "quoted.csv": f'note,{HEADER}"a ""b"", c","quoted", {row}\n',

@@ -2,6 +2,7 @@ import random
 import shutil
 import time
 from datetime import UTC, datetime
+from itertools import pairwise
 
 import pytest
 
@@ -33,7 +34,7 @@ def test_incremental_snapshot_equals_a_rebuild_as_clicks_arrive_overflow_and_exp
     (site.clicks / "dt=2026-03-02/heavy.csv").unlink()
     corrected = site.snapshot(march(3))
     assert len(site.rows(corrected)["heavy"]["time"]) == 140
-    assert corrected["merged_from"] is None or corrected["merged_from"] != snapshots[1].name
+    assert corrected["merged_from"] is None
 
 
 def test_row_order_does_not_matter_and_equal_times_are_not_grouped_by_token(site):
@@ -45,7 +46,7 @@ def test_row_order_does_not_matter_and_equal_times_are_not_grouped_by_token(site
     assert (first.name, site.rows(first)) == (second.name, other.rows(second))
     tokens = site.rows(first)["u"]["token"]
     assert len(tokens) == 100
-    assert sum(a != b for a, b in zip(tokens, tokens[1:], strict=False)) > 30
+    assert sum(a != b for a, b in pairwise(tokens)) > 30
 
 
 def test_duplicates_count_once_when_there_is_an_item_and_ids_stay_text(site):
@@ -91,7 +92,7 @@ def test_a_catalog_table_is_pruned_to_the_partitions_that_are_needed(site, spark
     assert table.rows(first) == expected
     assert len(list((table.folder / "var/surveys").iterdir())) == 4
     ruin(5)
-    with pytest.raises(InputError, match="Cannot read .*dt=2026-03-05"):
+    with pytest.raises(InputError, match=r"Cannot read .*dt=2026-03-05"):
         table.snapshot(march(6))
 
 

@@ -38,12 +38,12 @@ def test_a_reader_polling_through_publishes_sees_whole_versions_only(bare_site, 
     publish(bare_site.settings, versions[0].ref)
     with polling(server.url, 20_000) as seen:
         for version in versions[1:]:
-            assert publish(bare_site.settings, version.ref) == "published"
+            assert publish(bare_site.settings, version.ref)["outcome"] == "published"
         wait_until(lambda: seen[-1].version == versions[-1].name)
     assert_whole(seen, bare_site)
     assert [quota.version for quota in seen] == sorted(quota.version for quota in seen)
     wait_until(lambda: len(server.copies()) == 2)
-    assert all(server.client.ttl(key) == -1 for key in server.client.keys())
+    assert all(server.client.ttl(key) == -1 for key in server.client.scan_iter())
 
 
 def test_a_lost_bucket_is_told_apart_from_an_unknown_user(bare_site, server):

@@ -68,7 +68,7 @@ class Site:
         self.folder, self.config, self.clicks = folder, folder / "feedquota.toml", folder / "clicks"
         self.workdir = Workdir(str(folder / "var"))
         self._values = {"clicks": {"path": "clicks"}, "redis": {"url": redis_url}, "model": {"precision": "fp32"}}
-        self.configure()
+        self.configure(checks={"max_share_change": 0.15})  # made-up versions differ by a whole slot in ten
 
     def configure(self, **changes):
         """Merges into sections. A key set to None is removed."""

@@ -1,15 +1,17 @@
 """Quota versions made without Spark, in which every user has the same counts, and a reader that polls them."""
 
+import itertools
 import threading
 import zlib
 from contextlib import contextmanager
 from pathlib import Path
+from unittest import mock
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pipeline.jobs.stages import take_ticket
-from pipeline.store import QuotaReader
+from pipeline.store import QuotaReader, buckets
 from pipeline.store.keys import bucket_count
 from tests.support.site import march
 
@@ -24,7 +26,7 @@ def make_version(site, day, counts=(1, 4, 3, 2), users=1000, slots=SLOTS):
     ids = user_ids(users) if isinstance(users, int) else users
     cutoff, buckets, shares = site.cutoff(march(day)), bucket_count(len(ids)), [1000 * count for count in counts]
     name = f"{cutoff.label}-{''.join(map(str, counts))}x{len(ids)}"
-    attempt = site.workdir.new_attempt("quotas", name, source=None, cutoff=cutoff.instant.isoformat(), day=cutoff.day)
+    attempt = site.workdir.new_attempt("quotas", name, source=None, **cutoff.facts)
     table = pa.table({"user_id": ids, "bucket": [zlib.crc32(user.encode()) % buckets for user in ids]})
     for column, value in {"arm": 0, "shares": shares, "counts": list(counts)}.items():
         table = table.append_column(column, pa.repeat(value, len(ids)))
@@ -33,7 +35,13 @@ def make_version(site, day, counts=(1, 4, 3, 2), users=1000, slots=SLOTS):
     rules = {"page_size": 10, "floors": [0] * len(slots), "caps": [10] * len(slots)}
     arms = [{"name": "default", "bundle": None, **rules, "fallback": shares}]
     version = site.workdir.commit(
-        attempt, users=len(ids), slots=slots, arms=arms, buckets=buckets, buckets_per_part=100
+        attempt,
+        users=len(ids),
+        slots=slots,
+        arms=arms,
+        folding={slot: {slot: 1} for slot in slots},
+        buckets=buckets,
+        buckets_per_part=100,
     )
     site.workdir.stamp(version, take_ticket())
     return version
@@ -53,6 +61,7 @@ def polling(url, users=1000):
             errors.append(error)
 
     thread = threading.Thread(target=poll)
+    seen.extend(reader.get_many(ids))
     thread.start()
     try:
         yield seen
@@ -74,3 +83,18 @@ def assert_whole(seen, site, allowed_reasons=()):
         else:
             assert quota.reason in (allowed_reasons if record else (*allowed_reasons, "unknown_user"))
             assert sum(quota.counts.values()) == 10
+
+
+@contextmanager
+def midway(fault):
+    """Calls `fault` once, when a publisher has written its first part and is about to write the second."""
+    write_part, parts = buckets.write_part, itertools.count(1)
+
+    def interrupted(*arguments):
+        if next(parts) == 2:
+            fault()
+        write_part(*arguments)
+
+    with mock.patch.object(buckets, "write_part", interrupted):
+        yield
+    assert next(parts) > 2

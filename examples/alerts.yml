@@ -1,0 +1,27 @@
+# Prometheus alert rules for the metrics that each round exports. See docs/runbook.md.
+groups:
+  - name: feedquota
+    rules:
+      - alert: FeedquotaStaleQuotas
+        expr: time() > feedquota_live_stale_timestamp_seconds
+        labels: { severity: page }
+        annotations:
+          summary: "The live quotas of {{ $labels.feed }} are older than redis.stale_after. Run `feedquota doctor`."
+      - alert: FeedquotaRoundFailed
+        # Long enough for Airflow's retries. A hold refuses every round, and has its own alert.
+        expr: feedquota_round_failed == 1 and on (feed) feedquota_hold_since_timestamp_seconds == 0
+        for: 30m
+        labels: { severity: ticket }
+        annotations:
+          summary: "The last round of {{ $labels.feed }} failed or was refused. The newest file in reports/ says why."
+      - alert: FeedquotaForgottenHold
+        expr: time() - (feedquota_hold_since_timestamp_seconds > 0) > 12 * 3600
+        labels: { severity: ticket }
+        annotations:
+          summary: "Publishing of {{ $labels.feed }} has been held for 12 hours. `feedquota status` says by whom."
+      - alert: FeedquotaNoMetrics
+        expr: absent(feedquota_round_timestamp_seconds)
+        for: 1h
+        labels: { severity: ticket }
+        annotations:
+          summary: "No feedquota metrics are being collected, so the other alerts cannot fire."

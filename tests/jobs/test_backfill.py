@@ -1,0 +1,65 @@
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from pipeline.store import QuotaReader
+from tests.support.site import march
+
+HEADER = "user_id,event_time,modality\n"
+
+
+def backfill(site, first, last, *options):
+    return site.cli("backfill", "--from", march(first), "--to", march(last), "--json", *options).json
+
+
+def test_a_backfill_equals_daily_runs_and_after_a_late_file_rebuilds_only_from_that_day(site):
+    site.simulate(days=7).add_model()
+    daily = site.twin("daily")
+    versions = [daily.cli("run", "--day", march(day), "--json").json["version"] for day in range(1, 8)]
+
+    backfill(site, 1, 2)  # as if it had been interrupted
+    days = backfill(site, 1, 7)
+    assert [day["action"] for day in days] == ["skipped"] * 2 + ["built"] * 5
+    assert [day["version"] for day in days] == versions
+    assert all(site.quotas(version) == daily.quotas(version) for version in versions)
+
+    site.write("dt=2026-03-02/late.csv", HEADER + "late,2026-03-02 08:00,post")
+    files = set(site.folder.rglob("*"))
+    plan = backfill(site, 1, 7, "--dry-run")
+    assert [day["action"] for day in plan] == ["skip"] + ["build"] * 6
+    assert set(site.folder.rglob("*")) == files
+    days = backfill(site, 1, 7)
+    assert [day["action"] for day in days] == ["skipped"] + ["built"] * 6
+    assert [day["outcome"] for day in days] == ["superseded"] * 6 + ["published"]
+    assert [day["version"] for day in days] == [day["version"] for day in plan]
+    assert ["late" in site.quotas(day["version"]) for day in days] == [False] + [True] * 6
+    assert len(list(site.workdir.swaps())) == 8
+
+    before = site.quotas(days[2]["version"])
+    assert backfill(site, 3, 3, "--rebuild") == [days[2]]
+    assert site.quotas(days[2]["version"]) == before
+
+
+def test_a_refresh_scores_only_changed_users_equals_a_full_round_and_drops_those_who_left(site, server):
+    site.configure(clicks={"lookback_days": 3}).simulate(days=4).add_model()
+    site.write("dt=2026-03-01/gone.csv", HEADER + "expires,2026-03-01 08:00,post")
+    erased = site.write("dt=2026-03-03/gone.csv", HEADER + "erased,2026-03-03 08:00,post")
+    assert {"expires", "erased"} <= site.quotas(site.cli("run", "--day", march(3), "--json").json["version"]).keys()
+    erased.unlink()
+    site.cli("refresh", "--cutoff", "2026-03-04T10:00")
+    report = site.cli("refresh", "--cutoff", "2026-03-04T12:00", "--json").json
+
+    today = pq.read_table(site.clicks / "dt=2026-03-04")
+    clicked = set(
+        today.filter(pc.is_in(pc.hour(today["event_time"]), pc.cast([10, 11], "int64")))["user_id"].to_pylist()
+    )
+    assert 0 < report["users_scored"] == len(clicked) == report["users"] - report["users_reused"]
+    assert site.workdir.lineage(report["version"])["sequences"]["merged_from"].startswith("20260304T000000Z")
+    full = site.twin("full")
+    whole = full.cli("refresh", "--cutoff", "2026-03-04T20:00+08:00", "--json").json
+    assert (whole["version"], whole["users_reused"]) == (report["version"], 0)
+    assert site.quotas(report["version"]) == full.quotas(whole["version"])
+    quotas = QuotaReader.from_url(server.url, deadline=5).get_many(["expires", "erased"])
+    assert [quota.reason for quota in quotas] == ["unknown_user"] * 2
+
+    site.cli("models", "promote", site.add_model(seed=1))
+    assert site.cli("refresh", "--cutoff", "2026-03-04T12:00", "--allow-drift", "--json").json["users_reused"] == 0

@@ -1,0 +1,41 @@
+import os
+import signal
+import subprocess
+import sys
+
+from tests.support.servers import wait_until
+from tests.support.site import march
+from tests.support.versions import assert_whole, polling
+
+# A publish is over too quickly to aim at from outside.
+RUN_AND_DIE_IN_PUBLISH = """
+import os, signal
+from pipeline.cli.main import main
+from pipeline.store import buckets
+buckets.faulty_buckets = lambda *arguments, **options: os.killpg(0, signal.SIGKILL)
+main()
+"""
+
+
+def test_a_run_killed_in_each_stage_disturbs_no_reader_and_its_rerun_equals_an_undisturbed_run(site, server):
+    site.simulate(days=2).add_model()
+    first = site.cli("run", "--day", march(1), "--json").json["version"]
+    undisturbed = site.twin("undisturbed")
+    expected = undisturbed.cli("run", "--day", march(2), "--json").json["version"]
+    command = [sys.executable, "-c", RUN_AND_DIE_IN_PUBLISH, "--config", site.config, "run", "--day", str(march(2))]
+
+    with polling(server.url, 200) as seen:
+        for stage in ("sequences", "scores", "quotas"):
+            run = subprocess.Popen(command, start_new_session=True)
+            wait_until(lambda stage=stage: len(site.workdir.names(stage)) == 2, seconds=120)
+            os.killpg(run.pid, signal.SIGKILL)
+            assert run.wait() == -signal.SIGKILL
+            assert site.workdir.find(stage, site.workdir.names(stage)[-1]) is None
+        assert subprocess.run(command, start_new_session=True).returncode == -signal.SIGKILL
+        assert len(server.copies()) == 2
+        assert {quota.version for quota in seen} == {first}
+        assert site.cli("run", "--day", march(2), "--json").json["version"] == expected
+    assert_whole(seen, site)
+    assert site.quotas(expected) == undisturbed.quotas(expected)
+    assert site.cli("verify").code == 0
+    wait_until(lambda: server.copies() == {pointer["copy"] for pointer in site.workdir.swaps()})

@@ -1,0 +1,131 @@
+"""The publisher and the reader on Redis as it is deployed."""
+
+import subprocess
+from contextlib import suppress
+
+import pytest
+
+from pipeline.errors import FeedquotaError, InputError, Refused
+from pipeline.jobs.publish import publish
+from pipeline.store import QuotaReader
+from tests.support.servers import free_port, wait_until
+from tests.support.versions import assert_whole, make_version, midway, polling, user_ids
+
+USERS = 20_000
+PUBLISHER_ACL = "~feedquota:* +@read +@write +eval +time +info +wait +ping +select +asking +cluster|slots"
+READER_ACL = "~feedquota:* +get +hmget +ping +select +asking +cluster|slots"
+
+
+def assert_publishes_reads_and_rolls_back(site, url, reader_url=None):
+    site.configure(redis={"url": url})
+    versions = [make_version(site, day, (day, 4, 3, 3 - day), USERS) for day in (1, 2)]
+    publish(site.settings, versions[0].ref)
+    with polling(reader_url or url, USERS) as seen:
+        publish(site.settings, versions[1].ref)
+        assert site.cli("verify", "--json").json["version"] == versions[1].name
+        assert site.cli("rollback", "--json").json["version"] == versions[0].name
+    assert_whole(seen, site)
+    quotas = QuotaReader.from_url(reader_url or url, deadline=10).get_many(user_ids(USERS))
+    assert {(quota.source, quota.version) for quota in quotas} == {("model", versions[0].name)}
+
+
+def test_acl_users_with_the_documented_rights(bare_site, start_redis):
+    server = start_redis(
+        f"user writer on >p@ss/1 {PUBLISHER_ACL}", f"user mixer on >other {READER_ACL}", password="root"
+    )
+    host = f"127.0.0.1:{server.port}/3"
+    assert_publishes_reads_and_rolls_back(bare_site, f"redis://writer:p%40ss%2F1@{host}", f"redis://mixer:other@{host}")
+    with pytest.raises(InputError, match="refused the login") as raised:
+        publish(bare_site.configure(redis={"url": f"redis://:hunter2@{host}"}).settings, make_version(bare_site, 3).ref)
+    assert "hunter2" not in str(raised.value) + str(bare_site.workdir.last_report())
+
+
+def test_tls_with_a_password_and_a_private_authority(bare_site, start_redis, tmp_path):
+    key, certificate, port = tmp_path / "key.pem", tmp_path / "certificate.pem", free_port()
+    request = "openssl req -x509 -newkey rsa:2048 -nodes -days 1 -subj /CN=redis -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*request.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    start_redis(
+        f"tls-port {port}", f"tls-cert-file {certificate}", f"tls-key-file {key}", "tls-auth-clients no", password="pw"
+    )
+    url = f"rediss://:pw@127.0.0.1:{port}"
+    assert_publishes_reads_and_rolls_back(bare_site, f"{url}?ssl_ca_certs={certificate}")
+    assert QuotaReader.from_url(url).get("u0000001").source == "unavailable"
+
+
+@pytest.fixture
+def cluster(start_redis):
+    ports = [free_port() for _ in range(3)]
+    nodes = [start_redis("cluster-enabled yes", f"cluster-port {port}") for port in ports]
+    for number, node in enumerate(nodes):
+        node.client.execute_command("CLUSTER", "ADDSLOTSRANGE", 5462 * number, min(5462 * number + 5461, 16383))
+        node.client.execute_command("CLUSTER", "SET-CONFIG-EPOCH", number + 1)
+    for node in nodes[1:]:
+        node.client.execute_command("CLUSTER", "MEET", "127.0.0.1", nodes[0].port, ports[0])
+    wait_until(lambda: all("cluster_state:ok" in node.client.execute_command("CLUSTER", "INFO") for node in nodes))
+    return nodes
+
+
+def test_a_three_node_cluster_through_a_resharding(bare_site, cluster):
+    url = f"redis://127.0.0.1:{free_port()},127.0.0.1:{cluster[1].port}"  # the first seed is down
+    assert_publishes_reads_and_rolls_back(bare_site, url)
+    assert all(len(node.copies()) == 2 for node in cluster)
+
+    reader, (source, target, _) = QuotaReader.from_url(url, deadline=10), cluster
+    version = reader.get("u0000001").version
+    ids = [node.client.execute_command("CLUSTER", "MYID") for node in (source, target)]
+    key = next(source.client.scan_iter(f"feedquota:{next(bare_site.workdir.swaps())['copy']}:*"))
+    slot = source.client.execute_command("CLUSTER", "KEYSLOT", key)
+    target.client.execute_command("CLUSTER", "SETSLOT", slot, "IMPORTING", ids[0])
+    source.client.execute_command("CLUSTER", "SETSLOT", slot, "MIGRATING", ids[1])
+    source.client.migrate(
+        "127.0.0.1", target.port, source.client.execute_command("CLUSTER", "GETKEYSINSLOT", slot, 99), 0, 5000
+    )
+    assert {(quota.source, quota.version) for quota in reader.get_many(user_ids(USERS))} == {("model", version)}
+    for node in (target, source, cluster[2]):
+        node.client.execute_command("CLUSTER", "SETSLOT", slot, "NODE", ids[1])
+    assert {(quota.source, quota.version) for quota in reader.get_many(user_ids(USERS))} == {("model", version)}
+
+    bare_site.cli("resume")
+    cluster[2].client.config_set("maxmemory", cluster[2].client.info()["used_memory"] + 1000)
+    with pytest.raises(Refused, match=f"127.0.0.1:{cluster[2].port} has .* MB free"):
+        publish(bare_site.settings, make_version(bare_site, 3, users=USERS).ref)
+
+
+@pytest.fixture
+def replica(server, start_redis):
+    replica = start_redis(f"replicaof 127.0.0.1 {server.port}")
+    wait_until(lambda: server.client.info("replication").get("slave0", {}).get("state") == "online")
+    return replica
+
+
+def test_no_swap_until_the_replicas_have_the_buckets(bare_site, server, replica):
+    version = make_version(bare_site.configure(redis={"timeout": 2}), 1, users=USERS)
+    with midway(replica.freeze), pytest.raises(FeedquotaError, match="0 of 1 replicas"):
+        publish(bare_site.settings, version.ref)
+    assert bare_site.cli("status", "--json").json["version"] is None
+    replica.thaw()
+    publish(bare_site.settings, version.ref)
+    assert replica.client.dbsize() == server.client.dbsize()
+
+
+def test_a_sentinel_failover_mid_publish(bare_site, server, replica, start_redis):
+    config = [f"sentinel monitor feeds 127.0.0.1 {server.port} 1", "sentinel down-after-milliseconds feeds 1000"]
+    sentinel = start_redis(*config, "sentinel failover-timeout feeds 2000", sentinel=True, password="watch")
+    url = f"redis+sentinel://127.0.0.1:{sentinel.port}/feeds/0?sentinel_password=watch"
+    assert_publishes_reads_and_rolls_back(bare_site, url)
+    bare_site.cli("resume")
+    wait_until(lambda: [row for row in sentinel.client.sentinel_slaves("feeds") if row["master-link-status"] == "ok"])
+    version = make_version(bare_site, 3, (1, 5, 3, 1), USERS)
+
+    def fail_over():
+        server.stop()
+        wait_until(lambda: sentinel.client.sentinel_master("feeds")["port"] == replica.port)
+
+    with polling(url, USERS) as seen:
+        with midway(fail_over), suppress(FeedquotaError):
+            publish(bare_site.settings, version.ref)
+        publish(bare_site.settings, version.ref)
+        wait_until(lambda: (seen[-1].source, seen[-1].version) == ("model", version.name))
+    assert_whole(seen, bare_site, ["redis_unavailable"])
+    assert bare_site.cli("verify").code == 0
+    wait_until(lambda: len(replica.copies()) == 2)

@@ -1,0 +1,123 @@
+"""Whatever happens during a publish, a polling reader gets whole versions and a rerun puts things right."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from pipeline.errors import FeedquotaError, Refused
+from pipeline.jobs.publish import publish
+from pipeline.store import QuotaReader, publisher
+from tests.support.servers import wait_until
+from tests.support.versions import assert_whole, make_version, midway, polling, user_ids
+
+USERS = 20_000
+
+
+@pytest.fixture
+def site(bare_site):
+    publish(bare_site.settings, make_version(bare_site, 1, (1, 4, 3, 2), USERS).ref)
+    return bare_site
+
+
+@pytest.fixture
+def second(site):
+    return make_version(site, 2, (2, 4, 3, 1), USERS)
+
+
+def assert_settled(site, server, version, copies=2):
+    assert site.cli("verify", "--json").json["version"] == version.name
+    wait_until(lambda: len(server.copies()) == copies)
+    assert server.client.hlen("feedquota:{control}:copies") == copies
+    assert not server.client.keys("*lease*")
+
+
+@pytest.mark.parametrize("saved", [True, False])
+def test_redis_restarts_mid_publish(site, server, second, saved):
+    if saved:
+        server.client.save()
+    with polling(server.url, USERS) as seen:
+        with midway(lambda: (server.stop(), server.start())), pytest.raises(FeedquotaError, match="rerun"):
+            publish(site.settings, second.ref)
+        assert publish(site.settings, second.ref)["outcome"] == "published"
+    assert_whole(seen, site, ["redis_unavailable", "missing_bucket"])
+    assert_settled(site, server, second, copies=1 + saved)
+
+
+def test_redis_runs_out_of_memory_mid_publish(site, server, second):
+    with polling(server.url, USERS) as seen:
+        with (
+            midway(lambda: server.client.config_set("maxmemory", 1)),
+            pytest.raises(FeedquotaError, match="out of memory"),
+        ):
+            publish(site.settings, second.ref)
+        assert len(server.copies()) == 1
+        with pytest.raises(Refused, match="MB free"):
+            publish(site.settings, second.ref)
+        server.client.config_set("maxmemory", 0)
+        publish(site.settings, second.ref)
+    assert_whole(seen, site)
+    assert_settled(site, server, second)
+
+
+def test_an_eviction_policy_that_drops_live_buckets_is_refused(site, server, second):
+    server.client.config_set("maxmemory-policy", "allkeys-lru")
+    with pytest.raises(Refused, match="allkeys-lru"):
+        publish(site.settings, second.ref)
+
+
+def test_a_bucket_that_goes_missing_before_the_swap_is_refused(site, server, second):
+    [live] = server.copies()
+
+    def lose_a_bucket():
+        server.client.delete(f"feedquota:{(server.copies() - {live}).pop()}:0")
+
+    with midway(lose_a_bucket), pytest.raises(Refused, match="1 of 313 buckets"):
+        publish(site.settings, second.ref)
+    assert server.copies() == {live}
+
+
+def test_racing_publishers_end_on_the_latest_cutoff(site, server):
+    versions = [make_version(site, day, (2, 4, 3, 1), USERS) for day in (4, 2, 3, 4)]
+    with polling(server.url, USERS) as seen, ThreadPoolExecutor(4) as pool:
+        outcomes = list(pool.map(lambda version: publish(site.settings, version.ref)["outcome"], versions))
+    assert "published" in (outcomes[0], outcomes[3])
+    assert_whole(seen, site)
+    assert_settled(site, server, versions[0])
+
+
+@pytest.mark.parametrize("rival_day", [2, 3])
+def test_a_publisher_that_stalls_and_wakes_loses_to_a_later_cutoff_or_ticket(site, server, second, rival_day):
+    rival = make_version(site, rival_day, (1, 5, 3, 1), USERS)
+    with polling(server.url, USERS) as seen, midway(lambda: publish(site.settings, rival.ref)):
+        assert publish(site.settings, second.ref)["outcome"] == "superseded"
+    assert_whole(seen, site)
+    assert second.name not in {quota.version for quota in seen}
+    assert_settled(site, server, rival)
+
+
+def test_a_publisher_that_oversleeps_its_lease_swaps_nothing_and_its_keys_expire(site, server, second, monkeypatch):
+    monkeypatch.setattr(publisher, "_SLOWEST_USERS_PER_SECOND", 1e9)
+    site.configure(redis={"lease": 1})
+    with midway(lambda: wait_until(lambda: len(server.copies()) == 1)), pytest.raises(FeedquotaError, match="lease"):
+        publish(site.settings, second.ref)
+    assert (site.cli("status", "--json").json["day"], len(server.copies())) == ("2026-03-01", 1)
+
+
+def test_a_rollback_during_a_publish_wins(site, server, second):
+    publish(site.settings, second.ref)
+    third = make_version(site, 3, (1, 5, 3, 1), USERS)
+    with polling(server.url, USERS) as seen:
+        with midway(lambda: site.cli("rollback")), pytest.raises(Refused, match="on hold"):
+            publish(site.settings, third.ref)
+        assert site.cli("status", "--json").json["day"] == "2026-03-01"
+        site.cli("resume")
+        publish(site.settings, third.ref)
+    assert_whole(seen, site)
+    assert_settled(site, server, third)
+
+
+def test_a_reader_with_an_old_pointer_reloads_it_when_its_buckets_are_gone(site, server, second):
+    reader, [old] = QuotaReader.from_url(server.url, deadline=5), server.copies()
+    publish(site.settings, second.ref)
+    server.client.delete(*server.client.keys(f"feedquota:{old}:*"))
+    assert {(quota.source, quota.version) for quota in reader.get_many(user_ids(50))} == {("model", second.name)}
