@@ -14,6 +14,7 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDic
 
 from pipeline.checks import CheckSettings
 from pipeline.errors import InputError
+from pipeline.quota.policy import Policy
 from pipeline.quota.settings import DEFAULT_MODALITIES, Modality, QuotaSettings, slots_of
 from pipeline.scoring.settings import ModelSettings
 from pipeline.section import Duration, Section
@@ -35,6 +36,7 @@ class AirflowSettings(Section):
     retry_delay: Duration = timedelta(minutes=5)
     stage_timeout: Duration = timedelta(hours=4)
     wait_timeout: Duration = timedelta(hours=12)
+    training_timeout: Duration = timedelta(hours=24)
     min_interval: Duration = timedelta(minutes=15)
 
 
@@ -76,6 +78,9 @@ class Settings(Section):
     @property
     def slots(self) -> list[str]:
         return slots_of(self.modalities)
+
+    def policy(self, tokens: list[str]) -> Policy:
+        return Policy(tokens, self.modalities, self.quota.rules(self.slots))
 
     @field_validator("modalities")
     @classmethod

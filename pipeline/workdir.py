@@ -171,6 +171,19 @@ class Workdir:
     def set_current_bundle(self, bundle_id: str) -> None:
         self._write_json("served/bundle.json", {"bundle": bundle_id})
 
+    def checkpoint(self, run: str) -> bytes | None:
+        return self._read(f"checkpoints/{run}-v{FORMAT}.safetensors")
+
+    def set_checkpoint(self, run: str, checkpoint: bytes | None) -> None:
+        if checkpoint:
+            self._write(f"checkpoints/{run}-v{FORMAT}.safetensors", checkpoint)
+        else:
+            self._delete(f"checkpoints/{run}-v{FORMAT}.safetensors")
+
+    def save_evaluation(self, name: str, page: str) -> str:
+        self._write(f"evaluations/{name}.html", page.encode())
+        return f"{self.uri.removeprefix('file://')}/evaluations/{name}.html"
+
     # What was served
 
     def record_swap(self, pointer: Json) -> None:

@@ -4,13 +4,15 @@ WITH users AS (
     user_id,
     CASE
       WHEN user_id IS NULL OR TRIM(user_id) = '' THEN 'have no user id'
+      WHEN day IS NOT NULL AND (day NOT LIKE '____-__-__%' OR TRY_CAST(day AS DATE) IS NULL)
+        THEN 'have a day that is not written as YYYY-MM-DD'
       WHEN COUNT(*) > 1 THEN 'appear more than once'
       WHEN ANY(EXISTS(probabilities, p -> p IS NULL OR p NOT BETWEEN 0 AND 3e38))
-        THEN 'have a score that is missing, negative or not a finite number'
+        THEN 'have a score that is missing, negative or not a number such as 0.25'
       WHEN ANY(ARRAY_MAX(probabilities) = 0) THEN 'have only zero scores'
     END AS problem
   FROM {scores}
-  GROUP BY user_id
+  GROUP BY user_id, day
 )
 
 SELECT problem, COUNT(*) AS users, MIN(user_id) AS example

@@ -29,7 +29,7 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
         oncall.publish,
         oncall.verify,
     ],
-    "Models": [models.train],
+    "Models": [models.train, models.evaluate],
 }
 for panel, commands in _PANELS.items():
     for command in commands:

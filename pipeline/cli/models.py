@@ -1,5 +1,6 @@
 """Commands that train and manage bundles."""
 
+import os
 import sys
 from datetime import date
 from pathlib import Path
@@ -7,9 +8,9 @@ from typing import Annotated, Any
 
 import typer
 
-from pipeline.cli.common import AsJson, day_option, show, show_rows
+from pipeline.cli.common import AsJson, Day, day_option, show, show_rows
 
-models = typer.Typer(no_args_is_help=True, help="List, promote and import bundles.")
+models = typer.Typer(no_args_is_help=True, help="List, promote, import and challenge bundles.")
 
 
 def train(
@@ -20,7 +21,43 @@ def train(
     """Train a bundle. The first one becomes the current bundle."""
     from pipeline.jobs.train import train
 
-    _show_new(train(context.obj.settings, context.obj.end_of(through)), as_json)
+    bundle = train(context.obj.settings, context.obj.end_of(through))
+    if os.environ.get("RANK", "0") == "0":  # torchrun's other processes would repeat it
+        _show_new(bundle, as_json)
+
+
+def evaluate(
+    context: typer.Context,
+    first: Annotated[date, day_option("--from", "The first test day.")],
+    last: Annotated[date, day_option("--to", "The last test day, included.")],
+    bundle: Annotated[list[str] | None, typer.Option(metavar="ID", help="Another bundle. May be repeated.")] = None,
+    rollout: Annotated[bool, typer.Option("--rollout", help="Add greedy and sampled rollout, which are slow.")] = False,
+    shares: Annotated[
+        str | None, typer.Option(metavar="FILE", help="An existing system's shares: user_id, each slot, perhaps day.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Compare the current bundle with the baselines on days it has not seen, and write an HTML report."""
+    from pipeline.evaluation.results import table
+    from pipeline.jobs.evaluate import evaluate
+
+    figures = evaluate(context.obj.settings, first, last, bundle_ids=bundle or [], rollout=rollout, shares_file=shares)
+    if as_json:
+        show(figures, as_json)
+        return
+    show_rows(table(figures))
+    print()
+    show({key: value for key, value in figures.items() if key != "predictors"}, as_json)
+
+
+@models.command()
+def challenge(context: typer.Context, day: Day = None, as_json: AsJson = False) -> None:
+    """Train a challenger and judge it on the last days. With training.auto_promote, promote it if it is no worse."""
+    from pipeline.jobs.challenge import challenge
+
+    verdict = challenge(context.obj.settings, context.obj.end_of(day))
+    show(verdict, as_json)
+    context.obj.reply(verdict["challenger"])
 
 
 @models.command("list")

@@ -1,10 +1,13 @@
-"""Takes a team's own scores in place of the sequences and scores stages."""
+"""Reads a team's own model's output: scores to publish, or shares to evaluate."""
 
 from functools import reduce
 
-from pyspark.sql import DataFrame
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from pipeline.columns import to_matrix
 from pipeline.config import Settings
 from pipeline.cutoff import Cutoff
 from pipeline.errors import InputError
@@ -26,21 +29,43 @@ def import_scores(settings: Settings, cutoff: Cutoff, location: str) -> str:
     if imported is None:
         attempt = workdir.new_attempt("scores", name, source=None, **cutoff.facts)
         with open_spark(settings, f"read {location}") as spark:
-            tables = [_scores_in(table, tokens, location) for table in read_files(spark, files, location, ["user_id"])]
-            if not tables or (scores := reduce(DataFrame.union, tables)).isEmpty():
-                raise InputError(f"{location} holds no scores. Check the path and the job that writes it.")
-            if problems := query("score_problems", {"scores": scores}).collect():
-                found = "; ".join(f'{row.users:,} users {row.problem} (such as "{row.example}")' for row in problems)
-                raise InputError(f"{location}: {found}. Correct the file, then rerun.")
-            scores.write.parquet(workdir.data_uri(attempt))
+            _read_scores(spark, location, tokens).drop("day").write.parquet(workdir.data_uri(attempt))
         users = workdir.count_rows(attempt)
         imported = workdir.commit(attempt, bundle=None, tokens=tokens, users=users, scored=0)
     workdir.stamp(imported, ticket)
     return imported.ref
 
 
-def _scores_in(table: DataFrame, tokens: list[str], location: str) -> DataFrame:
-    way_out = "It needs user_id and a column for each token with a slot under [modalities]"
-    table, column = named_columns(table, location, dict.fromkeys(["user_id", *tokens], way_out))
-    probabilities = F.array(*(column(token)[0].try_cast("float") for token in tokens))
-    return table.select(identifier(*column("user_id")).alias("user_id"), probabilities.alias("probabilities"))
+def shares_for_cases(settings: Settings, location: str, user_ids: np.ndarray, days: np.ndarray) -> np.ndarray:
+    """(cases, slots), NaN where `location` has no row. It has user_id, a column for each slot, and perhaps day."""
+    with open_spark(settings, f"read {location}") as spark:
+        cases = spark.createDataFrame(pa.table({"place": np.arange(len(days)), "user_id": user_ids, "day": days}))
+        found = query(
+            "shares_of_cases", {"cases": cases, "shares": _read_scores(spark, location, settings.slots, by_day=True)}
+        ).toArrow()
+    if not len(found):
+        raise InputError(f"{location} has no row for any user and day that is tested. Check its user ids and days.")
+    shares = np.full((len(days), len(settings.slots)), np.nan)
+    shares[found["place"].to_numpy()] = to_matrix(found["probabilities"], len(settings.slots))
+    return shares / shares.sum(axis=1, keepdims=True)
+
+
+def _read_scores(spark: SparkSession, location: str, names: list[str], *, by_day: bool = False) -> DataFrame:
+    """Columns: user_id, day (null for every day) and probabilities, in the order of `names`."""
+    tables = []
+    for table in read_files(spark, list_files(location), location, ["user_id"]):
+        way_out = f"It needs the columns user_id, {', '.join(names)}"
+        table, column = named_columns(table, location, dict.fromkeys(["user_id", *names], way_out))
+        tables.append(
+            table.select(
+                identifier(*column("user_id")).alias("user_id"),
+                column("day" if by_day else "")[0].cast("string").alias("day"),
+                F.array(*(column(name)[0].try_cast("float") for name in names)).alias("probabilities"),
+            )
+        )
+    if not tables or (scores := reduce(DataFrame.union, tables)).isEmpty():
+        raise InputError(f"{location} holds no scores. Check the path and the job that writes it.")
+    if problems := query("score_problems", {"scores": scores}).collect():
+        found = "; ".join(f'{row.users:,} users {row.problem} (such as "{row.example}")' for row in problems)
+        raise InputError(f"{location}: {found}. Correct the file, then rerun.")
+    return scores

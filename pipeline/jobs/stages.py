@@ -9,7 +9,6 @@ from pipeline.errors import InputError
 from pipeline.jobs.allocation import write_quotas
 from pipeline.jobs.bundles import current_bundle
 from pipeline.jobs.resources import open_spark
-from pipeline.quota.policy import Policy
 from pipeline.scoring.scores import score_snapshot, scoring_key
 from pipeline.sequences.log import ClickLog
 from pipeline.sequences.snapshot import build_snapshot, find_base, snapshot_name
@@ -24,9 +23,11 @@ def take_ticket() -> int:
     return time.time_ns() // 1000
 
 
-def survey_log(settings: Settings, workdir: Workdir, cutoff: Cutoff, *, rescan: bool = False) -> Survey:
+def survey_log(
+    settings: Settings, workdir: Workdir, cutoff: Cutoff, *, days: int | None = None, rescan: bool = False
+) -> Survey:
     with open_spark(settings, "read the click log") as spark:
-        first_day = cutoff.window(settings.clicks.lookback_days)[0]
+        first_day = cutoff.window(days or settings.clicks.lookback_days)[0]
         survey = Survey(ClickLog(spark, settings.clicks, settings.tokens, first_day, cutoff), workdir, rescan=rescan)
         survey.refuse_bad_rows()
     if not survey.clicks:
@@ -86,7 +87,7 @@ def quotas(settings: Settings, ref: str, *, rebuild: bool = False) -> str:
     """Each user's shares and counts."""
     workdir = Workdir(settings.workdir)
     scored = workdir.open("scores", ref)
-    ticket, policy = workdir.ticket(scored), _policy(settings, scored["tokens"])
+    ticket, policy = workdir.ticket(scored), settings.policy(scored["tokens"])
     name = _name_after(scored.name, policy.facts)
     allocated = None if rebuild else workdir.find("quotas", name)
     if allocated is None:
@@ -100,11 +101,7 @@ def version_for(settings: Settings, survey: Survey) -> str:
     """The version that the three stages would end with."""
     bundle = current_bundle(settings)
     scored = _name_after(snapshot_name(survey), scoring_key(bundle, settings.model))
-    return _name_after(scored, _policy(settings, bundle.tokens).facts)
-
-
-def _policy(settings: Settings, tokens: list[str]) -> Policy:
-    return Policy(tokens, settings.modalities, settings.quota.rules(settings.slots))
+    return _name_after(scored, settings.policy(bundle.tokens).facts)
 
 
 def _name_after(source: str, *inputs: object) -> str:

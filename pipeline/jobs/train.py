@@ -1,52 +1,59 @@
 """Trains a bundle on the clicks up to a cutoff."""
 
 import logging
-import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack
+from functools import partial
 
 from pipeline.config import Settings
 from pipeline.cutoff import Cutoff
 from pipeline.errors import InputError
 from pipeline.jobs.bundles import add_bundle
-from pipeline.jobs.resources import open_spark
+from pipeline.jobs.histories import whole_histories
 from pipeline.jobs.stages import survey_log
-from pipeline.sequences.snapshot import latest_clicks
+from pipeline.sequences.snapshot import snapshot_name
 from pipeline.sequences.survey import Survey
-from pipeline.training.data import HistoryFiles, Period
-from pipeline.training.recipe import train_hstu
-from pipeline.workdir import Json, Workdir
+from pipeline.training.data import Period
+from pipeline.training.processes import from_first_process, process_group
+from pipeline.training.recipe import Recipe
+from pipeline.training.trainer import process_count, process_rank
+from pipeline.workdir import Json, Workdir, digest
 
 _log = logging.getLogger(__name__)
 
-_LONGEST_HISTORY = 100_000  # beyond this a user is a robot
-_CLICKS_PER_FILE = 2_000_000  # what training holds in memory
-
 
 def train(settings: Settings, cutoff: Cutoff) -> Json:
-    survey = survey_log(settings, Workdir(settings.workdir), cutoff)
-    period = _period(survey, settings.training.validation_days)
-    _log.info(
-        "Training on %s clicks from %s, validating from %s", f"{survey.clicks:,}", period.first, period.validation
-    )
-    with whole_histories(settings, survey) as histories:
-        return add_bundle(settings, train_hstu(histories, period, settings.model.preset, settings.training))
-
-
-@contextmanager
-def whole_histories(settings: Settings, survey: Survey) -> Iterator[HistoryFiles]:
-    """Every click of the survey's window, by user, in files that last as long as the context."""
-    workdir = Workdir(settings.workdir)
-    attempt = workdir.new_attempt("histories", f"{survey.log.cutoff.label}-{secrets.token_hex(6)}")
-    try:
-        with open_spark(settings, "collect the histories"):
-            histories = latest_clicks(survey, survey.log.days[0], _LONGEST_HISTORY).drop("row_hash")
-            # The files must not depend on the cluster's size, or a seed would not repeat a run.
-            in_files = histories.repartition(-(-survey.clicks // _CLICKS_PER_FILE), "user_id")
-            in_files.sortWithinPartitions("user_id").write.parquet(workdir.data_uri(attempt))
-        yield HistoryFiles(workdir.files, workdir.data_files(attempt), survey.log.tokens)
-    finally:
-        workdir.discard(attempt.kind, attempt.name)
+    """Returns the new bundle's summary. Under torchrun only the first process runs Spark and writes."""
+    workdir, model = Workdir(settings.workdir), settings.model
+    with process_group(), ExitStack() as stack:
+        is_first, plan = process_rank() == 0, None
+        if is_first:
+            survey = survey_log(settings, workdir, cutoff)
+            period = _period(survey, settings.training.validation_days)
+            _log.info(
+                "Training on %s clicks from %s, validating from %s",
+                f"{survey.clicks:,}",
+                period.first,
+                period.validation,
+            )
+            recipe = Recipe(stack.enter_context(whole_histories(settings, survey)), period, settings.training)
+            # More epochs or patience carry on the same run. Anything else starts a new one.
+            steering = settings.training.model_dump(
+                include={"seed", "validation_days", "batch_clicks", "learning_rate"}
+            )
+            plan = recipe, digest(snapshot_name(survey), steering, model.preset, model.horizon, process_count())
+        recipe, run = from_first_process(plan)
+        if model.kind == "statistical":
+            bundle = recipe.statistical_bundle()
+        else:
+            if checkpoint := workdir.checkpoint(run):
+                _log.info("Resuming from the last finished epoch")
+            save = partial(workdir.set_checkpoint, run) if is_first else lambda checkpoint: None
+            bundle = recipe.hstu_bundle(model.preset, model.horizon, checkpoint, save)
+        summary = None
+        if is_first:
+            summary = add_bundle(settings, bundle)
+            workdir.set_checkpoint(run, None)
+        return from_first_process(summary)
 
 
 def _period(survey: Survey, validation_days: int | None) -> Period:
@@ -58,4 +65,4 @@ def _period(survey: Survey, validation_days: int | None) -> Period:
             f"{survey.log.source} has clicks on {len(days)} of the days up to {survey.log.cutoff.day}, and training "
             f"keeps {validation_days} for validation. Choose a later day, or lower training.validation_days."
         )
-    return Period(days[0], days[-validation_days], survey.log.cutoff)
+    return Period(days[0], days[-validation_days], survey.log.cutoff, len(survey.days))

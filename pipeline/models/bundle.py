@@ -14,7 +14,7 @@ from pipeline.errors import InputError
 
 FORMAT = 1
 WEIGHTS, FACTS = "weights.safetensors", "bundle.json"
-_REQUIRED = ("kind", "config", "tokens", "timezone", "trained_from", "trained_through", "metrics", "weights_sha256")
+_REQUIRED = "kind config statistical tokens timezone trained_from trained_through metrics weights_sha256"
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Bundle:
             facts = json.loads(described)
             if facts["format"] > FORMAT:
                 raise InputError(f"The bundle {name} was written by a newer feedquota. Upgrade this installation.")
-            if missing := [key for key in _REQUIRED if key not in facts]:
+            if missing := [key for key in _REQUIRED.split() if key not in facts]:
                 raise KeyError(missing[0])
             if facts["weights_sha256"] != hashlib.sha256(stored).hexdigest():
                 raise ValueError("the weights do not match their checksum")

@@ -1,4 +1,4 @@
-"""HSTU (Zhai et al., 2024) as a model of the next modality: the padded forward pass, for training and reference."""
+"""HSTU (Zhai et al., 2024) with a next-click and a day-ahead head: the padded pass, for training and reference."""
 
 import math
 from typing import NamedTuple
@@ -7,15 +7,18 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.utils._pytree import tree_map_only
 
 from pipeline.models.histories import Histories
 from pipeline.models.presets import HstuConfig
+from pipeline.models.summary import Summary, feature_count
 
 TIME_BUCKETS = 129
 TIME_BUCKET_WIDTH = 0.301  # in ln(seconds)
 DURATION_BUCKETS = 14  # unknown, then under 2 s, under 4 s, ... and 4096 s or more
 NORM_EPS = 1e-6
 NO_TARGET = -100
+_DAY_HEAD_WIDTH = 64
 
 
 class Clicks(NamedTuple):
@@ -34,7 +37,14 @@ class Clicks(NamedTuple):
 
 class Batch(NamedTuple):
     clicks: Clicks
+    size: int  # clicks without the padding
     next_token: Tensor  # (batch, length), NO_TARGET where there is nothing to learn
+    ends_day: Tensor  # (batch, length), true at a user's last click of a day if they come back
+    summary: Summary  # at each of those clicks
+    next_day: Tensor  # (day ends, tokens) the shares of the day on which they come back
+
+    def to(self, device: torch.device) -> "Batch":
+        return tree_map_only(Tensor, lambda tensor: tensor.to(device), self)
 
 
 def duration_bucket(seconds: np.ndarray) -> np.ndarray:
@@ -84,6 +94,11 @@ class Hstu(nn.Module):
         self.dropout = nn.Dropout(config.dropout)
         self.blocks = nn.ModuleList(Block(config) for _ in range(config.blocks))
         self.log_scale = nn.Parameter(torch.tensor(math.log(5)))
+        self.day_hidden = nn.Linear(config.width + feature_count(config.tokens), _DAY_HEAD_WIDTH)
+        self.day_out = nn.Linear(_DAY_HEAD_WIDTH, config.tokens)
+        # The day-ahead head starts as the statistical answer, and learns only the correction.
+        nn.init.zeros_(self.day_out.weight)
+        nn.init.zeros_(self.day_out.bias)
         nn.init.normal_(self.token.weight, std=0.3)
         nn.init.normal_(self.duration.weight, std=0.1)
 
@@ -104,6 +119,21 @@ class Hstu(nn.Module):
     def next_click_logits(self, state: Tensor) -> Tensor:
         return self.log_scale.exp() * F.normalize(state, dim=-1) @ F.normalize(self.token.weight, dim=-1).T
 
+    def day_logits(self, state: Tensor, summary: Summary) -> Tensor:
+        known = torch.cat([F.normalize(state, dim=-1), summary.features], dim=-1)
+        return summary.log_statistical + self.day_out(self.dropout(F.silu(self.day_hidden(known))))
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        """Each head's cross-entropy at each of its targets."""
+        state, asked = self(batch.clicks), batch.next_token != NO_TARGET
+        return {
+            "next_click": F.cross_entropy(
+                self.next_click_logits(state)[asked], batch.next_token[asked], reduction="none"
+            ),
+            "day": F.cross_entropy(
+                self.day_logits(state[batch.ends_day], batch.summary), batch.next_day, reduction="none"
+            ),
+        }
+
     def loss(self, batch: Batch) -> Tensor:
-        logits = self.next_click_logits(self(batch.clicks))
-        return F.cross_entropy(logits.flatten(0, 1), batch.next_token.flatten(), ignore_index=NO_TARGET)
+        return torch.stack([losses.sum() / max(len(losses), 1) for losses in self.losses(batch).values()]).sum()

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+SEQUENCE_LENGTH = 210
+
 
 @dataclass(frozen=True)
 class HstuConfig:
@@ -9,7 +11,7 @@ class HstuConfig:
     width: int
     blocks: int
     heads: int
-    max_length: int = 210
+    max_length: int = SEQUENCE_LENGTH
     dropout: float = 0.1
 
 

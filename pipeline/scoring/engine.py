@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from pipeline.models.devices import best_device, has_bf16
 from pipeline.models.histories import Histories, length_batches, padded_clicks
 from pipeline.models.hstu import NORM_EPS, TIME_BUCKETS, Clicks, Hstu, lookup, time_bucket
 
@@ -13,17 +14,6 @@ from pipeline.models.hstu import NORM_EPS, TIME_BUCKETS, Clicks, Hstu, lookup, t
 _LENGTH_STEP = 8
 _TOKEN_BUDGET = {"cpu": 1024, "cuda": 131_072}  # on a CPU, what stays in cache
 _MASKED = -60.0  # a bias that SiLU turns into nothing, without reaching slow denormal numbers
-
-
-def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-
-
-def has_bf16(device: torch.device) -> bool:
-    """Whether bf16 is native. Emulated, it is slower than fp32."""
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.cpu._is_avx512_bf16_supported()
 
 
 class Engine:

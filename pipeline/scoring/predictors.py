@@ -1,5 +1,7 @@
 """From a bundle to a predictor."""
 
+from zoneinfo import ZoneInfo
+
 import numpy as np
 import torch
 
@@ -8,24 +10,38 @@ from pipeline.models.bundle import Bundle
 from pipeline.models.histories import Histories, Predictor
 from pipeline.models.hstu import Hstu
 from pipeline.models.presets import HstuConfig
+from pipeline.models.statistical import Statistical
+from pipeline.models.summary import Summary, summarise
 from pipeline.scoring.engine import Engine
 
 
 class HstuPredictor:
-    def __init__(self, model: Hstu, precision: str = "auto") -> None:
-        self.engine = Engine(model, precision)
+    def __init__(self, bundle: Bundle, horizon: str, precision: str) -> None:
+        try:
+            model = Hstu(HstuConfig(**bundle.facts["config"]))
+            model.load_state_dict({name: torch.tensor(weight) for name, weight in bundle.weights.items()})
+        except (TypeError, RuntimeError) as error:
+            raise InputError(f"The weights of bundle {bundle.id} do not fit its config. Train it again.") from error
+        self.engine, self.horizon = Engine(model, precision), horizon
+        self.statistical, self.zone = Statistical.from_facts(bundle.facts), ZoneInfo(bundle.facts["timezone"])
+
+    def predict(self, histories: Histories) -> np.ndarray:
+        histories = histories.latest(self.engine.model.config.max_length)
+        return self.from_states(self.engine.last_states(histories), histories)
 
     @torch.inference_mode()
-    def predict(self, histories: Histories) -> np.ndarray:
+    def from_states(self, states: torch.Tensor, histories: Histories) -> np.ndarray:
         model = self.engine.model
-        states = self.engine.last_states(histories.latest(model.config.max_length))
-        return model.next_click_logits(states).softmax(dim=-1).cpu().numpy()
+        if self.horizon == "day":
+            summary = summarise(histories, self.statistical, self.zone)
+            logits = model.day_logits(states, Summary(*(part.to(states.device) for part in summary)))
+        else:
+            logits = model.next_click_logits(states)
+        return logits.softmax(dim=-1).cpu().numpy()
 
 
-def load_predictor(bundle: Bundle, precision: str = "auto") -> Predictor:
-    try:
-        model = Hstu(HstuConfig(**bundle.facts["config"]))
-        model.load_state_dict({name: torch.tensor(weight) for name, weight in bundle.weights.items()})
-    except (TypeError, RuntimeError) as error:
-        raise InputError(f"The weights of bundle {bundle.id} do not fit its config. Train it again.") from error
-    return HstuPredictor(model, precision)
+def load_predictor(bundle: Bundle, head: str = "day", precision: str = "auto") -> Predictor:
+    """`head` is "day", "next_click" or "statistical". Every bundle has the last, and a statistical one no other."""
+    if "statistical" in (head, bundle.facts["kind"]):
+        return Statistical.from_facts(bundle.facts)
+    return HstuPredictor(bundle, head, precision)

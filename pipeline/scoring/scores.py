@@ -16,7 +16,7 @@ SCHEMA = "user_id STRING, sequence_hash BIGINT, probabilities ARRAY<FLOAT>"
 
 def scoring_key(bundle: Bundle, settings: ModelSettings) -> str:
     """Equal keys give equal scores for equal sequences."""
-    return digest(bundle.id, settings.precision)
+    return digest(bundle.id, settings.head, settings.precision)
 
 
 def score_snapshot(
@@ -34,7 +34,9 @@ def score_snapshot(
     earlier = spark.read.parquet(workdir.data_uri(base)) if base else spark.createDataFrame([], SCHEMA).limit(0)
     tables = {"sequences": spark.read.parquet(workdir.data_uri(snapshot)), "earlier": earlier}
     users, scored = query("changed_sequences", tables), Observation()
-    scorer = Scorer(workdir.uri, bundle.id, settings.precision, int(spark.conf.get("spark.task.cpus", "1") or 1))
+    scorer = Scorer(
+        workdir.uri, bundle.id, settings.head, settings.precision, int(spark.conf.get("spark.task.cpus", "1") or 1)
+    )
     scores = (
         users.where("probabilities IS NULL")
         .drop("probabilities")

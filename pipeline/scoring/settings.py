@@ -6,5 +6,12 @@ from pipeline.section import Section
 
 
 class ModelSettings(Section):
+    kind: Literal["hstu", "statistical"] = "hstu"
+    horizon: Literal["day", "next_click"] = "day"
     preset: Literal["small", "production"] = "small"
     precision: Literal["auto", "fp32", "bf16"] = "auto"
+
+    @property
+    def head(self) -> str:
+        """The part of a bundle that serves."""
+        return self.horizon if self.kind == "hstu" else self.kind

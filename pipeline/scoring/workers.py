@@ -19,6 +19,7 @@ class Scorer:
 
     workdir: str
     bundle_id: str
+    head: str
     precision: str
     threads: int
 
@@ -39,4 +40,4 @@ def _load(scorer: Scorer) -> tuple[Predictor, list[str]]:
     # Left alone, every worker would start a thread for each of the machine's cores.
     torch.set_num_threads(scorer.threads)
     bundle = Bundle.read(scorer.bundle_id, partial(Workdir(scorer.workdir).bundle_file, scorer.bundle_id))
-    return load_predictor(bundle, scorer.precision), bundle.tokens
+    return load_predictor(bundle, scorer.head, scorer.precision), bundle.tokens

@@ -5,11 +5,10 @@ from datetime import date
 from pyspark.sql import DataFrame
 
 from pipeline.cutoff import DAY, epoch_ms
+from pipeline.models.presets import SEQUENCE_LENGTH
 from pipeline.sequences.survey import Survey
 from pipeline.spark import query
 from pipeline.workdir import Artefact, Workdir, digest
-
-SEQUENCE_LENGTH = 210
 
 
 def snapshot_name(survey: Survey) -> str:

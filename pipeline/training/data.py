@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import date
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow import fs
 
@@ -19,6 +20,7 @@ class Period:
     first: date
     validation: date
     cutoff: Cutoff
+    lookback_days: int
 
     @property
     def validation_start(self) -> int:
@@ -32,6 +34,12 @@ class HistoryFiles:
     tokens: list[str]
 
     def read(self, rng: np.random.Generator | None = None) -> Iterator[Histories]:
+        return map(Histories.from_arrow, self._batches(rng))
+
+    def read_with_ids(self) -> Iterator[tuple[np.ndarray, Histories]]:
+        return ((np.array(batch["user_id"]), Histories.from_arrow(batch)) for batch in self._batches())
+
+    def _batches(self, rng: np.random.Generator | None = None) -> Iterator[pa.RecordBatch]:
         for path in self.paths if rng is None else rng.permutation(self.paths).tolist():
-            table = pq.ParquetFile(path, filesystem=self.filesystem).read().combine_chunks()
-            yield from map(Histories.from_arrow, table.to_batches())
+            table = pq.ParquetFile(path, filesystem=self.filesystem).read()
+            yield from filter(len, table.combine_chunks().to_batches())

@@ -12,3 +12,5 @@ class TrainingSettings(Section):
     patience: int = Field(3, ge=1)
     batch_clicks: int = Field(4096, ge=1)
     learning_rate: float = Field(2e-3, gt=0)
+    test_days: int = Field(7, ge=1)
+    auto_promote: bool = False

@@ -1,16 +1,23 @@
 """The training loop. It calls `module.loss(batch)` and knows no model."""
 
 import copy
+import json
 import math
 from collections.abc import Callable, Iterable
+from itertools import chain, repeat
 from typing import Any
 
 import torch
-from torch import nn
+from safetensors import torch as safetensors
+from torch import Tensor, distributed, nn
 
 from pipeline.errors import FeedquotaError
+from pipeline.models.devices import has_bf16
 
 _WARMUP_STEPS = 20
+_AVERAGING = 4  # step s weighs about s^4 in the averaged weights, whatever the size of the log
+
+Curve = list[dict[str, float]]
 
 
 def fit(
@@ -21,34 +28,114 @@ def fit(
     max_epochs: int = 20,
     patience: int = 3,
     learning_rate: float = 2e-3,
-) -> list[dict[str, float]]:
-    """Train on `batches(epoch)` until `validate` stops falling, and leave `module` at its best epoch.
+    seed: int = 0,
+    checkpoint: bytes | None = None,
+    save_checkpoint: Callable[[bytes], None] = lambda checkpoint: None,
+) -> Curve:
+    """Train on `batches(epoch)` until `validate` stops falling, and leave `module` at its best averaged weights.
 
-    Returns each epoch's losses.
+    Under torchrun each process brings its own batches. Returns each epoch's losses.
     """
-    optimiser = torch.optim.AdamW(module.parameters(), lr=learning_rate, betas=(0.9, 0.98))
-    warmup = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: min((step + 1) / _WARMUP_STEPS, 1))
-    curve: list[dict[str, float]] = []
-    best_loss, best_epoch, best_weights = math.inf, 0, None
-    for epoch in range(1, max_epochs + 1):
-        module.train()
-        losses = []
-        for batch in batches(epoch):
-            loss = module.loss(batch)
-            optimiser.zero_grad()
-            loss.backward()
-            nn.utils.clip_grad_norm_(module.parameters(), 1.0)
-            optimiser.step()
-            warmup.step()
-            losses.append(loss.item())
+    run = _Run(module, learning_rate)
+    if checkpoint:
+        run.restore(checkpoint)
+    while len(run.curve) < min(max_epochs, run.best_epoch + patience):
+        epoch = len(run.curve) + 1
+        torch.manual_seed(hash((seed, epoch, process_rank())))  # so that a resumed run repeats an unbroken one
+        training_loss = run.train(batches(epoch))
         with torch.no_grad():
-            validation_loss = validate(module.eval())
-        curve.append({"epoch": epoch, "training": sum(losses) / len(losses), "validation": validation_loss})
-        if validation_loss < best_loss:
-            best_loss, best_epoch, best_weights = validation_loss, epoch, copy.deepcopy(module.state_dict())
-        elif epoch - best_epoch >= patience:
-            break
-    if best_weights is None:
+            run.record(training_loss, validate(run.averaged))
+        save_checkpoint(run.checkpoint())
+    if not run.best_epoch:
         raise FeedquotaError("Training diverged: the validation loss was never a number. Lower training.learning_rate.")
-    module.load_state_dict(best_weights)
-    return curve
+    module.load_state_dict(run.best.state_dict())
+    return run.curve
+
+
+def process_rank() -> int:
+    return distributed.get_rank() if distributed.is_initialized() else 0
+
+
+def process_count() -> int:
+    return distributed.get_world_size() if distributed.is_initialized() else 1
+
+
+def summed_over_processes(values: Tensor) -> Tensor:
+    if distributed.is_initialized():
+        distributed.all_reduce(values)
+    return values
+
+
+class _Run:
+    def __init__(self, module: Any, learning_rate: float) -> None:
+        self.module, self.learning_rate, self.weights = module, learning_rate, list(module.parameters())
+        self.averaged, self.best = (copy.deepcopy(module).eval() for _ in range(2))
+        self.optimiser = torch.optim.AdamW(self.weights, betas=(0.9, 0.98), weight_decay=0.05, fused=True)
+        self.steps = 0
+        self.curve: Curve = []
+
+    @property
+    def best_epoch(self) -> int:
+        finite = (epoch for epoch in self.curve if math.isfinite(epoch["validation"]))
+        return int(min(finite, key=lambda epoch: epoch["validation"], default={"epoch": 0})["epoch"])
+
+    def train(self, batches: Iterable[Any]) -> float:
+        """One epoch. Returns its mean loss."""
+        self.module.train()
+        device, losses = self.weights[0].device, []
+        # A process that has run out of batches keeps step with the others until they have too.
+        for batch in chain(batches, repeat(None)):
+            self.optimiser.zero_grad()
+            if batch is not None:
+                with torch.autocast(device.type, torch.bfloat16, enabled=device.type == "cuda" and has_bf16(device)):
+                    loss = self.module.loss(batch)
+                loss.backward()
+                losses.append(loss.item())
+            if not self._share_gradients(has_batch=batch is not None):
+                break
+            self._step()
+        return sum(losses) / max(len(losses), 1)
+
+    def record(self, training_loss: float, validation_loss: float) -> None:
+        self.curve.append({"epoch": len(self.curve) + 1, "training": training_loss, "validation": validation_loss})
+        if self.best_epoch == len(self.curve):
+            self.best.load_state_dict(self.averaged.state_dict())
+
+    def checkpoint(self) -> bytes:
+        tensors = self._copies().state_dict()
+        for number, moments in self.optimiser.state_dict()["state"].items():
+            tensors |= {f"optimiser.{number}.{name}": moment for name, moment in moments.items()}
+        progress = torch.tensor(list(json.dumps([self.steps, self.curve]).encode()), dtype=torch.uint8)
+        return safetensors.save(tensors | {"progress": progress})
+
+    def restore(self, checkpoint: bytes) -> None:
+        tensors, optimiser = safetensors.load(checkpoint), self.optimiser.state_dict()
+        self.steps, self.curve = json.loads(bytes(tensors.pop("progress").tolist()))
+        for key in [key for key in tensors if key.startswith("optimiser.")]:
+            _, number, name = key.split(".")
+            optimiser["state"].setdefault(int(number), {})[name] = tensors.pop(key)
+        self.optimiser.load_state_dict(optimiser)
+        self._copies().load_state_dict(tensors)
+
+    def _copies(self) -> nn.Module:
+        return nn.ModuleDict({"module": self.module, "averaged": self.averaged, "best": self.best})
+
+    def _share_gradients(self, *, has_batch: bool) -> bool:
+        """Average the gradients of the processes that had a batch, and say whether any had."""
+        if process_count() == 1:
+            return has_batch
+        own = [torch.zeros_like(weight) if weight.grad is None else weight.grad for weight in self.weights]
+        shared = summed_over_processes(torch.cat([*(part.flatten() for part in own), own[0].new_tensor([has_batch])]))
+        *gradients, working = shared.split([*(part.numel() for part in own), 1])
+        for weight, gradient in zip(self.weights, gradients, strict=True):
+            weight.grad = gradient.view_as(weight) / working.clamp(min=1)
+        return bool(working)
+
+    @torch.no_grad()
+    def _step(self) -> None:
+        self.steps += 1
+        nn.utils.clip_grad_norm_(self.weights, 1.0)
+        self.optimiser.param_groups[0]["lr"] = self.learning_rate * min(self.steps / _WARMUP_STEPS, 1)
+        self.optimiser.step()
+        for average, weight in zip(self.averaged.parameters(), self.weights, strict=True):
+            average.lerp_(weight, (_AVERAGING + 1) / (_AVERAGING + self.steps))

@@ -1,12 +1,16 @@
 """Cuts whole histories into windows of the model's length, and windows into batches."""
 
 from collections.abc import Iterator
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import torch
 
+from pipeline.models.days import Cases
 from pipeline.models.histories import Histories, length_batches, offsets_of, padded_clicks
 from pipeline.models.hstu import NO_TARGET, Batch, Clicks
+from pipeline.models.statistical import Statistical
+from pipeline.models.summary import summarise
 
 _LENGTH_STEP = 16
 
@@ -23,11 +27,21 @@ def windows(histories: Histories, length: int, rng: np.random.Generator | None) 
 
 
 def batches(
-    histories: Histories, length: int, batch_clicks: int, *, since: int = 0, rng: np.random.Generator | None = None
+    cases: Cases,
+    statistical: Statistical,
+    zone: ZoneInfo,
+    length: int,
+    batch_clicks: int,
+    *,
+    since: int = 0,
+    rng: np.random.Generator | None = None,
 ) -> Iterator[Batch]:
-    """Batches that ask for every click at or after `since` (epoch ms) but a user's first. Shuffled with `rng`."""
-    asked = np.append((histories.time[1:] >= since) & (np.diff(histories.user) == 0), False)
+    """Batches that ask for every click and day from `since` (epoch ms) on, but a user's first. Shuffled with `rng`."""
+    histories = cases.users
+    asked = np.append((histories.time[1:] >= since) & (np.diff(histories.user) == 0), False)[: len(histories.time)]
     next_token = np.where(asked, np.roll(histories.token, -1).astype(np.int64), NO_TARGET)
+    case_after = np.full(len(asked), -1)
+    case_after[cases.end - 1] = np.arange(len(cases))
     starts, ends = windows(histories, length, rng)
     asked_before = offsets_of(asked)
     useful = np.flatnonzero(asked_before[ends] > asked_before[starts])
@@ -39,4 +53,14 @@ def batches(
         clicks = padded_clicks(starts[rows], ends[rows], min(width, length))
         real = np.arange(clicks.shape[1]) < (ends - starts)[rows, None]
         targets = np.where(real, next_token[clicks], NO_TARGET)
-        yield Batch(Clicks.gather(histories, clicks), torch.from_numpy(targets))
+        ends_day = (targets != NO_TARGET) & (case_after[clicks] >= 0)
+        # A window may start mid-history, but the summary always sees all that serving would.
+        days = cases.where(case_after[clicks[ends_day]])
+        yield Batch(
+            Clicks.gather(histories, clicks),
+            int(real.sum()),
+            torch.from_numpy(targets),
+            torch.from_numpy(ends_day),
+            summarise(days.histories, statistical, zone),
+            torch.from_numpy(days.shares).float(),
+        )

@@ -48,7 +48,8 @@ def test_a_scheduler_gives_scheduled_manual_and_backfill_runs_their_days(airflow
     def finished_runs():
         with closing(sqlite3.connect(airflow.home / "airflow.db", timeout=30)) as database:
             return database.execute(
-                "SELECT run_type, state, (SELECT value FROM xcom WHERE dag_run_id = dag_run.id AND task_id = 'publish') "
+                "SELECT run_type, state, "
+                "(SELECT value FROM xcom WHERE dag_run_id = dag_run.id AND task_id = 'publish') "
                 "FROM dag_run WHERE dag_id = 'feedquota_daily' AND state IN ('success', 'failed')"
             ).fetchall()
 

@@ -21,7 +21,11 @@ def test_a_model_learns_a_planted_pattern_and_a_seed_repeats_it(site):
     ]
     site.clicks.mkdir()
     pd.DataFrame(clicks, columns=["user_id", "event_time", "modality"]).to_parquet(site.clicks / "log.parquet")
-    site.configure(modalities={token: token for token in CYCLE}, training={"max_epochs": 6, "batch_clicks": 256})
+    site.configure(
+        modalities={token: token for token in CYCLE},
+        model={"horizon": "next_click"},
+        training={"max_epochs": 6, "batch_clicks": 256},
+    )
     trained = site.cli("train", "--through", march(6), "--json").json
     assert trained["current"]
     assert site.cli("train", "--through", march(6), "--json").json["id"] == trained["id"]
@@ -30,7 +34,7 @@ def test_a_model_learns_a_planted_pattern_and_a_seed_repeats_it(site):
     histories = Histories(
         np.array([0, 4, 9, 15]), token, 1_772_000_000_000 + np.arange(15) * 14_400_000, np.full(15, np.nan)
     )
-    probabilities = load_predictor(read_bundle(site.settings, trained["id"])).predict(histories)
+    probabilities = load_predictor(read_bundle(site.settings, trained["id"]), "next_click").predict(histories)
     assert probabilities[[0, 1, 2], [1, 0, 0]].min() > 0.9
 
 

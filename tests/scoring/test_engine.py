@@ -23,7 +23,7 @@ def test_fast_path_matches_the_reference(precision, tolerance, sizes):
 
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
 def test_shares_do_not_depend_on_batch_mates(precision):
-    predictor, histories = load_predictor(random_bundle(TOKENS), precision), random_histories(LENGTHS * 8)
+    predictor, histories = load_predictor(random_bundle(TOKENS), "day", precision), random_histories(LENGTHS * 8)
     together = predictor.predict(histories)
     for user in range(len(LENGTHS)):
         np.testing.assert_allclose(predictor.predict(pick(histories, [user]))[0], together[user], atol=2e-6)

@@ -35,6 +35,7 @@ def test_acl_users_with_the_documented_rights(bare_site, start_redis):
     )
     host = f"127.0.0.1:{server.port}/3"
     assert_publishes_reads_and_rolls_back(bare_site, f"redis://writer:p%40ss%2F1@{host}", f"redis://mixer:other@{host}")
+    bare_site.cli("resume")
     with pytest.raises(InputError, match="refused the login") as raised:
         publish(bare_site.configure(redis={"url": f"redis://:hunter2@{host}"}).settings, make_version(bare_site, 3).ref)
     assert "hunter2" not in str(raised.value) + str(bare_site.workdir.last_report())

@@ -19,6 +19,7 @@ from pipeline.jobs.bundles import add_bundle
 from pipeline.models.bundle import Bundle
 from pipeline.models.hstu import Hstu
 from pipeline.models.presets import HstuConfig
+from pipeline.models.statistical import COHORT_STARTS, Statistical
 from pipeline.simulation.clicks import write_clicks
 from pipeline.workdir import Workdir
 
@@ -34,12 +35,15 @@ def random_model(tokens=8, seed=0, **sizes):
     for block in model.blocks:
         torch.nn.init.normal_(block.position_bias, std=0.5)
         torch.nn.init.normal_(block.time_bias, std=0.5)
+    torch.nn.init.normal_(model.day_out.weight, std=0.3)
     return model
 
 
 def random_bundle(tokens, seed=0):
     model = random_model(len(tokens), seed)
     facts = {"kind": "hstu", "config": asdict(model.config), "tokens": tokens, "timezone": "UTC", "metrics": {}}
+    prior = [1 / len(tokens)] * len(tokens)
+    facts |= {"statistical": asdict(Statistical(0.25, 7, 8, [prior] * len(COHORT_STARTS), prior))}
     facts |= {"trained_from": "2026-01-01", "trained_through": "2026-01-31"}
     return Bundle(facts, {name: weight.numpy() for name, weight in model.state_dict().items()})
 

@@ -1,0 +1,1 @@
+"""Judges predictors on days that they have not seen."""

@@ -1,0 +1,72 @@
+"""Predictors that exist only to be compared with."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pipeline.models.histories import Histories, Predictor
+from pipeline.models.statistical import Tally
+
+
+@dataclass(frozen=True)
+class Population:
+    shares: list[float]
+
+    def predict(self, histories: Histories) -> np.ndarray:
+        return np.tile(self.shares, (len(histories), 1))
+
+
+@dataclass(frozen=True)
+class Frequencies:
+    tokens: int
+
+    def predict(self, histories: Histories) -> np.ndarray:
+        return Tally(histories, self.tokens).sum() / np.maximum(histories.lengths, 1)[:, None]
+
+
+@dataclass(frozen=True)
+class Rollout:
+    """Predicts a click, appends it and repeats, then counts. With no `paths` it always takes the likeliest token."""
+
+    next_click: Predictor
+    steps: int
+    paths: int | None = None
+
+    def predict(self, histories: Histories) -> np.ndarray:
+        clicked = histories.lengths > 0
+        result = self.next_click.predict(histories).astype(float)
+        histories = histories.spans(histories.offsets[:-1][clicked], histories.offsets[1:][clicked])
+        same_user = np.diff(histories.user, prepend=-1) == 0
+        gap = _medians(np.where(same_user, np.diff(histories.time, prepend=0), np.nan), histories)
+        gap, duration = np.nan_to_num(gap).astype(np.int64), _medians(histories.duration, histories)
+        counts, rng = np.zeros((len(histories), result.shape[1])), np.random.default_rng(0)
+        for _ in range(self.paths or 1):
+            path = histories
+            for _ in range(self.steps):
+                probabilities = self.next_click.predict(path)
+                token = _sample(probabilities, rng) if self.paths else probabilities.argmax(axis=1)
+                counts[np.arange(len(path)), token] += 1
+                path = _appended(path, token, gap, duration)
+        result[clicked] = counts / counts.sum(axis=1, keepdims=True)
+        return result
+
+
+def _sample(probabilities: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return (rng.random((len(probabilities), 1)) > probabilities.cumsum(axis=1)[:, :-1]).sum(axis=1)
+
+
+def _medians(values: np.ndarray, histories: Histories) -> np.ndarray:
+    """Of each user's known values, or NaN."""
+    ordered = values[np.lexsort((values, histories.user))]
+    known = np.maximum(np.bincount(histories.user, ~np.isnan(values)).astype(int), 1)
+    return (ordered[histories.offsets[:-1] + (known - 1) // 2] + ordered[histories.offsets[:-1] + known // 2]) / 2
+
+
+def _appended(histories: Histories, token: np.ndarray, gap: np.ndarray, duration: np.ndarray) -> Histories:
+    ends = histories.offsets[1:]
+    return Histories(
+        histories.offsets + np.arange(len(histories) + 1),
+        np.insert(histories.token, ends, token),
+        np.insert(histories.time, ends, histories.time[ends - 1] + gap),
+        np.insert(histories.duration, ends, duration),
+    )

@@ -1,0 +1,34 @@
+"""Each case's quality, and means with intervals that resample users."""
+
+import numpy as np
+
+from pipeline.quota.rounding import WHOLE
+
+_RESAMPLES = 2000
+_RESAMPLES_AT_ONCE = 50
+
+
+def cosine(predicted: np.ndarray, true: np.ndarray) -> np.ndarray:
+    return (predicted * true).sum(axis=1) / np.linalg.norm(predicted, axis=1) / np.linalg.norm(true, axis=1)
+
+
+def log_loss(predicted: np.ndarray, true: np.ndarray) -> np.ndarray:
+    """A share of zero counts as the smallest that can be served, or one miss would make the mean infinite."""
+    return -(true * np.log(np.maximum(predicted, 1 / WHOLE))).sum(axis=1)
+
+
+def served_distance(counts: np.ndarray, true: np.ndarray) -> np.ndarray:
+    """The part of the page that would have to change slot to match the day's mix."""
+    return np.abs(counts / counts.sum(axis=1, keepdims=True) - true).sum(axis=1) / 2
+
+
+def mean_intervals(values: np.ndarray, user: np.ndarray) -> np.ndarray:
+    """(columns, 2): the 95% interval of the mean of each column of (cases, columns), resampling whole users."""
+    _, user = np.unique(user, return_inverse=True)
+    sums = np.stack([np.bincount(user, column) for column in (*values.T, np.ones(len(user)))], axis=1)
+    rng, users, totals = np.random.default_rng(0), len(sums), []
+    for _ in range(_RESAMPLES // _RESAMPLES_AT_ONCE):
+        draws = [np.bincount(rng.integers(users, size=users), minlength=users) for _ in range(_RESAMPLES_AT_ONCE)]
+        totals.append(np.array(draws, float) @ sums)
+    resampled = np.vstack(totals)
+    return np.quantile(resampled[:, :-1] / resampled[:, -1:], [0.025, 0.975], axis=0).T

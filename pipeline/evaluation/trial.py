@@ -1,0 +1,87 @@
+"""Puts the test days' cases to each predictor, and keeps the answers."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from datetime import date
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from pipeline.models.days import Cases, day_number, local_days
+from pipeline.models.histories import Histories, Predictor
+from pipeline.models.presets import SEQUENCE_LENGTH
+from pipeline.quota.policy import Policy
+
+_MOST_CASES = 300_000  # files hold users at random, so the first few of a large log are a fair sample
+
+
+@dataclass(frozen=True)
+class Contestant:
+    predictor: Predictor
+    tokens: list[str]
+    has_hit_rate: bool = True
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Arrays by case, and for the hit rate by user. All shares are (cases, slots)."""
+
+    user_id: np.ndarray
+    day: np.ndarray
+    length: np.ndarray
+    true: np.ndarray
+    held_out_length: np.ndarray
+    predicted: dict[str, np.ndarray] = field(default_factory=dict)
+    hits: dict[str, np.ndarray] = field(default_factory=dict)
+
+
+def run_trial(
+    files: Iterable[tuple[np.ndarray, Histories]],
+    contestants: dict[str, Contestant],
+    policy: Policy,
+    first_day: date,
+    zone: ZoneInfo,
+    lookback_days: int,
+) -> Trial | None:
+    """`files` has user ids and whole histories up to the last test day, numbered by the policy's tokens."""
+    found: dict[str, list[np.ndarray]] = defaultdict(list)
+    predicted: dict[str, list[np.ndarray]] = defaultdict(list)
+    hits: dict[str, list[np.ndarray]] = defaultdict(list)
+    for user_ids, users in files:
+        cases = Cases.of(users, len(policy.tokens), zone, SEQUENCE_LENGTH, lookback_days)
+        cases = cases.where((cases.day >= day_number(first_day)) & policy.has_slot(cases.clicks))
+        for chunk in cases.chunks():
+            facts = {"user_id": user_ids[chunk.user], "day": chunk.day, "length": chunk.end - chunk.start}
+            for name, values in (facts | {"true": policy.fold(chunk.clicks)}).items():
+                found[name].append(values)
+            histories = chunk.histories
+            for name, contestant in contestants.items():
+                probabilities = contestant.predictor.predict(histories.renumbered(policy.tokens, contestant.tokens))
+                predicted[name].append(replace(policy, tokens=contestant.tokens).fold(probabilities))
+
+        earlier, last_token = _hold_out_last_click(users, first_day, zone, lookback_days)
+        found["held_out_length"].append(earlier.lengths)
+        for name, contestant in contestants.items():
+            if contestant.has_hit_rate:
+                top = contestant.predictor.predict(earlier.renumbered(policy.tokens, contestant.tokens)).argmax(axis=1)
+                hits[name].append(np.array(contestant.tokens)[top] == np.array(policy.tokens)[last_token])
+        if sum(map(len, found["day"])) >= _MOST_CASES:
+            break
+    if not predicted:
+        return None
+    facts, shares, hit = (
+        {name: np.concatenate(parts) for name, parts in each.items()} for each in (found, predicted, hits)
+    )
+    return Trial(**facts, predicted=shares, hits=hit)
+
+
+def _hold_out_last_click(
+    users: Histories, first_day: date, zone: ZoneInfo, lookback_days: int
+) -> tuple[Histories, np.ndarray]:
+    """For users whose last click falls on a test day and is not their only one: the rest, and its token."""
+    days, last = local_days(users.time, zone), users.offsets[1:] - 1
+    users = users.where(days >= np.repeat(days[last], users.lengths) - lookback_days)
+    chosen = (days[last] >= day_number(first_day)) & (users.lengths > 1)
+    held_out = users.offsets[1:][chosen] - 1
+    return users.spans(users.offsets[:-1][chosen], held_out).latest(SEQUENCE_LENGTH), users.token[held_out]

@@ -1,0 +1,41 @@
+"""A self-contained HTML page of tables and plots."""
+
+import base64
+import io
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from jinja2 import Template
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True)
+class Part:
+    title: str
+    text: str
+    rows: list[dict[str, str]] = field(default_factory=list)
+    figure: Figure | None = None
+
+    @property
+    def image(self) -> str:
+        assert self.figure
+        drawn = io.BytesIO()
+        self.figure.savefig(drawn, format="png", dpi=130)
+        return f"data:image/png;base64,{base64.b64encode(drawn.getvalue()).decode()}"
+
+
+def panels(titles: list[str]) -> tuple[Figure, list[Axes]]:
+    columns = min(len(titles), 4)
+    rows = -(-len(titles) // columns)
+    figure = Figure(figsize=(11, 4 if columns <= 2 else 2.9 * rows), layout="constrained")
+    axes = [figure.add_subplot(rows, columns, number + 1) for number in range(len(titles))]
+    for plot, title in zip(axes, titles, strict=True):
+        plot.set_title(title, parse_math=False)
+        plot.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def render(title: str, lead: str, parts: list[Part]) -> str:
+    template = Template(Path(__file__).with_name("page.html").read_text(encoding="utf-8"), autoescape=True)
+    return template.render(title=title, lead=lead, parts=parts)

@@ -1,0 +1,52 @@
+"""Fits the statistical predictor: priors from the training days, and its three settings from the validation days."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from itertools import product
+
+import numpy as np
+
+from pipeline.errors import InputError
+from pipeline.models.days import Cases
+from pipeline.models.statistical import COHORT_STARTS, Statistical, Tally, backed_off, cohort_of
+
+_DURATION_WEIGHTS = (0, 0.25, 1, 4)
+_HALF_LIVES_DAYS = (1, 3, 7, 14, 30, 90, 180, 365, 1000)
+_PRIOR_STRENGTHS = tuple(2 ** (power / 2) for power in range(-2, 21))
+_COHORT_SHRINKAGE = 100  # cases' worth of the population in a cohort's prior
+_MOST_TUNING_CASES = 200_000  # plenty for three numbers
+
+
+def tune_statistical(
+    all_cases: Callable[[], Iterable[Cases]], tokens: int, validation_day: int
+) -> tuple[Statistical, float]:
+    """The predictor, and its log loss on the validation days."""
+    priors, population = _priors((cases.where(cases.day < validation_day) for cases in all_cases()), tokens)
+    losses: dict[tuple[float, float, float], float] = defaultdict(float)
+    count = 0
+    for chunk in (chunk for cases in all_cases() for chunk in cases.where(cases.day >= validation_day).chunks()):
+        tally, prior, shares = Tally(chunk.histories, tokens), priors[cohort_of(chunk.end - chunk.start)], chunk.shares
+        for half_life in _HALF_LIVES_DAYS:
+            decay = tally.decay(half_life)
+            clicks, time_spent = tally.sum(decay), tally.sum(decay * tally.log_duration)
+            for weight, strength in product(_DURATION_WEIGHTS, _PRIOR_STRENGTHS):
+                predicted = backed_off(clicks + weight * time_spent, prior, strength)
+                losses[weight, half_life, strength] -= float((shares * np.log(predicted)).sum())
+        if (count := count + len(chunk)) >= _MOST_TUNING_CASES:
+            break
+    if not count:
+        raise InputError(
+            "No user who clicked on the validation days had clicked before, so there is nothing to tune on. "
+            "Check clicks.columns.user_id, or raise training.validation_days."
+        )
+    best = min(losses, key=losses.__getitem__)
+    return Statistical(*best, priors=priors.tolist(), population=population.tolist()), losses[best] / count
+
+
+def _priors(training: Iterable[Cases], tokens: int) -> tuple[np.ndarray, np.ndarray]:
+    """Means of user-day shares. Pooling clicks would let heavy days speak for everyone."""
+    sums = np.zeros((len(COHORT_STARTS), tokens))
+    for cases in training:
+        np.add.at(sums, cohort_of(cases.end - cases.start), cases.shares)
+    population = backed_off(sums.sum(axis=0), np.full(tokens, 1 / tokens), strength=1)
+    return backed_off(sums, population, _COHORT_SHRINKAGE), population
