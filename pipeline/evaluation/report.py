@@ -21,7 +21,8 @@ def html_report(figures: Figures, trial: Trial, policy: Policy, curves: dict[str
         Part(
             "Results",
             "Higher cosine and hit rate are better; lower log loss and served distance are. Served distance is the "
-            "part of the page that would have to change slot to match the day's mix. Brackets hold paired 95% intervals.",
+            "part of the page that would have to change slot to match the day's mix. "
+            "Brackets hold paired 95% intervals.",
             table(figures),
         ),
         Part("Quality by history length", f"Differences from the {BASELINE} predictor.", figure=by_length(figures)),

@@ -1,12 +1,19 @@
 import json
+import os
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
 
+from pipeline import shipped
+from pipeline.errors import FeedquotaError
 from pipeline.jobs.bundles import read_bundle
 from pipeline.models.histories import Histories
 from pipeline.scoring.predictors import load_predictor
+from pipeline.workdir import Workdir
+from tests.support.servers import free_port
 from tests.support.site import Site, march
 
 CYCLE = ["a", "b", "c"]
@@ -72,3 +79,38 @@ def test_a_damaged_newer_or_unrelated_bundle_is_refused(bare_site, tmp_path):
         result = bare_site.cli("models", "import", copy)
         assert (result.code, complaint in result.err) == (2, True)
     assert bare_site.workdir.bundle_ids() == []
+
+
+def test_an_interrupted_training_resumes_and_ends_on_the_same_bundle(site, monkeypatch):
+    site.configure(training={"max_epochs": 3}).simulate(days=4)
+    unbroken = site.twin("unbroken").cli("train", "--through", march(4), "--json").json["id"]
+    save = Workdir.set_checkpoint
+
+    def save_and_fail(*arguments):
+        save(*arguments)
+        raise FeedquotaError("the host went down")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Workdir, "set_checkpoint", save_and_fail)
+        assert site.cli("train", "--through", march(4)).code == 1
+    resumed = site.cli("train", "--through", march(4), "--json")
+    assert (resumed.json["id"], "Epoch 1" in resumed.err, "Epoch 2" in resumed.err) == (unbroken, False, True)
+    assert not list((site.folder / "var/checkpoints").iterdir())
+
+
+def test_two_processes_under_torchrun_train_one_bundle_that_beats_its_start(bare_site):
+    site = bare_site.configure(training={"max_epochs": 3, "batch_clicks": 512}).simulate(days=8, users=600)
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
+    command = [
+        f"--master-port={free_port()}",
+        shipped.ENTRY_SCRIPT,
+        "--config",
+        site.config,
+        "train",
+        "--through",
+        str(march(8)),
+    ]
+    output = subprocess.check_output([*torchrun, *command, "--json"], env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"})
+    assert site.workdir.bundle_ids() == [json.loads(output)["id"]]
+    metrics = read_bundle(site.settings, site.workdir.current_bundle()).facts["metrics"]
+    assert metrics["validation_loss"] < metrics["statistical_loss"]

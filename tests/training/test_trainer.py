@@ -29,3 +29,20 @@ def test_training_stops_early_and_keeps_the_best_epoch():
 def test_divergence_is_an_error_rather_than_a_bundle():
     with pytest.raises(FeedquotaError, match="diverged"):
         fit(Slope(), lambda epoch: [1.0], lambda module: float("nan"))
+
+
+def test_a_run_resumed_from_a_checkpoint_equals_an_unbroken_one():
+    class Noisy(Slope):
+        def loss(self, batch):
+            return super().loss(batch + 10 * torch.randn(()))
+
+    def run(**options):
+        module = Noisy()
+        curve = fit(module, lambda epoch: [5.0] * 10, lambda averaged: -averaged.weight.item(), max_epochs=4, **options)
+        return curve, module.weight.item()
+
+    checkpoints, after_resuming = [], []
+    assert run(save_checkpoint=checkpoints.append) == run(
+        checkpoint=checkpoints[1], save_checkpoint=after_resuming.append
+    )
+    assert len(after_resuming) == 2

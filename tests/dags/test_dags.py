@@ -56,3 +56,10 @@ def test_the_rolling_dag_does_not_retry_a_refusal(airflow, site):
     assert (state, tasks["quotas"], tasks["publish"]) == ("failed", ["success", 1], ["failed", 1])
     assert tasks["keep_min_interval"][0] == "success"
     assert "on hold" in site.workdir.last_report()["error"]
+
+
+def test_the_training_dag_keeps_the_last_days_from_its_challenger_and_promotes_it(airflow, bare_site):
+    site = bare_site.configure(model={"kind": "statistical"}, training={"test_days": 2, "auto_promote": True})
+    site.configure(airflow={"retry_delay": 0}).simulate(days=7, users=400).add_model()
+    assert run_dag(airflow, site, "feedquota_training", day="2026-03-07")[0] == "success"
+    assert site.workdir.current_bundle().startswith("20260305-")
