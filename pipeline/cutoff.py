@@ -1,7 +1,7 @@
 """Days, time zones and the instant that a round's clicks must come before."""
 
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from zoneinfo import ZoneInfo
 
 from pipeline.errors import InputError
@@ -9,7 +9,7 @@ from pipeline.errors import InputError
 DAY = timedelta(days=1)
 
 
-def end_of_day(day: date, zone: ZoneInfo) -> datetime:
+def end_of_day(day: date, zone: tzinfo) -> datetime:
     """The first instant after `day` in `zone`, in UTC."""
     return datetime.combine(day + DAY, time(), zone).astimezone(UTC)
 

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from pipeline.cli import models, oncall, rounds, start
+from pipeline.cli import bench, models, oncall, rounds, start
 from pipeline.cli.common import Invocation
 from pipeline.errors import FeedquotaError
 
@@ -36,6 +36,7 @@ for panel, commands in _PANELS.items():
         app.command(rich_help_panel=panel)(command)
 app.add_typer(rounds.stage, name="stage", rich_help_panel="Publish quotas")
 app.add_typer(models.models, name="models", rich_help_panel="Models")
+app.add_typer(bench.bench, name="bench", rich_help_panel="Sizing")
 
 
 @app.callback()

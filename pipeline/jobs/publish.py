@@ -9,7 +9,7 @@ from pipeline.errors import Refused
 from pipeline.jobs import reports
 from pipeline.jobs.drift import refuse_drift
 from pipeline.jobs.recovery import restore_last_live
-from pipeline.jobs.resources import open_publisher
+from pipeline.jobs.resources import open_publisher, writers_for
 from pipeline.jobs.retention import prune
 from pipeline.store.control import order
 from pipeline.store.publisher import Publisher
@@ -53,6 +53,7 @@ def _make_live(
             restore_last_live(publisher)
         return "superseded"
     warnings += refuse_drift(settings, pointer, last, allow_drift=allow_drift)
+    publisher.writers = writers_for(settings, quotas)
     verdict = publisher.put(quotas, pointer)
     if verdict == "swapped":
         return "published"

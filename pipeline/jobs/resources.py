@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pipeline import spark
 from pipeline.config import Settings
 from pipeline.errors import InputError
+from pipeline.store.buckets import part_count
 from pipeline.store.embedded import embedded_redis
-from pipeline.store.publisher import Publisher
+from pipeline.store.publisher import Publisher, Writers
 from pipeline.store.session import Session
 from pipeline.store.settings import EMBEDDED
-from pipeline.workdir import Workdir
+from pipeline.workdir import Artefact, Workdir
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
+
+_FEWEST_PARTS_FOR_SPARK = 6  # about 700,000 users
+_MOST_WRITERS = 32
 
 
 @contextmanager
@@ -34,7 +38,7 @@ def open_redis(settings: Settings) -> Iterator[Session]:
         raise InputError(f'The config names no Redis. Set redis.url to a redis:// URL, or to "{EMBEDDED}" for a trial.')
     with ExitStack() as stack:
         url = settings.redis.url.get_secret_value()
-        if url == EMBEDDED:
+        if settings.redis.is_embedded:
             url = stack.enter_context(embedded_redis(Workdir(settings.workdir).embedded_redis_folder()))
         yield stack.enter_context(closing(Session(url, settings.redis)))
 
@@ -43,3 +47,16 @@ def open_redis(settings: Settings) -> Iterator[Session]:
 def open_publisher(settings: Settings) -> Iterator[Publisher]:
     with open_redis(settings) as session:
         yield Publisher(session, Workdir(settings.workdir))
+
+
+def writers_for(settings: Settings, quotas: Artefact) -> Writers:
+    """Spark's executors, unless the version is so small that this process is done before they could start."""
+    if part_count(quotas) < _FEWEST_PARTS_FOR_SPARK or settings.redis.is_embedded:
+        return Writers()
+
+    def run(write: Callable[[range], Any], shares: list[range]) -> list[Any]:
+        with open_spark(settings, "write the quotas") as session:
+            return session.sparkContext.parallelize(shares, len(shares)).map(write).collect()
+
+    with open_spark(settings, "write the quotas") as session:
+        return Writers(min(session.sparkContext.defaultParallelism, _MOST_WRITERS), run)

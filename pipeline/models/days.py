@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import date, timedelta
-from zoneinfo import ZoneInfo
+from datetime import date, timedelta, tzinfo
 
 import numpy as np
 
@@ -18,7 +17,7 @@ def day_number(day: date) -> int:
     return (day - EPOCH).days
 
 
-def local_days(time: np.ndarray, zone: ZoneInfo) -> np.ndarray:
+def local_days(time: np.ndarray, zone: tzinfo) -> np.ndarray:
     """The day number of each epoch millisecond."""
     if not len(time):
         return time
@@ -48,7 +47,7 @@ class Cases:
     clicks: np.ndarray  # (cases, tokens) on the day
 
     @classmethod
-    def of(cls, users: Histories, tokens: int, zone: ZoneInfo, length: int, lookback_days: int) -> "Cases":
+    def of(cls, users: Histories, tokens: int, zone: tzinfo, length: int, lookback_days: int) -> "Cases":
         """What a case sees is what the round of the night before would have had."""
         days, owner = local_days(users.time, zone), users.user
         first = day_starts(users, days)

@@ -1,7 +1,7 @@
 """What the day-ahead head is told about a history, besides the encoder's state."""
 
+from datetime import tzinfo
 from typing import NamedTuple
-from zoneinfo import ZoneInfo
 
 import numpy as np
 import torch
@@ -24,7 +24,7 @@ def feature_count(tokens: int) -> int:
     return 2 * len(_HALF_LIVES_DAYS) * (tokens + 1)
 
 
-def summarise(histories: Histories, statistical: Statistical, zone: ZoneInfo) -> Summary:
+def summarise(histories: Histories, statistical: Statistical, zone: tzinfo) -> Summary:
     """Decayed shares against the prior, and how much evidence each has, with every click and every day counting once.
 
     A quota is judged day by day, so a day of two clicks says as much about the next one as a day of fifty.

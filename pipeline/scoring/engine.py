@@ -1,84 +1,131 @@
 """The fast forward pass. It gives the state after each user's last click, as models/hstu.py would."""
 
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from importlib.util import find_spec
 from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from pipeline.errors import InputError
 from pipeline.models.devices import best_device, has_bf16
-from pipeline.models.histories import Histories, length_batches, padded_clicks
-from pipeline.models.hstu import NORM_EPS, TIME_BUCKETS, Clicks, Hstu, lookup, time_bucket
+from pipeline.models.histories import Histories, offsets_of
+from pipeline.models.hstu import DURATION_BUCKETS, Hstu, duration_bucket
+from pipeline.scoring.kernels.native import NativeKernels
+from pipeline.scoring.kernels.portable import Biases, Chunk, PortableKernels
 
-# A user's padded length depends on their own length alone, so their batch mates cannot change the arithmetic.
-_LENGTH_STEP = 8
-_TOKEN_BUDGET = {"cpu": 1024, "cuda": 131_072}  # on a CPU, what stays in cache
-_MASKED = -60.0  # a bias that SiLU turns into nothing, without reaching slow denormal numbers
+_TOKEN_BUDGET = {"cpu": 1024, "cuda": 262_144}  # on a CPU, what stays in cache
 
 
 class Engine:
-    def __init__(self, model: Hstu, precision: str = "auto", device: torch.device | None = None) -> None:
+    def __init__(
+        self, model: Hstu, precision: str = "auto", kernels: str = "auto", device: torch.device | None = None
+    ) -> None:
+        """`kernels` is "auto", "portable" or "triton". Auto is the fused C on a CPU that can compile it."""
         self.device = device or best_device()
         bf16 = has_bf16(self.device) if precision == "auto" else precision == "bf16"
         self.dtype = torch.bfloat16 if bf16 else torch.float32
         self.model = model.to(self.device).eval().requires_grad_(False)
+        self.kernels = self._choose(kernels)
+        self.token_budget = _TOKEN_BUDGET[self.device.type]
         self._blocks = [_Block(block, self.dtype) for block in model.blocks]
+        self._inputs = (model.token.weight[:, None] + model.duration.weight).flatten(0, 1)
+
+    def _choose(self, kernels: str) -> PortableKernels:
+        config = self.model.config
+        if kernels == "triton":
+            if not find_spec("triton") or not (self.device.type == "cuda" or os.environ.get("TRITON_INTERPRET")):
+                raise InputError('model.kernels = "triton" needs a CUDA device and the triton package. Use "auto".')
+            from pipeline.scoring.kernels.gpu import TritonKernels
+
+            return TritonKernels(config, self.dtype)
+        native = NativeKernels.build(config, self.dtype) if (kernels, self.device.type) == ("auto", "cpu") else None
+        return native or PortableKernels(config, self.dtype)
 
     @torch.inference_mode()
     def last_states(self, histories: Histories) -> Tensor:
-        """(users, width), zero for a user without clicks. Histories must fit the model's length."""
+        """(users, width), zero for a user without clicks. Only the latest max_length clicks count."""
+        histories = histories.latest(self.model.config.max_length)
         states = torch.zeros(len(histories), self.model.config.width, device=self.device)
-        starts, ends = histories.offsets[:-1], histories.offsets[1:]
-        for users, width in length_batches(histories.lengths, _TOKEN_BUDGET[self.device.type], _LENGTH_STEP):
-            clicks = padded_clicks(starts[users], ends[users], min(width, self.model.config.max_length))
-            last = torch.from_numpy(ends[users] - starts[users] - 1).to(self.device)
-            states[users] = self._encode(Clicks.gather(histories, clicks, self.device), last)
-        return states
+        while True:
+            chunks = self.kernels.chunks(histories.lengths, self.token_budget)
+            try:
+                self._on_every_core(partial(self._encode, histories, states), chunks)
+                return states
+            except torch.OutOfMemoryError:
+                if self.token_budget <= self.model.config.max_length:
+                    raise
+                self.token_budget //= 2
 
-    def _encode(self, clicks: Clicks, last: Tensor) -> Tensor:
-        x = self.model.embed(clicks)
-        position = torch.arange(x.shape[1], device=self.device)
-        distance = position[:, None] - position
-        gap = time_bucket(clicks.seconds[:, :, None] - clicks.seconds[:, None, :])
-        gap.masked_fill_(distance < 0, TIME_BUCKETS)
-        distance.clamp_(min=0)
-        for block in self._blocks[:-1]:
-            block.update_all(x, distance, gap)
-        rows = torch.arange(len(x), device=self.device)
-        return self._blocks[-1].last_only(x, (rows, last), distance[last], gap[rows, last])
+    def _on_every_core(self, work: Callable[[Any], None], chunks: Iterator[Any]) -> None:
+        """A chunk for each thread beats all threads on each chunk: no waiting for each other, and no shared cache."""
+        threads = torch.get_num_threads()
+        if threads == 1 or self.device.type != "cpu":
+            for chunk in chunks:
+                work(chunk)
+            return
+        try:
+            with ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,)) as pool:
+                list(pool.map(work, chunks))
+        finally:
+            torch.set_num_threads(threads)
+
+    @torch.inference_mode()
+    def _encode(self, histories: Histories, states: Tensor, planned: tuple[np.ndarray, np.ndarray]) -> None:
+        users, rows = planned
+        x, chunk = self._pack(histories, users, rows)
+        kernels, shared, delta = self.kernels, self.kernels.prepare(chunk), None
+        *earlier, final = self._blocks
+        for block in earlier:
+            u, v, q, k = block.uvqk(kernels.add_and_norm(x, delta)).chunk(4, dim=1)
+            delta = block.out(kernels.attend(chunk, shared, block.biases, u, v, q, k))
+        # The last block needs every click's key and value, but only the last click's query.
+        normed = kernels.add_and_norm(x, delta)
+        (v, k), (u, q) = final.vk(normed).chunk(2, dim=1), final.uq(normed[chunk.last]).chunk(2, dim=1)
+        delta = final.out(kernels.attend(chunk, shared, final.biases, u, v, q, k))
+        states[self._send(users)] = x[chunk.last] + delta
+
+    def _pack(self, histories: Histories, users: np.ndarray, rows: np.ndarray) -> tuple[Tensor, Chunk]:
+        """The (rows, width) input. Padding repeats a user's last click, which causal attention never looks at."""
+        starts, ends, first = histories.offsets[users], histories.offsets[users + 1], offsets_of(rows)[:-1]
+        clicks = np.minimum(np.arange(rows.sum()) + np.repeat(starts - first, rows), np.repeat(ends - 1, rows))
+        seconds = histories.time[clicks] // 1000 - np.repeat(histories.time[starts] // 1000, rows)
+        inputs = histories.token[clicks].astype(np.int32) * DURATION_BUCKETS + duration_bucket(
+            histories.duration[clicks]
+        )
+        chunk = Chunk(rows, *map(self._send, (first, first + ends - starts - 1, seconds.astype(np.int32))))
+        return self._inputs.index_select(0, self._send(inputs)), chunk
+
+    def _send(self, array: np.ndarray) -> Tensor:
+        """From pinned memory a copy does not block, so the CPU packs the next chunk while the GPU works."""
+        tensor = torch.from_numpy(array)
+        return tensor.pin_memory().to(self.device, non_blocking=True) if self.device.type == "cuda" else tensor
 
 
 class _Block:
-    """A block's weights in the engine's precision. The residual stream stays in fp32."""
+    """A block's weights in the engine's precision."""
 
     def __init__(self, block: Any, dtype: torch.dtype) -> None:
-        weights = {name: weight.to(dtype) for name, weight in block.state_dict().items()}
-        config = block.config
-        u, v, q, k = weights["uvqk.weight"].chunk(4)
-        self.uvqk, self.uq, self.vk = weights["uvqk.weight"], torch.cat([u, q]), torch.cat([v, k])
-        self.out = weights["out.weight"]
-        self.position_bias = weights["position_bias"]
-        self.time_bias = F.pad(weights["time_bias"], (0, 1), value=_MASKED)  # one more bucket is the causal mask
-        self.heads, self.shape, self.dtype = config.heads, (config.width,), dtype
-        # LayerNorm undoes the division by max_length, except in how much its epsilon weighs.
-        self.attended_eps = NORM_EPS * config.max_length**2
+        u, v, q, k = block.uvqk.weight.chunk(4)
+        weights = block.uvqk.weight, torch.cat([u, q]), torch.cat([v, k]), block.out.weight
+        self.uvqk, self.uq, self.vk, self.out = (projection(weight.to(dtype)) for weight in weights)
+        self.biases = Biases(block.position_bias.data, block.time_bias.data)
 
-    def update_all(self, x: Tensor, distance: Tensor, gap: Tensor) -> None:
-        u, v, q, k = F.silu(F.linear(self._norm(x), self.uvqk), inplace=True).chunk(4, dim=-1)
-        x += self._attend(u, v, q, k, distance, gap)
 
-    def last_only(self, x: Tensor, last: tuple[Tensor, Tensor], distance: Tensor, gap: Tensor) -> Tensor:
-        normed = self._norm(x)
-        v, k = F.silu(F.linear(normed, self.vk), inplace=True).chunk(2, dim=-1)
-        u, q = F.silu(F.linear(normed[last][:, None], self.uq), inplace=True).chunk(2, dim=-1)
-        return x[last] + self._attend(u, v, q, k, distance[:, None], gap[:, None])[:, 0]
-
-    def _norm(self, x: Tensor) -> Tensor:
-        return F.layer_norm(x, self.shape, eps=NORM_EPS).to(self.dtype)
-
-    def _attend(self, u: Tensor, v: Tensor, q: Tensor, k: Tensor, distance: Tensor, gap: Tensor) -> Tensor:
-        v, q, k = (part.unflatten(-1, (self.heads, -1)).transpose(1, 2).contiguous() for part in (v, q, k))
-        bias = lookup(self.time_bias, gap).add_(lookup(self.position_bias, distance))
-        weights = F.silu((q @ k.mT).add_(bias[:, None]), inplace=True)
-        attended = (weights @ v).transpose(1, 2).flatten(2)
-        return F.linear(F.layer_norm(attended, self.shape, eps=self.attended_eps).mul_(u), self.out)
+def projection(weight: Tensor) -> Callable[[Tensor], Tensor]:
+    """x to x @ weight.T, by the fastest route that this build of torch has."""
+    onednn = (
+        weight.is_cpu
+        and torch.backends.mkldnn.is_available()
+        and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    )
+    if not onednn or (weight.dtype == torch.bfloat16 and not has_bf16(weight.device)):
+        return partial(F.linear, weight=weight)
+    # F.linear lays the weights out again on every call, and in fp32 goes to MKL, which is half as fast on AMD.
+    packed = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), _TOKEN_BUDGET["cpu"])
+    return lambda x: torch.ops.mkldnn._linear_pointwise(x, packed, None, "none", [], "")

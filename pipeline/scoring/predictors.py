@@ -1,12 +1,16 @@
 """From a bundle to a predictor."""
 
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import tzinfo
+from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
 
 import numpy as np
 import torch
 
 from pipeline.errors import InputError
-from pipeline.models.bundle import Bundle
 from pipeline.models.histories import Histories, Predictor
 from pipeline.models.hstu import Hstu
 from pipeline.models.presets import HstuConfig
@@ -14,16 +18,16 @@ from pipeline.models.statistical import Statistical
 from pipeline.models.summary import Summary, summarise
 from pipeline.scoring.engine import Engine
 
+if TYPE_CHECKING:
+    from pipeline.models.bundle import Bundle
 
+
+@dataclass(frozen=True)
 class HstuPredictor:
-    def __init__(self, bundle: Bundle, horizon: str, precision: str) -> None:
-        try:
-            model = Hstu(HstuConfig(**bundle.facts["config"]))
-            model.load_state_dict({name: torch.tensor(weight) for name, weight in bundle.weights.items()})
-        except (TypeError, RuntimeError) as error:
-            raise InputError(f"The weights of bundle {bundle.id} do not fit its config. Train it again.") from error
-        self.engine, self.horizon = Engine(model, precision), horizon
-        self.statistical, self.zone = Statistical.from_facts(bundle.facts), ZoneInfo(bundle.facts["timezone"])
+    engine: Engine
+    horizon: str
+    statistical: Statistical
+    zone: tzinfo
 
     def predict(self, histories: Histories) -> np.ndarray:
         histories = histories.latest(self.engine.model.config.max_length)
@@ -40,8 +44,14 @@ class HstuPredictor:
         return logits.softmax(dim=-1).cpu().numpy()
 
 
-def load_predictor(bundle: Bundle, head: str = "day", precision: str = "auto") -> Predictor:
+def load_predictor(bundle: Bundle, head: str = "day", precision: str = "auto", kernels: str = "auto") -> Predictor:
     """`head` is "day", "next_click" or "statistical". Every bundle has the last, and a statistical one no other."""
+    statistical = Statistical.from_facts(bundle.facts)
     if "statistical" in (head, bundle.facts["kind"]):
-        return Statistical.from_facts(bundle.facts)
-    return HstuPredictor(bundle, head, precision)
+        return statistical
+    try:
+        model = Hstu(HstuConfig(**bundle.facts["config"]))
+        model.load_state_dict({name: torch.tensor(weight) for name, weight in bundle.weights.items()})
+    except (TypeError, RuntimeError) as error:
+        raise InputError(f"The weights of bundle {bundle.id} do not fit its config. Train it again.") from error
+    return HstuPredictor(Engine(model, precision, kernels), head, statistical, ZoneInfo(bundle.facts["timezone"]))

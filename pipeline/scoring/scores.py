@@ -34,9 +34,7 @@ def score_snapshot(
     earlier = spark.read.parquet(workdir.data_uri(base)) if base else spark.createDataFrame([], SCHEMA).limit(0)
     tables = {"sequences": spark.read.parquet(workdir.data_uri(snapshot)), "earlier": earlier}
     users, scored = query("changed_sequences", tables), Observation()
-    scorer = Scorer(
-        workdir.uri, bundle.id, settings.head, settings.precision, int(spark.conf.get("spark.task.cpus", "1") or 1)
-    )
+    scorer = Scorer(workdir.uri, bundle.id, settings, int(spark.conf.get("spark.task.cpus", "1") or 1))
     scores = (
         users.where("probabilities IS NULL")
         .drop("probabilities")

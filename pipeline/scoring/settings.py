@@ -10,6 +10,7 @@ class ModelSettings(Section):
     horizon: Literal["day", "next_click"] = "day"
     preset: Literal["small", "production"] = "small"
     precision: Literal["auto", "fp32", "bf16"] = "auto"
+    kernels: Literal["auto", "portable", "triton"] = "auto"
 
     @property
     def head(self) -> str:

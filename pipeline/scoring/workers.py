@@ -6,10 +6,12 @@ from functools import lru_cache, partial
 
 import numpy as np
 import pyarrow as pa
+from pyspark import TaskContext
 
 from pipeline.columns import to_lists
 from pipeline.models.bundle import Bundle
 from pipeline.models.histories import Histories, Predictor
+from pipeline.scoring.settings import ModelSettings
 from pipeline.workdir import Workdir
 
 
@@ -19,20 +21,25 @@ class Scorer:
 
     workdir: str
     bundle_id: str
-    head: str
-    precision: str
+    model: ModelSettings
     threads: int
 
     def score(self, batches: Iterator[pa.RecordBatch], tokens: list[str]) -> Iterator[pa.RecordBatch]:
         for sequences in batches:
-            predictor, known = _load(self)
+            predictor, known = _load(self, _assigned_gpu())
             probabilities = predictor.predict(Histories.from_arrow(sequences).renumbered(tokens, known))
             kept = sequences.select(["user_id", "sequence_hash"])
             yield kept.append_column("probabilities", to_lists(probabilities.astype(np.float32)))
 
 
+def _assigned_gpu() -> str | None:
+    task = TaskContext.get()
+    gpu = task.resources().get("gpu") if task else None
+    return gpu.addresses[0] if gpu else None
+
+
 @lru_cache(maxsize=4)
-def _load(scorer: Scorer) -> tuple[Predictor, list[str]]:
+def _load(scorer: Scorer, gpu: str | None) -> tuple[Predictor, list[str]]:
     import torch
 
     from pipeline.scoring.predictors import load_predictor
@@ -40,4 +47,5 @@ def _load(scorer: Scorer) -> tuple[Predictor, list[str]]:
     # Left alone, every worker would start a thread for each of the machine's cores.
     torch.set_num_threads(scorer.threads)
     bundle = Bundle.read(scorer.bundle_id, partial(Workdir(scorer.workdir).bundle_file, scorer.bundle_id))
-    return load_predictor(bundle, scorer.head, scorer.precision), bundle.tokens
+    with torch.cuda.device(int(gpu) if gpu and torch.cuda.is_available() else -1):
+        return load_predictor(bundle, scorer.model.head, scorer.model.precision, scorer.model.kernels), bundle.tokens

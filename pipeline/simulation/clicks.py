@@ -24,6 +24,11 @@ _HOUR_WEIGHTS = np.array([3, 2, 1, 1, 1, 2, 4, 7, 8, 6, 6, 7, 9, 8, 6, 6, 6, 7, 
 _USERS_PER_FILE = 250_000
 
 
+def user_ids(first: int, users: int) -> pa.Array:
+    numbers = pc.utf8_lpad(pa.array(np.arange(first, first + users)).cast("string"), 7, "0")
+    return pc.binary_join_element_wise("u", numbers, "")
+
+
 @dataclass
 class _Population:
     ids: pa.Array
@@ -34,9 +39,8 @@ class _Population:
 
     @classmethod
     def draw(cls, first: int, users: int, rng: np.random.Generator) -> "_Population":
-        numbers = pc.utf8_lpad(pa.array(np.arange(first, first + users)).cast("string"), 7, "0")
         taste = _POPULAR_TASTE + rng.normal(0, 1, (users, 4))
-        ids = pc.binary_join_element_wise("u", numbers, "")
+        ids = user_ids(first, users)
         return cls(ids, rng.lognormal(-0.9, 1.1, users), rng.beta(2, 4, users), taste, rng.normal(0, 0.6, (users, 4)))
 
     def age_one_day(self, rng: np.random.Generator) -> None:

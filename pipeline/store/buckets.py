@@ -1,5 +1,6 @@
 """Moves quotas between their Parquet record and the buckets of a copy in Redis, one part at a time."""
 
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -58,13 +59,14 @@ def encode_values(rows: pa.Table, slots: int) -> pa.Array:
     return pc.binary_join_element_wise(arm, joined("counts"), joined("shares"), "|")
 
 
-def write_part(session: Session, part: Part, copy: str, expires_at: int) -> None:
+def write_part(session: Session, part: Part, copy: str, expires_at: int, users_per_second: float) -> None:
     """Buckets expire with the lease until they are kept, so a writer that dies or oversleeps leaves nothing behind."""
     # Arrow lays the users out in Redis's wire format, which leaves Python one slice to cut for each bucket.
     sized = [(pc.binary_length(text).cast("string"), "\r\n", text, "\r\n") for text in (part.users, part.values)]
     pairs = pc.binary_join_element_wise("$", *sized[0], "$", *sized[1], "")
     _, offsets, data = pairs.buffers()
     ends, wire = np.frombuffer(offsets, np.int32, len(pairs) + 1).tolist(), bytes(data or b"")
+    due = time.monotonic()
     for buckets in _pipelines(part.buckets):
         requests: list[Request] = []
         for bucket in buckets:
@@ -73,6 +75,10 @@ def write_part(session: Session, part: Part, copy: str, expires_at: int) -> None
             requests.append((key, b"*%d\r\n%b%b" % (4 + 2 * (last - first), start, wire[ends[first] : ends[last]])))
             requests.append(request("PEXPIREAT", key, expires_at))
         session.run(requests)
+        # From the last pipeline, not from the start: after a stall there must be no burst to catch up.
+        due += (part.rows_of(buckets[-1])[1] - part.rows_of(buckets[0])[0]) / users_per_second
+        time.sleep(max(due - time.monotonic(), 0))
+        due = max(due, time.monotonic())
     session.wait_for_replicas()
 
 

@@ -18,7 +18,7 @@ from pipeline.errors import FeedquotaError
 
 
 @contextmanager
-def embedded_redis(folder: Path) -> Iterator[str]:
+def embedded_redis(folder: Path, *, persist: bool = True) -> Iterator[str]:
     """Yields the server's URL. Commands take turns, and one adopts a server that a killed command left running."""
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / "socket").open("a+") as note:
@@ -35,7 +35,7 @@ def embedded_redis(folder: Path) -> Iterator[str]:
             yield f"unix://{quote(socket)}"
         finally:
             with _connect(socket) as server:
-                changed = server.info("persistence")["rdb_changes_since_last_save"] > 0
+                changed = persist and server.info("persistence")["rdb_changes_since_last_save"] > 0
                 server.shutdown(save=changed, nosave=not changed)
             if process:
                 process.wait()

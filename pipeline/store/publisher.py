@@ -1,9 +1,13 @@
 """Writes a version as a new copy, reads it back, and swaps the pointer to it."""
 
 import logging
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
+from typing import Any
 
 from pipeline.errors import FeedquotaError, Refused
 from pipeline.store import buckets, keys
@@ -18,9 +22,18 @@ _log = logging.getLogger(__name__)
 _SLOWEST_USERS_PER_SECOND = 10_000  # sizes the lease of a large version
 
 
+@dataclass(frozen=True)
+class Writers:
+    """Who writes a version's parts: by default this process alone."""
+
+    count: int = 1
+    run: Callable[[Callable[[range], Any], list[range]], list[Any]] = lambda write, shares: list(map(write, shares))
+
+
 class Publisher:
     def __init__(self, session: Session, workdir: Workdir) -> None:
         self.session, self.workdir, self.control = session, workdir, Control(session)
+        self.writers = Writers()
 
     def pointer_to(self, quotas: Artefact) -> Pointer:
         cutoff = datetime.fromisoformat(quotas["cutoff"])
@@ -37,8 +50,9 @@ class Publisher:
         """Whatever the verdict, Redis is left with no key of a copy that did not go live."""
         self.control.clean_up()
         refuse_unfit_shards(self.session, quotas["users"] * bytes_per_user(next(self._parts(quotas))))
-        with self._leased(pointer, restoring) as lease:
-            faults = self._write(quotas, lease)
+        cap = self.session.settings.max_users_per_second * len(self.session.shards()) or math.inf
+        with self._leased(pointer, restoring, min(cap / 2, _SLOWEST_USERS_PER_SECOND)) as lease:
+            faults = self._write(quotas, lease, cap)
             # Without its lease a copy may be half deleted, and the swap then says why the lease went.
             if self.control.lease_stands(lease.copy):
                 kept = buckets.for_each_bucket(self.session, lease.copy, range(quotas["buckets"]), "PERSIST")
@@ -97,13 +111,16 @@ class Publisher:
             buckets.faulty_buckets(self.session, part, copy, every_user=every_user) for part in self._parts(quotas)
         )
 
-    def _write(self, quotas: Artefact, lease: Lease) -> int:
+    def _write(self, quotas: Artefact, lease: Lease, users_per_second: float) -> int:
         """Returns the number of buckets that did not read back as written."""
-        faults = 0
-        for part in self._parts(quotas):
-            buckets.write_part(self.session, part, lease.copy, lease.expires_at)
-            faults += buckets.faulty_buckets(self.session, part, lease.copy)
-        return faults
+        parts = range(buckets.part_count(quotas))
+        writers = min(len(parts), self.writers.count)
+        write = partial(_write_parts, self.session, self.workdir, quotas, lease, users_per_second / writers)
+        results = self.writers.run(write, [parts[writer::writers] for writer in range(writers)])
+        for result in results:
+            if isinstance(result, FeedquotaError):
+                raise result
+        return sum(results)
 
     def _parts(self, quotas: Artefact) -> Iterator[Part]:
         if (found := self.workdir.count_rows(quotas)) != quotas["users"]:
@@ -114,8 +131,8 @@ class Publisher:
         return (Part.read(self.workdir, quotas, number) for number in range(buckets.part_count(quotas)))
 
     @contextmanager
-    def _leased(self, pointer: Pointer, restoring: bool) -> Iterator[Lease]:
-        seconds = self.session.settings.lease.total_seconds() + pointer["users"] / _SLOWEST_USERS_PER_SECOND
+    def _leased(self, pointer: Pointer, restoring: bool, users_per_second: float) -> Iterator[Lease]:
+        seconds = self.session.settings.lease.total_seconds() + pointer["users"] / users_per_second
         lease = self.control.lease(pointer, seconds, restoring=restoring)
         try:
             yield lease
@@ -123,3 +140,17 @@ class Publisher:
             # If Redis is gone, the buckets expire with the lease or go in the next cleanup.
             with suppress(FeedquotaError):
                 self.control.discard(lease.copy, pointer["buckets"], revoke=True)
+
+
+def _write_parts(
+    session: Session, workdir: Workdir, quotas: Artefact, lease: Lease, users_per_second: float, numbers: range
+) -> int | FeedquotaError:
+    """Returns an error rather than raise it, so that it reaches the driver as it is and Spark does not retry."""
+    faults = 0
+    try:
+        for part in (Part.read(workdir, quotas, number) for number in numbers):
+            buckets.write_part(session, part, lease.copy, lease.expires_at, users_per_second)
+            faults += buckets.faulty_buckets(session, part, lease.copy)
+    except FeedquotaError as error:
+        return error
+    return faults

@@ -17,7 +17,12 @@ class RedisSettings(Section):
     stale_after: Duration = Field(timedelta(hours=36), gt=timedelta(0))
     timeout: Duration = Field(timedelta(seconds=10), gt=timedelta(0))
     lease: Duration = Field(timedelta(minutes=15), gt=timedelta(0))
+    max_users_per_second: int = Field(100_000, ge=0)  # for each shard; 0 lifts the cap
     replicas: int | None = Field(None, ge=0)
+
+    @property
+    def is_embedded(self) -> bool:
+        return self.url is not None and self.url.get_secret_value() == EMBEDDED
 
     @field_validator("url")
     @classmethod

@@ -8,7 +8,7 @@ from pipeline.section import Section
 class TrainingSettings(Section):
     seed: int = Field(0, ge=0)
     validation_days: int | None = Field(None, ge=1)
-    max_epochs: int = Field(20, ge=1)
+    max_epochs: int = Field(10, ge=1)
     patience: int = Field(3, ge=1)
     batch_clicks: int = Field(4096, ge=1)
     learning_rate: float = Field(2e-3, gt=0)

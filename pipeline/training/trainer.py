@@ -25,7 +25,7 @@ def fit(
     batches: Callable[[int], Iterable[Any]],
     validate: Callable[[Any], float],
     *,
-    max_epochs: int = 20,
+    max_epochs: int = 10,
     patience: int = 3,
     learning_rate: float = 2e-3,
     seed: int = 0,

@@ -16,7 +16,7 @@ TOKENS = list("abcdefgh")
 def test_fast_path_matches_the_reference(precision, tolerance, sizes):
     model, histories = random_model(**sizes), random_histories(LENGTHS)
     reference = torch.stack([states_of(model, histories, user)[-1] for user in range(len(LENGTHS))])
-    fast = Engine(model, precision, torch.device("cpu")).last_states(histories)
+    fast = Engine(model, precision, device=torch.device("cpu")).last_states(histories)
     found, expected = (model.next_click_logits(states).softmax(-1) for states in (fast, reference))
     np.testing.assert_allclose(found, expected, atol=tolerance)
 

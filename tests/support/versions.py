@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pipeline.jobs.stages import take_ticket
+from pipeline.simulation import clicks
 from pipeline.store import QuotaReader, buckets
 from pipeline.store.keys import bucket_count
 from tests.support.site import march
@@ -19,7 +20,7 @@ SLOTS = ["article", "video", "mini_video", "post"]
 
 
 def user_ids(users):
-    return [f"u{number:07}" for number in range(users)]
+    return clicks.user_ids(0, users).to_pylist()
 
 
 def make_version(site, day, counts=(1, 4, 3, 2), users=1000, slots=SLOTS):

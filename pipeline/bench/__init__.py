@@ -1,0 +1,1 @@
+"""Measurements for sizing a deployment, on simulated data in temporary folders."""

@@ -1,0 +1,109 @@
+"""A full round and then a refresh: their time by stage, and the peak memory of the whole process tree."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict
+from datetime import timedelta
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from pipeline.bench.sandbox import sandbox
+from pipeline.bench.scoring import fastest, untrained_predictor
+from pipeline.config import Settings
+from pipeline.cutoff import DAY, Cutoff, epoch_ms, yesterday
+from pipeline.jobs.bundles import add_bundle
+from pipeline.jobs.resources import open_spark
+from pipeline.jobs.round import run_round
+from pipeline.models.bundle import Bundle
+from pipeline.models.histories import Histories
+from pipeline.simulation.clicks import user_ids, write_clicks
+from pipeline.workdir import Json, Workdir
+
+_CLICKING_SHARE = 0.05
+_ENGINE_SAMPLE = 4000
+
+
+def measure(configured: Settings, users: int, days: int) -> Json:
+    with sandbox(configured) as (settings, folder):
+        model, zone = settings.model, settings.timezone
+        cutoff = Cutoff.after(yesterday(zone) - DAY, zone)
+        clicks = write_clicks(folder / "clicks", users, cutoff.window(days), zone)
+        predictor = untrained_predictor(model.preset, model.precision, model.kernels)
+        hstu = predictor.engine.model
+        facts = {
+            "kind": "hstu",
+            "config": asdict(hstu.config),
+            "statistical": asdict(predictor.statistical),
+            "metrics": {},
+        }
+        facts |= {
+            "tokens": settings.tokens,
+            "timezone": zone.key,
+            "trained_from": "untrained",
+            "trained_through": "untrained",
+        }
+        add_bundle(settings, Bundle(facts, {name: weight.cpu().numpy() for name, weight in hstu.state_dict().items()}))
+        with open_spark(settings, "start"):
+            pass
+
+        with _watching_memory() as samples:
+            full = _timed_round(settings, cutoff)
+        _write_fresh_clicks(folder / "clicks", users, cutoff)
+        refresh = _timed_round(settings, Cutoff(cutoff.instant + timedelta(hours=1), zone))
+
+        workdir = Workdir(settings.workdir)
+        file = workdir.data_files(workdir.lineage(full["version"])["sequences"])[0]
+        sample = Histories.from_arrow(next(pq.ParquetFile(file).iter_batches(_ENGINE_SAMPLE)))
+        engine_rate = len(sample) / fastest(lambda: predictor.predict(sample))
+    return {
+        "preset": model.preset,
+        "users": full["users"],
+        "clicks": clicks,
+        "seconds": full["total"],
+        "stage_seconds": full["seconds"],
+        "peak_memory_mb": max(samples) / 1e6,
+        "spark_users_per_second": full["users"] / full["seconds"]["scores"],
+        "engine_users_per_second": engine_rate,
+        "refresh_users_scored": refresh["users_scored"],
+        "refresh_seconds": refresh["total"],
+        "refresh_stage_seconds": refresh["seconds"],
+    }
+
+
+def _timed_round(settings: Settings, cutoff: Cutoff) -> Json:
+    started = time.perf_counter()
+    return run_round(settings, cutoff, allow_drift=True) | {"total": time.perf_counter() - started}
+
+
+def _write_fresh_clicks(folder: Path, users: int, cutoff: Cutoff) -> None:
+    """Three clicks each, from one user in twenty, just after `cutoff`."""
+    who = np.arange(0, users, round(1 / _CLICKING_SHARE)).repeat(3)
+    times = pa.array(epoch_ms(cutoff.instant) + np.arange(len(who)) % 3 * 60_000, pa.timestamp("ms", "UTC"))
+    clicks = pa.table(
+        {"user_id": user_ids(0, users).take(who), "event_time": times, "modality": pa.repeat("video", len(who))}
+    )
+    (folder / f"dt={cutoff.day + DAY}").mkdir()
+    pq.write_table(clicks, folder / f"dt={cutoff.day + DAY}/part-0.parquet")
+
+
+@contextmanager
+def _watching_memory() -> Iterator[list[int]]:
+    """Yields samples of the resident memory of this process, the JVM, its Python workers and Redis."""
+    samples, done, root = list[int](), threading.Event(), psutil.Process()
+
+    def watch() -> None:
+        while not done.wait(0.25):
+            with suppress(psutil.Error):
+                samples.append(sum(process.memory_info().rss for process in [root, *root.children(recursive=True)]))
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield samples
+    finally:
+        done.set()

@@ -1,0 +1,28 @@
+"""A throwaway deployment, so that a benchmark never touches the configured workdir or Redis."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from pipeline.config import Settings
+from pipeline.errors import InputError
+from pipeline.sequences.settings import ClickSettings
+from pipeline.store.embedded import embedded_redis
+from pipeline.store.settings import RedisSettings
+
+
+@contextmanager
+def sandbox(configured: Settings, **redis: int) -> Iterator[tuple[Settings, Path]]:
+    """Default settings but for [spark] and [model], and the folder that holds clicks/."""
+    if not configured.spark.master.startswith("local"):
+        raise InputError("This benchmark measures one machine. Run it with FEEDQUOTA_SPARK__MASTER='local[*]'.")
+    with (
+        tempfile.TemporaryDirectory(prefix="feedquota-bench-") as name,
+        embedded_redis(Path(name, "redis"), persist=False) as url,
+    ):
+        clicks, store = ClickSettings(path=f"{name}/clicks"), RedisSettings.model_validate({"url": url, **redis})
+        yield (
+            Settings(workdir=f"{name}/var", clicks=clicks, spark=configured.spark, model=configured.model, redis=store),
+            Path(name),
+        )

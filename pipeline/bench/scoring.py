@@ -1,0 +1,137 @@
+"""The fast forward pass beside the padded reference and the hardware's peak.
+
+Needs only torch and numpy. On a bare GPU host: python -m pipeline.bench.scoring --kernels triton
+"""
+
+import argparse
+import json
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import UTC
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from pipeline.models.histories import Histories, offsets_of, padded_clicks
+from pipeline.models.hstu import Clicks, Hstu
+from pipeline.models.presets import PRESETS, SEQUENCE_LENGTH, HstuConfig
+from pipeline.models.statistical import COHORT_STARTS, Statistical
+from pipeline.scoring.engine import Engine, projection
+from pipeline.scoring.predictors import HstuPredictor
+
+_REPEATS = 3
+# Users for the engine, users for the reference, the reference's batch sizes, and the side of the peak's matrices.
+_SIZES = {"cpu": (1500, 96, (1, 2, 4, 8, 32), 4096), "cuda": (100_000, 4096, (64, 256, 1024), 8192)}
+
+
+def untrained_predictor(preset: str, precision: str, kernels: str) -> HstuPredictor:
+    torch.manual_seed(0)
+    model, prior = Hstu(HstuConfig(tokens=8, **PRESETS[preset])), [1 / 8] * 8
+    torch.nn.init.normal_(model.day_out.weight, std=0.1)
+    statistical = Statistical(0.25, 30, 16, [prior] * len(COHORT_STARTS), prior)
+    return HstuPredictor(Engine(model, precision, kernels), "day", statistical, UTC)
+
+
+def simulated_histories(kind: str, users: int, tokens: int, seed: int = 0) -> Histories:
+    """Mixed lengths are lognormal(4, 1.1) clipped to 1..210, mean about 80. Full ones are all 210."""
+    rng = np.random.default_rng(seed)
+    lengths = rng.lognormal(4, 1.1, users).round() if kind == "mixed" else np.full(users, SEQUENCE_LENGTH)
+    offsets = offsets_of(lengths.clip(1, SEQUENCE_LENGTH).astype(int))
+    elapsed = rng.lognormal(11, 3, offsets[-1]).clip(max=3e8).astype(np.int64).cumsum()
+    times = 1_770_000_000_000 + elapsed - np.repeat(elapsed[offsets[:-1]], np.diff(offsets))
+    return Histories(
+        offsets, rng.integers(tokens, size=len(times)), times, rng.lognormal(3, 1, len(times)).astype("f4")
+    )
+
+
+def seconds_of(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    if torch.cuda.is_available():
+        torch.cuda.synchronize()
+    return time.perf_counter() - started
+
+
+def fastest(work: Callable[[], object], repeats: int = _REPEATS) -> float:
+    return min(seconds_of(work) for _ in range(repeats))
+
+
+@torch.inference_mode()
+def padded_states(
+    model: Hstu, histories: Histories, batch_size: int, dtype: torch.dtype = torch.float32
+) -> torch.Tensor:
+    """The eager reference, with every user padded to the model's length."""
+    device, states = model.log_scale.device, []
+    for first in range(0, len(histories), batch_size):
+        starts, ends = (edge[first : first + batch_size] for edge in (histories.offsets[:-1], histories.offsets[1:]))
+        clicks = Clicks.gather(histories, padded_clicks(starts, ends, model.config.max_length), device)
+        with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
+            states.append(model(clicks)[np.arange(len(starts)), ends - starts - 1])
+    return torch.cat(states)
+
+
+def measure(predictor: HstuPredictor, users: int | None = None) -> dict[str, Any]:
+    engine, config = predictor.engine, predictor.engine.model.config
+    default_users, reference_users, batch_sizes, side = _SIZES[engine.device.type]
+    users = users or default_users
+    square = torch.randn(side, side, device=engine.device).to(engine.dtype)
+    # The engine's own route can beat torch.matmul, and a low peak would flatter it.
+    products = partial(torch.matmul, square, square), partial(projection(square), square)
+    peak = 2 * side**3 / min(fastest(product, _REPEATS + 1) for product in products)
+
+    sample = simulated_histories("mixed", min(users, reference_users), config.tokens)
+
+    def reference_rate(dtype: torch.dtype) -> float:
+        """The same for any lengths, since all are padded alike."""
+        runs = (partial(padded_states, engine.model, sample, size, dtype) for size in batch_sizes)
+        return len(sample) / fastest(min(runs, key=seconds_of))
+
+    reference = reference_rate(torch.float32)
+    result: dict[str, Any] = {
+        "device": torch.cuda.get_device_name() if engine.device.type == "cuda" else "cpu",
+        "threads": torch.get_num_threads(),
+        "precision": "bf16" if engine.dtype == torch.bfloat16 else "fp32",
+        "kernels": type(engine.kernels).__name__.removesuffix("Kernels").lower(),
+        "peak_gflops": peak / 1e9,
+    }
+    if engine.device.type == "cuda":
+        result["padded_bf16_users_per_second"] = reference_rate(torch.bfloat16)
+    for kind in ("mixed", "full"):
+        # Other users each time, as in a round, so that nothing gains from having seen these shapes.
+        rounds = [simulated_histories(kind, users, config.tokens, seed) for seed in range(_REPEATS + 1)]
+        seconds, histories = min(
+            ((seconds_of(partial(predictor.predict, one)), one) for one in rounds), key=lambda timed: timed[0]
+        )
+        flop = (
+            config.blocks * (10 * config.width**2 * histories.lengths + 2 * config.width * histories.lengths**2).sum()
+        )
+        result[kind] = {
+            "mean_length": float(histories.lengths.mean()),
+            "users_per_second": users / seconds,
+            "reference_users_per_second": reference,
+            "speedup": users / seconds / reference,
+            "share_of_peak": float(flop / seconds / peak),
+            "max_abs_error": _largest_error(
+                predictor, simulated_histories(kind, len(sample), config.tokens), batch_sizes[2]
+            ),
+        }
+    return result
+
+
+def _largest_error(predictor: HstuPredictor, histories: Histories, batch_size: int) -> float:
+    """In the probabilities of either head."""
+    states = padded_states(predictor.engine.model, histories, batch_size)
+    heads = (replace(predictor, horizon=horizon) for horizon in ("day", "next_click"))
+    return max(float(np.abs(head.predict(histories) - head.from_states(states, histories)).max()) for head in heads)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--precision", default="auto", choices=["auto", "fp32", "bf16"])
+    parser.add_argument("--kernels", default="auto", choices=["auto", "portable", "triton"])
+    parser.add_argument("--users", type=int)
+    options = parser.parse_args()
+    print(json.dumps(measure(untrained_predictor("production", options.precision, options.kernels), options.users)))
