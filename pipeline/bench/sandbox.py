@@ -1,9 +1,13 @@
 """A throwaway deployment, so that a benchmark never touches the configured workdir or Redis."""
 
+import socket
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+import redis
+from pydantic import SecretStr
 
 from pipeline.config import Settings
 from pipeline.errors import InputError
@@ -13,7 +17,7 @@ from pipeline.store.settings import RedisSettings
 
 
 @contextmanager
-def sandbox(configured: Settings, **redis: int) -> Iterator[tuple[Settings, Path]]:
+def sandbox(configured: Settings) -> Iterator[tuple[Settings, Path]]:
     """Default settings but for [spark] and [model], and the folder that holds clicks/."""
     if not configured.spark.master.startswith("local"):
         raise InputError("This benchmark measures one machine. Run it with FEEDQUOTA_SPARK__MASTER='local[*]'.")
@@ -21,8 +25,18 @@ def sandbox(configured: Settings, **redis: int) -> Iterator[tuple[Settings, Path
         tempfile.TemporaryDirectory(prefix="feedquota-bench-") as name,
         embedded_redis(Path(name, "redis"), persist=False) as url,
     ):
-        clicks, store = ClickSettings(path=f"{name}/clicks"), RedisSettings.model_validate({"url": url, **redis})
+        clicks, store = ClickSettings(path=f"{name}/clicks"), RedisSettings(url=SecretStr(_over_tcp(url)))
         yield (
             Settings(workdir=f"{name}/var", clicks=clicks, spark=configured.spark, model=configured.model, redis=store),
             Path(name),
         )
+
+
+def _over_tcp(url: str) -> str:
+    """A Unix socket would flatter the figures."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    with redis.Redis.from_url(url) as server:
+        server.config_set("bind", "127.0.0.1")
+        server.config_set("port", port)
+    return f"redis://127.0.0.1:{port}"

@@ -23,8 +23,8 @@ from pipeline.scoring.engine import Engine, projection
 from pipeline.scoring.predictors import HstuPredictor
 
 _REPEATS = 3
-# Users for the engine, users for the reference, the reference's batch sizes, and the side of the peak's matrices.
-_SIZES = {"cpu": (1500, 96, (1, 2, 4, 8, 32), 4096), "cuda": (100_000, 4096, (64, 256, 1024), 8192)}
+# Users for the engine, users for the reference, the reference's batch sizes, and the sides of the peak's matrices.
+_SIZES = {"cpu": (1500, 96, (1, 2, 4, 8, 32), (2048, 4096)), "cuda": (100_000, 4096, (64, 256, 1024), (8192,))}
 
 
 def untrained_predictor(preset: str, precision: str, kernels: str) -> HstuPredictor:
@@ -75,13 +75,8 @@ def padded_states(
 
 def measure(predictor: HstuPredictor, users: int | None = None) -> dict[str, Any]:
     engine, config = predictor.engine, predictor.engine.model.config
-    default_users, reference_users, batch_sizes, side = _SIZES[engine.device.type]
+    default_users, reference_users, batch_sizes, sides = _SIZES[engine.device.type]
     users = users or default_users
-    square = torch.randn(side, side, device=engine.device).to(engine.dtype)
-    # The engine's own route can beat torch.matmul, and a low peak would flatter it.
-    products = partial(torch.matmul, square, square), partial(projection(square), square)
-    peak = 2 * side**3 / min(fastest(product, _REPEATS + 1) for product in products)
-
     sample = simulated_histories("mixed", min(users, reference_users), config.tokens)
 
     def reference_rate(dtype: torch.dtype) -> float:
@@ -95,10 +90,10 @@ def measure(predictor: HstuPredictor, users: int | None = None) -> dict[str, Any
         "threads": torch.get_num_threads(),
         "precision": "bf16" if engine.dtype == torch.bfloat16 else "fp32",
         "kernels": type(engine.kernels).__name__.removesuffix("Kernels").lower(),
-        "peak_gflops": peak / 1e9,
     }
     if engine.device.type == "cuda":
         result["padded_bf16_users_per_second"] = reference_rate(torch.bfloat16)
+    achieved, peaks = {}, [_matmul_flops(engine, side) for side in sides]
     for kind in ("mixed", "full"):
         # Other users each time, as in a round, so that nothing gains from having seen these shapes.
         rounds = [simulated_histories(kind, users, config.tokens, seed) for seed in range(_REPEATS + 1)]
@@ -113,12 +108,23 @@ def measure(predictor: HstuPredictor, users: int | None = None) -> dict[str, Any
             "users_per_second": users / seconds,
             "reference_users_per_second": reference,
             "speedup": users / seconds / reference,
-            "share_of_peak": float(flop / seconds / peak),
             "max_abs_error": _largest_error(
                 predictor, simulated_histories(kind, len(sample), config.tokens), batch_sizes[2]
             ),
         }
-    return result
+        achieved[kind] = float(flop / seconds)
+        # Again and again, since on a shared host one reading can come out low.
+        peaks += [_matmul_flops(engine, side) for side in sides]
+    for kind, flops in achieved.items():
+        result[kind]["share_of_peak"] = flops / max(peaks)
+    return result | {"peak_gflops": max(peaks) / 1e9}
+
+
+def _matmul_flops(engine: Engine, side: int) -> float:
+    square = torch.randn(side, side, device=engine.device).to(engine.dtype)
+    # The engine's own route can beat torch.matmul, and a low peak would flatter it.
+    products = partial(torch.matmul, square, square), partial(projection(square), square)
+    return 2 * side**3 / min(fastest(product) for product in products)
 
 
 def _largest_error(predictor: HstuPredictor, histories: Histories, batch_size: int) -> float:

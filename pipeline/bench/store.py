@@ -26,7 +26,7 @@ _LOOKUPS = 20_000
 
 
 def measure(configured: Settings, users: int, peer: Callable[[str, str], Json] | None = None) -> Json:
-    """`peer` gets the folder of the quotas' Parquet files and an empty Redis's URL, and its figures are added."""
+    """`peer` gets the folder of the quotas' Parquet files and the Redis's URL, and its figures are added."""
     with sandbox(configured) as (capped, folder):
         uncapped = capped.model_copy(update={"redis": capped.redis.model_copy(update={"max_users_per_second": 0})})
         assert capped.redis.url

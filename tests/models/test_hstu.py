@@ -44,7 +44,7 @@ def logits_by_loops(model, history):
 
 
 def test_forward_pass_matches_the_formula_loop_by_loop():
-    model, history = random_model(), random_histories([23])
+    model, history = random_model(heads=2), random_histories([23])
     logits = model.next_click_logits(states_of(model, history, 0)).detach()
     np.testing.assert_allclose(logits, logits_by_loops(model, history), atol=1e-4)
 

@@ -1,8 +1,12 @@
+import platform
+import shutil
+
 import numpy as np
 import pytest
 import torch
 
 from pipeline.scoring.engine import Engine
+from pipeline.scoring.kernels.native import NativeKernels
 from pipeline.scoring.predictors import load_predictor
 from tests.support.histories import pick, random_histories, states_of
 from tests.support.site import random_bundle, random_model
@@ -11,14 +15,50 @@ LENGTHS = [1, 2, 7, 8, 9, 15, 16, 17, 33, 80, 80, 207, 209, 210, 1, 64]
 TOKENS = list("abcdefgh")
 
 
-@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-4), ("bf16", 0.01)])
-@pytest.mark.parametrize("sizes", [{"blocks": 1}, {"width": 64}, {"width": 256, "heads": 8, "blocks": 3}])
-def test_fast_path_matches_the_reference(precision, tolerance, sizes):
-    model, histories = random_model(**sizes), random_histories(LENGTHS)
-    reference = torch.stack([states_of(model, histories, user)[-1] for user in range(len(LENGTHS))])
-    fast = Engine(model, precision, device=torch.device("cpu")).last_states(histories)
+def assert_matches_the_reference(engine, tolerance, lengths=LENGTHS):
+    model, histories = engine.model, random_histories(lengths)
+    fast = engine.last_states(histories).cpu()
+    reference = torch.stack([states_of(model.cpu(), histories, user)[-1] for user in range(len(lengths))])
     found, expected = (model.next_click_logits(states).softmax(-1) for states in (fast, reference))
     np.testing.assert_allclose(found, expected, atol=tolerance)
+
+
+@pytest.mark.parametrize("kernels", ["auto", "portable"])
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-4), ("bf16", 0.01)])
+@pytest.mark.parametrize("sizes", [{"blocks": 1}, {"width": 64, "heads": 2}, {"width": 256, "heads": 8, "blocks": 3}])
+def test_fast_path_matches_the_reference(kernels, precision, tolerance, sizes):
+    assert_matches_the_reference(Engine(random_model(**sizes), precision, kernels), tolerance)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64" or not shutil.which("cc"), reason="needs a C compiler for x86")
+@pytest.mark.parametrize("compiler", ["cc", "cc -mno-avx512f", "cc -mno-avx"])
+def test_fused_kernels_match_at_every_vector_width_and_for_extreme_biases(monkeypatch, compiler):
+    monkeypatch.setenv("CC", compiler)
+    model = random_model(width=64)
+    model.blocks[0].position_bias.data[3:5] = torch.tensor([300, -300])
+    engine = Engine(model, "fp32", device=torch.device("cpu"))
+    assert isinstance(engine.kernels, NativeKernels)
+    assert_matches_the_reference(engine, 1e-4)
+
+
+def test_scoring_works_without_a_compiler(monkeypatch, caplog):
+    monkeypatch.setenv("CC", "no-such-compiler")
+    assert_matches_the_reference(Engine(random_model(width=64), "fp32", device=torch.device("cpu")), 1e-4)
+    assert "without the fused kernels" in caplog.text
+
+
+def test_the_batch_is_halved_until_it_fits_in_memory(monkeypatch):
+    engine = Engine(random_model(), "fp32", device=torch.device("cpu"))
+    add_and_norm = engine.kernels.add_and_norm
+
+    def with_little_memory(x, delta):
+        if len(x) > 400:
+            raise torch.OutOfMemoryError
+        return add_and_norm(x, delta)
+
+    monkeypatch.setattr(engine.kernels, "add_and_norm", with_little_memory)
+    assert_matches_the_reference(engine, 1e-4, [64] * 30)
+    assert engine.token_budget == 256
 
 
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])

@@ -1,12 +1,14 @@
 """Whatever happens during a publish, a polling reader gets whole versions and a rerun puts things right."""
 
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
 from pipeline.errors import FeedquotaError, Refused
+from pipeline.jobs import resources
 from pipeline.jobs.publish import publish
-from pipeline.store import QuotaReader, publisher
+from pipeline.store import QuotaReader, buckets, publisher
 from tests.support.servers import wait_until
 from tests.support.versions import assert_whole, make_version, midway, polling, user_ids
 
@@ -121,3 +123,22 @@ def test_a_reader_with_an_old_pointer_reloads_it_when_its_buckets_are_gone(site,
     publish(site.settings, second.ref)
     server.client.delete(*server.client.keys(f"feedquota:{old}:*"))
     assert {(quota.source, quota.version) for quota in reader.get_many(user_ids(50))} == {("model", second.name)}
+
+
+def test_the_cap_paces_a_publish_without_bursts(site, second, monkeypatch):
+    pauses = []
+    monkeypatch.setattr(buckets, "time", SimpleNamespace(monotonic=lambda: sum(pauses), sleep=pauses.append))
+    publish(site.configure(redis={"max_users_per_second": 1000}).settings, second.ref)
+    assert sum(pauses) == pytest.approx(USERS / 1000)
+    assert max(pauses) < 5
+
+
+def test_executors_publish_the_parts_and_their_errors_arrive_as_messages(site, server, second, spark, monkeypatch):
+    monkeypatch.setattr(resources, "_FEWEST_PARTS_FOR_SPARK", 2)
+    monkeypatch.setattr(buckets, "write_part", None)  # only in this process
+    server.client.execute_command("ACL", "SETUSER", "default", "-hmget")
+    with pytest.raises(FeedquotaError, match=r"^Redis at .* refused a command"):
+        publish(site.settings, second.ref)
+    server.client.execute_command("ACL", "SETUSER", "default", "+hmget")
+    publish(site.settings, second.ref)
+    assert_settled(site, server, second)

@@ -31,7 +31,7 @@ def march(day):
 def random_model(tokens=8, seed=0, **sizes):
     """Untrained, with biases large enough that a wrong one would show."""
     torch.manual_seed(seed)
-    model = Hstu(HstuConfig(**{"tokens": tokens, "width": 32, "blocks": 2, "heads": 2} | sizes)).eval()
+    model = Hstu(HstuConfig(**{"tokens": tokens, "width": 32, "blocks": 2, "heads": 1} | sizes)).eval()
     for block in model.blocks:
         torch.nn.init.normal_(block.position_bias, std=0.5)
         torch.nn.init.normal_(block.time_bias, std=0.5)

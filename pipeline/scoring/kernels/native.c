@@ -8,6 +8,7 @@
 #include <string.h>
 
 #if defined(__AVX512F__)
+#include <immintrin.h>
 #define LANES 16
 #define LOW 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23
 #define HIGH 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31
@@ -55,18 +56,23 @@ static inline floats load(const stored *from) { return *(floats *)from; }
 static inline void store(stored *to, floats x) { *(floats *)to = x; }
 #endif
 
-static inline floats choose(ints where, floats a, float b) {
-    return (floats)(((ints)a & where) | ((ints)((floats){0} + b) & ~where));
+/* 2^f for f within a half of zero, good to 3e-6. */
+static inline floats small_power(floats f) {
+    return (((0.00957010f * f + 0.05591786f) * f + 0.24024745f) * f + 0.69312181f) * f + 0.99999926f;
 }
 
-/* x / (1 + 2^t) with t = -x log2(e), and 2^t as 2^round(t) times a polynomial that is good to 3e-6. */
+/* x / (1 + 2^t) with t = -x log2(e). */
 static inline floats silu(floats x) {
     floats t = x * -1.44269504f;
-    t = choose(t < 100.0f, t, 100.0f);
-    t = choose(t > -100.0f, t, -100.0f);
-    floats rounded = t + 12582912.0f, f = t - (rounded - 12582912.0f);
-    floats power = (((0.00957010f * f + 0.05591786f) * f + 0.24024745f) * f + 0.69312181f) * f + 0.99999926f;
-    return x / (1.0f + (floats)((bits)power + ((bits)rounded << 23)));
+#if LANES == 16
+    floats whole = _mm512_roundscale_ps(t, 0), divisor = 1.0f + _mm512_scalef_ps(small_power(t - whole), whole);
+    return BF16 ? x * _mm512_rcp14_ps(divisor) : x / divisor;
+#else
+    ints huge = (t > 100.0f) | (t < -100.0f);
+    t = (floats)(((ints)t & ~huge) | (huge & (((ints)t & INT32_MIN) | 0x42C80000))); /* clipped to +-100 */
+    floats shifted = t + 12582912.0f; /* leaves round(t) in the low bits */
+    return x / (1.0f + (floats)((bits)small_power(t - (shifted - 12582912.0f)) + ((bits)shifted << 23)));
+#endif
 }
 
 static inline float total(floats x) {

@@ -1,0 +1,51 @@
+"""The engine beside the reference, the peak and RecTools, on a production bundle trained on simulated clicks.
+
+python -m benchmarks.scoring
+"""
+
+import json
+import subprocess
+import sys
+import tempfile
+from datetime import date
+from pathlib import Path
+
+import torch
+
+from benchmarks import peers
+from pipeline import shipped
+from pipeline.bench.scoring import measure
+from pipeline.config import load_settings
+from pipeline.cutoff import days_between
+from pipeline.jobs.bundles import current_bundle
+from pipeline.models.bundle import Bundle
+from pipeline.scoring.predictors import load_predictor
+from pipeline.simulation.clicks import write_clicks
+
+CONFIG = 'clicks.path = "clicks"\nmodel.preset = "production"\ntraining = { max_epochs = 2, batch_clicks = 1024 }'
+DAYS = days_between(date(2026, 3, 1), date(2026, 3, 14))
+
+
+def trained_bundle() -> Bundle:
+    with tempfile.TemporaryDirectory() as folder:
+        config = Path(folder, "feedquota.toml")
+        config.write_text(CONFIG)
+        settings = load_settings(config)
+        write_clicks(Path(folder, "clicks"), 1000, DAYS, settings.timezone)
+        # In another process, so that no JVM is left running beside the measurement.
+        command = [sys.executable, shipped.ENTRY_SCRIPT, "--config", config, "train", "--through", str(DAYS[-1])]
+        subprocess.run(command, check=True, stdout=sys.stderr)
+        return current_bundle(settings)
+
+
+if __name__ == "__main__":
+    peers.install("rectools")
+    bundle, rectools = trained_bundle(), peers.run("rectools", torch.get_num_threads())
+    print(json.dumps(rectools))
+    for precision, kernels in (("bf16", "auto"), ("fp32", "auto"), ("bf16", "portable"), ("fp32", "portable")):
+        result = measure(load_predictor(bundle, "day", precision, kernels), users=800)
+        versus = {
+            name.replace("users_per_second", "ratio"): result["mixed"]["users_per_second"] / rate
+            for name, rate in rectools.items()
+        }
+        print(json.dumps(result | versus), flush=True)

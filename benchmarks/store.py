@@ -1,0 +1,21 @@
+"""Publishing beside Feast, and lookups beside a bare GET, with 1M simulated users.
+
+python -m benchmarks.store
+"""
+
+import json
+from functools import partial
+
+from benchmarks import peers
+from pipeline.bench.store import measure
+from pipeline.config import Settings
+
+if __name__ == "__main__":
+    peers.install("feast")
+    result = measure(Settings(), 1_000_000, partial(peers.run, "feast"))
+    ratios = {
+        "publish_over_feast": result["publish_users_per_second"] / result["feast_users_per_second"],
+        "median_over_bare_get": result["get_median_us"] / result["bare_get_median_us"],
+        "p99_publishing_over_idle": result["get_p99_us_publishing"] / result["get_p99_us_idle"],
+    }
+    print(json.dumps(result | ratios, indent=2))

@@ -1,0 +1,55 @@
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pyspark
+import pytest
+
+from tests.dags.test_dags import run_dag
+from tests.support.servers import free_port, wait_until
+from tests.support.site import march
+
+SPARK_HOME = Path(pyspark.__file__).parent
+
+
+@pytest.fixture
+def master(tmp_path):
+    """A standalone master with two workers of one core, which keep their applications under tmp_path/worker*."""
+    port, log = free_port(), tmp_path / "cluster.log"
+    url = f"spark://127.0.0.1:{port}"
+    (tmp_path / "spark.conf").write_text("spark.master.rest.enabled false\n")
+    environment = os.environ | {"SPARK_HOME": str(SPARK_HOME), "SPARK_LOCAL_IP": "127.0.0.1"}
+    common = ["--host", "127.0.0.1", "--webui-port", "0", "--properties-file", tmp_path / "spark.conf"]
+    daemons = [["org.apache.spark.deploy.master.Master", *common, "--port", str(port)]]
+    for name in ("worker1", "worker2"):
+        daemons.append(
+            ["org.apache.spark.deploy.worker.Worker", *common, "-c", "1", "-m", "1g", "-d", tmp_path / name, url]
+        )
+    with log.open("w") as output:
+        options = {"env": environment, "stdout": output, "stderr": output, "start_new_session": True}
+        processes = [subprocess.Popen([SPARK_HOME / "bin/spark-class", *daemon], **options) for daemon in daemons]
+    try:
+        wait_until(lambda: log.read_text().count("Registering worker") >= 2, seconds=120)
+        yield url
+    finally:
+        for process in processes:
+            os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+
+
+def test_the_dag_launches_a_round_on_a_standalone_cluster_through_spark_submit(airflow, site, master, tmp_path):
+    conf = {"pyspark.python": sys.executable, "sql.shuffle.partitions": 2, "ui.enabled": "false"}
+    conf |= {"scheduler.minRegisteredResourcesRatio": 1, "cores.max": 2}
+    launcher = ["spark-submit", "--master", master, *(f"--conf=spark.{key}={value}" for key, value in conf.items())]
+    site.configure(airflow={"launcher": launcher, "retry_delay": 0}).simulate(days=1).add_model()
+    airflow.environment |= {"SPARK_LOCAL_IP": "127.0.0.1"}
+    assert run_dag(airflow, site, "feedquota_daily", day="2026-03-01")[0] == "success"
+
+    local = site.twin("local")
+    version = local.cli("run", "--day", march(1), "--json").json["version"]
+    assert site.cli("verify", "--json").json["version"] == version
+    assert site.quotas(version) == local.quotas(version)
+    for worker in ("worker1", "worker2"):
+        assert any("Finished task" in log.read_text() for log in (tmp_path / worker).glob("app-*/*/stderr"))
