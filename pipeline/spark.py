@@ -105,6 +105,12 @@ def query(name: str, tables: dict[str, DataFrame], **parameters: Any) -> DataFra
     return spark.sql((shipped.SQL / f"{name}.sql").read_text(encoding="utf-8"), args=parameters, **tables)
 
 
+def write_parquet(table: DataFrame, uri: str, *partition_by: str) -> None:
+    # Trying a dictionary on ids, times and hashes nearly doubles the time that a snapshot takes.
+    options = {"parquet.enable.dictionary": "false", "parquet.enable.dictionary#token.list.element": "true"}
+    table.write.options(**options).partitionBy(*partition_by).parquet(uri)
+
+
 @contextmanager
 def plain_errors(doing: str) -> Iterator[None]:
     """Turn a Spark failure into one message that names its root cause."""

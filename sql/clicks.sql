@@ -1,22 +1,19 @@
 -- Every row of the log, with its token, its hash and, for a bad row, the problem and the value that caused it.
--- :tokens maps a modality to its token, or to -1 if its rows are ignored.
+-- :tokens maps a modality to its token, or to -1 if its rows are ignored. :names has each token's name.
 WITH parsed AS (
   SELECT
     *,
-    TRANSLATE(LOWER(TRIM(modality)), ' -', '__') AS token_name,
-    TRY_ELEMENT_AT(:tokens, token_name) AS token,
-    -- 12,5 has a decimal comma. 1,250 could be either, and stays unreadable.
-    CASE
-      WHEN duration NOT LIKE '%,%' THEN TRY_CAST(duration AS FLOAT)
-      WHEN duration NOT RLIKE '^[1-9][0-9]?[0-9]?,[0-9][0-9][0-9]$' THEN TRY_CAST(REPLACE(duration, ',', '.') AS FLOAT)
-    END AS number
+    -- The plain spelling first, which spares nearly every row the text functions.
+    COALESCE(
+      TRY_ELEMENT_AT(:tokens, modality), TRY_ELEMENT_AT(:tokens, TRANSLATE(LOWER(TRIM(modality)), ' -', '__'))
+    ) AS token
   FROM {log}
 ),
 
 judged AS (
   SELECT
     *,
-    IF(number BETWEEN 0 AND 1e9, number, NULL) AS seconds,
+    IF(duration BETWEEN 0 AND 1e9, duration, NULL) AS seconds,
     CASE
       WHEN malformed THEN 'malformed_line'
       -- U+FFFD stands for bytes that were not UTF-8.
@@ -24,7 +21,7 @@ judged AS (
       -- The years 1900 to 9999
       WHEN time IS NULL OR time NOT BETWEEN -2208988800000 AND 253402128000000 THEN 'unreadable_time'
       WHEN token IS NULL THEN 'unknown_modality'
-      WHEN number IS NULL AND LOWER(TRIM(duration)) NOT IN ('', 'null', 'none', 'na', 'n/a', '\\n', '-')
+      WHEN duration IS NULL AND LOWER(TRIM(duration_text)) NOT IN ('', 'null', 'none', 'na', 'n/a', '\\n', '-')
         THEN 'unreadable_duration'
     END AS problem
   FROM parsed
@@ -39,12 +36,12 @@ SELECT
   seconds AS duration,
   NULLIF(item_id, '') IS NOT NULL AS has_item,
   -- The modality's name, since its number changes when another is added.
-  XXHASH64(user_id, time, token_name, COALESCE(item_id, ''), COALESCE(seconds, -1F)) AS row_hash,
+  XXHASH64(user_id, time, GET(:names, token), COALESCE(item_id, ''), COALESCE(seconds, -1F)) AS row_hash,
   problem,
   CASE problem
     WHEN 'unreadable_time' THEN time_text
     WHEN 'unknown_modality' THEN modality
-    WHEN 'unreadable_duration' THEN duration
+    WHEN 'unreadable_duration' THEN duration_text
     ELSE user_id
   END AS bad_value
 FROM judged

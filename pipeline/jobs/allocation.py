@@ -11,7 +11,7 @@ from pipeline.columns import to_lists, to_matrix
 from pipeline.errors import Refused
 from pipeline.quota.policy import Policy
 from pipeline.quota.rounding import quantise
-from pipeline.spark import query
+from pipeline.spark import query, write_parquet
 from pipeline.store.buckets import BUCKETS_PER_PART
 from pipeline.store.keys import bucket_count
 from pipeline.workdir import Artefact, Workdir
@@ -26,7 +26,7 @@ def write_quotas(
     layout = {"buckets": bucket_count(scores["users"]), "buckets_per_part": BUCKETS_PER_PART}
     users = spark.read.parquet(workdir.data_uri(scores)).select("user_id", "probabilities")
     quotas = query("bucketed_quotas", {"quotas": users.mapInArrow(partial(_allocate, policy), _SCHEMA)}, **layout)
-    quotas.write.partitionBy("part").parquet(workdir.data_uri(attempt))
+    write_parquet(quotas, workdir.data_uri(attempt), "part")
 
     facts = policy.facts
     slots = query("quota_totals", {"quotas": spark.read.parquet(workdir.data_uri(attempt))}, **facts["rules"]).collect()

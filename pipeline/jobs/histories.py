@@ -8,6 +8,7 @@ from pipeline.config import Settings
 from pipeline.jobs.resources import open_spark
 from pipeline.sequences.snapshot import latest_clicks
 from pipeline.sequences.survey import Survey
+from pipeline.spark import write_parquet
 from pipeline.training.data import HistoryFiles
 from pipeline.workdir import Workdir
 
@@ -25,7 +26,7 @@ def whole_histories(settings: Settings, survey: Survey) -> Iterator[HistoryFiles
             histories = latest_clicks(survey, survey.log.days[0], _LONGEST_HISTORY).drop("row_hash")
             # The files must not depend on the cluster's size, or a seed would not repeat a run.
             in_files = histories.repartition(-(-survey.clicks // _CLICKS_PER_FILE), "user_id")
-            in_files.sortWithinPartitions("user_id").write.parquet(workdir.data_uri(attempt))
+            write_parquet(in_files.sortWithinPartitions("user_id"), workdir.data_uri(attempt))
         yield HistoryFiles(workdir.files, workdir.data_files(attempt), survey.log.tokens)
     finally:
         workdir.discard(attempt.kind, attempt.name)

@@ -15,7 +15,7 @@ from pipeline.jobs.resources import open_spark
 from pipeline.jobs.stages import take_ticket
 from pipeline.sequences.columns import identifier, named_columns
 from pipeline.sequences.files import list_files, read_files
-from pipeline.spark import query
+from pipeline.spark import query, write_parquet
 from pipeline.workdir import Workdir, digest
 
 
@@ -29,7 +29,7 @@ def import_scores(settings: Settings, cutoff: Cutoff, location: str) -> str:
     if imported is None:
         attempt = workdir.new_attempt("scores", name, source=None, **cutoff.facts)
         with open_spark(settings, f"read {location}") as spark:
-            _read_scores(spark, location, tokens).drop("day").write.parquet(workdir.data_uri(attempt))
+            write_parquet(_read_scores(spark, location, tokens).drop("day"), workdir.data_uri(attempt))
         users = workdir.count_rows(attempt)
         imported = workdir.commit(attempt, bundle=None, tokens=tokens, users=users, scored=0)
     workdir.stamp(imported, ticket)

@@ -8,7 +8,7 @@ from pyspark.sql import functions as F
 from pipeline.models.bundle import Bundle
 from pipeline.scoring.settings import ModelSettings
 from pipeline.scoring.workers import Scorer
-from pipeline.spark import query
+from pipeline.spark import query, write_parquet
 from pipeline.workdir import Artefact, Workdir, digest
 
 SCHEMA = "user_id STRING, sequence_hash BIGINT, probabilities ARRAY<FLOAT>"
@@ -45,7 +45,7 @@ def score_snapshot(
     )
     if base:
         scores = scores.unionByName(users.where("probabilities IS NOT NULL").select(*scores.columns))
-    scores.write.parquet(workdir.data_uri(attempt))
+    write_parquet(scores, workdir.data_uri(attempt))
     return workdir.commit(
         attempt,
         bundle=bundle.id,

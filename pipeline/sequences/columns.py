@@ -47,13 +47,13 @@ def named_columns(
 
 
 def standard_columns(log: DataFrame, settings: ClickSettings, source: str) -> DataFrame:
-    """Columns: user_id, time (epoch ms), time_text, modality, item_id, duration (text), malformed, partition_day."""
+    """Columns: user_id, time (epoch ms), modality, item_id, duration, malformed, partition_day, and two as text."""
     required = settings.columns.required().items()
     log, column = named_columns(
         log, source, {name: f"Set clicks.columns.{role} to its name" for role, name in required}
     )
     names = settings.columns
-    folder = F.regexp_extract(column(FILE)[0], rf".*/{settings.partition_column}=([^/]+)/", 1)
+    folder = F.substring_index(F.substring_index(column(FILE)[0], f"/{settings.partition_column}=", -1), "/", 1)
     partition = column(settings.partition_column)[0].cast("string") if settings.table else folder
     return log.select(
         identifier(*column(names.user_id)).alias("user_id"),
@@ -61,7 +61,8 @@ def standard_columns(log: DataFrame, settings: ClickSettings, source: str) -> Da
         column(names.event_time)[0].cast("string").alias("time_text"),
         identifier(*column(names.modality)).alias("modality"),
         identifier(*column(names.item_id)).alias("item_id"),
-        column(names.duration)[0].cast("string").alias("duration"),
+        _seconds(*column(names.duration)).alias("duration"),
+        column(names.duration)[0].cast("string").alias("duration_text"),
         column(MALFORMED)[0].isNotNull().alias("malformed"),
         F.coalesce(partition.try_cast("date"), F.try_to_date(partition, "yyyyMMdd")).alias("partition_day"),
     )
@@ -73,6 +74,15 @@ def identifier(value: Column, kind: T.DataType) -> Column:
         exact = 2**53 if isinstance(kind, T.DoubleType) else 2**24
         value = F.when((F.abs(value) < exact) & (value == F.rint(value)), value.cast("bigint"))
     return value.cast("string")
+
+
+def _seconds(value: Column, kind: T.DataType) -> Column:
+    """Null where unreadable. 12,5 has a decimal comma, but 1,250 could be either."""
+    if isinstance(kind, T.NumericType):
+        return value.cast("float")
+    text = value.cast("string")
+    with_comma = F.when(~text.rlike(r"^[1-9]\d?\d?,\d\d\d$"), F.translate(text, ",", ".").try_cast("float"))
+    return F.when(text.contains(","), with_comma).otherwise(text.try_cast("float"))
 
 
 def _epoch_ms(value: Column, kind: T.DataType, time_format: str | None) -> Column:

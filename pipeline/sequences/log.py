@@ -67,7 +67,7 @@ class ClickLog:
         lookup = {plain_name(token): index for index, token in enumerate(self.tokens)}
         lookup = dict.fromkeys(map(plain_name, self.settings.ignore_modalities), -1) | lookup
         tokens = F.create_map(*map(F.lit, chain.from_iterable(lookup.items())))
-        return query("clicks", {"log": self._scan(partitions)}, tokens=tokens)
+        return query("clicks", {"log": self._scan(partitions)}, tokens=tokens, names=self.tokens)
 
     def clicks(self, partitions: Collection[Partition], since: date) -> DataFrame:
         """The good clicks of `partitions` from the start of `since` to the cutoff, as sql/good_clicks.sql has them."""

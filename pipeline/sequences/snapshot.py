@@ -7,7 +7,7 @@ from pyspark.sql import DataFrame
 from pipeline.cutoff import DAY, epoch_ms
 from pipeline.models.presets import SEQUENCE_LENGTH
 from pipeline.sequences.survey import Survey
-from pipeline.spark import query
+from pipeline.spark import query, write_parquet
 from pipeline.workdir import Artefact, Workdir, digest
 
 
@@ -26,7 +26,7 @@ def build_snapshot(survey: Survey, workdir: Workdir, *, from_scratch: bool = Fal
         start = epoch_ms(log.cutoff.start_of(log.days[0]))
         sequences = query("merge_sequences", tables, start=start, length=SEQUENCE_LENGTH)
     attempt = workdir.new_attempt("sequences", snapshot_name(survey), started=survey.started)
-    sequences.write.parquet(workdir.data_uri(attempt))
+    write_parquet(sequences, workdir.data_uri(attempt))
     return workdir.commit(
         attempt,
         **log.cutoff.facts,
