@@ -6,7 +6,7 @@ import tomllib
 from datetime import timedelta
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, Field, SecretStr, ValidationError, field_validator, model_validator
@@ -14,6 +14,7 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDic
 
 from pipeline.checks import CheckSettings
 from pipeline.errors import InputError
+from pipeline.experiments.arms import NAME_PATTERN, ArmSettings
 from pipeline.quota.policy import Policy
 from pipeline.quota.settings import DEFAULT_MODALITIES, Modality, QuotaSettings, slots_of
 from pipeline.scoring.settings import ModelSettings
@@ -65,6 +66,7 @@ class Settings(Section):
     model: ModelSettings = ModelSettings()
     training: TrainingSettings = TrainingSettings()
     quota: QuotaSettings = QuotaSettings()
+    arms: dict[Annotated[str, Field(pattern=NAME_PATTERN)], ArmSettings] = Field({}, max_length=32)
     redis: RedisSettings = RedisSettings()
     checks: CheckSettings = CheckSettings()
     retention: RetentionSettings = RetentionSettings()
@@ -80,7 +82,18 @@ class Settings(Section):
         return slots_of(self.modalities)
 
     def policy(self, tokens: list[str]) -> Policy:
-        return Policy(tokens, self.modalities, self.quota.rules(self.slots))
+        return Policy(tokens, self.modalities, self.quota)
+
+    def for_arm(self, name: str, arm: ArmSettings) -> "Settings":
+        # An arm that names a bundle is served by its network, even where the rest is served statistically.
+        model = self.model.model_dump(exclude={"kind"} if arm.bundle else None) | arm.model
+        try:
+            quota = QuotaSettings(**self.quota.model_dump() | (arm.quota or {}))
+            quota.rules(self.slots)
+            return self.model_copy(update={"model": ModelSettings(**model), "quota": quota})
+        except ValueError as error:
+            problems = _problems(error) if isinstance(error, ValidationError) else f"{error}."
+            raise InputError(f"{name}: {problems}") from None
 
     @field_validator("modalities")
     @classmethod
@@ -96,6 +109,8 @@ class Settings(Section):
         if twice := [name for name in names if names.count(name) > 1]:
             raise ValueError(f'"{twice[0]}" stands twice in [modalities] and clicks.ignore_modalities. Keep one')
         self.quota.rules(self.slots)
+        for name, arm in self.arms.items():
+            self.for_arm(f"arms.{name}", arm)
         return self
 
 
@@ -113,11 +128,9 @@ def load_settings(path: Path | None = None, *, environment: bool = True) -> Sett
     path = config_file(path)
     values = _read_file(path) if path else {}
     try:
-        return Settings(**_merged(values, _read_environment() if environment else {}))
+        return Settings(**merged(values, _read_environment() if environment else {}))
     except ValidationError as error:
-        # Only the place and the complaint: the value could be a password.
-        problems = "\n".join(_describe(problem["loc"], problem["type"], problem["msg"]) for problem in error.errors())
-        raise InputError(f"{path or 'Settings'}: {problems}") from None
+        raise InputError(f"{path or 'Settings'}: {_problems(error)}") from None
 
 
 def _read_file(path: Path) -> dict[str, Any]:
@@ -146,9 +159,14 @@ def _read_environment() -> dict[str, Any]:
         raise InputError(f"A {_PREFIX} variable is not valid JSON: {error}.") from None
 
 
-def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+def merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     both = {key for key in changes if isinstance(base.get(key), dict) and isinstance(changes[key], dict)}
-    return base | changes | {key: _merged(base[key], changes[key]) for key in both}
+    return base | changes | {key: merged(base[key], changes[key]) for key in both}
+
+
+def _problems(error: ValidationError) -> str:
+    """Only the place and the complaint: the value could be a password."""
+    return "\n".join(_describe(problem["loc"], problem["type"], problem["msg"]) for problem in error.errors())
 
 
 def _describe(place: tuple[int | str, ...], kind: str, message: str) -> str:

@@ -23,6 +23,7 @@ from pipeline.errors import InputError
 FORMAT = 1
 Json = dict[str, Any]
 
+_SOURCE_KIND = {"quotas": "scores", "scores": "sequences"}
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9][\w.-]*")
 
 
@@ -87,12 +88,19 @@ class Workdir:
 
     def lineage(self, version: str) -> dict[str, Artefact]:
         """A version's quotas, scores and sequences, as far as they exist."""
-        found, name = {}, version
-        for kind in ("quotas", "scores", "sequences"):
-            if not (name and (artefact := self.find(kind, name))):
-                break
-            found[kind], name = artefact, artefact.manifest.get("source", "")
+        return self.ancestors(self.find("quotas", version) if version else None)
+
+    def ancestors(self, artefact: Artefact | None) -> dict[str, Artefact]:
+        """The artefact and what it was made from, by kind."""
+        found = {}
+        while artefact:
+            found[artefact.kind], source = artefact, artefact.manifest.get("source")
+            artefact = self.find(_SOURCE_KIND[artefact.kind], source) if source else None
         return found
+
+    def inputs_of(self, quotas: Artefact, arm: str) -> dict[str, Artefact]:
+        """What one arm's quotas were made from, as far as it exists."""
+        return self.ancestors(self.find(*quotas["policies"][arm]["scores"].split("/")))
 
     def new_attempt(self, kind: str, name: str, **facts: Any) -> Artefact:
         """A place to write data that nobody reads until `commit`."""
@@ -200,10 +208,13 @@ class Workdir:
         return self._read_json("served/hold.json")
 
     def set_hold(self, hold: Json | None) -> None:
-        if hold:
-            self._write_json("served/hold.json", hold)
-        else:
-            self._delete("served/hold.json")
+        self._set_json("served/hold.json", hold)
+
+    def experiment(self) -> Json | None:
+        return self._read_json("served/experiment.json")
+
+    def set_experiment(self, experiment: Json | None) -> None:
+        self._set_json("served/experiment.json", experiment)
 
     # Reports
 
@@ -270,3 +281,9 @@ class Workdir:
 
     def _write_json(self, relative: str, record: Json) -> None:
         self._write(relative, json.dumps({"format": FORMAT} | record, default=str).encode())
+
+    def _set_json(self, relative: str, record: Json | None) -> None:
+        if record:
+            self._write_json(relative, record)
+        else:
+            self._delete(relative)

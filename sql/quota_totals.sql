@@ -1,6 +1,8 @@
--- For each slot: the population's mean share, and how many users' quotas are unfit to serve.
+-- For each arm and slot: the mean share, and how many users' quotas are unfit to serve.
+-- :floors and :caps run through the slots of one arm after another. An arm without a quota has one row, with no slot.
 WITH users AS (
   SELECT
+    arm,
     shares,
     counts,
     AGGREGATE(shares, 0, (total, share) -> total + share) AS share_sum,
@@ -9,12 +11,18 @@ WITH users AS (
 )
 
 SELECT
+  arm,
   slot,
   COUNT(*) AS users,
   SUM(share) / COUNT(*) AS share,
-  COUNT_IF(share_sum != 10000) AS not_numbers,
-  COUNT_IF(count_sum != :page_size OR counts[slot] NOT BETWEEN GET(:floors, slot) AND GET(:caps, slot)) AS rule_breaks
+  COUNT_IF(slot IS NOT NULL AND share_sum != 10000) AS not_numbers,
+  COUNT_IF(
+    slot IS NOT NULL AND (
+      count_sum != GET(:page_sizes, arm)
+      OR counts[slot] NOT BETWEEN GET(:floors, arm * :slots + slot) AND GET(:caps, arm * :slots + slot)
+    )
+  ) AS rule_breaks
 FROM users
-LATERAL VIEW POSEXPLODE(shares) AS slot, share
-GROUP BY slot
-ORDER BY slot
+LATERAL VIEW OUTER POSEXPLODE(shares) AS slot, share
+GROUP BY arm, slot
+ORDER BY arm, slot

@@ -1,6 +1,7 @@
 """What commands share: the settings, option types and the way results are printed."""
 
 import json
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import date
@@ -15,6 +16,7 @@ from rich.table import Table
 
 from pipeline.config import Settings, load_settings
 from pipeline.cutoff import Cutoff, yesterday
+from pipeline.errors import InputError
 from pipeline.workdir import Workdir
 
 
@@ -53,6 +55,19 @@ def day_option(name: str, description: str) -> Any:
     return typer.Option(name, parser=_parse_day, metavar="DAY", help=description)
 
 
+def named_numbers(pairs: list[str], form: str) -> dict[str, float]:
+    numbers = {}
+    for pair in pairs:
+        match = re.fullmatch(r"(.+)=(\d{1,9}(?:\.\d+)?)%?", pair)
+        if match is None or match[1] in numbers:
+            raise InputError(f'Cannot read "{pair}". Write it as {form}, and each name once.')
+        numbers[match[1]] = float(match[2])
+    return numbers
+
+
+AllowDrift = Annotated[
+    bool, typer.Option("--allow-drift", help="Publish even if volume, users or shares have drifted.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Day = Annotated[date | None, day_option("--day", "Use clicks up to the end of this day. By default, yesterday.")]
 

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from pipeline.cli import bench, models, oncall, rounds, start
+from pipeline.cli import bench, models, oncall, policy, rounds, start
 from pipeline.cli.common import Invocation
 from pipeline.errors import FeedquotaError
 
@@ -30,12 +30,14 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
         oncall.verify,
     ],
     "Models": [models.train, models.evaluate],
+    "Policy and launch": [policy.preview],
 }
 for panel, commands in _PANELS.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)
 app.add_typer(rounds.stage, name="stage", rich_help_panel="Publish quotas")
 app.add_typer(models.models, name="models", rich_help_panel="Models")
+app.add_typer(policy.experiment, name="experiment", rich_help_panel="Policy and launch")
 app.add_typer(bench.bench, name="bench", rich_help_panel="Sizing")
 
 

@@ -7,33 +7,44 @@ from typing import Annotated
 
 import typer
 
-from pipeline.cli.common import AsJson, show, show_rows
+from pipeline.cli.common import AsJson, named_numbers, show, show_rows
+from pipeline.errors import InputError
 
 
 def get(
     context: typer.Context,
     user: Annotated[str, typer.Argument(help="The user id.")],
     count: Annotated[int | None, typer.Option(min=0, help="Slots on the page. By default, the page size.")] = None,
+    request_id: Annotated[str | None, typer.Option(metavar="ID", help="Seeds sampled rounding.")] = None,
+    available: Annotated[
+        list[str] | None, typer.Option(metavar="SLOT=N", help="A slot in short supply. May be repeated.")
+    ] = None,
     explain: Annotated[bool, typer.Option("--explain", help="Add the clicks, probabilities and rules.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Show a user's quota, as the mixing service gets it."""
     from pipeline.jobs.lookup import get_quotas
 
-    [quota] = get_quotas(context.obj.settings, [user], count)
+    supply = {slot: int(number) for slot, number in named_numbers(available or [], "SLOT=N").items()}
+    [quota] = get_quotas(context.obj.settings, [user], count, request_id)
+    if unknown := sorted(supply.keys() - quota.counts.keys() if quota.counts else ()):
+        raise InputError(f'--available: "{unknown[0]}" is not a slot. Name one of: {", ".join(quota.counts)}.')
+    quota = quota.within(supply)
+    hidden = {"_caps"} if supply else {"_caps", "unfilled"}
+    shown = {key: value for key, value in asdict(quota).items() if key not in hidden}
     if not explain:
-        show(asdict(quota), as_json)
+        show(shown, as_json)
         return
 
     from pipeline.jobs.explain import explain as explain_quota
 
     why = explain_quota(context.obj.settings, quota)
     if as_json:
-        show(asdict(quota) | why, as_json)
+        show(shown | why, as_json)
         return
     clicks = why["clicks"]
     by_token = dict(Counter(click["token"] for click in clicks).most_common())
-    show(asdict(quota) | {"clicks": by_token, "probabilities": why["probabilities"]}, as_json)
+    show(shown | {"clicks": by_token, "probabilities": why["probabilities"]}, as_json)
     print()
     show_rows(
         {"slot": slot, "share": quota.shares[slot], **rule, "count": quota.counts[slot]}

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from pipeline.cli.common import AsJson, Day, day_option, show, show_rows
+from pipeline.cli.common import AllowDrift, AsJson, Day, day_option, show, show_rows
 from pipeline.cutoff import Cutoff
 from pipeline.errors import InputError
 from pipeline.jobs.reports import reporting_failure
@@ -15,9 +15,6 @@ stage = typer.Typer(no_args_is_help=True, help="Run one of a round's four steps,
 
 Ref = Annotated[str, typer.Argument(help="What the stage before printed.")]
 AllowEmptyDay = Annotated[bool, typer.Option("--allow-empty-day", help="Go on if the day has no clicks.")]
-AllowDrift = Annotated[
-    bool, typer.Option("--allow-drift", help="Publish even if volume, users or shares have drifted.")
-]
 CutoffTime = Annotated[
     str | None,
     typer.Option("--cutoff", metavar="TIME", help='Such as 2026-03-04T15:00, or "now" for now less clicks.delay.'),

@@ -1,57 +1,126 @@
-"""Applies a policy to every user's scores inside Spark."""
+"""Applies each arm's policy to its users' scores inside Spark."""
 
 from collections.abc import Iterator
-from functools import partial
+from dataclasses import asdict, dataclass, replace
+from functools import partial, reduce
+from operator import or_
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, Row, SparkSession
+from pyspark.sql import functions as F
 
 from pipeline.columns import to_lists, to_matrix
 from pipeline.errors import Refused
+from pipeline.experiments.arms import Ranges
+from pipeline.jobs.sample import Sample
 from pipeline.quota.policy import Policy
 from pipeline.quota.rounding import quantise
 from pipeline.spark import query, write_parquet
 from pipeline.store.buckets import BUCKETS_PER_PART
 from pipeline.store.keys import bucket_count
-from pipeline.workdir import Artefact, Workdir
+from pipeline.workdir import Artefact, Json, Workdir
 
 _SCHEMA = "user_id STRING, arm TINYINT, shares ARRAY<SMALLINT>, counts ARRAY<SMALLINT>"
+_PROBLEMS = {"not_numbers": "scores that are not numbers", "rule_breaks": "counts that break the rules"}
+
+
+@dataclass(frozen=True)
+class Arm:
+    name: str
+    points: Ranges
+    scores: Artefact  # of every user, so that a ramp needs no scoring
+    policy: Policy
+    has_quota: bool = True
 
 
 def write_quotas(
-    spark: SparkSession, workdir: Workdir, scores: Artefact, policy: Policy, attempt: Artefact
+    spark: SparkSession, workdir: Workdir, experiment: str | None, arms: list[Arm], attempt: Artefact
 ) -> Artefact:
     """Quotas that break a rule are never committed, so nothing can publish them."""
-    layout = {"buckets": bucket_count(scores["users"]), "buckets_per_part": BUCKETS_PER_PART}
-    users = spark.read.parquet(workdir.data_uri(scores)).select("user_id", "probabilities")
-    quotas = query("bucketed_quotas", {"quotas": users.mapInArrow(partial(_allocate, policy), _SCHEMA)}, **layout)
+    solved, tables = [], []
+    for number, arm in enumerate(arms):
+        users = members(spark.read.parquet(workdir.data_uri(arm.scores)), experiment, arm.points)
+        users = users.select("user_id", "probabilities")
+        if arm.has_quota and arm.policy.settings.targets:
+            arm = replace(arm, policy=Sample.draw(workdir, arm.scores, users).solve(arm.policy))
+        solved.append(arm)
+        tables.append(users.mapInArrow(partial(_allocate, number, arm.policy, arm.has_quota), _SCHEMA))
+    layout = {"buckets": bucket_count(arms[0].scores["users"]), "buckets_per_part": BUCKETS_PER_PART}
+    quotas = query("bucketed_quotas", {"quotas": reduce(DataFrame.union, tables)}, **layout)
     write_parquet(quotas, workdir.data_uri(attempt), "part")
 
-    facts = policy.facts
-    slots = query("quota_totals", {"quotas": spark.read.parquet(workdir.data_uri(attempt))}, **facts["rules"]).collect()
-    for problem, what in {
-        "not_numbers": "scores that are not numbers",
-        "rule_breaks": "counts that break the rules",
-    }.items():
-        if broken := max(slot[problem] for slot in slots):
-            raise Refused(
-                f"{broken:,} of {scores['users']:,} users in {scores.ref} have {what} (limit 0). "
-                "Promote another bundle with `feedquota models promote`, then rerun."
-            )
-    fallback = quantise([slot.share for slot in slots])
-    arm = {"name": "default", "bundle": scores["bundle"], **facts.pop("rules"), "fallback": fallback}
-    return workdir.commit(attempt, users=slots[0].users, arms=[arm], **facts, **layout)
+    totals = _totals(spark.read.parquet(workdir.data_uri(attempt)), solved)
+    entries = [_entry(arm, [row for row in totals if row.arm == number]) for number, arm in enumerate(solved)]
+    return workdir.commit(
+        attempt,
+        users=sum(entry["users"] for entry in entries),
+        slots=arms[0].policy.slots,
+        experiment=experiment,
+        arms=entries,
+        policies={arm.name: _record(arm) for arm in solved},
+        **layout,
+    )
 
 
-def _allocate(policy: Policy, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def members(users: DataFrame, experiment: str | None, points: Ranges) -> DataFrame:
+    if experiment is None:
+        return users
+    is_member = reduce(or_, (F.col("point").between(start, end - 1) for start, end in points), F.lit(False))
+    return query("points", {"users": users}, salt=experiment).where(is_member).drop("point")
+
+
+def _allocate(arm: int, policy: Policy, has_quota: bool, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     for scores in batches:
-        shares, counts = policy.apply(to_matrix(scores["probabilities"], len(policy.tokens)))
+        probabilities = to_matrix(scores["probabilities"], len(policy.tokens))
+        shares, counts = policy.apply(probabilities) if has_quota else (probabilities[:, :0],) * 2
         yield pa.record_batch(
             {
                 "user_id": scores["user_id"],
-                "arm": np.zeros(len(scores), np.int8),
+                "arm": np.full(len(scores), arm, np.int8),
                 "shares": to_lists(shares.astype(np.int16)),
                 "counts": to_lists(counts.astype(np.int16)),
             }
         )
+
+
+def _totals(quotas: DataFrame, arms: list[Arm]) -> list[Row]:
+    rules = [arm.policy.rules for arm in arms]
+    return query(
+        "quota_totals",
+        {"quotas": quotas},
+        slots=len(rules[0].floors),
+        page_sizes=[own.page_size for own in rules],
+        floors=[floor for own in rules for floor in own.floors],
+        caps=[cap for own in rules for cap in own.caps],
+    ).collect()
+
+
+def _entry(arm: Arm, slots: list[Row]) -> Json:
+    """The arm as the pointer has it."""
+    for problem, what in _PROBLEMS.items():
+        if broken := max((slot[problem] for slot in slots), default=0):
+            raise Refused(
+                f"{broken:,} of {slots[0].users:,} users in {arm.scores.ref} have {what} (limit 0). "
+                "Promote another bundle with `feedquota models promote`, then rerun."
+            )
+    return {
+        "name": arm.name,
+        "bundle": arm.scores["bundle"] if arm.has_quota else None,
+        "points": arm.points,
+        "users": slots[0].users if slots else 0,
+        **asdict(arm.policy.rules),
+        "rounding": arm.policy.settings.rounding,
+        "fallback": quantise([slot.share for slot in slots] or [1] * len(arm.policy.slots)) if arm.has_quota else [],
+    }
+
+
+def _record(arm: Arm) -> Json:
+    """What `get --explain` and `preview` need to know, and readers do not."""
+    policy = arm.policy
+    return {
+        "scores": arm.scores.ref,
+        "folding": policy.folding,
+        "quota": policy.settings.model_dump(),
+        "multipliers": policy.multipliers,
+    }

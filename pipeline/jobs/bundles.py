@@ -21,6 +21,10 @@ def current_bundle(settings: Settings) -> Bundle:
     bundle_id = Workdir(settings.workdir).current_bundle()
     if bundle_id is None:
         raise InputError(f"{settings.workdir} has no model yet. Run `feedquota train` or `feedquota models import`.")
+    return fitting_bundle(settings, bundle_id)
+
+
+def fitting_bundle(settings: Settings, bundle_id: str) -> Bundle:
     return _fitting(settings, read_bundle(settings, bundle_id))
 
 
@@ -43,7 +47,9 @@ def import_bundle(settings: Settings, folder: Path) -> Json:
 
 def promote(settings: Settings, bundle_id: str) -> Json:
     workdir = Workdir(settings.workdir)
-    _fitting(settings, read_bundle(settings, bundle_id))
+    fitting_bundle(settings, bundle_id)
+    if experiment := workdir.experiment():
+        _log.warning("Warning: this also changes every arm of %s that names no bundle.", experiment["name"])
     workdir.set_current_bundle(bundle_id)
     return _summary(workdir, bundle_id)
 

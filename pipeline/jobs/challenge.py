@@ -33,7 +33,10 @@ def judge(settings: Settings, challenger_id: str, cutoff: Cutoff) -> Json:
         return verdict | {"reason": f"its log loss is worse than that of: {', '.join(better)}"}
     if not settings.training.auto_promote:
         return verdict | {"reason": "it is no worse, but training.auto_promote is off"}
-    if Workdir(settings.workdir).current_bundle() != current.id:
+    workdir = Workdir(settings.workdir)
+    if experiment := workdir.experiment():
+        return verdict | {"reason": f"it is no worse, but the experiment {experiment['name']} is running"}
+    if workdir.current_bundle() != current.id:
         return verdict | {"reason": "another bundle was promoted meanwhile"}
     promote(settings, challenger_id)
     return verdict | {

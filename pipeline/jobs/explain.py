@@ -13,7 +13,8 @@ from pipeline.workdir import Artefact, Json, Workdir
 
 def explain(settings: Settings, quota: Quota) -> Json:
     workdir = Workdir(settings.workdir)
-    lineage = workdir.lineage(quota.version or "")
+    quotas = workdir.lineage(quota.version or "").get("quotas")
+    lineage = workdir.inputs_of(quotas, quota.arm or "") if quotas else {}
     explanation: Json = {"clicks": [], "probabilities": {}, "rules": {}}
     if (snapshot := lineage.get("sequences")) and (row := _row(workdir, snapshot, quota.user_id)):
         explanation["clicks"] = [
@@ -26,13 +27,18 @@ def explain(settings: Settings, quota: Quota) -> Json:
         ]
     if (scores := lineage.get("scores")) and (row := _row(workdir, scores, quota.user_id)):
         explanation["probabilities"] = dict(zip(scores["tokens"], row["probabilities"], strict=True))
-    if quotas := lineage.get("quotas"):
+    if quotas and quota.counts:
+        policy = quotas["policies"][quota.arm]
         arm = next(arm for arm in quotas["arms"] if arm["name"] == quota.arm)
-        count, shares = sum(quota.counts.values()), [round(share * WHOLE) for share in quota.shares.values()]
+        count, shares = (
+            sum(quota.counts.values()) + quota.unfilled,
+            [round(share * WHOLE) for share in quota.shares.values()],
+        )
         floors, caps = Rules(arm["page_size"], arm["floors"], arm["caps"]).bounds(count)
         free = round_counts(shares, count, [0] * len(shares), [count] * len(shares))
         explanation["rules"] = {
-            slot: {"tokens": quotas["folding"][slot], "without_rules": unbound, "floor": floor, "cap": cap}
+            slot: {"tokens": policy["folding"][slot], "multiplier": policy["multipliers"].get(slot, 1)}
+            | {"without_rules": unbound, "floor": floor, "cap": cap}
             for slot, unbound, floor, cap in zip(quotas["slots"], free, floors, caps, strict=True)
         }
     return explanation

@@ -12,7 +12,9 @@ from pipeline.store.control import Control, mean_shares
 from pipeline.workdir import Json
 
 
-def get_quotas(settings: Settings, user_ids: list[str], count: int | None = None) -> list[Quota]:
+def get_quotas(
+    settings: Settings, user_ids: list[str], count: int | None = None, request_id: str | None = None
+) -> list[Quota]:
     """What the mixing service would get, except that a Redis with nothing to give is an error."""
     redis = settings.redis
     with open_redis(settings) as session:
@@ -23,7 +25,7 @@ def get_quotas(settings: Settings, user_ids: list[str], count: int | None = None
             )
         reader = QuotaReader.from_url(session.url, namespace=redis.namespace, deadline=redis.timeout.total_seconds())
         with closing(reader):
-            return reader.get_many(user_ids, count)
+            return reader.get_many(user_ids, count, request_id=request_id)
 
 
 def status(settings: Settings) -> Json:
@@ -31,7 +33,18 @@ def status(settings: Settings) -> Json:
         live, hold = publisher.control.live(), publisher.hold()
     held = {"held": hold is not None, "hold": hold and {key: hold[key] for key in ("by", "reason", "since")}}
     if live is None:
-        unknown = ("version", "day", "cutoff", "live_since", "stale", "bundle", "shares", "previous")
+        unknown = (
+            "version",
+            "day",
+            "cutoff",
+            "live_since",
+            "stale",
+            "bundle",
+            "shares",
+            "experiment",
+            "arms",
+            "previous",
+        )
         return dict.fromkeys(unknown) | {"users": 0} | held
     arm = live["arms"][0]
     return {key: live[key] for key in ("version", "day", "cutoff", "users")} | {
@@ -39,6 +52,8 @@ def status(settings: Settings) -> Json:
         "stale": datetime.now(UTC).timestamp() > live["stale_at"],
         "bundle": arm["bundle"],
         "shares": {slot: share / WHOLE for slot, share in mean_shares(live).items()},
+        "experiment": live["experiment"],
+        "arms": {arm["name"]: arm["users"] for arm in live["arms"]},
         "previous": live["follows"],
         **held,
     }

@@ -22,8 +22,27 @@ Outcome = Literal["published", "unchanged", "superseded"]
 
 def publish(settings: Settings, ref: str, *, allow_drift: bool = False) -> Json:
     """Returns the round's report."""
+    quotas = _with_current_split(settings, Workdir(settings.workdir).open("quotas", ref))
+    report = _publish(settings, quotas, allow_drift)
+    if (newer := _with_current_split(settings, quotas)) is not quotas:  # a ramp came in during the publish
+        return publish(settings, newer.ref, allow_drift=allow_drift)
+    return report
+
+
+def _with_current_split(settings: Settings, quotas: Artefact) -> Artefact:
+    """A round that began before an experiment was started, ramped or stopped must not undo that."""
+    workdir = Workdir(settings.workdir)
+    if quotas.manifest.get("split") == workdir.experiment():
+        return quotas
+
+    from pipeline.jobs import stages
+
+    with reports.reporting_failure(settings):
+        return workdir.open("quotas", stages.quotas(settings, f"scores/{quotas['source']}"))
+
+
+def _publish(settings: Settings, quotas: Artefact, allow_drift: bool) -> Json:
     started, warnings = time.time(), list[str]()
-    quotas = Workdir(settings.workdir).open("quotas", ref)
     with reports.reporting_failure(settings, quotas), open_publisher(settings) as publisher:
         outcome = _make_live(settings, publisher, quotas, allow_drift, warnings)
     if outcome == "superseded":

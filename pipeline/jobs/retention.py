@@ -30,5 +30,7 @@ def _needed(workdir: Workdir) -> set[tuple[str, str]]:
     last = next(workdir.swaps(), {})
     versions = {last.get("version"), last.get("follows"), (workdir.hold() or {}).get("version")}
     kept = [artefact for version in versions if version for artefact in workdir.lineage(version).values()]
+    for quotas in [artefact for artefact in kept if artefact.kind == "quotas"]:
+        kept += [artefact for arm in quotas["policies"] for artefact in workdir.inputs_of(quotas, arm).values()]
     merge_base = workdir.latest("sequences", lambda snapshot: snapshot["ends_day"])
     return {(artefact.kind, artefact.name) for artefact in [*kept, merge_base] if artefact}

@@ -6,9 +6,11 @@ import time
 from pipeline.config import Settings
 from pipeline.cutoff import Cutoff
 from pipeline.errors import InputError
-from pipeline.jobs.allocation import write_quotas
-from pipeline.jobs.bundles import current_bundle
+from pipeline.experiments.arms import NO_EXPERIMENT, Experiment
+from pipeline.jobs.allocation import Arm, write_quotas
+from pipeline.jobs.bundles import current_bundle, fitting_bundle
 from pipeline.jobs.resources import open_spark
+from pipeline.models.bundle import Bundle
 from pipeline.scoring.scores import score_snapshot, scoring_key
 from pipeline.sequences.log import ClickLog
 from pipeline.sequences.snapshot import build_snapshot, find_base, snapshot_name
@@ -70,48 +72,84 @@ def _prepare_base(settings: Settings, workdir: Workdir, survey: Survey) -> None:
 
 
 def scores(settings: Settings, ref: str, *, rebuild: bool = False) -> str:
-    """The current bundle's token probabilities for each sequence."""
+    """The current bundle's token probabilities for each sequence, and those of any arm that has its own."""
     workdir = Workdir(settings.workdir)
     snapshot = workdir.open("sequences", ref)
-    ticket, bundle = workdir.ticket(snapshot), current_bundle(settings)
-    name = _name_after(snapshot.name, scoring_key(bundle, settings.model))
-    scored = None if rebuild else workdir.find("scores", name)
-    if scored is None:
-        attempt = _attempt_after(workdir, snapshot, "scores", name)
-        with open_spark(settings, "score the sequences") as spark:
-            scored = score_snapshot(spark, workdir, snapshot, bundle, settings.model, attempt, from_scratch=rebuild)
-    return _done(workdir, scored, ticket)
+    scored = _score(settings, snapshot, current_bundle(settings), rebuild=rebuild)
+    _arms(settings, running_experiment(settings), scored, rebuild=rebuild)
+    return _done(workdir, scored, workdir.ticket(snapshot))
+
+
+def _score(settings: Settings, snapshot: Artefact, bundle: Bundle, *, rebuild: bool) -> Artefact:
+    workdir, name = Workdir(settings.workdir), _name_after(snapshot.name, scoring_key(bundle, settings.model))
+    if not rebuild and (scored := workdir.find("scores", name)):
+        return scored
+    attempt = _attempt_after(workdir, snapshot, "scores", name)
+    with open_spark(settings, "score the sequences") as spark:
+        return score_snapshot(spark, workdir, snapshot, bundle, settings.model, attempt, from_scratch=rebuild)
+
+
+def _arms(settings: Settings, experiment: Experiment, scored: Artefact, *, rebuild: bool = False) -> list[Arm]:
+    """Scores are named by their bundle, so arms that share one find the same scores."""
+    workdir, arms = Workdir(settings.workdir), []
+    for name, changes in experiment.arms.items():
+        own, own_scores = settings.for_arm(f"The arm {name}", changes), scored
+        if changes.has_own_scores:
+            if scored["source"] is None:
+                raise InputError(
+                    f"The arm {name} has a model of its own, which --scores gives no clicks to score. "
+                    "Run without --scores, or stop the experiment."
+                )
+            bundle = fitting_bundle(settings, changes.bundle or scored["bundle"])
+            own_scores = _score(own, workdir.open("sequences", scored["source"]), bundle, rebuild=rebuild)
+            workdir.stamp(own_scores, workdir.ticket(scored))
+        policy = own.policy(own_scores["tokens"])
+        arms.append(Arm(name, experiment.points_of(name), own_scores, policy, has_quota=changes.quota is not False))
+    return arms
 
 
 def quotas(settings: Settings, ref: str, *, rebuild: bool = False) -> str:
-    """Each user's shares and counts."""
+    """Each user's arm, shares and counts."""
     workdir = Workdir(settings.workdir)
-    scored = workdir.open("scores", ref)
-    ticket, policy = workdir.ticket(scored), settings.policy(scored["tokens"])
-    name = _name_after(scored.name, policy.facts)
+    scored, experiment = workdir.open("scores", ref), running_experiment(settings)
+    ticket, name = workdir.ticket(scored), _version_after(settings, experiment, scored.name)
     allocated = None if rebuild else workdir.find("quotas", name)
     if allocated is None:
-        attempt = _attempt_after(workdir, scored, "quotas", name)
+        split, arms = (
+            experiment.model_dump(mode="json") if experiment.name else None,
+            _arms(settings, experiment, scored),
+        )
+        attempt = _attempt_after(
+            workdir, scored, "quotas", name, split=split, **settings.model_dump(include={"modalities"})
+        )
         with open_spark(settings, "allocate the quotas") as spark:
-            allocated = write_quotas(spark, workdir, scored, policy, attempt)
+            allocated = write_quotas(spark, workdir, experiment.name, arms, attempt)
     return _done(workdir, allocated, ticket)
+
+
+def running_experiment(settings: Settings) -> Experiment:
+    stored = Workdir(settings.workdir).experiment()
+    return Experiment(**stored) if stored else NO_EXPERIMENT
 
 
 def version_for(settings: Settings, survey: Survey) -> str:
     """The version that the three stages would end with."""
-    bundle = current_bundle(settings)
-    scored = _name_after(snapshot_name(survey), scoring_key(bundle, settings.model))
-    return _name_after(scored, settings.policy(bundle.tokens).facts)
+    scored = _name_after(snapshot_name(survey), scoring_key(current_bundle(settings), settings.model))
+    return _version_after(settings, running_experiment(settings), scored)
+
+
+def _version_after(settings: Settings, experiment: Experiment, scores_name: str) -> str:
+    policy = settings.model_dump(include={"modalities", "quota"}, exclude_defaults=True)
+    return _name_after(scores_name, settings.slots, policy, experiment.model_dump(exclude_defaults=True))
 
 
 def _name_after(source: str, *inputs: object) -> str:
     return f"{source.partition('-')[0]}-{digest(source, *inputs)}"
 
 
-def _attempt_after(workdir: Workdir, source: Artefact, kind: str, name: str) -> Artefact:
-    return workdir.new_attempt(
-        kind, name, source=source.name, **{key: source[key] for key in ("cutoff", "day", "ends_day")}
-    )
+def _attempt_after(workdir: Workdir, source: Artefact, kind: str, name: str, **facts: object) -> Artefact:
+    inherited = {key: source[key] for key in ("cutoff", "day", "ends_day")}
+    return workdir.new_attempt(kind, name, source=source.name, **inherited, **facts)
 
 
 def _done(workdir: Workdir, artefact: Artefact, ticket: int) -> str:

@@ -1,24 +1,29 @@
 """From token probabilities to shares and counts. Nothing else folds tokens into slots."""
 
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
 from pipeline.quota import vectorised
 from pipeline.quota.rounding import Rules
-from pipeline.quota.settings import Modality, slots_of
+from pipeline.quota.settings import Modality, QuotaSettings, slots_of
 
 
 @dataclass(frozen=True)
 class Policy:
     tokens: list[str]  # of the probabilities
     modalities: dict[str, Modality]
-    rules: Rules
+    settings: QuotaSettings
+    multipliers: dict[str, float] = field(default_factory=dict)  # by slot, once solved for the traffic targets
 
-    @property
+    @cached_property
     def slots(self) -> list[str]:
         return slots_of(self.modalities)
+
+    @cached_property
+    def rules(self) -> Rules:
+        return self.settings.rules(self.slots)
 
     @property
     def folding(self) -> dict[str, dict[str, float]]:
@@ -27,11 +32,6 @@ class Policy:
         return {
             slot: {token: known[token].weight for token in known if known[token].slot == slot} for slot in self.slots
         }
-
-    @property
-    def facts(self) -> dict[str, Any]:
-        """Everything that decides the result."""
-        return {"slots": self.slots, "folding": self.folding, "rules": asdict(self.rules)}
 
     def has_slot(self, probabilities: np.ndarray) -> np.ndarray:
         return self._weighted(probabilities).sum(axis=1) > 0
@@ -43,17 +43,30 @@ class Policy:
         return folded / folded.sum(axis=1, keepdims=True)
 
     def round(self, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The shares in ten-thousandths, and counts for a page of the rules' size."""
-        whole = vectorised.quantise(shares)
+        """The shares as published, in ten-thousandths, and the closest counts for a page of the rules' size."""
+        whole = self._published(shares)
         return whole, vectorised.round_counts(whole, self.rules.page_size, self.rules.floors, self.rules.caps)
+
+    def mean_page(self, shares: np.ndarray) -> np.ndarray:
+        """The part of each user's pages that each slot gets, over many requests."""
+        rounded = vectorised.project if self.settings.rounding == "sampled" else vectorised.round_counts
+        size = self.rules.page_size
+        return rounded(self._published(shares), size, self.rules.floors, self.rules.caps) / size
 
     def apply(self, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Fold and round. Probabilities that are not numbers give shares of zero, which the round's checks refuse."""
-        sound = (np.isfinite(probabilities) & (probabilities >= 0)).all(axis=1, keepdims=True)
+        sound = is_sound(probabilities)[:, None]
         shares, counts = self.round(self.fold(np.where(sound, probabilities, 0)))
         return shares * sound, counts
+
+    def _published(self, shares: np.ndarray) -> np.ndarray:
+        return vectorised.quantise(shares * [self.multipliers.get(slot, 1) for slot in self.slots])
 
     def _weighted(self, probabilities: np.ndarray) -> np.ndarray:
         weights = [[slot.get(token, 0) for token in self.tokens] for slot in self.folding.values()]
         # Not a BLAS product, whose rounding can depend on the number of rows.
         return np.einsum("ut,st->us", probabilities.astype(np.float64), np.array(weights, np.float64))
+
+
+def is_sound(probabilities: np.ndarray) -> np.ndarray:
+    return (np.isfinite(probabilities) & (probabilities >= 0)).all(axis=1)

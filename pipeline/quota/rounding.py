@@ -1,7 +1,9 @@
 """From shares to counts, in whole numbers and the standard library, so that every client gets the same answer."""
 
+from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 
 WHOLE = 10_000  # shares are ten-thousandths
 
@@ -45,3 +47,38 @@ def quantise(weights: Sequence[float]) -> list[int]:
     for slot in by_remainder[: WHOLE - sum(shares)]:
         shares[slot] += 1
     return shares
+
+
+def project(shares: Sequence[int], count: int, floors: Sequence[int], caps: Sequence[int]) -> list[int]:
+    """The point within the bounds that is closest to count x shares, in ten-thousandths of a place on the page."""
+    total = count * WHOLE
+
+    def shifted(by: int) -> list[int]:
+        return [
+            min(max(share * count + by, floor * WHOLE), cap * WHOLE)
+            for share, floor, cap in zip(shares, floors, caps, strict=True)
+        ]
+
+    if sum(amounts := shifted(0)) == total:
+        return amounts
+    shift = bisect_right(range(-total, total + 1), total, key=lambda by: sum(shifted(by))) - total - 1
+    amounts, further = shifted(shift), shifted(shift + 1)
+    movable = [slot for slot, amount in enumerate(amounts) if further[slot] > amount]
+    for slot in movable[: total - sum(amounts)]:
+        amounts[slot] += 1
+    return amounts
+
+
+def sample_counts(amounts: Sequence[int], draw: int) -> list[int]:
+    """Each projected amount rounded down or up. Over all draws from 0 to 9,999, the mean is exactly the amount."""
+    edges = [edge // WHOLE for edge in accumulate(amounts, initial=draw)]
+    return [upper - lower for lower, upper in pairwise(edges)]
+
+
+def fit_supply(counts: Sequence[int], shares: Sequence[int], limits: Sequence[int]) -> list[int]:
+    """Cut the counts to their limits, and hand what was cut to the slots with room, in proportion to their shares."""
+    fitted = list(map(min, counts, limits))
+    for _ in range(min(sum(counts), sum(limits)) - sum(fitted)):
+        with_room = (slot for slot, limit in enumerate(limits) if fitted[slot] < limit)
+        fitted[max(with_room, key=lambda slot: (shares[slot] / (fitted[slot] + 1), -fitted[slot]))] += 1
+    return fitted

@@ -1,6 +1,6 @@
 """The [modalities] and [quota] sections."""
 
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field, NonNegativeInt, model_validator
 
@@ -40,15 +40,24 @@ def slots_of(modalities: dict[str, Modality]) -> list[str]:
     return list(dict.fromkeys(modality.slot for modality in modalities.values() if modality.slot))
 
 
+class Target(Section):
+    """Bounds on a slot's share of all the places served."""
+
+    min: float = Field(0.0, ge=0, le=1)
+    max: float = Field(1.0, ge=0, le=1)
+
+
 class QuotaSettings(Section):
     page_size: int = Field(10, ge=1, le=1000)
     floors: dict[str, NonNegativeInt] = {}
     caps: dict[str, NonNegativeInt] = {}
+    rounding: Literal["closest", "sampled"] = "closest"
+    targets: dict[str, Target] = {}
 
     def rules(self, slots: list[str]) -> Rules:
         """Raises ValueError for rules that no page can obey."""
-        if unknown := sorted((self.floors.keys() | self.caps.keys()) - set(slots)):
-            raise ValueError(f'quota: "{unknown[0]}" has a floor or cap but is not a slot ({", ".join(slots)})')
+        if unknown := sorted({*self.floors, *self.caps, *self.targets} - set(slots)):
+            raise ValueError(f'quota: "{unknown[0]}" has a floor, cap or target but is not a slot ({", ".join(slots)})')
         size = self.page_size
         floors = [self.floors.get(slot, 0) for slot in slots]
         caps = [min(self.caps.get(slot, size), size) for slot in slots]
@@ -59,4 +68,20 @@ class QuotaSettings(Section):
         for slot, floor, cap in zip(slots, floors, caps, strict=True):
             if floor > cap:
                 raise ValueError(f"quota: the floor of {slot} ({floor}) is above its cap ({cap}). Change one of them")
+        self._refuse_impossible_targets(slots, floors, caps)
         return Rules(size, floors, caps)
+
+    def _refuse_impossible_targets(self, slots: list[str], floors: list[int], caps: list[int]) -> None:
+        targets = [self.targets.get(slot, Target()) for slot in slots]
+        least = [max(target.min, floor / self.page_size) for target, floor in zip(targets, floors, strict=True)]
+        most = [min(target.max, cap / self.page_size) for target, cap in zip(targets, caps, strict=True)]
+        for slot, low, high in zip(slots, least, most, strict=True):
+            if low > high:
+                raise ValueError(
+                    f"quota.targets.{slot}: its min and floor ask for {low:g} of the page, but its max and cap "
+                    f"allow {high:g}. Loosen one of them"
+                )
+        if round(sum(least), 9) > 1:
+            raise ValueError(f"quota.targets: the mins and floors add up to {sum(least):g} of the page. Lower one")
+        if round(sum(most), 9) < 1:
+            raise ValueError(f"quota.targets: the maxes and caps fill only {sum(most):g} of the page. Raise one")

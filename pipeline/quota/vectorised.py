@@ -29,3 +29,14 @@ def round_counts(shares: np.ndarray, count: int, floors: Sequence[int], caps: Se
         owed = np.where(counts[over] > floors, wanted[over] - counts[over] * WHOLE, never)
         counts[over, -1 - owed[:, ::-1].argmin(axis=1)] -= 1
     return counts
+
+
+def project(shares: np.ndarray, count: int, floors: Sequence[int], caps: Sequence[int]) -> np.ndarray:
+    """(users, slots) ten-thousandths to the mean counts of sampled rounding, to within a ten-thousandth."""
+    wanted = shares * (count / WHOLE)
+    bound = ((wanted < floors) | (wanted > caps)).any(axis=1)
+    free, shift = wanted[bound], np.zeros((bound.sum(), 1))
+    for step in count / 2.0 ** np.arange(1, 17 + count.bit_length()):
+        shift += np.where(np.clip(free + shift, floors, caps).sum(axis=1, keepdims=True) < count, step, -step)
+    wanted[bound] = np.clip(free + shift, floors, caps)
+    return wanted

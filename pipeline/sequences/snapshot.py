@@ -42,8 +42,7 @@ def build_snapshot(survey: Survey, workdir: Workdir, *, from_scratch: bool = Fal
 
 
 def latest_clicks(survey: Survey, since: date, length: int) -> DataFrame:
-    clicks = survey.log.clicks(survey.partitions_since(since), since)
-    return query("latest_clicks", {"clicks": clicks}, length=length)
+    return query("latest_clicks", {"clicks": survey.clicks_since(since)}, length=length)
 
 
 def find_base(survey: Survey, workdir: Workdir) -> Artefact | None:

@@ -9,6 +9,8 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from datetime import date
 
+from pyspark.sql import DataFrame
+
 from pipeline.cutoff import epoch_ms
 from pipeline.errors import InputError
 from pipeline.sequences.log import ClickLog, Partition
@@ -84,6 +86,9 @@ class Survey:
 
     def partitions_since(self, first: date) -> set[Partition]:
         return {partition for when, day in self.days.items() if when >= first for partition in day.partitions}
+
+    def clicks_since(self, first: date) -> DataFrame:
+        return self.log.clicks(self.partitions_since(first), first)
 
     def refuse_bad_rows(self) -> None:
         """Judge the last whole day by itself, since a window of good days would hide it, and then the window."""

@@ -9,7 +9,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from pipeline.columns import to_matrix
 from pipeline.store.client import Request, pack, request
 from pipeline.store.keys import MARKER
 from pipeline.store.session import Session
@@ -42,21 +41,16 @@ class Part:
         rows = pa.concat_tables(pq.ParquetFile(file, filesystem=workdir.files).read() for file in files)
         rows = rows.sort_by("bucket")
         starts = np.searchsorted(rows["bucket"].to_numpy(), np.arange(buckets.start, buckets.stop + 1))
-        return cls(buckets, starts, rows["user_id"].combine_chunks(), encode_values(rows, len(quotas["slots"])))
+        return cls(buckets, starts, rows["user_id"].combine_chunks(), encode_values(rows))
 
     def rows_of(self, bucket: int) -> tuple[int, int]:
         place = bucket - self.buckets.start
         return int(self.starts[place]), int(self.starts[place + 1])
 
 
-def encode_values(rows: pa.Table, slots: int) -> pa.Array:
-    def joined(column: str) -> pa.Array:
-        return pc.binary_join_element_wise(
-            *(pa.array(one).cast("string") for one in to_matrix(rows[column], slots).T), ","
-        )
-
-    arm = rows["arm"].combine_chunks().cast("string")
-    return pc.binary_join_element_wise(arm, joined("counts"), joined("shares"), "|")
+def encode_values(rows: pa.Table) -> pa.Array:
+    counts, shares = (pc.binary_join(rows[name].cast(pa.list_(pa.string())), ",") for name in ("counts", "shares"))
+    return pc.binary_join_element_wise(rows["arm"].cast("string"), counts, shares, "|").combine_chunks()
 
 
 def write_part(session: Session, part: Part, copy: str, expires_at: int, users_per_second: float) -> None:

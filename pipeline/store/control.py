@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from pipeline.errors import InputError
+from pipeline.quota.rounding import quantise
 from pipeline.store import keys
 from pipeline.store.buckets import for_each_bucket
 from pipeline.store.client import request
@@ -72,7 +73,10 @@ def order(pointer: Pointer) -> tuple[str, int]:
 
 
 def mean_shares(pointer: Pointer) -> dict[str, int]:
-    return dict(zip(pointer["slots"], pointer["arms"][0]["fallback"], strict=True))
+    """Over the users who have a quota."""
+    arms = [arm for arm in pointer["arms"] if arm["fallback"] and arm["users"]]
+    totals = [sum(arm["fallback"][slot] * arm["users"] for arm in arms) for slot in range(len(pointer["slots"]))]
+    return dict(zip(pointer["slots"], quantise(totals), strict=True)) if arms else {}
 
 
 class Control:

@@ -1,5 +1,6 @@
 """The names and contents of the keys, as docs/key-format.md specifies them."""
 
+import hashlib
 import zlib
 from dataclasses import dataclass
 
@@ -8,6 +9,7 @@ DEFAULT_NAMESPACE = "feedquota"
 USERS_PER_BUCKET = 64
 MARKER = b""  # the field that every bucket has; no user id is empty
 POINTER_CACHE_SECONDS = 2.0
+POINTS = 10_000
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,14 @@ def bucket_of(user_id: bytes, buckets: int) -> int:
     return zlib.crc32(user_id) % buckets
 
 
+def point_of(salt: str, text: str) -> int:
+    """From 0 to 9,999, as if at random. It assigns users to arms, and seeds sampled rounding."""
+    return int.from_bytes(hashlib.sha256(f"{salt}:{text}".encode(errors="surrogatepass")).digest()[:4]) % POINTS
+
+
 def decode_value(value: bytes) -> tuple[int, list[int], list[int]]:
-    """A user's arm number, counts and shares."""
+    """A user's arm number, counts and shares. In an arm without a quota, both lists are empty."""
     arm, counts, shares = value.split(b"|")[:3]
+    if not counts:
+        return int(arm), [], []
     return int(arm), list(map(int, counts.split(b","))), list(map(int, shares.split(b",")))

@@ -44,7 +44,7 @@ class Publisher:
             "cutoff": f"{cutoff:%Y-%m-%dT%H:%M:%SZ}",
             "stale_at": int((cutoff + self.session.settings.stale_after).timestamp()),
             "ticket": self.workdir.ticket(quotas),
-        } | {key: quotas[key] for key in ("users", "buckets", "slots", "arms")}
+        } | {key: quotas[key] for key in ("users", "buckets", "slots", "experiment", "arms")}
 
     def put(self, quotas: Artefact, pointer: Pointer, *, restoring: bool = False) -> Verdict:
         """Whatever the verdict, Redis is left with no key of a copy that did not go live."""

@@ -2,18 +2,14 @@
 
 import json
 import logging
-import math
-import time
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from time import monotonic
-from typing import Any
 
 import redis
 
-from pipeline.quota.rounding import WHOLE, Rules, quantise, round_counts
 from pipeline.store import keys
 from pipeline.store.client import Client, pack, request
+from pipeline.store.quota import Quota, Version
 
 _log = logging.getLogger(__name__)
 
@@ -21,57 +17,15 @@ _CONNECT_SECONDS = 1.0
 _WAITING_SHARE = 0.8  # of the deadline; the rest is for waking up and building the fallback
 
 
-@dataclass(slots=True)
-class Quota:
-    user_id: str
-    counts: dict[str, int]
-    shares: dict[str, float]
-    source: str  # "model", "fallback" or "unavailable"
-    reason: str | None  # why the source is not "model"
-    stale: bool
-    day: str | None
-    version: str | None
-    arm: str | None
-
-
-class _Version:
-    """A pointer, parsed once."""
-
-    def __init__(self, pointer: dict[str, Any], names: keys.Keys) -> None:
-        self.id, self.day, self.stale_at = pointer["version"], pointer["day"], pointer["stale_at"]
-        self.slots, self.arms, self.buckets = pointer["slots"], pointer["arms"], pointer["buckets"]
-        self.rules = [Rules(arm["page_size"], arm["floors"], arm["caps"]) for arm in self.arms]
-        self.prefix = names.bucket_prefix(pointer["copy"])
-
-    def quota(self, user_id: str, value: bytes | None, reason: str, count: int | None) -> Quota:
-        """From the user's stored value or, without one, the fallback for `reason`."""
-        arm, counts, shares = keys.decode_value(value) if value else (0, None, self.arms[0]["fallback"])
-        rules = self.rules[arm]
-        count = rules.page_size if count is None else count
-        if counts is None or count != rules.page_size:
-            counts = round_counts(shares, count, *rules.bounds(count))
-        return Quota(
-            user_id,
-            dict(zip(self.slots, counts, strict=True)),
-            {slot: share / WHOLE for slot, share in zip(self.slots, shares, strict=True)},
-            "model" if value else "fallback",
-            None if value else reason,
-            time.time() > self.stale_at,
-            self.day,
-            self.id,
-            self.arms[arm]["name"],
-        )
-
-
 class QuotaReader:
     """Looks up quotas, and never raises because of Redis. Make one for each process; threads can share it."""
 
     def __init__(self, client: Client, namespace: str, deadline: float, default: Mapping[str, float] | None) -> None:
         self._client, self._keys, self._patience = client, keys.Keys(namespace), deadline * _WAITING_SHARE
-        self._version: _Version | None = None
+        self._version: Version | None = None
         self._reload_at = 0.0
         self._failing = False
-        self._default = None if default is None else _default_version(default, self._keys)
+        self._default = None if default is None else Version.of_default(default, self._keys)
 
     @classmethod
     def from_url(
@@ -96,18 +50,31 @@ class QuotaReader:
             reader._note_failure(error)
         return reader
 
-    def get(self, user_id: str, count: int | None = None) -> Quota:
-        """The user's quota for a page of `count`, by default the published page size."""
-        return self.get_many([user_id], count)[0]
+    def get(
+        self,
+        user_id: str,
+        count: int | None = None,
+        *,
+        request_id: str | None = None,
+        available: Mapping[str, int] | None = None,
+    ) -> Quota:
+        """The user's quota for a page of `count`, by default the published page size.
 
-    def get_many(self, user_ids: Iterable[str], count: int | None = None) -> list[Quota]:
+        `request_id` seeds sampled rounding, where that is configured. `available` limits the slots in short supply.
+        """
+        [quota] = self.get_many([user_id], count, request_id=request_id)
+        return quota.within(available) if available else quota
+
+    def get_many(
+        self, user_ids: Iterable[str], count: int | None = None, *, request_id: str | None = None
+    ) -> list[Quota]:
         """Quotas in the order of `user_ids`, all from one version and within one deadline."""
         if count is not None and count < 0:
             raise ValueError(f"count must be 0 or more, not {count}")
         users = list(map(str, user_ids))
         version, found = self._look_up(users)
         if version is not None:
-            return [version.quota(user, value, why, count) for user, (value, why) in zip(users, found, strict=True)]
+            return [version.quota(user, *one, count, request_id) for user, one in zip(users, found, strict=True)]
         return [
             Quota(user, {}, {}, "unavailable", why, True, None, None, None)
             for user, (_, why) in zip(users, found, strict=True)
@@ -116,7 +83,7 @@ class QuotaReader:
     def close(self) -> None:
         self._client.close()
 
-    def _look_up(self, users: list[str]) -> tuple[_Version | None, list[tuple[bytes | None, str]]]:
+    def _look_up(self, users: list[str]) -> tuple[Version | None, list[tuple[bytes | None, str]]]:
         """The version, and for each user their value and the reason to give if there is none."""
         now = monotonic()
         deadline = now + self._patience
@@ -137,7 +104,7 @@ class QuotaReader:
             for user, (value, marker) in zip(users, replies, strict=True)
         ]
 
-    def _fetch(self, version: _Version, users: list[str], deadline: float) -> list[list[bytes | None]]:
+    def _fetch(self, version: Version, users: list[str], deadline: float) -> list[list[bytes | None]]:
         requests = []
         for user in users:
             field = user.encode(errors="surrogatepass")
@@ -145,7 +112,7 @@ class QuotaReader:
             requests.append((key, pack(b"HMGET", key, field, keys.MARKER)))
         return self._client.run(requests, deadline)
 
-    def _reload(self, deadline: float) -> _Version | None:
+    def _reload(self, deadline: float) -> Version | None:
         """The live version or, if Redis has no pointer that this reader understands, the last one seen."""
         [stored] = self._client.run([request("GET", self._keys.control("pointer"))], deadline)
         if stored is not None:
@@ -153,7 +120,7 @@ class QuotaReader:
                 pointer = json.loads(stored)
                 if pointer["format"] != keys.FORMAT:
                     raise ValueError(f"its format is {pointer['format']}; upgrade this reader")
-                self._version = _Version(pointer, self._keys)
+                self._version = Version(pointer, self._keys)
             except (ValueError, KeyError, TypeError) as error:
                 _log.warning("Ignoring the pointer in Redis: %r", error)
         if self._version is not None:
@@ -164,13 +131,3 @@ class QuotaReader:
         if not self._failing:
             _log.warning("Redis at %s is unavailable, so quotas fall back: %s", self._client.servers, error)
         self._failing = True
-
-
-def _default_version(shares: Mapping[str, float], names: keys.Keys) -> _Version:
-    """The caller's shares as a version with no users and no rules."""
-    weights = list(shares.values())
-    if not (0 < sum(weights) < math.inf and min(weights) >= 0):
-        raise ValueError("default must map slots to shares that are 0 or more, and not all 0")
-    arm = {"name": None, "page_size": 10, "floors": [0] * len(weights), "caps": [10] * len(weights)}
-    pointer = {"version": None, "day": None, "stale_at": 0, "copy": "", "buckets": 1, "slots": list(shares)}
-    return _Version(pointer | {"arms": [arm | {"fallback": quantise(weights)}]}, names)

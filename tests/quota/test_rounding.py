@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from pipeline.quota import vectorised
 from pipeline.quota.policy import Policy
-from pipeline.quota.rounding import Rules, quantise, round_counts
-from pipeline.quota.settings import Modality
+from pipeline.quota.rounding import Rules, fit_supply, project, quantise, round_counts, sample_counts
+from pipeline.quota.settings import Modality, QuotaSettings
 
 
 @st.composite
@@ -55,6 +55,46 @@ def test_floors_scale_down_and_caps_up(count, bounds):
 def test_tokens_fold_into_slots_by_weight_and_input_only_tokens_drop_out():
     modalities = {"article": "article", "video": "video", "swipe": {"slot": "video", "weight": 0.5}, "ad": ""}
     modalities = {token: Modality.model_validate(slot) for token, slot in modalities.items()}
-    policy = Policy(["ad", "article", "swipe", "video"], modalities, Rules(10, [0, 0], [10, 10]))
+    policy = Policy(["ad", "article", "swipe", "video"], modalities, QuotaSettings())
     shares, counts = policy.apply(np.array([[0.3, 0.1, 0.4, 0.2], [1, 0, 0, 0]]))
     assert (shares.tolist(), counts.tolist()) == ([[2000, 8000], [5000, 5000]], [[2, 8], [5, 5]])
+
+
+@settings(max_examples=300)
+@given(cases(most_slots=12, largest_page=200), st.integers(0, 9999))
+def test_a_sampled_page_obeys_the_rules_and_rounds_the_closest_feasible_point(case, draw):
+    weights, rules, count = case
+    shares, (floors, caps) = quantise(weights), rules.bounds(count)
+    amounts = np.array(project(shares, count, floors, caps))
+    counts = np.array(sample_counts(amounts.tolist(), draw))
+    assert (counts.sum(), amounts.sum()) == (count, 10_000 * count)
+    assert ((floors <= counts) & (counts <= caps) & (abs(10_000 * counts - amounts) < 10_000)).all()
+    # It is closest if moving a ten-thousandth from any slot to any other cannot bring it closer.
+    excess = amounts - count * np.array(shares)
+    givers, takers = excess[amounts > 10_000 * np.array(floors)], excess[amounts < 10_000 * np.array(caps)]
+    assert givers.max(initial=-(10**9)) - takers.min(initial=10**9) <= 1
+    assert vectorised.project(np.array([shares]), count, floors, caps)[0] == pytest.approx(amounts / 10_000, abs=2e-4)
+
+
+@settings(max_examples=10)
+@given(cases())
+def test_the_mean_of_all_draws_is_exactly_the_projection(case):
+    weights, rules, count = case
+    amounts = project(quantise(weights), count, *rules.bounds(count))
+    assert np.sum([sample_counts(amounts, draw) for draw in range(10_000)], axis=0).tolist() == amounts
+
+
+@given(cases(most_slots=6), st.lists(st.integers(0, 9), min_size=6, max_size=6))
+def test_short_supply_fills_as_much_as_it_can_and_takes_only_from_short_slots(case, available):
+    weights, rules, count = case
+    shares, (floors, caps) = quantise(weights), rules.bounds(count)
+    counts, limits = round_counts(shares, count, floors, caps), list(map(min, caps, available))
+    fitted = np.array(fit_supply(counts, shares, limits))
+    assert fitted.sum() == min(count, sum(limits))
+    assert ((np.minimum(counts, limits) <= fitted) & (fitted <= limits)).all()
+
+
+def test_what_is_cut_goes_to_the_next_preferences_in_proportion_and_to_unwanted_slots_last():
+    shares = [0, 7000, 2000, 1000]
+    assert fit_supply([0, 7, 2, 1], shares, [10, 1, 10, 10]) == [0, 1, 6, 3]
+    assert fit_supply([0, 7, 2, 1], shares, [10, 1, 3, 3]) == [3, 1, 3, 3]

@@ -86,3 +86,24 @@ def test_without_redis_the_reader_falls_back_and_then_recovers_by_itself(bare_si
     }
     getattr(server, mend)()
     wait_until(lambda: reader.get("u0000001").source == "model")
+
+
+def test_over_many_requests_a_small_taste_gets_its_share_and_each_request_repeats(bare_site, server):
+    sampled = {"rounding": "sampled", "fallback": [400, 5000, 3000, 1600]}
+    publish(bare_site.settings, make_version(bare_site, 1, **sampled).ref)
+    reader = QuotaReader.from_url(server.url, deadline=5)
+    pages = [reader.get("new", request_id=str(request)).counts for request in range(10_000)]
+    assert sum(page["article"] for page in pages) / 100_000 == pytest.approx(0.04, abs=3 * 0.049 / 100)
+    assert [reader.get("new", request_id=str(request)).counts for request in range(50)] == pages[:50]
+    assert reader.get("new").counts == {"article": 0, "video": 5, "mini_video": 3, "post": 2}
+
+
+def test_short_supply_respects_caps_and_says_when_the_page_stays_short(bare_site, server):
+    publish(bare_site.settings, make_version(bare_site, 1, caps=[2, 10, 10, 10]).ref)
+    reader = QuotaReader.from_url(server.url, deadline=5)
+    quota = reader.get("u0000001", available={"video": 1}, request_id="unused with closest rounding")
+    assert (list(quota.counts.values()), quota.unfilled) == ([1, 1, 5, 3], 0)
+    quota = reader.get("u0000001", available={"video": 1, "mini_video": 0, "post": 3})
+    assert (list(quota.counts.values()), quota.unfilled) == ([2, 1, 0, 3], 4)
+    assert bare_site.cli("get", "u0000001", "--count", 5, "--available", "video=0", "--json").json["unfilled"] == 0
+    assert bare_site.cli("get", "u0000001", "--available", "vidoe=0").code == 2

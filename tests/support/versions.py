@@ -23,7 +23,7 @@ def user_ids(users):
     return clicks.user_ids(0, users).to_pylist()
 
 
-def make_version(site, day, counts=(1, 4, 3, 2), users=1000, slots=SLOTS):
+def make_version(site, day, counts=(1, 4, 3, 2), users=1000, slots=SLOTS, **changes):
     ids = user_ids(users) if isinstance(users, int) else users
     cutoff, buckets, shares = site.cutoff(march(day)), bucket_count(len(ids)), [1000 * count for count in counts]
     name = f"{cutoff.label}-{''.join(map(str, counts))}x{len(ids)}"
@@ -34,13 +34,15 @@ def make_version(site, day, counts=(1, 4, 3, 2), users=1000, slots=SLOTS):
     table = table.append_column("part", pa.compute.divide(table["bucket"], 100))
     pq.write_to_dataset(table, Path(site.workdir.data_uri(attempt).removeprefix("file://")), partition_cols=["part"])
     rules = {"page_size": 10, "floors": [0] * len(slots), "caps": [10] * len(slots)}
-    arms = [{"name": "default", "bundle": None, **rules, "fallback": shares}]
+    arm = {"name": "default", "bundle": None, "points": [[0, 10_000]], "users": len(ids), "rounding": "closest"}
+    policy = {"scores": "scores/none", "folding": {slot: {slot: 1} for slot in slots}, "multipliers": {}}
     version = site.workdir.commit(
         attempt,
         users=len(ids),
         slots=slots,
-        arms=arms,
-        folding={slot: {slot: 1} for slot in slots},
+        experiment=None,
+        arms=[arm | rules | {"fallback": shares} | changes],
+        policies={"default": policy},
         buckets=buckets,
         buckets_per_part=100,
     )

@@ -1,0 +1,91 @@
+"""Commands that try out a policy or a model: on paper, and on some of the users."""
+
+import tomllib
+from datetime import date
+from typing import Annotated
+
+import typer
+
+from pipeline.cli.common import AllowDrift, AsJson, day_option, named_numbers, show, show_rows
+from pipeline.config import merged
+from pipeline.errors import InputError
+from pipeline.experiments.arms import ArmSettings
+
+experiment = typer.Typer(no_args_is_help=True, help="Start, ramp, stop and report on an A/B test.")
+
+_FORM = "ARM=PERCENT"
+Percents = Annotated[
+    list[str], typer.Argument(metavar=f"{_FORM}...", help="Arms from [arms]. The control has the rest.")
+]
+
+
+def preview(
+    context: typer.Context,
+    changes: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="TOML", help="Change [quota], as in targets.article.min=0.15. May be repeated."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Try the config's quota policy on the live round, and publish nothing."""
+    from pipeline.jobs.preview import preview
+
+    settings = context.obj.settings
+    try:
+        quota = merged(settings.quota.model_dump(), tomllib.loads("\n".join(changes or [])))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"""--set is not TOML: {error}. Write it like --set 'rounding="sampled"'.""") from None
+    show(preview(settings.for_arm("--set", ArmSettings(quota=quota))), as_json)
+
+
+@experiment.command()
+def start(
+    context: typer.Context,
+    name: Annotated[str, typer.Argument(help="A new name. It is also the salt that splits the users.")],
+    arms: Percents,
+    allow_drift: AllowDrift = False,
+    as_json: AsJson = False,
+) -> None:
+    """Give some of the users to each arm, at once."""
+    from pipeline.jobs import experiment as job
+
+    show(job.start(context.obj.settings, name, named_numbers(arms, _FORM), allow_drift=allow_drift), as_json)
+
+
+@experiment.command()
+def ramp(context: typer.Context, arms: Percents, allow_drift: AllowDrift = False, as_json: AsJson = False) -> None:
+    """Change an arm's share of the users, without rescoring. An arm that grows loses nobody."""
+    from pipeline.jobs import experiment as job
+
+    show(job.ramp(context.obj.settings, named_numbers(arms, _FORM), allow_drift=allow_drift), as_json)
+
+
+@experiment.command()
+def stop(context: typer.Context, as_json: AsJson = False) -> None:
+    """Give everybody the current bundle and the config's [quota] again."""
+    from pipeline.jobs import experiment as job
+
+    show(job.stop(context.obj.settings), as_json)
+
+
+@experiment.command()
+def report(
+    context: typer.Context,
+    name: Annotated[str | None, typer.Argument(help="By default, the latest experiment.")] = None,
+    last: Annotated[date | None, day_option("--to", "The last day, included. By default, yesterday.")] = None,
+    pre_days: Annotated[int, typer.Option(min=1, max=365, help="The length of the pre-period.")] = 28,
+    rehearsal: Annotated[
+        bool, typer.Option("--rehearsal", help="Count each version as live from its cutoff, to try a past log.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show each arm's lift over the control, and write an HTML report."""
+    from pipeline.experiments.report import table, verdict_on_split
+    from pipeline.jobs.experiment_report import report
+
+    figures = report(context.obj.settings, name, context.obj.end_of(last), pre_days=pre_days, rehearsal=rehearsal)
+    if as_json:
+        show(figures, as_json)
+        return
+    show_rows(table(figures))
+    print(f"\n{verdict_on_split(figures)}\nThe report is in {figures['report']}")

@@ -1,0 +1,71 @@
+"""The [arms] section, and an experiment's split of the 10,000 points that users hash to."""
+
+from collections.abc import Iterable, Mapping
+from itertools import groupby
+from typing import Any, Literal
+
+from pipeline.errors import InputError
+from pipeline.section import Section
+from pipeline.store.keys import POINTS
+
+CONTROL = "control"
+NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$"
+
+Ranges = list[tuple[int, int]]  # each from its start up to its end
+
+
+class ArmSettings(Section):
+    """How an arm differs from the rest of the config."""
+
+    bundle: str | None = None
+    model: dict[str, Any] = {}
+    quota: dict[str, Any] | Literal[False] = {}  # false leaves the page to the mixing service's own logic
+
+    @property
+    def has_own_scores(self) -> bool:
+        return bool(self.bundle or self.model) and self.quota is not False
+
+
+class Experiment(Section):
+    name: str | None  # also the salt
+    arms: dict[str, ArmSettings]  # the first has every point that no other has
+    taken: dict[str, Ranges] = {}  # by the other arms, in the order in which they got them
+
+    def points_of(self, arm: str) -> Ranges:
+        if arm in self.taken:
+            return self.taken[arm]
+        taken = {point for ranges in self.taken.values() for point in _points(ranges)}
+        return _ranges(point for point in range(POINTS) if point not in taken)
+
+    def ramped(self, percents: Mapping[str, float]) -> "Experiment":
+        """An arm grows only at the control's expense, and shrinks by giving back its latest points."""
+        if unknown := sorted(percents.keys() - self.taken.keys()):
+            raise InputError(
+                f'{self.name} has no arm "{unknown[0]}" to ramp. Name one of: {", ".join(self.taken)}. '
+                f"The {CONTROL} has whatever they leave."
+            )
+        own = {arm: _points(ranges) for arm, ranges in self.taken.items()}
+        wanted = {arm: round(percents[arm] / 100 * POINTS) if arm in percents else len(own[arm]) for arm in own}
+        if sum(wanted.values()) > POINTS:
+            raise InputError(f"The arms would have {sum(wanted.values()) / POINTS:.2%} of the users. Lower one.")
+        own = {arm: points[: wanted[arm]] for arm, points in own.items()}
+        free = iter(sorted(set(range(POINTS)).difference(*own.values())))
+        for arm, points in own.items():
+            points += [next(free) for _ in range(wanted[arm] - len(points))]
+        return self.model_copy(update={"taken": {arm: _ranges(points) for arm, points in own.items()}})
+
+
+NO_EXPERIMENT = Experiment(name=None, arms={"default": ArmSettings()})
+
+
+def percent_of(ranges: Ranges) -> float:
+    return 100 * sum(end - start for start, end in ranges) / POINTS
+
+
+def _points(ranges: Ranges) -> list[int]:
+    return [point for start, end in ranges for point in range(start, end)]
+
+
+def _ranges(points: Iterable[int]) -> Ranges:
+    runs = (list(run) for _, run in groupby(enumerate(points), lambda numbered: numbered[1] - numbered[0]))
+    return [(run[0][1], run[-1][1] + 1) for run in runs]

@@ -1,0 +1,60 @@
+"""What was live on each day, from the record of swaps."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import date, datetime
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from pipeline.cutoff import DAY, end_of_day
+from pipeline.store.control import Pointer
+from pipeline.store.keys import POINTS
+
+LEFT_OUT = -1
+
+
+class Timeline:
+    def __init__(self, swaps: Iterable[Pointer], zone: ZoneInfo, *, rehearsal: bool = False) -> None:
+        """In a `rehearsal` on a past log, each version counts as live from its cutoff."""
+        self.zone = zone
+        self._live = {
+            datetime.fromisoformat(pointer["cutoff"]).timestamp() if rehearsal else pointer["live_since"] / 1e6: pointer
+            for pointer in sorted(swaps, key=lambda pointer: pointer["live_since"])
+        }
+
+    def first_day_of(self, experiment: str) -> date | None:
+        since = min((since for since, live in self._live.items() if live["experiment"] == experiment), default=None)
+        return None if since is None else datetime.fromtimestamp(since, self.zone).date()
+
+    def hours_live(self, day: date) -> list[tuple[Pointer | None, float]]:
+        """Everything that was live during the day, in order. None stands for the time before the first version."""
+        start, end = (end_of_day(when, self.zone).timestamp() for when in (day - DAY, day))
+        before = max((since for since in self._live if since <= start), default=None)
+        swaps = sorted(since for since in self._live if start < since < end)
+        pointers = [None if before is None else self._live[before], *(self._live[since] for since in swaps)]
+        return list(zip(pointers, (np.diff([start, *swaps, end]) / 3600).tolist(), strict=True))
+
+    def owners(self, experiment: str, day: date) -> np.ndarray:
+        """(points,) the arm that each point was in all day long, or LEFT_OUT."""
+        pointers = [pointer for pointer, _ in self.hours_live(day)]
+        owners = np.full((len(pointers), POINTS), LEFT_OUT)
+        for own, pointer in zip(owners, pointers, strict=True):
+            for number, arm in enumerate(pointer["arms"] if pointer and pointer["experiment"] == experiment else []):
+                for start, end in arm["points"]:
+                    own[start:end] = number
+        return np.where((owners == owners[0]).all(axis=0), owners[0], LEFT_OUT)
+
+    def periods(self, experiment: str, days: Iterable[date]) -> list["Period"]:
+        """The days on which the experiment ran, grouped by their assignment."""
+        found: dict[bytes, Period] = {}
+        for day in days:
+            if ((owners := self.owners(experiment, day)) != LEFT_OUT).any():
+                found.setdefault(owners.tobytes(), Period([], owners)).days.append(day)
+        return list(found.values())
+
+
+@dataclass(frozen=True)
+class Period:
+    days: list[date]
+    owners: np.ndarray

@@ -1,0 +1,92 @@
+"""Meets traffic targets with one multiplier for each slot.
+
+Of all the ways to move users' shares to a given total, scaling each slot by a common factor moves them least in KL
+divergence. A slot's factor stays 1 unless its own target binds.
+"""
+
+from bisect import bisect_left
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from pipeline.errors import Refused
+from pipeline.quota.policy import Policy
+
+# Aim inside a bound, so that it also holds beyond the sample and over a finite number of sampled pages.
+_MARGINS = (0.002, 0.0005, 0.0)
+_LOG_STEP = 2.0**-11
+_STEPS = range(2**15)  # factors up to e^16 either way
+_MOST_SWEEPS = 25
+_NOISE = 1e-9
+
+Served = Callable[[np.ndarray], np.ndarray]  # each slot's share of all places, given its log multiplier
+
+
+def meet_targets(policy: Policy, shares: np.ndarray, activity: np.ndarray) -> Policy:
+    """The policy with the multipliers that meet its targets on these (users, slots) shares."""
+    if not (policy.settings.targets and len(shares)):
+        return policy
+    targets = {policy.slots.index(slot): target for slot, target in policy.settings.targets.items()}
+
+    def tilted(logs: np.ndarray) -> Policy:
+        return replace(policy, multipliers={policy.slots[slot]: float(np.exp(logs[slot])) for slot in targets})
+
+    def served(logs: np.ndarray) -> np.ndarray:
+        return np.average(tilted(logs).mean_page(shares), axis=0, weights=activity)
+
+    reach = {slot: _reach(served, slot, len(policy.slots)) for slot in targets}
+    for margin in _MARGINS:
+        goals = {slot: _goal(target.min, target.max, reach[slot], margin) for slot, target in targets.items()}
+        logs = _sweep(served, goals, len(policy.slots), tolerance=margin / 4)
+        result = served(logs)
+        missed = [slot for slot, one in targets.items() if not one.min - _NOISE <= result[slot] <= one.max + _NOISE]
+        if not missed:
+            return tilted(logs)
+    slot, (lowest, highest) = missed[0], reach[missed[0]]
+    cause = (
+        f"multipliers can give it only {lowest:.4f} to {highest:.4f}, since they cannot lift a share of zero"
+        if highest < targets[slot].min or lowest > targets[slot].max
+        else f"the nearest that whole counts and the other targets allow is {result[slot]:.4f}"
+    )
+    raise Refused(
+        f"quota.targets.{policy.slots[slot]} ({targets[slot].min:g} to {targets[slot].max:g}) cannot be met: {cause}. "
+        'Loosen it, give the slot a floor or cap instead, or set quota.rounding = "sampled".'
+    )
+
+
+def _reach(served: Served, slot: int, slots: int) -> tuple[float, float]:
+    furthest = np.eye(slots)[slot] * _STEPS[-1] * _LOG_STEP
+    return served(-furthest)[slot], served(furthest)[slot]
+
+
+def _goal(low: float, high: float, reach: tuple[float, float], margin: float) -> tuple[float, float]:
+    """A margin is given up where it would be out of reach, as it is for a target that a cap only just allows."""
+    margin = min(margin, (high - low) / 4)
+    return low + margin * (low > 0 and low + margin <= reach[1]), high - margin * (
+        high < 1 and high - margin >= reach[0]
+    )
+
+
+def _sweep(served: Served, goals: dict[int, tuple[float, float]], slots: int, tolerance: float) -> np.ndarray:
+    """Settle each slot in turn, until none has to move for the others."""
+    logs = np.zeros(slots)
+    for _ in range(_MOST_SWEEPS):
+        before = logs.copy()
+        for slot, (low, high) in goals.items():
+            if not logs[slot] or abs(served(logs)[slot] - (low if logs[slot] > 0 else high)) > tolerance:
+                logs[slot] = _smallest_move(served, logs, slot, low, high)
+        if np.array_equal(logs, before):
+            break
+    return logs
+
+
+def _smallest_move(served: Served, logs: np.ndarray, slot: int, low: float, high: float) -> float:
+    def share(log: float) -> float:
+        return served(np.where(np.arange(len(logs)) == slot, log, logs))[slot]
+
+    if low - _NOISE <= (natural := share(0)) <= high + _NOISE:
+        return 0
+    sign, goal = (1, low) if natural < low else (-1, high)
+    steps = bisect_left(_STEPS, True, key=lambda step: sign * (share(sign * step * _LOG_STEP) - goal) >= -_NOISE)
+    return sign * steps * _LOG_STEP
