@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint
+.PHONY: install demo airflow replay test lint
 
 install: .venv/installed
 	@scripts/install-system-packages
@@ -17,6 +17,9 @@ install: .venv/installed
 demo: install
 	$(BIN)/feedquota demo
 
+airflow: install
+	@scripts/start-airflow
+
 test: install
 	$(BIN)/pytest
 
@@ -25,3 +28,4 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/hadolint Dockerfile

@@ -18,6 +18,7 @@ judged AS (
       WHEN malformed THEN 'malformed_line'
       -- U+FFFD stands for bytes that were not UTF-8.
       WHEN user_id IS NULL OR TRIM(user_id) = '' OR CONTAINS(user_id, '\uFFFD') THEN 'missing_user'
+      WHEN OCTET_LENGTH(user_id) > :longest_user_id THEN 'long_user_id'
       -- The years 1900 to 9999
       WHEN time IS NULL OR time NOT BETWEEN -2208988800000 AND 253402128000000 THEN 'unreadable_time'
       WHEN token IS NULL THEN 'unknown_modality'

@@ -4,6 +4,7 @@ WITH users AS (
     user_id,
     CASE
       WHEN user_id IS NULL OR TRIM(user_id) = '' THEN 'have no user id'
+      WHEN OCTET_LENGTH(user_id) > :longest_user_id THEN 'have a user id of over ' || :longest_user_id || ' bytes'
       WHEN day IS NOT NULL AND (day NOT LIKE '____-__-__%' OR TRY_CAST(day AS DATE) IS NULL)
         THEN 'have a day that is not written as YYYY-MM-DD'
       WHEN COUNT(*) > 1 THEN 'appear more than once'
@@ -15,7 +16,7 @@ WITH users AS (
   GROUP BY user_id, day
 )
 
-SELECT problem, COUNT(*) AS users, MIN(user_id) AS example
+SELECT problem, COUNT(*) AS users, LEFT(MIN(user_id), 40) AS example
 FROM users
 WHERE problem IS NOT NULL
 GROUP BY problem

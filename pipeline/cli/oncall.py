@@ -9,12 +9,15 @@ import typer
 
 from pipeline.cli.common import AsJson, named_numbers, show, show_rows
 from pipeline.errors import InputError
+from pipeline.quota.rounding import LARGEST_COUNT
 
 
 def get(
     context: typer.Context,
     user: Annotated[str, typer.Argument(help="The user id.")],
-    count: Annotated[int | None, typer.Option(min=0, help="Slots on the page. By default, the page size.")] = None,
+    count: Annotated[
+        int | None, typer.Option(min=0, max=LARGEST_COUNT, help="Slots on the page. By default, the page size.")
+    ] = None,
     request_id: Annotated[str | None, typer.Option(metavar="ID", help="Seeds sampled rounding.")] = None,
     available: Annotated[
         list[str] | None, typer.Option(metavar="SLOT=N", help="A slot in short supply. May be repeated.")

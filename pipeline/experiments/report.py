@@ -31,7 +31,7 @@ def verdict_on_split(figures: Figures) -> str:
     split = figures["sample_ratio"]
     if split["ok"]:
         return f"The split is as planned (p = {split['p_value']:.2g})."
-    return f"The split is broken (p = {split['p_value']:.2g}), so do not trust the lifts. Look for users lost from one arm."
+    return f"The split is broken (p = {split['p_value']:.2g}), so distrust the lifts. Look for users lost from an arm."
 
 
 def html_report(figures: Figures) -> str:

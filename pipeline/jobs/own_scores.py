@@ -15,6 +15,7 @@ from pipeline.jobs.resources import open_spark
 from pipeline.jobs.stages import take_ticket
 from pipeline.sequences.columns import identifier, named_columns
 from pipeline.sequences.files import list_files, read_files
+from pipeline.sequences.settings import LONGEST_USER_ID
 from pipeline.spark import query, write_parquet
 from pipeline.workdir import Workdir, digest
 
@@ -65,7 +66,7 @@ def _read_scores(spark: SparkSession, location: str, names: list[str], *, by_day
         )
     if not tables or (scores := reduce(DataFrame.union, tables)).isEmpty():
         raise InputError(f"{location} holds no scores. Check the path and the job that writes it.")
-    if problems := query("score_problems", {"scores": scores}).collect():
+    if problems := query("score_problems", {"scores": scores}, longest_user_id=LONGEST_USER_ID).collect():
         found = "; ".join(f'{row.users:,} users {row.problem} (such as "{row.example}")' for row in problems)
         raise InputError(f"{location}: {found}. Correct the file, then rerun.")
     return scores

@@ -25,7 +25,7 @@ class Sample:
 
     @classmethod
     def draw(cls, workdir: Workdir, scores: Artefact, users: DataFrame) -> "Sample":
-        """From `users`, which are rows of `scores`. With a team's own scores there are no clicks, and all weigh alike."""
+        """From `users`, which are rows of `scores`. A team's own scores have no clicks, so all weigh alike."""
         spark, snapshot = users.sparkSession, workdir.ancestors(scores).get("sequences")
         sequences = (
             spark.read.parquet(workdir.data_uri(snapshot))

@@ -13,6 +13,7 @@ from pipeline.jobs.resources import open_spark
 from pipeline.models.bundle import Bundle
 from pipeline.scoring.scores import score_snapshot, scoring_key
 from pipeline.sequences.log import ClickLog
+from pipeline.sequences.settings import MOST_DAILY_CLICKS
 from pipeline.sequences.snapshot import build_snapshot, find_base, snapshot_name
 from pipeline.sequences.survey import Survey
 from pipeline.workdir import Artefact, Workdir, digest
@@ -39,6 +40,8 @@ def survey_log(
         )
     if survey.rejects:
         _log.warning("Skipping bad rows: %s", ", ".join(f"{count:,} {why}" for why, count in survey.rejects.items()))
+    if by_robots := sum(day.by_robots for day in survey.days.values()):
+        _log.warning(f"{by_robots:,} clicks come from users with over {MOST_DAILY_CLICKS:,} a day. Keeping the latest.")
     return survey
 
 

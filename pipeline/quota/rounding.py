@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
 WHOLE = 10_000  # shares are ten-thousandths
+LARGEST_COUNT = 10_000
 
 
 @dataclass(frozen=True)

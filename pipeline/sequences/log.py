@@ -15,7 +15,7 @@ from pipeline.cutoff import DAY, Cutoff, days_between, epoch_ms
 from pipeline.errors import InputError
 from pipeline.sequences.columns import standard_columns
 from pipeline.sequences.files import FILE, MALFORMED, File, list_files, read_files
-from pipeline.sequences.settings import ClickSettings, plain_name
+from pipeline.sequences.settings import LONGEST_USER_ID, MOST_DAILY_CLICKS, ClickSettings, plain_name
 from pipeline.spark import query
 from pipeline.workdir import digest
 
@@ -67,12 +67,13 @@ class ClickLog:
         lookup = {plain_name(token): index for index, token in enumerate(self.tokens)}
         lookup = dict.fromkeys(map(plain_name, self.settings.ignore_modalities), -1) | lookup
         tokens = F.create_map(*map(F.lit, chain.from_iterable(lookup.items())))
-        return query("clicks", {"log": self._scan(partitions)}, tokens=tokens, names=self.tokens)
+        log = {"log": self._scan(partitions)}
+        return query("clicks", log, tokens=tokens, names=self.tokens, longest_user_id=LONGEST_USER_ID)
 
     def clicks(self, partitions: Collection[Partition], since: date) -> DataFrame:
         """The good clicks of `partitions` from the start of `since` to the cutoff, as sql/good_clicks.sql has them."""
         start, end = epoch_ms(self.cutoff.start_of(since)), epoch_ms(self.cutoff.instant)
-        return query("good_clicks", {"clicks": self.rows(partitions)}, start=start, end=end)
+        return query("good_clicks", {"clicks": self.rows(partitions)}, start=start, end=end, most=MOST_DAILY_CLICKS)
 
     def _scan(self, partitions: Collection[Partition]) -> DataFrame:
         settings = self.settings

@@ -8,6 +8,8 @@ from pydantic import Field, model_validator
 from pipeline.section import Duration, Section
 
 REQUIRED_COLUMNS = ("user_id", "event_time", "modality")
+MOST_DAILY_CLICKS = 20_000  # of one user: one every four seconds, all day long
+LONGEST_USER_ID = 512  # bytes
 
 
 def plain_name(name: str) -> str:

@@ -14,12 +14,14 @@ from pyspark.sql import DataFrame
 from pipeline.cutoff import epoch_ms
 from pipeline.errors import InputError
 from pipeline.sequences.log import ClickLog, Partition
+from pipeline.sequences.settings import LONGEST_USER_ID, MOST_DAILY_CLICKS
 from pipeline.spark import query
 from pipeline.workdir import Json, Workdir, digest
 
 _PROBLEMS = {
     "malformed_line": ("cannot be split into the header's columns", "Repair those lines"),
     "missing_user": ("have no readable user id", "Check clicks.columns.user_id"),
+    "long_user_id": (f"have a user id of more than {LONGEST_USER_ID} bytes", "Check clicks.columns.user_id"),
     "unreadable_time": ("have an unreadable time", 'Set clicks.time_format (such as "dd/MM/yyyy HH:mm:ss")'),
     "unknown_modality": ("have an unknown modality", "Add it under [modalities] or clicks.ignore_modalities"),
     "unreadable_duration": ("have an unreadable duration", "Give durations as seconds, such as 12.5"),
@@ -29,6 +31,7 @@ _PROBLEMS = {
 @dataclass
 class Day:
     hash_sum: int = 0
+    by_robots: int = 0  # kept out of the volumes below, which a robot would swamp
     by_hour: Counter[int] = field(default_factory=Counter)
     by_token: Counter[str] = field(default_factory=Counter)
     rejects: Counter[str] = field(default_factory=Counter)
@@ -36,7 +39,7 @@ class Day:
 
     @property
     def clicks(self) -> int:
-        return self.by_token.total()
+        return self.by_token.total() + self.by_robots
 
 
 class Survey:
@@ -60,8 +63,11 @@ class Survey:
         day.partitions.add(partition)
         if group["problem"]:
             day.rejects[group["problem"]] += group["rows"]
+            return
+        day.hash_sum += group["hash_sum"]
+        if group["is_robot"]:
+            day.by_robots += group["rows"]
         else:
-            day.hash_sum += group["hash_sum"]
             day.by_token[self.log.tokens[group["token"]]] += group["rows"]
             day.by_hour.update(dict(enumerate(group["by_hour"])))
 
@@ -137,7 +143,8 @@ def _survey_partitions(log: ClickLog, workdir: Workdir, rescan: bool) -> dict[Pa
     surveys = {partition: survey["groups"] for partition, survey in saved.items() if survey and whole(survey["groups"])}
     if unknown := log.listings.keys() - surveys.keys():
         scanned = defaultdict(list)
-        for row in query("survey", {"clicks": log.rows(unknown)}, cutoff=epoch_ms(cutoff.instant)).collect():
+        clicks = {"clicks": log.rows(unknown)}
+        for row in query("survey", clicks, cutoff=epoch_ms(cutoff.instant), most=MOST_DAILY_CLICKS).collect():
             group = row.asDict()
             scanned[group.pop("partition_day")].append(group)
         for partition in unknown & keys.keys():

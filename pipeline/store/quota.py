@@ -25,7 +25,7 @@ class Quota:
     _caps: Sequence[int] = field(default=(), repr=False, compare=False)
 
     def within(self, available: Mapping[str, int]) -> "Quota":
-        """With no more of a slot than is `available`. The rest goes to the user's next preferences, up to their caps."""
+        """With no more of a slot than is `available`. The rest goes to the user's next preferences, within caps."""
         if min(available.values(), default=0) < 0:
             raise ValueError("available must map slots to counts of 0 or more")
         counts = list(self.counts.values())

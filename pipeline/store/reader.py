@@ -7,6 +7,7 @@ from time import monotonic
 
 import redis
 
+from pipeline.quota.rounding import LARGEST_COUNT
 from pipeline.store import keys
 from pipeline.store.client import Client, pack, request
 from pipeline.store.quota import Quota, Version
@@ -69,8 +70,8 @@ class QuotaReader:
         self, user_ids: Iterable[str], count: int | None = None, *, request_id: str | None = None
     ) -> list[Quota]:
         """Quotas in the order of `user_ids`, all from one version and within one deadline."""
-        if count is not None and count < 0:
-            raise ValueError(f"count must be 0 or more, not {count}")
+        if count is not None and not 0 <= count <= LARGEST_COUNT:
+            raise ValueError(f"count must be from 0 to {LARGEST_COUNT:,}, not {count}")
         users = list(map(str, user_ids))
         version, found = self._look_up(users)
         if version is not None:

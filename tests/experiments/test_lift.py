@@ -44,7 +44,6 @@ def test_about_one_in_twenty_intervals_exclude_zero_over_200_aa_splits_of_a_real
         for metric in METRICS:
             found = lift(totals, 1, metric)
             wrong[metric] += not found["low"] <= 0 <= found["high"]
-    print(wrong, found)
     assert all(4 <= count <= 16 for count in wrong.values()), wrong
 
 

@@ -98,6 +98,9 @@ def test_a_challenger_is_promoted_only_when_switched_on_and_no_worse_on_unseen_d
     twin = add_bundle(site.settings, replace(bundle, facts=bundle.facts | {"note": "twin"}))["id"]
     assert verdict(twin)["reason"] == "its log loss is worse than that of: statistical"
     assert site.workdir.current_bundle() == untrained
+    site.workdir.set_experiment({"name": "launch"})
+    assert "the experiment launch is running" in verdict(tuned)["reason"]
+    site.workdir.set_experiment(None)
     assert verdict(tuned)["promoted"]
     assert "current" in verdict(untrained)["reason"]
     assert site.workdir.current_bundle() == tuned
