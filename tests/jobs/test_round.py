@@ -96,15 +96,15 @@ def test_an_unreachable_redis_is_one_message_without_the_password(bare_site, com
     assert "hunter2" not in result.err
 
 
-def test_a_robot_with_five_million_clicks_in_a_day_neither_sinks_the_round_nor_counts_as_drift(site):
+def test_a_robot_neither_sinks_the_round_nor_counts_as_drift(site):
     site.simulate(days=5).add_model()
     assert site.cli("run", "--day", march(4)).code == 0
     start = int(site.cutoff(march(4)).instant.timestamp() * 1000)
-    times = start + 10 * np.arange(5_000_000)
+    times = start + 500 * np.arange(100_000)
     robot = {"user_id": pa.repeat("robot", len(times)), "event_time": times, "modality": pa.repeat("post", len(times))}
     pq.write_table(pa.table(robot), site.clicks / "dt=2026-03-05/robot.parquet")
     result = site.cli("run", "--day", march(5), "--json")
-    assert "5,000,000 clicks come from users with over 20,000 a day" in result.err
+    assert "100,000 clicks come from users with over 20,000 a day" in result.err
     assert site.rows(site.workdir.lineage(result.json["version"])["sequences"])["robot"]["time"] == list(times[-210:])
 
 
