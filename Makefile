@@ -20,6 +20,13 @@ demo: install
 airflow: install
 	@scripts/start-airflow
 
+replay: export FEEDQUOTA_CONFIG = examples/kuairand.toml
+replay: export FEEDQUOTA_CLICKS__PATH = $(or $(DATA),data/kuairand)
+replay: export FEEDQUOTA_WORKDIR = var/replay/workdir
+replay: install
+	$(BIN)/feedquota lab ranker train --through 2022-05-06
+	$(BIN)/feedquota lab replay --from 2022-05-07 --to 2022-05-08 --output var/replay
+
 test: install
 	$(BIN)/pytest
 

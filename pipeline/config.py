@@ -15,10 +15,11 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDic
 from pipeline.checks import CheckSettings
 from pipeline.errors import InputError
 from pipeline.experiments.arms import NAME_PATTERN, ArmSettings
+from pipeline.lab_settings import LabSettings
 from pipeline.quota.policy import Policy
 from pipeline.quota.settings import DEFAULT_MODALITIES, Modality, QuotaSettings, slots_of
 from pipeline.scoring.settings import ModelSettings
-from pipeline.section import Duration, Section
+from pipeline.section import Duration, Section, merged
 from pipeline.sequences.settings import ClickSettings, plain_name
 from pipeline.spark import SparkSettings
 from pipeline.store.settings import RedisSettings
@@ -27,7 +28,7 @@ from pipeline.training.settings import TrainingSettings
 DEFAULT_FILE = Path("feedquota.toml")
 CONFIG_VARIABLE = "FEEDQUOTA_CONFIG"
 _PREFIX = "FEEDQUOTA_"
-_PATHS = (("workdir",), ("clicks", "path"), ("clicks", "ready_marker"))
+_PATHS = (("workdir",), ("clicks", "path"), ("clicks", "ready_marker"), ("lab", "path"))
 
 
 class AirflowSettings(Section):
@@ -72,6 +73,7 @@ class Settings(Section):
     retention: RetentionSettings = RetentionSettings()
     metrics: MetricsSettings = MetricsSettings()
     airflow: AirflowSettings = AirflowSettings()
+    lab: LabSettings = LabSettings()
 
     @property
     def tokens(self) -> list[str]:
@@ -157,11 +159,6 @@ def _read_environment() -> dict[str, Any]:
         return EnvSettingsSource(_Environment)()
     except SettingsError as error:
         raise InputError(f"A {_PREFIX} variable is not valid JSON: {error}.") from None
-
-
-def merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
-    both = {key for key in changes if isinstance(base.get(key), dict) and isinstance(changes[key], dict)}
-    return base | changes | {key: merged(base[key], changes[key]) for key in both}
 
 
 def _problems(error: ValidationError) -> str:

@@ -179,6 +179,10 @@ class Workdir:
     def set_current_bundle(self, bundle_id: str) -> None:
         self._write_json("served/bundle.json", {"bundle": bundle_id})
 
+    def lab(self, kind: str) -> "Workdir":
+        """Where the bundles of one of the lab's models are kept, with a current one of their own."""
+        return Workdir(f"{self.uri.removeprefix('file://')}/lab/{kind}")
+
     def checkpoint(self, run: str) -> bytes | None:
         return self._read(f"checkpoints/{run}-v{FORMAT}.safetensors")
 

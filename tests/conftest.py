@@ -16,6 +16,9 @@ settings.load_profile("seeded")
 for name in [name for name in os.environ if name.startswith(("FEEDQUOTA_", "AIRFLOW"))]:
     del os.environ[name]
 
+# Threads that spin while they wait would starve Spark, which shares the cores.
+os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
+
 # Tests run many tiny queries, for which compiling well costs more than it saves.
 os.environ["JAVA_TOOL_OPTIONS"] = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:ReservedCodeCacheSize=256m"
 

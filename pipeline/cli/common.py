@@ -70,6 +70,9 @@ AllowDrift = Annotated[
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Day = Annotated[date | None, day_option("--day", "Use clicks up to the end of this day. By default, yesterday.")]
+Through = Annotated[date | None, day_option("--through", "The last day to use. By default, yesterday.")]
+FirstTestDay = Annotated[date, day_option("--from", "The first test day.")]
+LastTestDay = Annotated[date, day_option("--to", "The last test day, included.")]
 
 
 def console() -> Console:

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from pipeline.cli import bench, models, oncall, policy, rounds, start
+from pipeline.cli import bench, lab, models, oncall, policy, rounds, start
 from pipeline.cli.common import Invocation
 from pipeline.errors import FeedquotaError
 
@@ -37,7 +37,8 @@ for panel, commands in _PANELS.items():
 app.add_typer(rounds.stage, name="stage", rich_help_panel="Publish quotas")
 app.add_typer(models.models, name="models", rich_help_panel="Models")
 app.add_typer(policy.experiment, name="experiment", rich_help_panel="Policy and launch")
-app.add_typer(bench.bench, name="bench", rich_help_panel="Sizing")
+app.add_typer(bench.bench, name="bench", rich_help_panel="Sizing and research")
+app.add_typer(lab.lab, name="lab", rich_help_panel="Sizing and research")
 
 
 @app.callback()

@@ -2,20 +2,19 @@
 
 import os
 import sys
-from datetime import date
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from pipeline.cli.common import AsJson, Day, day_option, show, show_rows
+from pipeline.cli.common import AsJson, Day, FirstTestDay, LastTestDay, Through, show, show_rows
 
 models = typer.Typer(no_args_is_help=True, help="List, promote, import and challenge bundles.")
 
 
 def train(
     context: typer.Context,
-    through: Annotated[date | None, day_option("--through", "The last day to use. By default, yesterday.")] = None,
+    through: Through = None,
     as_json: AsJson = False,
 ) -> None:
     """Train a bundle. The first one becomes the current bundle."""
@@ -28,8 +27,8 @@ def train(
 
 def evaluate(
     context: typer.Context,
-    first: Annotated[date, day_option("--from", "The first test day.")],
-    last: Annotated[date, day_option("--to", "The last test day, included.")],
+    first: FirstTestDay,
+    last: LastTestDay,
     bundle: Annotated[list[str] | None, typer.Option(metavar="ID", help="Another bundle. May be repeated.")] = None,
     rollout: Annotated[bool, typer.Option("--rollout", help="Add greedy and sampled rollout, which are slow.")] = False,
     shares: Annotated[

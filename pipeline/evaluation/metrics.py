@@ -1,6 +1,10 @@
 """Each case's quality, and means with intervals that resample users."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
+import pandas as pd
 
 from pipeline.quota.rounding import WHOLE
 
@@ -32,3 +36,22 @@ def mean_intervals(values: np.ndarray, user: np.ndarray) -> np.ndarray:
         totals.append(np.array(draws, float) @ sums)
     resampled = np.vstack(totals)
     return np.quantile(resampled[:, :-1] / resampled[:, -1:], [0.025, 0.975], axis=0).T
+
+
+def compare(cases: Mapping[str, pd.DataFrame], user: np.ndarray, baseline: str) -> dict[str, dict[str, Any]]:
+    """For each contestant's (cases, metrics): the means, their intervals, and paired differences from the baseline."""
+    found: dict[str, dict[str, Any]] = {}
+    for name, own in cases.items():
+        found[name] = dict.fromkeys(own) | {"intervals": {}, f"versus_{baseline}": {}}
+        if len(user):
+            differences = own - cases[baseline]
+            intervals = mean_intervals(np.hstack([own, differences]), user).tolist()
+            for metric, alone, (low, high) in zip(own, intervals, intervals[own.shape[1] :], strict=False):
+                found[name][metric], found[name]["intervals"][metric] = float(own[metric].mean()), alone
+                paired = {"difference": float(differences[metric].mean()), "low": low, "high": high}
+                found[name][f"versus_{baseline}"][metric] = paired
+    return found
+
+
+def spell_difference(paired: Mapping[str, float] | None) -> str:
+    return "{difference:+.4f} [{low:+.4f}, {high:+.4f}]".format(**paired) if paired else "-"

@@ -65,7 +65,6 @@ def table(figures: Figures, group: str | None = None) -> list[dict[str, str]]:
             row[metric.replace("_", " ")] = "-" if found[metric] is None else f"{found[metric]:.4f}"
         for metric in ("cosine", "log_loss"):
             paired = found[f"versus_{BASELINE}"].get(metric) if name != BASELINE else None
-            spelled = "{difference:+.4f} [{low:+.4f}, {high:+.4f}]".format(**paired) if paired else "-"
-            row[f"{metric.replace('_', ' ')} vs {BASELINE}"] = spelled
+            row[f"{metric.replace('_', ' ')} vs {BASELINE}"] = metrics.spell_difference(paired)
         rows.append(row)
     return rows

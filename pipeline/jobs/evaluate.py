@@ -1,6 +1,6 @@
 """Compares predictors on days that none of them has seen."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import date
 from zoneinfo import ZoneInfo
 
@@ -36,16 +36,9 @@ def evaluate(
     baseline: Bundle | None = None,
 ) -> Json:
     """The figures, and where the HTML report is. The baselines are the current bundle's unless one is given."""
-    if first > last:
-        raise InputError(f"--from {first} is after --to {last}. Swap them.")
-    workdir, cutoff = Workdir(settings.workdir), Cutoff.after(last, settings.timezone)
+    workdir, cutoff = Workdir(settings.workdir), cutoff_of_test(settings, first, last)
     current, others = current_bundle(settings), [read_bundle(settings, bundle_id) for bundle_id in bundle_ids]
-    for bundle in (current, *others):
-        if has_seen(bundle, first, settings.timezone):
-            raise InputError(
-                f"Bundle {bundle.id} was trained and tuned on days through {bundle.facts['trained_through']}, so "
-                f"{first} would flatter it. Start after that day, or train a bundle with an earlier --through."
-            )
+    refuse_seen([current, *others], first, settings.timezone)
     contestants = _contestants(settings, current, others, baseline or current, rollout)
     policy, lookback = settings.policy(settings.tokens), settings.clicks.lookback_days
     survey = survey_log(settings, workdir, cutoff, days=lookback + (last - first).days + 1)
@@ -65,6 +58,21 @@ def evaluate(
     curves = {bundle.id: bundle.facts["metrics"] for bundle in (current, *others) if "curve" in bundle.facts["metrics"]}
     page = html_report(figures, trial, policy, curves)
     return figures | {"report": workdir.save_evaluation(f"{first}_{last}_{current.id}", page)}
+
+
+def cutoff_of_test(settings: Settings, first: date, last: date) -> Cutoff:
+    if first > last:
+        raise InputError(f"--from {first} is after --to {last}. Swap them.")
+    return Cutoff.after(last, settings.timezone)
+
+
+def refuse_seen(bundles: Iterable[Bundle], first: date, zone: ZoneInfo) -> None:
+    for bundle in bundles:
+        if has_seen(bundle, first, zone):
+            raise InputError(
+                f"Bundle {bundle.id} was trained and tuned on days through {bundle.facts['trained_through']}, so "
+                f"{first} would flatter it. Start after that day, or train a bundle with an earlier --through."
+            )
 
 
 def has_seen(bundle: Bundle, day: date, zone: ZoneInfo) -> bool:

@@ -6,12 +6,10 @@ from functools import partial
 
 from pipeline.config import Settings
 from pipeline.cutoff import Cutoff
-from pipeline.errors import InputError
 from pipeline.jobs.bundles import add_bundle
 from pipeline.jobs.histories import whole_histories
 from pipeline.jobs.stages import survey_log
 from pipeline.sequences.snapshot import snapshot_name
-from pipeline.sequences.survey import Survey
 from pipeline.training.data import Period
 from pipeline.training.processes import from_first_process, process_group
 from pipeline.training.recipe import Recipe
@@ -28,7 +26,8 @@ def train(settings: Settings, cutoff: Cutoff) -> Json:
         is_first, plan = process_rank() == 0, None
         if is_first:
             survey = survey_log(settings, workdir, cutoff)
-            period = _period(survey, settings.training.validation_days)
+            days = [when for when, day in survey.days.items() if day.clicks]
+            period = Period.split(days, cutoff, settings.training.validation_days, len(survey.days))
             _log.info(
                 "Training on %s clicks from %s, validating from %s",
                 f"{survey.clicks:,}",
@@ -54,15 +53,3 @@ def train(settings: Settings, cutoff: Cutoff) -> Json:
             summary = add_bundle(settings, bundle)
             workdir.set_checkpoint(run, None)
         return from_first_process(summary)
-
-
-def _period(survey: Survey, validation_days: int | None) -> Period:
-    """Validation takes the last days that have clicks: by default a sixth of them, up to 14."""
-    days = [when for when, day in survey.days.items() if day.clicks]
-    validation_days = validation_days or min(max(len(days) // 6, 1), 14)
-    if len(days) <= validation_days:
-        raise InputError(
-            f"{survey.log.source} has clicks on {len(days)} of the days up to {survey.log.cutoff.day}, and training "
-            f"keeps {validation_days} for validation. Choose a later day, or lower training.validation_days."
-        )
-    return Period(days[0], days[-validation_days], survey.log.cutoff, len(survey.days))

@@ -14,7 +14,7 @@ from pipeline.errors import InputError
 
 FORMAT = 1
 WEIGHTS, FACTS = "weights.safetensors", "bundle.json"
-_REQUIRED = "kind config statistical tokens timezone trained_from trained_through metrics weights_sha256"
+_REQUIRED = ("kind", "config", "timezone", "trained_from", "trained_through", "metrics", "weights_sha256")
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,10 @@ class Bundle:
     weights: dict[str, np.ndarray]
 
     @classmethod
-    def read(cls, name: str, read_file: Callable[[str], bytes | None]) -> "Bundle":
+    def read(
+        cls, name: str, read_file: Callable[[str], bytes | None], needs: tuple[str, ...] = ("statistical", "tokens")
+    ) -> "Bundle":
+        """`needs` are the facts that only this kind of bundle has: by default, a predictor's."""
         described, stored = read_file(FACTS), read_file(WEIGHTS)
         if described is None or stored is None:
             raise InputError(f"{name} is not a bundle: it needs {FACTS} and {WEIGHTS}. See `feedquota models list`.")
@@ -31,7 +34,7 @@ class Bundle:
             facts = json.loads(described)
             if facts["format"] > FORMAT:
                 raise InputError(f"The bundle {name} was written by a newer feedquota. Upgrade this installation.")
-            if missing := [key for key in _REQUIRED.split() if key not in facts]:
+            if missing := [key for key in (*_REQUIRED, *needs) if key not in facts]:
                 raise KeyError(missing[0])
             if facts["weights_sha256"] != hashlib.sha256(stored).hexdigest():
                 raise ValueError("the weights do not match their checksum")

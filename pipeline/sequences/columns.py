@@ -8,7 +8,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from pipeline.errors import InputError
-from pipeline.sequences.files import FILE, MALFORMED
+from pipeline.sequences.files import ADDED, FILE, MALFORMED
 from pipeline.sequences.settings import ClickSettings, plain_name
 
 # An epoch number's unit follows from its size: these bounds are 1985 to 2128 in seconds.
@@ -31,7 +31,7 @@ def named_columns(
         places.setdefault(plain_name(name), []).append(place)
     for name, way_out in required.items():
         if plain_name(name) not in places:
-            present = ", ".join(column for column in table.columns if column not in (FILE, MALFORMED))
+            present = ", ".join(column for column in table.columns if column not in ADDED)
             raise InputError(f'{source} has no column "{name}" (it has: {present[:300]}). {way_out}.')
     numbered = table.toDF(*(f"_{place}" for place in range(len(table.columns))))
 
@@ -57,11 +57,11 @@ def standard_columns(log: DataFrame, settings: ClickSettings, source: str) -> Da
     partition = column(settings.partition_column)[0].cast("string") if settings.table else folder
     return log.select(
         identifier(*column(names.user_id)).alias("user_id"),
-        _epoch_ms(*column(names.event_time), settings.time_format).alias("time"),
+        as_epoch_ms(*column(names.event_time), settings.time_format).alias("time"),
         column(names.event_time)[0].cast("string").alias("time_text"),
         identifier(*column(names.modality)).alias("modality"),
         identifier(*column(names.item_id)).alias("item_id"),
-        _seconds(*column(names.duration)).alias("duration"),
+        as_seconds(*column(names.duration)).alias("duration"),
         column(names.duration)[0].cast("string").alias("duration_text"),
         column(MALFORMED)[0].isNotNull().alias("malformed"),
         F.coalesce(partition.try_cast("date"), F.try_to_date(partition, "yyyyMMdd")).alias("partition_day"),
@@ -76,7 +76,7 @@ def identifier(value: Column, kind: T.DataType) -> Column:
     return value.cast("string")
 
 
-def _seconds(value: Column, kind: T.DataType) -> Column:
+def as_seconds(value: Column, kind: T.DataType) -> Column:
     """Null where unreadable. 12,5 has a decimal comma, but 1,250 could be either."""
     if isinstance(kind, T.NumericType):
         return value.cast("float")
@@ -85,7 +85,7 @@ def _seconds(value: Column, kind: T.DataType) -> Column:
     return F.when(text.contains(","), with_comma).otherwise(text.try_cast("float"))
 
 
-def _epoch_ms(value: Column, kind: T.DataType, time_format: str | None) -> Column:
+def as_epoch_ms(value: Column, kind: T.DataType, time_format: str | None) -> Column:
     """Null where unreadable. A time without a zone is read in the session's."""
     if isinstance(kind, T.TimestampType | T.TimestampNTZType | T.DateType):
         return F.unix_millis(value.cast("timestamp"))

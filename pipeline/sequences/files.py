@@ -24,6 +24,8 @@ from pipeline.workdir import locate
 
 MALFORMED = "_malformed"  # not null where a line of text could not be split into its fields
 FILE = "_file"
+ROW = "_row"  # the line's text or, in Parquet, the row's number
+ADDED = (MALFORMED, FILE, ROW)
 
 _FORMATS = {"parquet": "parquet", "pq": "parquet", "csv": "csv", "tsv": "csv", "txt": "csv"}
 _FORMATS |= {"json": "json", "jsonl": "json", "ndjson": "json"}
@@ -137,7 +139,9 @@ def _csv_layout(lines: list[str], wanted: Collection[str]) -> _Layout | None:
 
 
 def _read_parquet(spark: SparkSession, layout: _Layout, uris: list[str]) -> DataFrame:
-    table = spark.read.parquet(*uris).withColumn(FILE, F.col("_metadata.file_path"))
+    table = spark.read.parquet(*uris).withColumns(
+        {FILE: F.col("_metadata.file_path"), ROW: F.col("_metadata.row_index") + 1}
+    )
     for name, kind in zip(layout.columns, layout.types, strict=True):
         if pa.types.is_timestamp(kind) and kind.unit == "ns":
             # Spark reads nanoseconds as a bare number, forgetting whether they were UTC or wall-clock time.
@@ -161,5 +165,5 @@ def _read_text(spark: SparkSession, layout: _Layout, uris: list[str]) -> DataFra
         fields = F.from_csv(line, schema.simpleString(), options)
     lines = spark.read.text(uris).where(line.rlike(r'[^\s,;|"]') & ~line.isin(*layout.heading))
     # Exploding keeps Spark from parsing the line again for each field.
-    table = lines.select(F.inline(F.array(fields)), F.col("_metadata.file_path"))
-    return table.toDF(*layout.columns, MALFORMED, FILE)
+    table = lines.select(F.inline(F.array(fields)), F.col("_metadata.file_path"), line)
+    return table.toDF(*layout.columns, *ADDED)

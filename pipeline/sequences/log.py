@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection
 from datetime import date
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from itertools import chain
 from urllib.parse import unquote
 
@@ -14,7 +14,7 @@ from pyspark.sql import functions as F
 from pipeline.cutoff import DAY, Cutoff, days_between, epoch_ms
 from pipeline.errors import InputError
 from pipeline.sequences.columns import standard_columns
-from pipeline.sequences.files import FILE, MALFORMED, File, list_files, read_files
+from pipeline.sequences.files import ADDED, File, list_files, read_files
 from pipeline.sequences.settings import LONGEST_USER_ID, MOST_DAILY_CLICKS, ClickSettings, plain_name
 from pipeline.spark import query
 from pipeline.workdir import digest
@@ -101,8 +101,8 @@ class ClickLog:
             if not files:
                 raise InputError(f'{folder} holds no "{pattern}". Check clicks.path and clicks.views.{view}.')
             tables = read_files(self.spark, files, folder, file_format=self.settings.format)
-            joined = reduce(lambda left, right: left.unionByName(right, allowMissingColumns=True), tables)
-            joined.drop(FILE, MALFORMED).createOrReplaceTempView(view)
+            union = partial(DataFrame.unionByName, allowMissingColumns=True)
+            reduce(union, (table.drop(*ADDED) for table in tables)).createOrReplaceTempView(view)
         start, end = self.cutoff.start_of(self.days[0]), self.cutoff.instant
         return self.spark.sql(text, args={"start": start, "end": end})
 

@@ -24,6 +24,11 @@ class Quota:
     unfilled: int = 0  # places that the supply and the caps leave empty
     _caps: Sequence[int] = field(default=(), repr=False, compare=False)
 
+    @classmethod
+    def of(cls, counts: dict[str, int], shares: dict[str, float], caps: Sequence[int] = ()) -> "Quota":
+        """One that no lookup gave."""
+        return cls("", counts, shares, "model", None, False, None, None, None, _caps=caps)
+
     def within(self, available: Mapping[str, int]) -> "Quota":
         """With no more of a slot than is `available`. The rest goes to the user's next preferences, within caps."""
         if min(available.values(), default=0) < 0:

@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 from pyarrow import fs
 
 from pipeline.cutoff import Cutoff, epoch_ms
+from pipeline.errors import InputError
 from pipeline.models.histories import Histories
 
 
@@ -21,6 +22,26 @@ class Period:
     validation: date
     cutoff: Cutoff
     lookback_days: int
+
+    @classmethod
+    def split(cls, days: list[date], cutoff: Cutoff, validation_days: int | None, lookback_days: int) -> "Period":
+        """Validation takes the last of the `days` that have clicks: by default a sixth of them, up to 14."""
+        validation_days = validation_days or min(max(len(days) // 6, 1), 14)
+        if len(days) <= validation_days:
+            raise InputError(
+                f"The log has clicks on {len(days)} of the days up to {cutoff.day}, and training keeps "
+                f"{validation_days} for validation. Choose a later day, or lower training.validation_days."
+            )
+        return cls(days[0], days[-validation_days], cutoff, lookback_days)
+
+    @property
+    def facts(self) -> dict[str, str]:
+        """As bundles record it."""
+        return {
+            "timezone": self.cutoff.zone.key,
+            "trained_from": str(self.first),
+            "trained_through": str(self.cutoff.day),
+        }
 
     @property
     def validation_start(self) -> int:
@@ -43,3 +64,12 @@ class HistoryFiles:
         for path in self.paths if rng is None else rng.permutation(self.paths).tolist():
             table = pq.ParquetFile(path, filesystem=self.filesystem).read()
             yield from filter(len, table.combine_chunks().to_batches())
+
+
+@dataclass(frozen=True)
+class HistoriesInMemory:
+    users: Histories
+    tokens: list[str]
+
+    def read(self, rng: np.random.Generator | None = None) -> Iterator[Histories]:
+        yield self.users

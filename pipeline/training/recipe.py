@@ -15,7 +15,7 @@ from pipeline.models.hstu import Batch, Hstu
 from pipeline.models.presets import PRESETS, SEQUENCE_LENGTH, HstuConfig
 from pipeline.models.statistical import Statistical
 from pipeline.reporting.progress import progress_bar
-from pipeline.training.data import HistoryFiles, Period
+from pipeline.training.data import HistoriesInMemory, HistoryFiles, Period
 from pipeline.training.settings import TrainingSettings
 from pipeline.training.trainer import fit, process_count, process_rank, summed_over_processes
 from pipeline.training.tuning import tune_statistical
@@ -24,7 +24,7 @@ from pipeline.training.windows import batches
 
 @dataclass(frozen=True)
 class Recipe:
-    files: HistoryFiles
+    files: HistoryFiles | HistoriesInMemory
     period: Period
     settings: TrainingSettings
 
@@ -38,9 +38,7 @@ class Recipe:
             "config": {},
             "statistical": asdict(statistical),
             "tokens": self.files.tokens,
-            "timezone": self.period.cutoff.zone.key,
-            "trained_from": str(self.period.first),
-            "trained_through": str(self.period.cutoff.day),
+            **self.period.facts,
             "metrics": {"validation_loss": loss, "statistical_loss": loss},
         }
         return Bundle(facts, {})
@@ -73,7 +71,7 @@ class Recipe:
             total, count = summed_over_processes(totals).tolist()
             return total / count
 
-        limits = self.settings.model_dump(include={"max_epochs", "patience", "learning_rate", "seed"})
+        limits = self.settings.for_fit
         curve = fit(
             model, training_batches, validation_loss, checkpoint=checkpoint, save_checkpoint=save_checkpoint, **limits
         )

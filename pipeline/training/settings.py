@@ -1,5 +1,7 @@
 """The [training] section."""
 
+from typing import Any
+
 from pydantic import Field
 
 from pipeline.section import Section
@@ -14,3 +16,7 @@ class TrainingSettings(Section):
     learning_rate: float = Field(2e-3, gt=0)
     test_days: int = Field(7, ge=1)
     auto_promote: bool = False
+
+    @property
+    def for_fit(self) -> dict[str, Any]:
+        return self.model_dump(include={"max_epochs", "patience", "learning_rate", "seed"})

@@ -1,0 +1,1 @@
+"""Research tools: item rankers, replay and DRN. The daily path imports none of it."""

@@ -1,0 +1,1 @@
+"""Logs of what was shown as well as what was clicked."""

@@ -1,0 +1,35 @@
+"""Lines of an impression log that cannot be used."""
+
+import io
+import logging
+from collections.abc import Iterator, Sequence
+
+import pyarrow as pa
+
+from pipeline.errors import InputError
+from pipeline.workdir import locate
+
+_log = logging.getLogger(__name__)
+
+SHOWN = 5
+
+
+def numbered_lines(uri: str) -> Iterator[tuple[int, str]]:
+    files, path = locate(uri.removeprefix("file://"))
+    try:
+        with io.TextIOWrapper(files.open_input_stream(path), encoding="utf-8-sig", errors="replace") as text:
+            yield from enumerate((line.rstrip("\n") for line in text), 1)
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"Cannot read {path}: {str(error).rstrip('.')}. Repair or remove the file.") from error
+
+
+def tolerate(examples: Sequence[str], bad: int, total: int, max_share: float) -> None:
+    """Each example names its file, its line and its fault."""
+    listed = "".join(f"\n  {example.removeprefix('file://')}" for example in examples[:SHOWN])
+    if bad > max_share * total:
+        raise InputError(
+            f"{bad:,} of {total:,} lines are malformed:{listed}\n"
+            f"Correct them, or raise clicks.max_bad_share (now {max_share:g})."
+        )
+    if bad:
+        _log.warning("Skipping %s malformed lines of %s:%s", f"{bad:,}", f"{total:,}", listed)

@@ -1,0 +1,151 @@
+"""An impression log in memory, in one shape whatever its format."""
+
+import re
+from dataclasses import dataclass, field
+from datetime import date, timedelta
+from functools import cached_property
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pandas as pd
+
+from pipeline.cutoff import Cutoff, end_of_day, epoch_ms
+from pipeline.errors import InputError
+from pipeline.models.days import EPOCH, local_days
+from pipeline.models.histories import Histories, offsets_of
+
+NEVER = np.iinfo(np.int64).max  # the publish time of an item that has none and was never shown
+
+
+@dataclass(frozen=True)
+class Tables:
+    """What a format's reader gives. Times are epoch milliseconds."""
+
+    shown: pd.DataFrame  # user_id, list_id (null for the user's day), item_id, time, clicked, duration
+    items: pd.DataFrame  # item_id, modality, text, published (null if unknown)
+    profiles: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=["user_id"]))
+    # Clicks from before a user's first list, oldest first, with no times
+    earlier: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=["user_id", "item_id"]))
+
+
+class TimeIndex:
+    """Over events that are sorted by owner, then by time."""
+
+    def __init__(self, owner: np.ndarray, time: np.ndarray) -> None:
+        self._times, rank = np.unique(time, return_inverse=True)
+        self._keys = owner * (len(self._times) + 1) + rank
+
+    def first_from(self, owner: np.ndarray, time: np.ndarray) -> np.ndarray:
+        """Where each owner's events that are strictly before `time` end."""
+        return np.searchsorted(self._keys, owner * (len(self._times) + 1) + np.searchsorted(self._times, time))
+
+
+@dataclass(frozen=True)
+class ImpressionLog:
+    """Users, items and lists are numbered. List l shows the rows from offsets[l] up to offsets[l + 1]."""
+
+    zone: ZoneInfo
+    items: pd.DataFrame  # item_id, modality, words, published
+    profiles: pd.DataFrame  # a row for each user, indexed by their id
+    user: np.ndarray  # (lists,)
+    start: np.ndarray  # (lists,) nothing from this time on may help to rank the list
+    end: np.ndarray
+    offsets: np.ndarray
+    item: np.ndarray  # (rows,)
+    clicked: np.ndarray
+    clicks: Histories  # with items as the tokens
+    timed: np.ndarray  # (clicks,) false where the time is only a stand-in
+
+    @classmethod
+    def of(cls, tables: Tables, zone: ZoneInfo) -> "ImpressionLog":
+        if tables.shown.empty:
+            raise InputError("The impression log has no usable rows. Check lab.path and lab.impressions.")
+        items = tables.items.drop_duplicates("item_id", keep="last").sort_values("item_id", ignore_index=True)
+        item_ids, user_ids = pd.Index(items.item_id), pd.Index(np.sort(tables.shown.user_id.unique()))
+
+        def numbered(table: pd.DataFrame) -> pd.DataFrame:
+            return table.assign(user=user_ids.get_indexer(table.user_id), item=item_ids.get_indexer(table.item_id))
+
+        shown = numbered(tables.shown)
+        shown["day"] = local_days(shown.time.to_numpy(), zone)
+        shown["list"] = shown.groupby(["user", shown.list_id.fillna(shown.day.astype(str))]).ngroup()
+        lists = shown.groupby("list").agg(user=("user", "first"), start=("time", "min"), end=("time", "max"))
+        # Logs often keep the order of the old ranker, or clicks first. A hash tells nothing.
+        shown["place"] = pd.util.hash_pandas_object(shown[["user_id", "item_id"]], index=False)
+        rows = shown.groupby(["list", "place", "item"], as_index=False).clicked.any()
+        clicks = _clicks(shown, numbered(tables.earlier), zone)
+
+        first_shown = shown.groupby("item").time.min().reindex(items.index, fill_value=NEVER)
+        items["published"] = np.where(
+            items.published.isna(), first_shown, items.published.astype("Int64").fillna(0)
+        ).astype(np.int64)
+        items["words"] = [re.findall(r"\w+", text.lower()) for text in items.pop("text").fillna("")]
+        profiles = tables.profiles.drop_duplicates("user_id", keep="last").set_index("user_id").reindex(user_ids)
+        return cls(
+            zone,
+            items,
+            profiles,
+            lists.user.to_numpy(),
+            lists.start.to_numpy(),
+            lists.end.to_numpy(),
+            offsets_of(np.bincount(rows.list)),
+            rows.item.to_numpy(),
+            rows.clicked.to_numpy(),
+            Histories(
+                offsets_of(np.bincount(clicks.user, minlength=len(user_ids))),
+                *(clicks[name].to_numpy(kind) for name, kind in {"item": int, "time": int, "duration": float}.items()),
+            ),
+            clicks.timed.to_numpy(bool),
+        )
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        return np.diff(self.offsets)
+
+    @cached_property
+    def click_counts(self) -> np.ndarray:
+        return np.diff(offsets_of(self.clicked)[self.offsets])
+
+    @cached_property
+    def published(self) -> np.ndarray:
+        return self.items.published.to_numpy()
+
+    def rows_of(self, lists: np.ndarray) -> np.ndarray:
+        sizes = self.sizes[lists]
+        return np.arange(sizes.sum()) + np.repeat(self.offsets[lists] - offsets_of(sizes)[:-1], sizes)
+
+    def lists_between(self, first: date, cutoff: Cutoff) -> np.ndarray:
+        """Those that lie wholly between the start of `first` and the cutoff."""
+        return np.flatnonzero((self.start >= epoch_ms(cutoff.start_of(first))) & (self.end < epoch_ms(cutoff.instant)))
+
+    def days_with_clicks(self, cutoff: Cutoff) -> list[date]:
+        starts = self.start[(self.click_counts > 0) & (self.end < epoch_ms(cutoff.instant))]
+        return [EPOCH + timedelta(day) for day in np.unique(local_days(starts, self.zone)).tolist()]
+
+    def clicks_before(self, lists: np.ndarray, time: np.ndarray) -> np.ndarray:
+        """For each list, where its user's clicks before `time` end in `self.clicks`."""
+        return self._click_index.first_from(self.user[lists], time)
+
+    @cached_property
+    def _click_index(self) -> TimeIndex:
+        return TimeIndex(self.clicks.user, self.clicks.time)
+
+
+def day_start(days: np.ndarray, zone: ZoneInfo) -> np.ndarray:
+    """The first epoch millisecond of each day number."""
+    distinct, which = np.unique(days, return_inverse=True)
+    return np.array([epoch_ms(end_of_day(EPOCH + timedelta(day - 1), zone)) for day in distinct.tolist()], int)[which]
+
+
+def _clicks(shown: pd.DataFrame, earlier: pd.DataFrame, zone: ZoneInfo) -> pd.DataFrame:
+    """Clicks without a time are placed, in order, just before the day of their user's first list."""
+    timed = shown[shown.clicked].sort_values(["user", "time", "place", "duration"])
+    timed = timed.drop_duplicates(["user", "time", "item"]).assign(timed=True)
+    earlier = earlier[(earlier.user >= 0) & (earlier.item >= 0)]
+    if earlier.empty:
+        return timed
+    midnight = day_start(shown.groupby("user").day.min().to_numpy()[earlier.user], zone)
+    earlier = earlier.assign(
+        time=midnight - 1000 * (earlier.groupby("user").cumcount(ascending=False) + 1), timed=False
+    )
+    return pd.concat([earlier, timed]).sort_values("user", kind="stable")

@@ -1,0 +1,1 @@
+"""Models that order the items of a list."""

@@ -1,0 +1,77 @@
+"""The rankers' and the replay's figures as tables and one HTML page."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from pipeline.evaluation.metrics import spell_difference
+from pipeline.lab.rankers.results import ranker_table
+from pipeline.lab.replay import NO_QUOTA
+from pipeline.reporting.page import Part, panels, render
+
+Figures = dict[str, Any]
+
+_VERSUS = f"versus_{NO_QUOTA}"
+_METRICS = {"clicks": "clicks on a page", "ndcg": "nDCG", "calibration": "calibration (lower is better)"}
+
+
+def policy_table(figures: Figures) -> list[dict[str, str]]:
+    return [
+        {"quota": name}
+        | {metric: _cell(name, found, metric) for metric in _METRICS}
+        | {"pages changed": f"{found['pages_changed']:,}", "pages short": f"{found['pages_short']:,}"}
+        for name, found in figures["policies"].items()
+    ]
+
+
+def html_report(figures: Figures) -> str:
+    parts = [*_replay_parts(figures), *_ranker_parts(figures)] if "policies" in figures else [*_ranker_parts(figures)]
+    lead = "Brackets hold 95% intervals that resample users. Differences are paired."
+    return render(
+        f"{'Replay' if 'policies' in figures else 'Rankers'}, {figures['from']} to {figures['to']}", lead, parts
+    )
+
+
+def _replay_parts(figures: Figures) -> Iterator[Part]:
+    yield Part(
+        "Pages under each quota",
+        f"{figures['pages']:,} pages of {figures['page_size']}, ranked by {figures['ranker']}, each followed by its "
+        "difference from having no quota. Calibration is the part of a page that would have to change slot to match "
+        "the list's clicks. Replay only reorders what was shown: it cannot know how users would take anything else.",
+        policy_table(figures),
+        _differences(figures),
+    )
+    exposure = [
+        {"slot": slot} | {name: _cell(name, found["exposure"], slot) for name, found in figures["policies"].items()}
+        for slot in figures["slots"]
+    ]
+    yield Part("Slot exposure", "Each slot's share of the places.", exposure)
+
+
+def _ranker_parts(figures: Figures) -> Iterator[Part]:
+    skipped = f"{figures['lists_skipped']:,} others have no click or only clicks."
+    yield Part("Rankers", f"{figures['lists']:,} lists. {skipped}", ranker_table(figures))
+    cold = f"{figures['cold_lists']:,} lists have a click on an item that had none before the test days."
+    yield Part("Cold items", cold, ranker_table(figures, "cold"))
+    yield Part("Retrieval", "Clicks found in the top 50 of the whole catalogue.", ranker_table(figures, "retrieval"))
+
+
+def _cell(name: str, found: Figures, metric: str) -> str:
+    if found[metric] is None:
+        return "-"
+    return f"{found[metric]:.4f}" + ("" if name == NO_QUOTA else f" {spell_difference(found[_VERSUS][metric])}")
+
+
+def _differences(figures: Figures) -> Figure:
+    figure, axes = panels(list(_METRICS.values()))
+    names = [name for name in figures["policies"] if name != NO_QUOTA]
+    for plot, metric in zip(axes, _METRICS, strict=True):
+        paired = [figures["policies"][name][_VERSUS].get(metric, {}) for name in names]
+        mean, low, high = (np.array([one.get(key, np.nan) for one in paired]) for key in ("difference", "low", "high"))
+        plot.errorbar(names, mean, np.abs([mean - low, high - mean]), fmt="o", capsize=3)
+        plot.axhline(0, color="black", linewidth=1)
+        plot.margins(x=0.2)
+    axes[0].set_ylabel("difference from no quota")
+    return figure

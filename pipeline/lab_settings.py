@@ -1,0 +1,25 @@
+"""The [lab] section. It stands outside lab/, so that loading a config imports none of that."""
+
+from datetime import timedelta
+from typing import Literal
+
+from pydantic import Field
+
+from pipeline.section import Duration, Section
+
+
+class LabTable(Section):
+    files: str | None = None  # a glob under lab.path
+    table: str | None = None  # or a catalog table
+    where: str | None = None
+    columns: dict[str, str] = {}  # for each role, a column's name or a Spark SQL expression
+
+
+class LabSettings(Section):
+    format: Literal["table", "mind"] = "table"
+    path: str | None = None
+    impressions: LabTable = LabTable(files="impressions*")
+    items: LabTable = LabTable(files="items*")
+    profiles: LabTable = LabTable()
+    half_life: Duration = Field(timedelta(hours=4), gt=timedelta(0))
+    page_size: int | None = Field(None, ge=1, le=1000)
