@@ -50,6 +50,12 @@ class Histories:
             return self
         return self.spans(np.maximum(self.offsets[:-1], self.offsets[1:] - length), self.offsets[1:])
 
+    def followed_by(self, later: "Histories") -> "Histories":
+        """The same users, each with their later clicks added."""
+        places = np.repeat(self.offsets[1:], later.lengths)
+        columns = (np.insert(getattr(self, name), places, getattr(later, name)) for name in ("token", "time", "duration"))
+        return Histories(self.offsets + later.offsets, *columns)
+
     def renumbered(self, tokens: list[str], known: list[str]) -> "Histories":
         """Numbered by `known` instead of `tokens`, without the clicks that it lacks."""
         if tokens == known:
