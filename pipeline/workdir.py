@@ -23,7 +23,7 @@ from pipeline.errors import InputError
 FORMAT = 1
 Json = dict[str, Any]
 
-_SOURCE_KIND = {"quotas": "scores", "scores": "sequences"}
+_SOURCE_KIND = {"quotas": "scores", "decisions": "scores", "scores": "sequences"}
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9][\w.-]*")
 
 
@@ -41,7 +41,7 @@ def locate(location: str) -> tuple[fs.FileSystem, str]:
 
 @dataclass(frozen=True)
 class Artefact:
-    kind: str  # "sequences", "scores" or "quotas"
+    kind: str  # its folder in the workdir, such as "scores"
     name: str
     manifest: Json
 
@@ -176,7 +176,7 @@ class Workdir:
     def current_bundle(self) -> str | None:
         return (self._read_json("served/bundle.json") or {}).get("bundle")
 
-    def set_current_bundle(self, bundle_id: str) -> None:
+    def set_current_bundle(self, bundle_id: str | None) -> None:
         self._write_json("served/bundle.json", {"bundle": bundle_id})
 
     def lab(self, kind: str) -> "Workdir":

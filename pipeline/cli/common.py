@@ -69,6 +69,9 @@ AllowDrift = Annotated[
     bool, typer.Option("--allow-drift", help="Publish even if volume, users or shares have drifted.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Rehearsal = Annotated[
+    bool, typer.Option("--rehearsal", help="Count each version as live from its cutoff, to try a past log.")
+]
 Day = Annotated[date | None, day_option("--day", "Use clicks up to the end of this day. By default, yesterday.")]
 Through = Annotated[date | None, day_option("--through", "The last day to use. By default, yesterday.")]
 FirstTestDay = Annotated[date, day_option("--from", "The first test day.")]

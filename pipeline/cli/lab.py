@@ -6,11 +6,14 @@ from typing import Annotated
 
 import typer
 
-from pipeline.cli.common import AsJson, FirstTestDay, LastTestDay, Through, show, show_rows
+from pipeline.cli.common import AllowDrift, AsJson, Day, FirstTestDay, LastTestDay, Rehearsal, Through, show, show_rows
+from pipeline.workdir import Workdir
 
 lab = typer.Typer(no_args_is_help=True, help="Item rankers, replay, and the experimental DRN policy.")
 ranker = typer.Typer(no_args_is_help=True, help="Train and evaluate item rankers on an impression log.")
+drn = typer.Typer(no_args_is_help=True, help="The experimental policy that learns from what was served.")
 lab.add_typer(ranker, name="ranker")
+lab.add_typer(drn, name="drn")
 
 
 class Trained(StrEnum):
@@ -75,3 +78,42 @@ def replay(
         show_rows(rows)
         print()
     show({key: figures[key] for key in ("ranker", "pages", "page_size", "report")}, as_json)
+
+
+@drn.command()
+def update(
+    context: typer.Context,
+    day: Day = None,
+    rehearsal: Rehearsal = False,
+    allow_drift: AllowDrift = False,
+    as_json: AsJson = False,
+) -> None:
+    """Make the minor and the major update from a day's clicks, and publish the new network."""
+    from pipeline.jobs.lab.drn import update
+
+    updated = update(context.obj.settings, context.obj.end_of(day), rehearsal=rehearsal, allow_drift=allow_drift)
+    show(updated, as_json)
+    context.obj.reply(updated["version"])
+
+
+@lab.command()
+def simulate(
+    context: typer.Context,
+    days: Annotated[int, typer.Option(min=1, max=1000)] = 30,
+    users: Annotated[int, typer.Option(min=100, max=1_000_000)] = 20_000,
+    hidden_share: Annotated[
+        float, typer.Option(min=0, max=1, help="The share of users with a taste that their history hides.")
+    ] = 0.5,
+    seed: Annotated[int, typer.Option(min=0, max=2**31)] = 0,
+    as_json: AsJson = False,
+) -> None:
+    """Run plain quotas and DRN on simulated users who respond to them, and write an HTML report."""
+    from pipeline.lab.drn import closed_loop
+
+    workdir, figures = Workdir(context.obj.settings.workdir), closed_loop.simulate(days, users, hidden_share, seed)
+    report = workdir.save_evaluation(f"simulated_seed_{seed}", closed_loop.html_report(figures))
+    if as_json:
+        show(figures | {"report": report}, as_json)
+        return
+    show_rows(closed_loop.table(figures))
+    print(f"\nThese figures are simulated. The report is in {report}")

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from pipeline.cli.common import AllowDrift, AsJson, day_option, named_numbers, show, show_rows
+from pipeline.cli.common import AllowDrift, AsJson, Rehearsal, day_option, named_numbers, show, show_rows
 from pipeline.errors import InputError
 from pipeline.experiments.arms import ArmSettings
 from pipeline.section import merged
@@ -74,9 +74,7 @@ def report(
     name: Annotated[str | None, typer.Argument(help="By default, the latest experiment.")] = None,
     last: Annotated[date | None, day_option("--to", "The last day, included. By default, yesterday.")] = None,
     pre_days: Annotated[int, typer.Option(min=1, max=365, help="The length of the pre-period.")] = 28,
-    rehearsal: Annotated[
-        bool, typer.Option("--rehearsal", help="Count each version as live from its cutoff, to try a past log.")
-    ] = False,
+    rehearsal: Rehearsal = False,
     as_json: AsJson = False,
 ) -> None:
     """Show each arm's lift over the control, and write an HTML report."""

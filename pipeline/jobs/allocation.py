@@ -32,6 +32,7 @@ class Arm:
     scores: Artefact  # of every user, so that a ramp needs no scoring
     policy: Policy
     has_quota: bool = True
+    decisions: Artefact | None = None  # under DRN, the shares that take the place of the scores
 
 
 def write_quotas(
@@ -40,12 +41,13 @@ def write_quotas(
     """Quotas that break a rule are never committed, so nothing can publish them."""
     solved, tables = [], []
     for number, arm in enumerate(arms):
-        users = members(spark.read.parquet(workdir.data_uri(arm.scores)), experiment, arm.points)
+        source, policy = (arm.decisions, arm.policy.over_slots()) if arm.decisions else (arm.scores, arm.policy)
+        users = members(spark.read.parquet(workdir.data_uri(source)), experiment, arm.points)
         users = users.select("user_id", "probabilities")
-        if arm.has_quota and arm.policy.settings.targets:
-            arm = replace(arm, policy=Sample.draw(workdir, arm.scores, users).solve(arm.policy))
-        solved.append(arm)
-        tables.append(users.mapInArrow(partial(_allocate, number, arm.policy, arm.has_quota), _SCHEMA))
+        if arm.has_quota and policy.settings.targets:
+            policy = Sample.draw(workdir, source, users).solve(policy)
+        solved.append(replace(arm, policy=replace(arm.policy, multipliers=policy.multipliers)))
+        tables.append(users.mapInArrow(partial(_allocate, number, policy, arm.has_quota), _SCHEMA))
     layout = {"buckets": bucket_count(arms[0].scores["users"]), "buckets_per_part": BUCKETS_PER_PART}
     quotas = query("bucketed_quotas", {"quotas": reduce(DataFrame.union, tables)}, **layout)
     write_parquet(quotas, workdir.data_uri(attempt), "part")
@@ -104,7 +106,7 @@ def _entry(arm: Arm, slots: list[Row]) -> Json:
                 f"{broken:,} of {slots[0].users:,} users in {arm.scores.ref} have {what} (limit 0). "
                 "Promote another bundle with `feedquota models promote`, then rerun."
             )
-    return {
+    entry = {
         "name": arm.name,
         "bundle": arm.scores["bundle"] if arm.has_quota else None,
         "points": arm.points,
@@ -113,13 +115,16 @@ def _entry(arm: Arm, slots: list[Row]) -> Json:
         "rounding": arm.policy.settings.rounding,
         "fallback": quantise([slot.share for slot in slots] or [1] * len(arm.policy.slots)) if arm.has_quota else [],
     }
+    if made := arm.decisions:
+        entry["drn"] = {"network": made["network"], "explore": arm.policy.settings.explore, "decisions": made.ref}
+    return entry
 
 
 def _record(arm: Arm) -> Json:
     """What `get --explain` and `preview` need to know, and readers do not."""
     policy = arm.policy
     return {
-        "scores": arm.scores.ref,
+        "scores": (arm.decisions or arm.scores).ref,
         "folding": policy.folding,
         "quota": policy.settings.model_dump(),
         "multipliers": policy.multipliers,

@@ -27,6 +27,8 @@ def explain(settings: Settings, quota: Quota) -> Json:
         ]
     if (scores := lineage.get("scores")) and (row := _row(workdir, scores, quota.user_id)):
         explanation["probabilities"] = dict(zip(scores["tokens"], row["probabilities"], strict=True))
+    if (decisions := lineage.get("decisions")) and (row := _row(workdir, decisions, quota.user_id)):
+        explanation["drn"] = {"network": decisions["network"], "move": row["move"], "random": row["random"]}
     if quotas and quota.counts:
         policy = quotas["policies"][quota.arm]
         arm = next(arm for arm in quotas["arms"] if arm["name"] == quota.arm)

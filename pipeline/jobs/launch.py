@@ -1,4 +1,4 @@
-"""Runs a job for a scheduler's task: in the task's own process, or through the configured launcher."""
+"""What a scheduler's task waits for, and how it runs a job through the configured launcher."""
 
 import secrets
 import subprocess
@@ -22,6 +22,12 @@ def clicks_are_ready(settings: Settings, day: date) -> bool:
     marker = settings.clicks.ready_marker.replace("{day}", str(day)).replace("{day_nodash}", f"{day:%Y%m%d}")
     files, path = locate(marker)
     return waited.total_seconds() >= 0 and files.get_file_info(path).type != fs.FileType.NotFound
+
+
+def round_is_live(settings: Settings, day: date) -> bool:
+    """Whether the live version has all of the day's clicks."""
+    live = next(Workdir(settings.workdir).swaps(), None)
+    return live is not None and datetime.fromisoformat(live["cutoff"]) >= end_of_day(day, settings.timezone)
 
 
 def launch(settings: Settings, *arguments: str) -> str:

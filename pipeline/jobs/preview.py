@@ -1,5 +1,7 @@
 """Tries a policy on the live round's scores, and writes nothing."""
 
+import logging
+
 import numpy as np
 
 from pipeline.config import Settings
@@ -10,6 +12,8 @@ from pipeline.jobs.sample import Sample
 from pipeline.quota.policy import Policy
 from pipeline.quota.settings import Modality, QuotaSettings
 from pipeline.workdir import Json, Workdir
+
+_log = logging.getLogger(__name__)
 
 _NOTICEABLE = 0.005  # of a user's pages
 
@@ -24,6 +28,8 @@ def preview(settings: Settings) -> Json:
     with open_spark(settings, "sample the scores") as spark:
         sample = Sample.draw(workdir, scores, spark.read.parquet(workdir.data_uri(scores)))
     live = Policy(scores["tokens"], *_recorded(quotas["modalities"], next(iter(quotas["policies"].values()))))
+    if "drn" in (live.settings.policy, settings.quota.policy):
+        _log.warning("Warning: a preview leaves out DRN's moves, both before and after.")
     before, after = (sample.solve(policy) for policy in (live, settings.policy(scores["tokens"])))
     slots = list(dict.fromkeys([*after.slots, *before.slots]))
 

@@ -57,7 +57,7 @@ def _publish(settings: Settings, quotas: Artefact, allow_drift: bool) -> Json:
 def _make_live(
     settings: Settings, publisher: Publisher, quotas: Artefact, allow_drift: bool, warnings: list[str]
 ) -> Outcome:
-    _refuse_if_held(publisher)
+    refuse_if_held(publisher)
     pointer, live, last = publisher.pointer_to(quotas), publisher.control.live(), publisher.last_live()
     if (
         live
@@ -76,11 +76,11 @@ def _make_live(
     verdict = publisher.put(quotas, pointer)
     if verdict == "swapped":
         return "published"
-    _refuse_if_held(publisher)
+    refuse_if_held(publisher)
     return "superseded"
 
 
-def _refuse_if_held(publisher: Publisher) -> None:
+def refuse_if_held(publisher: Publisher) -> None:
     if hold := publisher.hold():
         raise Refused(
             f"Publishing is on hold since {hold['since']}, by {hold['by']}: {hold['reason']}. "

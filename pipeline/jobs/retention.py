@@ -5,7 +5,7 @@ import time
 from pipeline.config import Settings
 from pipeline.workdir import Workdir
 
-_KINDS = ("quotas", "scores", "sequences", "histories")
+_KINDS = ("quotas", "decisions", "scores", "sequences", "histories", "transitions")
 
 
 def prune(settings: Settings) -> None:
@@ -20,7 +20,8 @@ def prune(settings: Settings) -> None:
         for name in workdir.names(kind):
             if (kind, name) not in needed and (used := workdir.last_used(kind, name)) < max(daily, rolling):
                 artefact = workdir.find(kind, name)
-                if used < (rolling if artefact and not artefact["ends_day"] else daily):
+                is_rolling = artefact and not (artefact["ends_day"] or artefact.manifest.get("keep"))
+                if used < (rolling if is_rolling else daily):
                     workdir.discard(kind, name)
     workdir.forget("reports", before=daily)
     workdir.forget("surveys", before=min(daily, now - settings.clicks.lookback_days * 86400))

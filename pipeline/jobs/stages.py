@@ -2,6 +2,7 @@
 
 import logging
 import time
+from dataclasses import replace
 
 from pipeline.config import Settings
 from pipeline.cutoff import Cutoff
@@ -115,19 +116,45 @@ def quotas(settings: Settings, ref: str, *, rebuild: bool = False) -> str:
     """Each user's arm, shares and counts."""
     workdir = Workdir(settings.workdir)
     scored, experiment = workdir.open("scores", ref), running_experiment(settings)
-    ticket, name = workdir.ticket(scored), _version_after(settings, experiment, scored.name)
+    ticket, network = workdir.ticket(scored), drn_network(settings)
+    name = _version_after(settings, experiment, scored.name, network)
     allocated = None if rebuild else workdir.find("quotas", name)
     if allocated is None:
-        split, arms = (
-            experiment.model_dump(mode="json") if experiment.name else None,
-            _arms(settings, experiment, scored),
-        )
+        split, arms = experiment.model_dump(mode="json") if experiment.name else None, []
+        for arm in _arms(settings, experiment, scored):
+            if arm.has_quota and arm.policy.settings.policy == "drn":
+                own = settings.model_copy(update={"quota": arm.policy.settings})
+                arm = replace(arm, decisions=decisions(own, arm.scores, network, rebuild=rebuild))
+            arms.append(arm)
         attempt = _attempt_after(
             workdir, scored, "quotas", name, split=split, **settings.model_dump(include={"modalities"})
         )
         with open_spark(settings, "allocate the quotas") as spark:
             allocated = write_quotas(spark, workdir, experiment.name, arms, attempt)
     return _done(workdir, allocated, ticket)
+
+
+def decisions(settings: Settings, scored: Artefact, network: str | None, *, rebuild: bool = False) -> Artefact:
+    """Each user's shares after DRN's move. Nothing else in a round imports the lab."""
+    from pipeline.jobs.lab.decisions import write_decisions
+
+    if scored["source"] is None:
+        raise InputError("DRN decides from clicks, and --scores gives it none. Run without one of the two.")
+    workdir, folding = Workdir(settings.workdir), settings.model_dump(include={"modalities"})
+    name = _name_after(scored.name, folding, settings.slots, settings.quota.page_size, settings.quota.explore, network)
+    decided = None if rebuild else workdir.find("decisions", name)
+    decided = decided or write_decisions(settings, scored, network, _attempt_after(workdir, scored, "decisions", name))
+    workdir.stamp(decided, workdir.ticket(scored))
+    return decided
+
+
+def drn_network(settings: Settings) -> str | None:
+    return Workdir(settings.workdir).lab("drn").current_bundle()
+
+
+def drn_arms(settings: Settings, experiment: Experiment) -> list[Settings]:
+    arms = (settings.for_arm(f"The arm {name}", arm) for name, arm in experiment.arms.items() if arm.quota is not False)
+    return [arm for arm in arms if arm.quota.policy == "drn"]
 
 
 def running_experiment(settings: Settings) -> Experiment:
@@ -138,11 +165,13 @@ def running_experiment(settings: Settings) -> Experiment:
 def version_for(settings: Settings, survey: Survey) -> str:
     """The version that the three stages would end with."""
     scored = _name_after(snapshot_name(survey), scoring_key(current_bundle(settings), settings.model))
-    return _version_after(settings, running_experiment(settings), scored)
+    return _version_after(settings, running_experiment(settings), scored, drn_network(settings))
 
 
-def _version_after(settings: Settings, experiment: Experiment, scores_name: str) -> str:
+def _version_after(settings: Settings, experiment: Experiment, scores_name: str, network: str | None) -> str:
     policy = settings.model_dump(include={"modalities", "quota"}, exclude_defaults=True)
+    if drn_arms(settings, experiment):
+        policy["network"] = network
     return _name_after(scores_name, settings.slots, policy, experiment.model_dump(exclude_defaults=True))
 
 

@@ -53,7 +53,9 @@ class Histories:
     def followed_by(self, later: "Histories") -> "Histories":
         """The same users, each with their later clicks added."""
         places = np.repeat(self.offsets[1:], later.lengths)
-        columns = (np.insert(getattr(self, name), places, getattr(later, name)) for name in ("token", "time", "duration"))
+        columns = (
+            np.insert(getattr(self, name), places, getattr(later, name)) for name in ("token", "time", "duration")
+        )
         return Histories(self.offsets + later.offsets, *columns)
 
     def renumbered(self, tokens: list[str], known: list[str]) -> "Histories":

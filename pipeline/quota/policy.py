@@ -1,6 +1,6 @@
 """From token probabilities to shares and counts. Nothing else folds tokens into slots."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -32,6 +32,10 @@ class Policy:
         return {
             slot: {token: known[token].weight for token in known if known[token].slot == slot} for slot in self.slots
         }
+
+    def over_slots(self) -> "Policy":
+        """The same policy for shares that are folded already."""
+        return replace(self, tokens=self.slots, modalities={slot: Modality(slot=slot) for slot in self.slots})
 
     def has_slot(self, probabilities: np.ndarray) -> np.ndarray:
         return self._weighted(probabilities).sum(axis=1) > 0

@@ -53,6 +53,8 @@ class QuotaSettings(Section):
     caps: dict[str, NonNegativeInt] = {}
     rounding: Literal["closest", "sampled"] = "closest"
     targets: dict[str, Target] = {}
+    policy: Literal["plain", "drn"] = "plain"
+    explore: bool = False  # for an arm under DRN
 
     def rules(self, slots: list[str]) -> Rules:
         """Raises ValueError for rules that no page can obey."""

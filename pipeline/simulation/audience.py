@@ -32,7 +32,10 @@ class Audience:
         # The same luck for the same day, whatever the policy.
         rng, users = np.random.default_rng([self._seed, midnight]), len(counts)
         came = rng.logistic(size=users) < self._habit + self._contentment
-        pages, arrival = came * (1 + rng.poisson(self._further_pages)), rng.integers(DAY_MS // 4, DAY_MS * 7 // 8, size=users)
+        pages, arrival = (
+            came * (1 + rng.poisson(self._further_pages)),
+            rng.integers(DAY_MS // 4, DAY_MS * 7 // 8, size=users),
+        )
         per_page = self._appeal * (1 - _ACROSS_DAYS * self._exposure) * (1 - _WITHIN_PAGE**counts) / (1 - _WITHIN_PAGE)
         clicks = rng.binomial(pages[:, None] * counts, per_page / counts.clip(1))
 

@@ -63,3 +63,12 @@ def test_the_training_dag_keeps_the_last_days_from_its_challenger_and_promotes_i
     site.configure(airflow={"retry_delay": 0}).simulate(days=7, users=400).add_model()
     assert run_dag(airflow, site, "feedquota_training", day="2026-03-07")[0] == "success"
     assert site.workdir.current_bundle().startswith("20260305-")
+
+
+def test_the_drn_dag_publishes_a_network_and_its_perturbation(airflow, site):
+    site.configure(airflow={"retry_delay": 0}, quota={"policy": "drn"}).simulate(days=1).add_model()
+    assert site.cli("run", "--day", march(1)).code == 0
+    assert run_dag(airflow, site, "feedquota_drn", day="2026-03-01")[0] == "success"
+    network, arms = site.workdir.lab("drn").current_bundle(), next(site.workdir.swaps())["arms"]
+    assert network.startswith("20260301-")
+    assert [(arm["drn"]["network"], arm["drn"]["explore"]) for arm in arms] == [(network, False), (network, True)]

@@ -14,6 +14,9 @@ def store(settings: Settings, bundle: Bundle) -> None:
 
 
 def fetch(settings: Settings, kind: str) -> Bundle | None:
-    shelf = Workdir(settings.workdir).lab(kind)
-    bundle_id = shelf.current_bundle()
-    return Bundle.read(bundle_id, partial(shelf.bundle_file, bundle_id), needs=()) if bundle_id else None
+    bundle_id = Workdir(settings.workdir).lab(kind).current_bundle()
+    return read(settings, kind, bundle_id) if bundle_id else None
+
+
+def read(settings: Settings, kind: str, bundle_id: str) -> Bundle:
+    return Bundle.read(bundle_id, partial(Workdir(settings.workdir).lab(kind).bundle_file, bundle_id), needs=())

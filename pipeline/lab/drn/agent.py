@@ -44,6 +44,11 @@ class Agent:
         weights = {name: weight.numpy() for name, weight in self.network.state_dict().items()}
         return Bundle({"kind": "drn", "config": config, **facts}, weights)
 
+    @property
+    def action_names(self) -> list[str]:
+        moves = moves_between(len(self.slots))
+        return ["keep" if giver == taker else f"{self.slots[giver]} to {self.slots[taker]}" for giver, taker in moves]
+
     @torch.no_grad()
     def perturbed(self) -> "Agent":
         network, random = copy.deepcopy(self.network), torch.Generator().manual_seed(self.seed)
@@ -66,7 +71,9 @@ class Agent:
     @torch.no_grad()
     def best(self, states: np.ndarray) -> np.ndarray:
         parts = np.array_split(states, len(states) * len(self.tries) // _VALUES_AT_ONCE + 1)
-        return np.concatenate([(self.network(torch.from_numpy(part)) + self.handicaps(part)).argmax(dim=1) for part in parts])
+        return np.concatenate(
+            [(self.network(torch.from_numpy(part)) + self.handicaps(part)).argmax(dim=1) for part in parts]
+        )
 
     def explore(self, states: np.ndarray, luck: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The explorers' actions, and which are random. `luck` is uniform in [0, 1) for each user."""

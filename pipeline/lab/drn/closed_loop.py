@@ -52,7 +52,14 @@ def simulate(days: int, users: int, hidden_share: float, seed: int) -> dict[str,
         by_day = dict(zip(_METRICS, np.transpose(daily).tolist(), strict=True))
         means = {metric: float(np.mean(values)) for metric, values in by_day.items()}
         policies[name] = means | {"clicks_per_user": sum(by_day["clicks_per_user"]), "by_day": by_day}
-    return {"simulated": True, "days": days, "users": users, "hidden_share": hidden_share, "seed": seed, "policies": policies}
+    return {
+        "simulated": True,
+        "days": days,
+        "users": users,
+        "hidden_share": hidden_share,
+        "seed": seed,
+        "policies": policies,
+    }
 
 
 def _run(policy: str, audience: Audience, history: Histories, days: int, seed: int) -> Iterator[list[float]]:
@@ -91,7 +98,9 @@ def table(figures: dict[str, Any]) -> list[dict[str, str]]:
 def html_report(figures: dict[str, Any]) -> str:
     lead = f"{figures['users']:,} simulated users, {figures['hidden_share']:.0%} of them with a hidden taste."
     text = "The exploring policy makes DRN's random moves, but never learns."
-    return render("Closed loop (simulated)", lead, [Part(f"{figures['days']} days", text, table(figures), _curves(figures))])
+    return render(
+        "Closed loop (simulated)", lead, [Part(f"{figures['days']} days", text, table(figures), _curves(figures))]
+    )
 
 
 def _curves(figures: dict[str, Any]) -> Figure:

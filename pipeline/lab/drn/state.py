@@ -41,6 +41,10 @@ def activeness(clicks: Histories, now: int) -> np.ndarray:
     for visit in range(visits.max(initial=0)):
         users = np.flatnonzero(visits > visit)
         at = time[offsets[users] + visit]
-        level[users] = np.minimum(level[users] * np.exp(_DECAY_PER_MS * (since[users] - at)) + _GAIN, 1) if visit else _FIRST_ACTIVENESS
+        level[users] = (
+            np.minimum(level[users] * np.exp(_DECAY_PER_MS * (since[users] - at)) + _GAIN, 1)
+            if visit
+            else _FIRST_ACTIVENESS
+        )
         since[users] = at
     return level * np.exp(_DECAY_PER_MS * (since - now))
