@@ -41,6 +41,14 @@ def test_fused_kernels_match_at_every_vector_width_and_for_extreme_biases(monkey
     assert_matches_the_reference(engine, 1e-4)
 
 
+@pytest.mark.parametrize("kernels", ["auto", "portable"])
+def test_later_clicks_and_padding_stay_hidden_however_high_their_attention_scores(kernels):
+    model = random_model(width=64)
+    for block in model.blocks:
+        block.uvqk.weight.data[128:] *= 20  # queries and keys as large as training makes them, and more
+    assert_matches_the_reference(Engine(model, "fp32", kernels), 1e-4)
+
+
 def test_scoring_works_without_a_compiler(monkeypatch, caplog):
     monkeypatch.setenv("CC", "no-such-compiler")
     assert_matches_the_reference(Engine(random_model(width=64), "fp32", device=torch.device("cpu")), 1e-4)

@@ -31,8 +31,7 @@
 #define HEAD (WIDTH / HEADS)
 #define VECTORS (WIDTH / LANES)
 #define PADDED ((MAX_LENGTH + 15) / 16 * 16)
-#define ROWS 8        /* queries worked on together, so that each key is loaded once for eight of them */
-#define MASKED -60.0f /* a bias that SiLU turns into nothing, without reaching slow denormal numbers */
+#define ROWS 8 /* queries worked on together, so that each key is loaded once for eight of them */
 #define NORM_EPS 1e-6f
 #define UNROLLED _Pragma("GCC unroll 16")
 
@@ -143,15 +142,19 @@ static void unpack_keys_and_values(Scratch *s, int length, const stored *v, cons
         }
 }
 
-static void attend_head(Scratch *s, int head, int keys) {
-    for (int first = 0; first < keys; first += LANES) {
+/* For the queries from the click numbered `query` on. Each sees the keys up to its own. */
+static void attend_head(Scratch *s, int head, int query, int keys) {
+    ints click;
+    UNROLLED for (int lane = 0; lane < LANES; lane++) click[lane] = lane;
+    for (int first = 0; first < keys; first += LANES, click += LANES) {
         floats scores[ROWS];
         UNROLLED for (int r = 0; r < ROWS; r++) scores[r] = *(floats *)&s->bias[r][first];
         for (int d = 0; d < HEAD; d++) {
             floats key = s->keys[head][first / LANES][d];
             UNROLLED for (int r = 0; r < ROWS; r++) scores[r] += s->queries[r][head * HEAD + d] * key;
         }
-        UNROLLED for (int r = 0; r < ROWS; r++) *(floats *)&s->weights[r][first] = silu(scores[r]);
+        UNROLLED for (int r = 0; r < ROWS; r++)
+            *(floats *)&s->weights[r][first] = (floats)((ints)silu(scores[r]) & (click <= query + r));
     }
     /* Only AVX-512 has the registers for two vectors of sums in each row. */
     enum { SPAN = LANES == 16 ? 2 : 1 };
@@ -181,13 +184,12 @@ int attend(int64_t users, const int64_t *lengths, const uint8_t *buckets, const 
         for (int first = last_only ? length - 1 : 0; first < length; first += ROWS) {
             int rows = length - first < ROWS ? length - first : ROWS, keys = first + rows;
             for (int r = 0; r < rows; r++, q += stride) {
-                int i = first + r, j = 0;
+                int i = first + r;
                 const uint8_t *row = buckets + i * (i + 1) / 2;
-                for (; j <= i; j++) s->bias[r][j] = position_bias[i - j] + time_bias[row[j]];
-                for (; j < keys; j++) s->bias[r][j] = MASKED;
+                for (int j = 0; j <= i; j++) s->bias[r][j] = position_bias[i - j] + time_bias[row[j]];
                 for (int c = 0; c < WIDTH; c += LANES) *(floats *)&s->queries[r][c] = silu(load(q + c));
             }
-            for (int head = 0; head < HEADS; head++) attend_head(s, head, keys);
+            for (int head = 0; head < HEADS; head++) attend_head(s, head, first, keys);
             for (int r = 0; r < rows; r++, u += stride, gated += WIDTH) {
                 floats *row = (floats *)s->attended[r];
                 /* LayerNorm undoes the division by MAX_LENGTH, except in how much its epsilon weighs. */

@@ -9,12 +9,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from pipeline.models.histories import length_batches
-from pipeline.models.hstu import NORM_EPS, TIME_BUCKETS, lookup, time_bucket
+from pipeline.models.hstu import NORM_EPS, lookup, time_bucket
 from pipeline.models.presets import HstuConfig
 
 # A user's padded length depends on their own length alone, so their batch mates cannot change the arithmetic.
 _LENGTH_STEP = 8
-_MASKED = -60.0  # a bias that SiLU turns into nothing, without reaching slow denormal numbers
 
 
 class Chunk(NamedTuple):
@@ -47,8 +46,8 @@ class PortableKernels:
         seconds = chunk.seconds.view(len(chunk.lengths), -1)
         position = torch.arange(seconds.shape[1], device=seconds.device)
         distance = position[:, None] - position
-        gap = time_bucket(seconds[:, :, None] - seconds[:, None, :]).masked_fill_(distance < 0, TIME_BUCKETS)
-        return distance.clamp_(min=0), gap
+        gap = time_bucket(seconds[:, :, None] - seconds[:, None, :])
+        return distance.clamp(min=0), gap, (distance >= 0).to(self.dtype)
 
     def add_and_norm(self, x: Tensor, delta: Tensor | None) -> Tensor:
         """Adds to the fp32 residual stream in place, and returns its norm."""
@@ -56,15 +55,16 @@ class PortableKernels:
 
     def attend(self, chunk: Chunk, shared: Any, biases: Biases, u: Tensor, v: Tensor, q: Tensor, k: Tensor) -> Tensor:
         """LayerNorm(A V) * U from projections before their SiLU. u and q have every click, or each user's last."""
-        distance, gap = shared
+        distance, gap, visible = shared
         if len(q) < len(k):
             last = chunk.last - chunk.first
-            distance, gap = distance[last, None], gap.flatten(0, 1)[chunk.last, None]
+            distance, visible = distance[last, None], visible[last, None, None]
+            gap = gap.flatten(0, 1)[chunk.last, None]
         shape = len(chunk.lengths), -1, self.config.heads, self.config.width // self.config.heads
         v, q, k = (F.silu(part.view(shape).transpose(1, 2).contiguous(), inplace=True) for part in (v, q, k))
-        time = F.pad(biases.time, (0, 1), value=_MASKED).to(self.dtype)  # one more bucket is the causal mask
-        bias = lookup(time, gap).add_(lookup(biases.position.to(self.dtype), distance))
-        weights = F.silu((q @ k.mT).add_(bias[:, None]), inplace=True)
+        bias = lookup(biases.time.to(self.dtype), gap).add_(lookup(biases.position.to(self.dtype), distance))
+        # Masked after SiLU, not by a low bias: nothing bounds the scores of a trained model.
+        weights = F.silu((q @ k.mT).add_(bias[:, None]), inplace=True).mul_(visible)
         return self.gate((weights @ v).transpose(1, 2).reshape(u.shape), u)
 
     def gate(self, attended: Tensor, u: Tensor) -> Tensor:
