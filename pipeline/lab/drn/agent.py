@@ -53,7 +53,7 @@ class Agent:
     def perturbed(self) -> "Agent":
         network, random = copy.deepcopy(self.network), torch.Generator().manual_seed(self.seed)
         for weight in network.parameters():
-            weight *= 1 + _ALPHA * (2 * torch.rand(weight.shape, generator=random) - 1)
+            weight.mul_(1 + _ALPHA * (2 * torch.rand(weight.shape, generator=random) - 1))
         return replace(self, network=network)
 
     def possible(self, states: np.ndarray) -> np.ndarray:
