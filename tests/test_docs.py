@@ -61,8 +61,8 @@ def test_the_publisher_writes_the_keys_of_the_specification(bare_site, server):
     assert pointer.keys() >= specified.keys()
     assert pointer["arms"][0].keys() >= specified["arms"][0].keys()
     bucket = server.client.hgetall(f"feedquota:{pointer['copy']}:{zlib.crc32(b'u0000001') % pointer['buckets']}")
-    assert re.fullmatch(rb"0\|(\d+,){3}\d+\|(\d+,){3}\d+", bucket[b"u0000001"])
-    assert int(bucket[b""]) == len(bucket) - 1
+    assert re.fullmatch(r"0\|(\d+,){3}\d+\|(\d+,){3}\d+", bucket["u0000001"])
+    assert int(bucket[""]) == len(bucket) - 1
 
 
 def test_the_configuration_page_has_every_setting_and_no_other():

@@ -128,7 +128,7 @@ class _Run:
         shared = summed_over_processes(torch.cat([*(part.flatten() for part in own), own[0].new_tensor([has_batch])]))
         *gradients, working = shared.split([*(part.numel() for part in own), 1])
         for weight, gradient in zip(self.weights, gradients, strict=True):
-            weight.grad = gradient.view_as(weight) / working.clamp(min=1)
+            weight.grad = (gradient / working.clamp(min=1)).view_as(weight)
         return bool(working)
 
     @torch.no_grad()
