@@ -19,8 +19,8 @@ from typing import Any, Literal
 from pyarrow import fs
 
 from pipeline.errors import InputError
+from pipeline.folder import FORMAT, Folder
 
-FORMAT = 1
 Json = dict[str, Any]
 
 _SOURCE_KIND = {"quotas": "scores", "decisions": "scores", "scores": "sequences"}
@@ -30,13 +30,6 @@ _PLAIN_NAME = re.compile(r"[A-Za-z0-9][\w.-]*")
 def digest(*inputs: object) -> str:
     """A short, stable hash of JSON-like values."""
     return hashlib.sha256(json.dumps(inputs, sort_keys=True, default=str).encode()).hexdigest()[:12]
-
-
-def locate(location: str) -> tuple[fs.FileSystem, str]:
-    """The file system and path behind a local path or a URI, which may use Hadoop's spelling of S3."""
-    if "://" not in location:
-        return fs.LocalFileSystem(), str(Path(location).absolute())
-    return fs.FileSystem.from_uri(location.replace("s3a://", "s3://", 1))
 
 
 @dataclass(frozen=True)
@@ -58,12 +51,7 @@ class Artefact:
         return self["finished"] * 1e6 >= ticket
 
 
-class Workdir:
-    def __init__(self, location: str) -> None:
-        self.files, self._root = locate(location.rstrip("/"))
-        # Without a scheme, a cluster's Spark would look for a local path on its default file system.
-        self.uri = location.rstrip("/") if "://" in location else f"file://{self._root}"
-
+class Workdir(Folder):
     # Artefacts
 
     def find(self, kind: str, name: str) -> Artefact | None:
@@ -245,49 +233,3 @@ class Workdir:
         if not isinstance(self.files, fs.LocalFileSystem):
             raise InputError('redis.url = "embedded" needs a workdir on the local disk. Give a redis:// URL instead.')
         return Path(self._path("redis"))
-
-    # Files
-
-    def _path(self, relative: str) -> str:
-        return f"{self._root}/{relative}"
-
-    def _list(self, folder: str) -> list[str]:
-        found = self.files.get_file_info(fs.FileSelector(self._path(folder), allow_not_found=True))
-        return sorted(entry.base_name for entry in found if not entry.base_name.startswith("."))
-
-    def _read(self, relative: str) -> bytes | None:
-        try:
-            with self.files.open_input_stream(self._path(relative)) as stream:
-                return stream.read()
-        except FileNotFoundError:
-            return None
-
-    def _write(self, relative: str, content: bytes) -> None:
-        folder = self._path(relative).rpartition("/")[0]
-        draft = f"{folder}/.{secrets.token_hex(4)}"
-        self.files.create_dir(folder)
-        with self.files.open_output_stream(draft) as stream:
-            stream.write(content)
-        self.files.move(draft, self._path(relative))
-
-    def _delete(self, relative: str) -> None:
-        with contextlib.suppress(FileNotFoundError):
-            self.files.delete_file(self._path(relative))
-
-    def _read_json(self, relative: str) -> Json | None:
-        content = self._read(relative)
-        if content is None:
-            return None
-        record = json.loads(content)
-        if record.pop("format") > FORMAT:
-            raise InputError(f"{self._path(relative)} was written by a newer feedquota. Upgrade this installation.")
-        return record
-
-    def _write_json(self, relative: str, record: Json) -> None:
-        self._write(relative, json.dumps({"format": FORMAT} | record, default=str).encode())
-
-    def _set_json(self, relative: str, record: Json | None) -> None:
-        if record:
-            self._write_json(relative, record)
-        else:
-            self._delete(relative)

@@ -11,7 +11,8 @@ from pipeline import shipped
 from pipeline.config import Settings, config_file
 from pipeline.cutoff import end_of_day
 from pipeline.errors import FeedquotaError, InputError, Refused
-from pipeline.workdir import Workdir, locate
+from pipeline.folder import locate
+from pipeline.workdir import Workdir
 
 
 def clicks_are_ready(settings: Settings, day: date) -> bool:

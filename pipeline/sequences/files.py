@@ -19,8 +19,8 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import StringType, StructField, StructType
 
 from pipeline.errors import InputError
+from pipeline.folder import locate
 from pipeline.sequences.settings import plain_name
-from pipeline.workdir import locate
 
 MALFORMED = "_malformed"  # not null where a line of text could not be split into its fields
 FILE = "_file"
