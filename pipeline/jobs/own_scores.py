@@ -13,7 +13,7 @@ from pipeline.cutoff import Cutoff
 from pipeline.errors import InputError
 from pipeline.jobs.resources import open_spark
 from pipeline.jobs.stages import take_ticket
-from pipeline.sequences.columns import identifier, named_columns
+from pipeline.sequences.columns import as_number, identifier, named_columns
 from pipeline.sequences.files import list_files, read_files
 from pipeline.sequences.settings import LONGEST_USER_ID
 from pipeline.spark import query, write_parquet
@@ -61,7 +61,7 @@ def _read_scores(spark: SparkSession, location: str, names: list[str], *, by_day
             table.select(
                 identifier(*column("user_id")).alias("user_id"),
                 column("day" if by_day else "")[0].cast("string").alias("day"),
-                F.array(*(column(name)[0].try_cast("float") for name in names)).alias("probabilities"),
+                F.array(*(as_number(*column(name)) for name in names)).alias("probabilities"),
             )
         )
     if not tables or (scores := reduce(DataFrame.union, tables)).isEmpty():

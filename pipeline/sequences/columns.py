@@ -61,7 +61,7 @@ def standard_columns(log: DataFrame, settings: ClickSettings, source: str) -> Da
         column(names.event_time)[0].cast("string").alias("time_text"),
         identifier(*column(names.modality)).alias("modality"),
         identifier(*column(names.item_id)).alias("item_id"),
-        as_seconds(*column(names.duration)).alias("duration"),
+        as_number(*column(names.duration)).alias("duration"),
         column(names.duration)[0].cast("string").alias("duration_text"),
         column(MALFORMED)[0].isNotNull().alias("malformed"),
         F.coalesce(partition.try_cast("date"), F.try_to_date(partition, "yyyyMMdd")).alias("partition_day"),
@@ -76,7 +76,7 @@ def identifier(value: Column, kind: T.DataType) -> Column:
     return value.cast("string")
 
 
-def as_seconds(value: Column, kind: T.DataType) -> Column:
+def as_number(value: Column, kind: T.DataType) -> Column:
     """Null where unreadable. 12,5 has a decimal comma, but 1,250 could be either."""
     if isinstance(kind, T.NumericType):
         return value.cast("float")

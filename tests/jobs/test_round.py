@@ -64,8 +64,11 @@ def own_scores(site):
     return run
 
 
-def test_a_teams_own_scores_are_published_without_a_bundle_or_clicks(site, own_scores):
-    assert own_scores(lambda scores: scores).code == 0
+@pytest.mark.parametrize(
+    "saved", [lambda scores: scores, lambda scores: scores.map(lambda cell: str(cell).replace(".", ","))]
+)
+def test_a_teams_own_scores_are_published_without_a_bundle_or_clicks(site, own_scores, saved):
+    assert own_scores(saved).code == 0
     assert site.cli("get", "007", "--json").json["counts"] == {"article": 1, "video": 9}
     assert site.cli("get", "7", "--count", 4, "--json").json["counts"] == {"article": 3, "video": 1}
     assert site.cli("get", "nobody", "--json").json["shares"] == {"article": 0.425, "video": 0.575}

@@ -5,7 +5,7 @@ import pytest
 from pipeline.errors import InputError
 from pipeline.jobs.lab.rankers import read_log
 
-NEWS = 'N1\tsports\ts\tHe said "go\ta\tu\t[]\t[]\nN2\tnews\ts\tOn"\ta\tu\t[]\t[]\nN3\tnews\ts\tOld\t\t\t\t\n'
+NEWS = 'N1\tsports\ts\tHe said "go\ta\tu\t[]\t[]\nN2\tnews\ts\tOn"\ta\tu\t[]\t[]\nN3\tnews\ts\tCafé\t\t\t\t\n'
 BEHAVIORS = "1\tU1\t11/15/2019 8:55:22 AM\tN3 N1\tN1-0 N2-1\n2\tU2\t11/15/2019 12:05:00 PM\t\tN2-0 N1-1\n"
 ITEMS = "item_id,modality,text,published\n007,video,Red car,2026-03-01\n7,post,,\n"
 SHOWN = "user_id,item_id,event_time,clicked\na,007,2026-03-02 10:00,1\na,7,2026-03-02 23:59,0\na,7,2026-03-03 00:00,1\n"
@@ -23,11 +23,13 @@ def lists_of(log):
     return [dict(zip(ids[log.item[own]], log.clicked[own].tolist(), strict=True)) for own in rows]
 
 
-@pytest.mark.parametrize("saved", [str, lambda text: "\ufeff" + text.replace("\n", "\r\n\t\t\r\n")])
+@pytest.mark.parametrize(
+    "saved", [str, lambda text: "\ufeff" + text.replace("\n", "\t\r\n\t\t\r\n").replace("é", "e\u0301")]
+)
 def test_mind_files_with_bare_quotes_and_histories(bare_site, saved):
     log = log_of(bare_site, {"train/news.tsv": saved(NEWS), "train/behaviors.tsv": saved(BEHAVIORS)}, format="mind")
     assert lists_of(log) == [{"N1": False, "N2": True}, {"N1": True, "N2": False}]
-    assert log.items.words.tolist() == [["he", "said", "go"], ["on"], ["old"]]
+    assert log.items.words.tolist() == [["he", "said", "go"], ["on"], ["café"]]
     assert (log.start // 1000).tolist() == [1573808122, 1573819500]
     assert (log.clicks.token.tolist(), log.timed.tolist()) == ([2, 0, 1, 0], [False, False, True, True])
 

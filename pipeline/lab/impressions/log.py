@@ -1,6 +1,7 @@
 """An impression log in memory, in one shape whatever its format."""
 
 import re
+import unicodedata
 from dataclasses import dataclass, field
 from datetime import date, timedelta
 from functools import cached_property
@@ -79,7 +80,7 @@ class ImpressionLog:
         items["published"] = np.where(
             items.published.isna(), first_shown, items.published.astype("Int64").fillna(0)
         ).astype(np.int64)
-        items["words"] = [re.findall(r"\w+", text.lower()) for text in items.pop("text").fillna("")]
+        items["words"] = [_words(text) for text in items.pop("text").fillna("")]
         profiles = tables.profiles.drop_duplicates("user_id", keep="last").set_index("user_id").reindex(user_ids)
         return cls(
             zone,
@@ -135,6 +136,10 @@ def day_start(days: np.ndarray, zone: ZoneInfo) -> np.ndarray:
     """The first epoch millisecond of each day number."""
     distinct, which = np.unique(days, return_inverse=True)
     return np.array([epoch_ms(end_of_day(EPOCH + timedelta(day - 1), zone)) for day in distinct.tolist()], int)[which]
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"\w+", unicodedata.normalize("NFKC", text).lower())
 
 
 def _clicks(shown: pd.DataFrame, earlier: pd.DataFrame, zone: ZoneInfo) -> pd.DataFrame:

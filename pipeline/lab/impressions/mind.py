@@ -37,7 +37,7 @@ def _parse(folder: str, name: str, parse: Callable[[list[str]], Any], max_bad_sh
             try:
                 if line.strip():
                     # Not as CSV: titles hold bare quotes.
-                    parsed.append(parse([field.strip() for field in line.split("\t")]))
+                    parsed.append(parse([field.strip() for field in line.rstrip().split("\t")]))
             except ValueError as fault:
                 faults.append(f"{file.uri}, line {number}: {fault}")
     tolerate(faults, len(faults), len(faults) + len(parsed), max_bad_share)
@@ -45,9 +45,9 @@ def _parse(folder: str, name: str, parse: Callable[[list[str]], Any], max_bad_sh
 
 
 def _article(fields: list[str]) -> tuple[str, str, str]:
-    if not 4 <= len(fields) <= 8:
+    if not 3 <= len(fields) <= 8:
         raise ValueError(f"it has {len(fields)} tab-separated fields, not 8")
-    item_id, category, _, title, *_ = fields
+    item_id, category, _, title, *_ = *fields, ""  # empty fields at the end were stripped
     if not (item_id and category):
         raise ValueError("it has no id or no category")
     return item_id, category, title
@@ -57,8 +57,8 @@ def _impression(known: Container[str], zone: ZoneInfo, fields: list[str]) -> tup
     if len(fields) != 5:
         raise ValueError(f"it has {len(fields)} tab-separated fields, not 5")
     number, user_id, when, history, shown = fields
-    if not (user_id and shown):
-        raise ValueError("it has no user or shows nothing")
+    if not user_id:
+        raise ValueError("it has no user")
     item_ids, clicked = [], []
     for entry in shown.split():
         item_id, _, label = entry.rpartition("-")

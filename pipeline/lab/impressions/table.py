@@ -15,7 +15,7 @@ from pipeline.errors import InputError
 from pipeline.lab.impressions.bad_lines import SHOWN, numbered_lines, tolerate
 from pipeline.lab.impressions.log import Tables
 from pipeline.lab_settings import LabSettings, LabTable
-from pipeline.sequences.columns import as_epoch_ms, as_seconds, identifier, named_columns
+from pipeline.sequences.columns import as_epoch_ms, as_number, identifier, named_columns
 from pipeline.sequences.files import FILE, MALFORMED, ROW, list_files, read_files
 from pipeline.sequences.settings import ClickSettings, plain_name
 
@@ -38,7 +38,7 @@ class TableReader:
             "impressions",
             lab.impressions,
             {"user_id": _name, "item_id": _name, "event_time": self._time, "clicked": _flag},
-            {"list_id": _name, "duration": as_seconds},
+            {"list_id": _name, "duration": as_number},
         )
         known = items.where("fault IS NULL").select("item_id", F.lit(True).alias("known")).distinct()
         unknown = F.when(F.isnull("known"), F.format_string('the item "%s" is not among the items', "item_id"))
