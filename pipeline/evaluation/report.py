@@ -20,7 +20,7 @@ def html_report(figures: Figures, trial: Trial, policy: Policy, curves: dict[str
     parts = [
         Part(
             "Results",
-            "Higher cosine and hit rate are better; lower log loss and served distance are. Served distance is the "
+            "Cosine and hit rate should be high, and log loss and served distance low. Served distance is the "
             "part of the page that would have to change slot to match the day's mix. "
             "Brackets hold paired 95% intervals.",
             table(figures),
@@ -87,6 +87,7 @@ def _distribution(trial: Trial, policy: Policy) -> Figure:
             share = np.bincount(counts, minlength=policy.rules.page_size + 1) / len(counts)
             plot.bar(np.arange(len(share)) + shift, share, 0.4, label=name)
             plot.set(xlabel="count on the page", ylabel="share of cases")
+        plot.locator_params("x", integer=True)
     axes[0].legend()
     return figure
 
