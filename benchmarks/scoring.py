@@ -14,11 +14,12 @@ import torch
 
 from benchmarks import peers
 from pipeline import shipped
-from pipeline.bench.scoring import measure
+from pipeline.bench.scoring import largest_error, measure, simulated_histories
 from pipeline.config import load_settings
 from pipeline.cutoff import days_between
 from pipeline.jobs.bundles import current_bundle
 from pipeline.models.bundle import Bundle
+from pipeline.models.devices import best_device, has_bf16
 from pipeline.scoring.predictors import load_predictor
 from pipeline.simulation.clicks import write_clicks
 
@@ -43,7 +44,13 @@ if __name__ == "__main__":
     bundle, rectools = trained_bundle(), peers.run("rectools", torch.get_num_threads())
     print(json.dumps(rectools))
     for precision, kernels in (("bf16", "auto"), ("fp32", "auto"), ("bf16", "portable"), ("fp32", "portable")):
-        result = measure(load_predictor(bundle, "day", precision, kernels), users=800)
+        predictor = load_predictor(bundle, "day", precision, kernels)
+        if precision == "bf16" and not has_bf16(best_device()):  # emulated, so only its error means anything
+            samples = (simulated_histories(kind, 96, len(bundle.tokens)) for kind in ("mixed", "full"))
+            error = max(largest_error(predictor, sample, 4) for sample in samples)
+            print(json.dumps({"precision": precision, "kernels": kernels, "max_abs_error": error}), flush=True)
+            continue
+        result = measure(predictor, users=800)
         versus = {
             name.replace("users_per_second", "ratio"): result["mixed"]["users_per_second"] / rate
             for name, rate in rectools.items()

@@ -108,7 +108,7 @@ def measure(predictor: HstuPredictor, users: int | None = None) -> dict[str, Any
             "users_per_second": users / seconds,
             "reference_users_per_second": reference,
             "speedup": users / seconds / reference,
-            "max_abs_error": _largest_error(
+            "max_abs_error": largest_error(
                 predictor, simulated_histories(kind, len(sample), config.tokens), batch_sizes[2]
             ),
         }
@@ -127,7 +127,7 @@ def _matmul_flops(engine: Engine, side: int) -> float:
     return 2 * side**3 / min(fastest(product) for product in products)
 
 
-def _largest_error(predictor: HstuPredictor, histories: Histories, batch_size: int) -> float:
+def largest_error(predictor: HstuPredictor, histories: Histories, batch_size: int) -> float:
     """In the probabilities of either head."""
     states = padded_states(predictor.engine.model, histories, batch_size)
     heads = (replace(predictor, horizon=horizon) for horizon in ("day", "next_click"))
