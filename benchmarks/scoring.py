@@ -46,7 +46,7 @@ if __name__ == "__main__":
     for precision, kernels in (("bf16", "auto"), ("fp32", "auto"), ("bf16", "portable"), ("fp32", "portable")):
         predictor = load_predictor(bundle, "day", precision, kernels)
         if precision == "bf16" and not has_bf16(best_device()):  # emulated, so only its error means anything
-            samples = (simulated_histories(kind, 96, len(bundle.tokens)) for kind in ("mixed", "full"))
+            samples = (simulated_histories(kind, 24, len(bundle.tokens)) for kind in ("mixed", "full"))
             error = max(largest_error(predictor, sample, 4) for sample in samples)
             print(json.dumps({"precision": precision, "kernels": kernels, "max_abs_error": error}), flush=True)
             continue

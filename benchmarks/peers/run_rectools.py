@@ -26,5 +26,11 @@ def rate(batch_size: int, bf16: bool) -> float:
     return USERS / (time.perf_counter() - started)
 
 
-best = {bf16: max(rate(size, bf16) for size in (1, 2, 4, 8, 32) * 2) for bf16 in (False, True)}
-print(json.dumps({"rectools_users_per_second": best[False], "rectools_autocast_users_per_second": best[True]}))
+def best(bf16: bool) -> float:
+    return max(rate(size, bf16) for size in (1, 2, 4, 8, 32) * 2)
+
+
+rates = {"rectools_users_per_second": best(False)}
+if torch.cpu._is_avx512_bf16_supported():  # emulated, it would take many minutes
+    rates["rectools_autocast_users_per_second"] = best(True)
+print(json.dumps(rates))
