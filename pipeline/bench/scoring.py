@@ -97,12 +97,9 @@ def measure(predictor: HstuPredictor, users: int | None = None) -> dict[str, Any
     for kind in ("mixed", "full"):
         # Other users each time, as in a round, so that nothing gains from having seen these shapes.
         rounds = [simulated_histories(kind, users, config.tokens, seed) for seed in range(_REPEATS + 1)]
-        seconds, histories = min(
-            ((seconds_of(partial(predictor.predict, one)), one) for one in rounds), key=lambda timed: timed[0]
-        )
-        flop = (
-            config.blocks * (10 * config.width**2 * histories.lengths + 2 * config.width * histories.lengths**2).sum()
-        )
+        # The best rate, not the shortest time, which would favour the sample with the shortest histories.
+        timed = [(seconds_of(partial(predictor.predict, one)), one) for one in rounds]
+        seconds, histories = max(timed, key=lambda run: _flop(config, run[1]) / run[0])
         result[kind] = {
             "mean_length": float(histories.lengths.mean()),
             "users_per_second": users / seconds,
@@ -112,12 +109,17 @@ def measure(predictor: HstuPredictor, users: int | None = None) -> dict[str, Any
                 predictor, simulated_histories(kind, len(sample), config.tokens), batch_sizes[2]
             ),
         }
-        achieved[kind] = float(flop / seconds)
+        achieved[kind] = _flop(config, histories) / seconds
         # Again and again, since on a shared host one reading can come out low.
         peaks += [_matmul_flops(engine, side) for side in sides]
     for kind, flops in achieved.items():
         result[kind]["share_of_peak"] = flops / max(peaks)
     return result | {"peak_gflops": max(peaks) / 1e9}
+
+
+def _flop(config: HstuConfig, histories: Histories) -> float:
+    lengths = histories.lengths
+    return float(config.blocks * (10 * config.width**2 * lengths + 2 * config.width * lengths**2).sum())
 
 
 def _matmul_flops(engine: Engine, side: int) -> float:
