@@ -28,7 +28,7 @@ replay: install
 	$(BIN)/feedquota lab replay --from 2022-05-07 --to 2022-05-08 --output var/replay
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/installed
 	$(BIN)/ruff check .
