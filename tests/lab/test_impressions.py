@@ -38,6 +38,7 @@ def test_mind_files_with_bare_quotes_and_histories(bare_site, saved):
     ("line", "cause"),
     [
         ("3\tU1\t11/15/2019 9:00:00 AM\tN1-1", "4 tab-separated fields"),
+        ("3\tU1\t11/15/2019 9:00:00 AM\tN1\t", "shows nothing"),
         ("3\tU1\t15/11/2019 9:00:00 AM\t\tN1-1", "is not a time"),
         ("3\tU1\t11/15/2019 9:00:00 AM\t\tN1 N2", "without labels"),
         ("3\tU1\t11/15/2019 9:00:00 AM\t\tN9-1", '"N9" is not in news.tsv'),
@@ -46,6 +47,11 @@ def test_mind_files_with_bare_quotes_and_histories(bare_site, saved):
 def test_a_malformed_mind_line_is_named(bare_site, line, cause):
     with pytest.raises(InputError, match=rf"behaviors.tsv, line 4: .*{cause}"):
         log_of(bare_site, {"news.tsv": NEWS, "behaviors.tsv": f"{BEHAVIORS}\n{line}"}, format="mind")
+
+
+def test_an_article_that_lost_a_column_is_named_rather_than_read_without_its_title(bare_site):
+    with pytest.raises(InputError, match=r"news.tsv, line 4: .*3 tab-separated fields"):
+        log_of(bare_site, {"news.tsv": f"{NEWS}N4\tnews\tA title\n", "behaviors.tsv": BEHAVIORS}, format="mind")
 
 
 def test_a_table_is_split_into_each_users_days_whatever_its_spelling(site):

@@ -16,9 +16,9 @@ from pipeline.sequences.files import list_files
 
 
 def read_mind(folder: str, zone: ZoneInfo, max_bad_share: float) -> Tables:
-    news = _parse(folder, "news.tsv", _article, max_bad_share)
+    news = _parse(folder, "news.tsv", 8, _article, max_bad_share)
     items = pd.DataFrame(news, columns=["item_id", "modality", "text"]).assign(published=None)
-    behaviors = _parse(folder, "behaviors.tsv", partial(_impression, set(items.item_id), zone), max_bad_share)
+    behaviors = _parse(folder, "behaviors.tsv", 5, partial(_impression, set(items.item_id), zone), max_bad_share)
     lists = pd.DataFrame(behaviors, columns=["list_id", "user_id", "time", "history", "item_id", "clicked"])
     shown = lists.drop(columns="history").explode(["item_id", "clicked"], ignore_index=True).astype({"clicked": bool})
     # A later list's history repeats the first one's, and any clicks since are in the log with their times.
@@ -27,7 +27,7 @@ def read_mind(folder: str, zone: ZoneInfo, max_bad_share: float) -> Tables:
     return Tables(shown.assign(duration=float("nan")), items, earlier=earlier.rename(columns={"history": "item_id"}))
 
 
-def _parse(folder: str, name: str, parse: Callable[[list[str]], Any], max_bad_share: float) -> list[Any]:
+def _parse(folder: str, name: str, width: int, parse: Callable[[list[str]], Any], max_bad_share: float) -> list[Any]:
     files = [file for file in list_files(folder) if file.uri.lower().removesuffix(".gz").endswith(f"/{name}")]
     if not files:
         raise InputError(f"{folder} holds no {name}. Point lab.path at a folder in the MIND format.")
@@ -36,18 +36,23 @@ def _parse(folder: str, name: str, parse: Callable[[list[str]], Any], max_bad_sh
         for number, line in numbered_lines(file.uri):
             try:
                 if line.strip():
-                    # Not as CSV: titles hold bare quotes.
-                    parsed.append(parse([field.strip() for field in line.rstrip().split("\t")]))
+                    parsed.append(parse(_fields(line, width)))
             except ValueError as fault:
                 faults.append(f"{file.uri}, line {number}: {fault}")
     tolerate(faults, len(faults), len(faults) + len(parsed), max_bad_share)
     return parsed
 
 
+def _fields(line: str, width: int) -> list[str]:
+    """Not as CSV: titles hold bare quotes. Empty fields past the format's width are only trailing tabs."""
+    fields = [field.strip() for field in line.split("\t")]
+    return fields if any(fields[width:]) else fields[:width]
+
+
 def _article(fields: list[str]) -> tuple[str, str, str]:
-    if not 3 <= len(fields) <= 8:
+    if not 4 <= len(fields) <= 8:
         raise ValueError(f"it has {len(fields)} tab-separated fields, not 8")
-    item_id, category, _, title, *_ = *fields, ""  # empty fields at the end were stripped
+    item_id, category, _, title, *_ = fields
     if not (item_id and category):
         raise ValueError("it has no id or no category")
     return item_id, category, title
@@ -57,8 +62,8 @@ def _impression(known: Container[str], zone: ZoneInfo, fields: list[str]) -> tup
     if len(fields) != 5:
         raise ValueError(f"it has {len(fields)} tab-separated fields, not 5")
     number, user_id, when, history, shown = fields
-    if not user_id:
-        raise ValueError("it has no user")
+    if not (user_id and shown):
+        raise ValueError("it has no user or shows nothing")
     item_ids, clicked = [], []
     for entry in shown.split():
         item_id, _, label = entry.rpartition("-")
