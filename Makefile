@@ -11,6 +11,9 @@ install: .venv/installed
 		|| { echo "feedquota needs Python 3.11 or later: run make with PYTHON=/path/to/python3.11"; exit 1; }
 	@scripts/install-system-packages $(PYTHON)
 	$(PYTHON) -m venv .venv
+ifdef TORCH_INDEX
+	$(BIN)/pip install --quiet --no-deps --index-url '$(TORCH_INDEX)' --constraint requirements.txt torch
+endif
 	$(BIN)/pip install --quiet --requirement requirements.txt --editable .
 	@touch $@
 
@@ -36,3 +39,7 @@ lint: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/hadolint Dockerfile
+# From the index alone: a local CPU build of torch would hide a conflict with what the CUDA build pins.
+	env -u UV_FIND_LINKS -u UV_INDEX -u UV_EXTRA_INDEX_URL $(BIN)/uv pip compile --quiet --no-config \
+		--python-platform x86_64-manylinux_2_36 --python-version 3.11 --extra airflow \
+		pyproject.toml requirements.txt >/dev/null

@@ -1,1 +1,3 @@
 """Per-user modality quotas for content feeds."""
+
+__version__ = "0.2.0"

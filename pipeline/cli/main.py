@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
+from pipeline import __version__
 from pipeline.cli import bench, lab, models, oncall, policy, rounds, start
 from pipeline.cli.common import Invocation
 from pipeline.errors import FeedquotaError
@@ -41,12 +42,21 @@ app.add_typer(bench.bench, name="bench", rich_help_panel="Sizing and research")
 app.add_typer(lab.lab, name="lab", rich_help_panel="Sizing and research")
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"feedquota {__version__}")
+        raise typer.Exit
+
+
 @app.callback()
 def _options(
     context: typer.Context,
     config: Annotated[
         Path | None, typer.Option(metavar="FILE", help="By default $FEEDQUOTA_CONFIG, or else ./feedquota.toml.")
     ] = None,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
     reply_to: Annotated[str | None, typer.Option(hidden=True)] = None,
 ) -> None:
     """Per-user modality quotas for content feeds.

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from importlib import metadata
 
 import pytest
 
@@ -19,6 +20,12 @@ def test_on_call_commands_start_neither_spark_nor_torch(bare_site, command):
     script = "import sys; sys.modules.update(torch=None, pyspark=None); from pipeline.cli.main import main; main()"
     output = subprocess.check_output([sys.executable, "-c", script, "--config", bare_site.config, *command], text=True)
     assert versions[command != ["rollback"]].name in output
+
+
+def test_the_version_is_the_installed_one_and_needs_no_config(bare_site):
+    bare_site.config.unlink()
+    result = bare_site.cli("--version")
+    assert (result.code, result.out) == (0, f"feedquota {metadata.version('feedquota')}\n")
 
 
 def test_init_writes_a_config_that_loads_and_never_overwrites(bare_site):
