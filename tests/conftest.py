@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
@@ -6,6 +7,7 @@ import pytest
 from hypothesis import settings
 
 from pipeline.spark import SparkSettings, session
+from tests.support.airflow import Airflow
 from tests.support.servers import RedisServer
 from tests.support.site import Site
 
@@ -64,6 +66,20 @@ def bare_site(tmp_path, server):
 @pytest.fixture
 def site(bare_site, spark):
     return bare_site
+
+
+@pytest.fixture(scope="session")
+def migrated_database(tmp_path_factory):
+    airflow = Airflow(tmp_path_factory.mktemp("airflow"))
+    airflow.run("airflow", "db", "migrate")
+    return airflow.home
+
+
+@pytest.fixture
+def airflow(migrated_database, tmp_path):
+    home = tmp_path / "airflow"
+    shutil.copytree(migrated_database, home, ignore=shutil.ignore_patterns("airflow.cfg", "logs"))
+    return Airflow(home)
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,3 @@
-import json
 import sys
 import time
 from pathlib import Path
@@ -9,30 +8,13 @@ from pipeline.errors import FeedquotaError, InputError
 from pipeline.jobs.launch import clicks_are_ready, launch
 from tests.support.site import march
 
-RUN_DAG = """
-import json, sys
-from airflow.dag_processing.dagbag import DagBag
-bag = DagBag()
-assert not bag.import_errors, bag.import_errors
-for task in (task for dag in bag.dags.values() for task in dag.tasks):
-    assert task.owner == "feedquota" and task.retries and task.execution_timeout and task.dag.doc_md
-run = bag.dags[sys.argv[1]].test(run_conf=json.loads(sys.argv[2]))
-with open("result.json", "w") as result:
-    json.dump([run.state, {task.task_id: [task.state, task.try_number] for task in run.get_task_instances()}], result)
-"""
-
-
-def run_dag(airflow, site, name, **params):
-    airflow.run("python", "-c", RUN_DAG, name, json.dumps(params), site=site)
-    return json.loads((airflow.home / "result.json").read_text())
-
 
 def test_the_daily_dag_runs_to_success_and_leaves_quotas_in_redis(airflow, bare_site):
     site = bare_site.configure(clicks={"ready_marker": "clicks/dt={day}/_SUCCESS"}, airflow={"retry_delay": 0})
     site.simulate(days=2).add_model()
     assert not clicks_are_ready(site.settings, march(2))
     site.write("dt=2026-03-02/_SUCCESS", "")
-    state, tasks = run_dag(airflow, site, "feedquota_daily", day="2026-03-02")
+    state, tasks = airflow.run_dag(site, "feedquota_daily", day="2026-03-02")
     assert (state, set(tasks)) == ("success", {"wait_for_clicks", "sequences", "scores", "quotas", "publish"})
     status = site.cli("status", "--json").json
     assert status["day"] == "2026-03-02"
@@ -52,7 +34,7 @@ def test_the_rolling_dag_does_not_retry_a_refusal(airflow, site):
     site.configure(airflow={"retry_delay": 0, "min_interval": 0}).add_model()
     site.write("log.csv", f"user_id,event_time,modality\nu,{int(time.time()) - 600},video")
     site.workdir.set_hold({"by": "on-call", "reason": "testing", "since": "2026-03-01T00:00:00Z", "version": None})
-    state, tasks = run_dag(airflow, site, "feedquota_rolling")
+    state, tasks = airflow.run_dag(site, "feedquota_rolling")
     assert (state, tasks["quotas"], tasks["publish"]) == ("failed", ["success", 1], ["failed", 1])
     assert tasks["keep_min_interval"][0] == "success"
     assert "on hold" in site.workdir.last_report()["error"]
@@ -61,14 +43,14 @@ def test_the_rolling_dag_does_not_retry_a_refusal(airflow, site):
 def test_the_training_dag_keeps_the_last_days_from_its_challenger_and_promotes_it(airflow, bare_site):
     site = bare_site.configure(model={"kind": "statistical"}, training={"test_days": 2, "auto_promote": True})
     site.configure(airflow={"retry_delay": 0}).simulate(days=7, users=400).add_model()
-    assert run_dag(airflow, site, "feedquota_training", day="2026-03-07")[0] == "success"
+    assert airflow.run_dag(site, "feedquota_training", day="2026-03-07")[0] == "success"
     assert site.workdir.current_bundle().startswith("20260305-")
 
 
 def test_the_drn_dag_publishes_a_network_and_its_perturbation(airflow, site):
     site.configure(airflow={"retry_delay": 0}, quota={"policy": "drn"}).simulate(days=1).add_model()
     assert site.cli("run", "--day", march(1)).code == 0
-    assert run_dag(airflow, site, "feedquota_drn", day="2026-03-01")[0] == "success"
+    assert airflow.run_dag(site, "feedquota_drn", day="2026-03-01")[0] == "success"
     network, arms = site.workdir.lab("drn").current_bundle(), next(site.workdir.swaps())["arms"]
     assert network.startswith("20260301-")
     assert [(arm["drn"]["network"], arm["drn"]["explore"]) for arm in arms] == [(network, False), (network, True)]

@@ -7,7 +7,6 @@ from pathlib import Path
 import pyspark
 import pytest
 
-from tests.dags.test_dags import run_dag
 from tests.support.servers import free_port, wait_until
 from tests.support.site import march
 
@@ -45,7 +44,7 @@ def test_the_dag_launches_a_round_on_a_standalone_cluster_through_spark_submit(a
     launcher = ["spark-submit", "--master", master, *(f"--conf=spark.{key}={value}" for key, value in conf.items())]
     site.configure(airflow={"launcher": launcher, "retry_delay": 0}).simulate(days=1).add_model()
     airflow.environment |= {"SPARK_LOCAL_IP": "127.0.0.1"}
-    assert run_dag(airflow, site, "feedquota_daily", day="2026-03-01")[0] == "success"
+    assert airflow.run_dag(site, "feedquota_daily", day="2026-03-01")[0] == "success"
 
     local = site.twin("local")
     version = local.cli("run", "--day", march(1), "--json").json["version"]

@@ -1,12 +1,22 @@
+import json
 import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 from pipeline import shipped
+
+RUN_DAG = """
+import json, sys
+from airflow.dag_processing.dagbag import DagBag
+bag = DagBag()
+assert not bag.import_errors, bag.import_errors
+for task in (task for dag in bag.dags.values() for task in dag.tasks):
+    assert task.owner == "feedquota" and task.retries and task.execution_timeout and task.dag.doc_md
+run = bag.dags[sys.argv[1]].test(run_conf=json.loads(sys.argv[2]))
+with open("result.json", "w") as result:
+    json.dump([run.state, {task.task_id: [task.state, task.try_number] for task in run.get_task_instances()}], result)
+"""
 
 
 class Airflow:
@@ -27,16 +37,7 @@ class Airflow:
         assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
         return done.stdout
 
-
-@pytest.fixture(scope="session")
-def migrated_database(tmp_path_factory):
-    airflow = Airflow(tmp_path_factory.mktemp("airflow"))
-    airflow.run("airflow", "db", "migrate")
-    return airflow.home
-
-
-@pytest.fixture
-def airflow(migrated_database, tmp_path):
-    home = tmp_path / "airflow"
-    shutil.copytree(migrated_database, home, ignore=shutil.ignore_patterns("airflow.cfg", "logs"))
-    return Airflow(home)
+    def run_dag(self, site, name, **params):
+        """The run's state, and each task's state and number of tries."""
+        self.run("python", "-c", RUN_DAG, name, json.dumps(params), site=site)
+        return json.loads((self.home / "result.json").read_text())

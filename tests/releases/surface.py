@@ -1,0 +1,220 @@
+"""Finds the public names of the code at hand, in groups such as "flags of run" and "json of status".
+
+To add this release's names to surface.json, which never loses one: python -m tests.releases.surface
+"""
+
+import inspect
+import json
+import pkgutil
+import re
+import tempfile
+from collections import defaultdict
+from enum import EnumType
+from pathlib import Path
+from typing import Literal, get_args, get_origin
+from unittest import mock
+
+import typer
+from prometheus_client.parser import text_string_to_metric_families
+from pydantic import BaseModel
+
+from pipeline.bench import scoring
+from pipeline.cli.main import app
+from pipeline.config import load_settings
+from tests.support.airflow import Airflow
+from tests.support.news import write_news
+from tests.support.servers import RedisServer
+from tests.support.site import Site
+from tests.support.versions import user_ids
+
+LISTED = Path(__file__).with_name("surface.json")
+
+PYTHON_NAMES = {
+    "pipeline.store": [
+        "Quota",
+        "Quota.within",
+        *(f"QuotaReader.{name}" for name in ("from_url", "get", "get_many", "close")),
+    ],
+    "pipeline.mixing": ["mix", "Candidate", "Page", "PageValue"],
+    # What copies of the DAG files import.
+    "pipeline.config": ["load_settings"],
+    "pipeline.jobs.launch": ["clicks_are_ready", "round_is_live"],
+    "pipeline.scheduling": ["day_of_run", "feedquota", "later_stages", "switches", "task_defaults"],
+}
+
+# Their keys are the user's own words: slots, tokens, arms and the like.
+_KEYED_BY_DATA = {"counts", "shares", "probabilities", "tokens", "rules", "arms", "users", "multipliers", "exposure"}
+_KEYED_BY_DATA |= {"shares_before", "shares_after"}
+# Their keys are public, and all have values of one shape.
+_ALIKE = {"predictors", "rankers", "policies", "by_length"}
+_BUNDLE_ID = re.compile(r"\d{8}-[0-9a-f]{8}")
+
+_IN_AIRFLOW = """
+import json
+from airflow.dag_processing.dagbag import DagBag
+from tests.releases.surface import parameters_in
+groups = parameters_in("pipeline.scheduling")
+dags = DagBag().dags
+groups["dags"] = list(dags)
+for name, dag in dags.items():
+    groups |= {f"params of {name}": list(dag.params), f"tasks of {name}": dag.task_ids}
+with open("surface.json", "w") as file:
+    json.dump(groups, file)
+"""
+
+
+def commands(command=None, words="feedquota"):
+    command = command or typer.main.get_command(app)
+    groups = {f"flags of {words}": []}
+    arguments = (parameter for parameter in command.params if parameter.param_type_name == "argument")
+    groups[f"arguments of {words}"] = [f"{place}: {argument.name}" for place, argument in enumerate(arguments)]
+    for option in (parameter for parameter in command.params if parameter.param_type_name == "option"):
+        choices = [f"{option.opts[0]}={choice}" for choice in _choices(option.type_descriptor.annotation)]
+        groups[f"flags of {words}"] += [*option.opts, *choices]
+    for name, subcommand in getattr(command, "commands", {}).items():
+        groups.setdefault(f"commands of {words}", []).append(name)
+        groups |= commands(subcommand, f"{words} {name}")
+    return groups
+
+
+def _choices(annotation):
+    """Of an enum, or of a list of them."""
+    enums = (kind for kind in (annotation, *get_args(annotation)) if isinstance(kind, EnumType))
+    return [choice.value for enum in enums for choice in enum]
+
+
+def settings(section=None, name="the config"):
+    section = section or type(load_settings(environment=False))
+    groups = {f"settings of {name}": []}
+    for key, field in section.model_fields.items():
+        groups[f"settings of {name}"].append(key)
+        for kind in (field.annotation, *get_args(field.annotation)):
+            if get_origin(kind) is Literal:
+                groups[f"settings of {name}"] += [f"{key}={choice}" for choice in get_args(kind)]
+            elif inspect.isclass(kind) and issubclass(kind, BaseModel):
+                groups |= settings(kind, f"{name}.{key}".removeprefix("the config."))
+    return groups
+
+
+def parameters_in(module):
+    """A parameter is named with its place where a caller may rely on that, and again if it may be left out."""
+    groups = {}
+    for name in PYTHON_NAMES[module]:
+        thing = pkgutil.resolve_name(f"{module}:{name}")
+        names = ["(exists)"]
+        for place, parameter in enumerate(inspect.signature(thing).parameters.values()):
+            if not parameter.name.startswith("_"):
+                names.append(
+                    parameter.name if parameter.kind is parameter.KEYWORD_ONLY else f"{place}: {parameter.name}"
+                )
+                names += [f"{parameter.name}={parameter.default}"] * (parameter.default is not parameter.empty)
+        groups[f"python {module}.{name}"] = names
+    return groups
+
+
+def python_names():
+    """But for pipeline.scheduling, which imports Airflow."""
+    modules = PYTHON_NAMES.keys() - {"pipeline.scheduling"}
+    return {group: names for module in modules for group, names in parameters_in(module).items()}
+
+
+def dags(airflow, site):
+    airflow.environment["PYTHONPATH"] = f"{airflow.environment.get('PYTHONPATH', '')}:{Path(__file__).parents[2]}"
+    airflow.run("python", "-c", _IN_AIRFLOW, site=site)
+    return json.loads((airflow.home / "surface.json").read_text())
+
+
+def outputs(site):
+    """Runs every command that takes --json, for its keys and for the metrics that follow."""
+    groups = defaultdict(set)
+
+    def run(command, options=""):
+        answer = site.cli(*command.split(), *options.split(), "--json").json
+        _collect_keys(groups, f"json of {command} .", answer)
+        return answer
+
+    site.configure(training={"max_epochs": 1, "test_days": 1}, arms={"same": {}}).simulate(days=5, users=80)
+    site.write("dt=2026-03-01/bad.csv", "user_id,event_time,modality\nu,2026-03-01 10:00,unheard_of")
+    _tour_models(site, run)
+    _tour_rounds(run)
+    for family in text_string_to_metric_families((site.folder / "var/metrics/feedquota.prom").read_text()):
+        groups[f"labels of {family.name}"] |= {label for sample in family.samples for label in sample.labels}
+    _tour_lab(site, run)
+    run("bench store", "--users 100")
+    run("bench round", "--users 100 --days 1")
+    with mock.patch.dict(scoring._SIZES, cpu=(8, 4, (1, 2, 4), (64,))):  # the real sizes take minutes
+        run("bench scoring", "--preset small")
+    return groups
+
+
+def _tour_models(site, run):
+    bundle = run("train", "--through 2026-03-03")["id"]
+    run("models list")
+    run("models promote", bundle)
+    run("models import", str(site.folder / "var/bundles" / bundle))
+    shares = "".join(f"{user},1,1,1,1\n" for user in user_ids(40))
+    (site.folder / "old.csv").write_text(f"user_id,article,video,mini_video,post\n{shares}")
+    run("evaluate", f"--from 2026-03-04 --to 2026-03-05 --rollout --shares {site.folder / 'old.csv'}")
+    site.configure(model={"kind": "statistical"})
+    run("models challenge", "--day 2026-03-05")
+
+
+def _tour_rounds(run):
+    run("backfill", "--from 2026-03-02 --to 2026-03-02 --dry-run")
+    run("backfill", "--from 2026-03-02 --to 2026-03-02")
+    run("doctor", "--day 2026-03-02")
+    run("preview", "--set targets.post.min=0.3")
+    run("experiment start", "launch same=30")
+    run("experiment ramp", "same=50")
+    run("experiment report", "--to 2026-03-04 --rehearsal")
+    run("experiment stop")
+    run("refresh", "--cutoff 2026-03-03T12:00 --allow-drift")
+    run("run", "--day 2026-03-03 --allow-drift")
+    run("get", "u0000001 --explain --available video=1")
+    for command in ("rollback", "status", "versions", "publish", "verify", "resume"):
+        run(command)
+
+
+def _tour_lab(site, run):
+    site.configure(quota={"policy": "drn"})
+    run("run", "--day 2026-03-03 --allow-drift")
+    run("lab drn update", "--day 2026-03-03 --rehearsal --allow-drift")
+    run("get", "u0000001 --explain")
+    run("lab simulate", "--days 2 --users 100")
+    news = write_news(site.folder / "news", users=20)
+    site.configure(lab={"format": "mind", "path": str(news), "page_size": 3}, quota={"policy": None})
+    run("lab ranker train", "--through 2026-03-05")
+    run("lab ranker evaluate", "--from 2026-03-06 --to 2026-03-06")
+    run("lab replay", "--from 2026-03-06 --to 2026-03-06")
+
+
+def _collect_keys(groups, group, value, parent=""):
+    if isinstance(value, list):
+        for item in value:
+            _collect_keys(groups, group, item, parent)
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            is_data = parent in _KEYED_BY_DATA or _BUNDLE_ID.fullmatch(key)
+            if not is_data:
+                groups[group].add(key)
+            step = "*" if is_data or parent in _ALIKE else key
+            _collect_keys(groups, f"{group}{step}.", item, step)
+
+
+def add_to_list(found):
+    listed = json.loads(LISTED.read_text()) if LISTED.exists() else {}
+    merged = {group: sorted({*listed.get(group, ()), *found.get(group, ())}) for group in sorted({*listed, *found})}
+    lines = (f"{json.dumps(group)}: {json.dumps(names)}" for group, names in merged.items() if names)
+    LISTED.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        server = RedisServer(folder)
+        try:
+            site = Site(folder / "site", server.url)
+            airflow = Airflow(folder)
+            add_to_list(commands() | settings() | python_names() | dags(airflow, site) | outputs(site))
+        finally:
+            server.stop()

@@ -1,0 +1,121 @@
+"""What release 1 stored opens whole, reads the same, and goes on. store_deployments.py made the archive."""
+
+import json
+import shutil
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from pipeline.store import QuotaReader
+from tests.support.site import Site
+
+ARCHIVE = Path(__file__).with_name("release-1.tar.gz")
+DEPLOYMENTS = ["held_experiment", "drn"]
+
+
+@pytest.fixture(scope="module")
+def unpacked(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("release-1")
+    with tarfile.open(ARCHIVE) as archive:
+        archive.extractall(folder)
+    return folder
+
+
+class Stored(Site):
+    def __init__(self, original, folder, server):
+        super().__init__(folder)
+        shutil.copytree(original, folder, dirs_exist_ok=True)
+        self.config.write_text(f'redis.url = "{server.url}"\n{self.config.read_text()}')
+        self.url, self.answers = server.url, json.loads((folder / "answers.json").read_text())
+        for key, value in json.loads((folder / "redis.json").read_text()).items():
+            if isinstance(value, dict):
+                server.client.hset(key, mapping=value)
+            else:
+                server.client.set(key, value)
+
+    def assert_serves(self, expected, tolerance=0.0):
+        quotas = QuotaReader.from_url(self.url, deadline=10).get_many(expected)
+        assert sum(quota.source == "model" for quota in quotas) > 50
+        for quota in quotas:
+            fields = expected[quota.user_id] | {
+                "shares": pytest.approx(expected[quota.user_id]["shares"], abs=tolerance)
+            }
+            assert {field: getattr(quota, field) for field in fields} == fields
+
+
+@pytest.fixture
+def open_stored(unpacked, tmp_path, server):
+    return lambda name: Stored(unpacked / name, tmp_path / name, server)
+
+
+def only_keys_of(expected, found):
+    """A later release may add keys to an answer."""
+    if isinstance(expected, dict) and isinstance(found, dict):
+        return {key: only_keys_of(value, found[key]) for key, value in expected.items()}
+    if isinstance(expected, list) and isinstance(found, list):
+        return [only_keys_of(*pair) for pair in zip(expected, found, strict=True)]
+    return found
+
+
+@pytest.mark.parametrize("name", DEPLOYMENTS)
+def test_readers_and_commands_answer_as_they_did(open_stored, name):
+    site = open_stored(name)
+    site.assert_serves(site.answers["quotas"])
+    for line, expected in site.answers["commands"].items():
+        assert only_keys_of(expected, site.cli(*line.split(), "--json").json) == expected, line
+
+
+@pytest.mark.parametrize("name", DEPLOYMENTS)
+def test_the_workdir_refills_an_emptied_redis_and_restores_each_of_its_versions(open_stored, server, name):
+    site = open_stored(name)
+    server.client.flushall()
+    assert site.cli("publish", "--json").json["hold"] == site.answers["commands"]["status"]["hold"]
+    site.assert_serves(site.answers["quotas"])
+    for listed in site.answers["commands"]["versions"]:
+        assert site.cli("rollback", "--to", listed["version"], "--json").json["users"] == listed["users"]
+        assert site.cli("verify", "--json").json["version"] == listed["version"]
+
+
+@pytest.mark.parametrize("name", DEPLOYMENTS)
+def test_the_next_day_builds_on_the_stored_sequences_and_gives_the_same_counts(open_stored, spark, name):
+    site = open_stored(name)
+    stored_snapshots = set((site.folder / "var/sequences").iterdir())
+    for line in site.answers["next_day"]["commands"]:
+        assert site.cli(*line.split()).code == 0, line
+    # Another processor may round a share's last digit the other way.
+    site.assert_serves(site.answers["next_day"]["quotas"], tolerance=1.1e-4)
+    [snapshot] = set((site.folder / "var/sequences").iterdir()) - stored_snapshots
+    assert json.loads((snapshot / "manifest.json").read_text())["merged_from"] == max(stored_snapshots).name
+
+
+def test_the_hold_holds_and_the_experiment_ramps_without_scoring_and_stops(open_stored, spark):
+    site = open_stored("held_experiment")
+    refused = site.cli("stage", "publish", site.answers["commands"]["versions"][0]["version"])
+    assert (refused.code, "by on-call: drill" in refused.err) == (3, True)
+    site.cli("resume")
+    scores = set((site.folder / "var/scores").iterdir())
+    ramped = site.cli("experiment", "ramp", "none=20", "--allow-drift", "--json").json
+    assert ramped["arms"] == {"control": 30, "other": 50, "none": 20}
+    assert set((site.folder / "var/scores").iterdir()) == scores
+    site.cli("experiment", "stop")
+    assert list(site.cli("status", "--json").json["arms"]) == ["default"]
+
+
+def test_drn_goes_on_learning_from_the_stored_transitions(open_stored, spark):
+    site = open_stored("drn")
+    [stored] = (json.loads(file.read_text()) for file in site.folder.glob("var/transitions/*/manifest.json"))
+    served = site.answers["commands"]["status"]["users"]
+    site.cli("run", "--day", "2026-03-04", "--allow-drift")
+    update = site.cli("lab", "drn", "update", "--day", "2026-03-04", "--rehearsal", "--allow-drift", "--json").json
+    assert update["transitions"] == stored["users"] + served
+
+
+def test_the_dag_files_that_users_copied_still_run(unpacked, airflow, bare_site):
+    """All four load, and the two with sensors run. The others call only what these do."""
+    airflow.environment["AIRFLOW__CORE__DAGS_FOLDER"] = str(unpacked / "dags")
+    site = bare_site.configure(model={"kind": "statistical"}, quota={"policy": "drn"}, airflow={"retry_delay": 0})
+    site.simulate(days=1, users=50).add_model()
+    for dag in ("feedquota_daily", "feedquota_drn"):
+        assert airflow.run_dag(site, dag, day="2026-03-01")[0] == "success"
+    assert site.cli("status", "--json").json["experiment"] == "drn-2026-03-01"
