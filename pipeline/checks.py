@@ -1,14 +1,11 @@
 """Compares a round with what came before it. Each check yields a sentence for every figure that broke its limit."""
 
 from collections.abc import Iterator, Mapping
-from datetime import date
 from itertools import groupby
 from statistics import median
 from typing import Any
 
-from pydantic import Field
-
-from pipeline.section import Section
+from pipeline.config.checks import CheckSettings
 
 Volume = Mapping[str, Any]  # a day's clicks: by_hour, a list of 24, and by_token
 
@@ -17,16 +14,6 @@ _FEWEST_RECENT_DAYS = 3
 _FEWEST_CLICKS = 30  # fewer than this can be missing by chance
 _COMMON_SHARE = 0.02
 _SILENT = 0.1  # of an hour's usual clicks
-
-
-class CheckSettings(Section):
-    min_volume: float = Field(0.5, ge=0, le=1)
-    max_volume: float = Field(3.0, ge=1)
-    min_token_volume: float = Field(0.25, ge=0, le=1)
-    max_silent_share: float = Field(0.2, ge=0, le=1)
-    max_user_change: float = Field(0.3, ge=0)
-    max_share_change: float = Field(0.1, ge=0, le=1)
-    exceptions: dict[date, str] = {}
 
 
 def volume_drift(volumes: Mapping[str, Volume], day: str, limits: CheckSettings) -> Iterator[str]:

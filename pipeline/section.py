@@ -1,4 +1,4 @@
-"""What the sections of the config have in common. Each section is declared beside the code that it steers."""
+"""What the sections of the config have in common."""
 
 import re
 from datetime import timedelta

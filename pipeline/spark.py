@@ -9,14 +9,12 @@ import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
-from pydantic import field_validator
-
 from pipeline import shipped
+from pipeline.config.spark import SparkSettings
 from pipeline.errors import FeedquotaError, InputError
-from pipeline.section import Section
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -27,26 +25,6 @@ _SQL_CONF = {
     "spark.sql.legacy.timeParserPolicy": "CORRECTED",  # a time in another format is a bad row, not a crash
     "spark.sql.sources.partitionColumnTypeInference.enabled": "false",
 }
-
-
-class SparkSettings(Section):
-    master: str = "local[*]"
-    log_level: Literal["OFF", "ERROR", "WARN", "INFO", "DEBUG"] = "OFF"
-    conf: dict[str, str] = {}
-
-    @field_validator("conf", mode="before")
-    @classmethod
-    def _flatten(cls, conf: Any) -> Any:
-        """TOML reads an unquoted spark.driver.memory as nested tables."""
-        return dict(_dotted(conf)) if isinstance(conf, dict) else conf
-
-
-def _dotted(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    for key, value in table.items():
-        if isinstance(value, dict):
-            yield from _dotted(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def find_java() -> str:

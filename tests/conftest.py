@@ -6,7 +6,8 @@ from zoneinfo import ZoneInfo
 import pytest
 from hypothesis import settings
 
-from pipeline.spark import SparkSettings, session
+from pipeline.config.spark import SparkSettings
+from pipeline.spark import session
 from tests.support.airflow import Airflow
 from tests.support.servers import RedisServer
 from tests.support.site import Site

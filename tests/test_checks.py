@@ -3,8 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from pipeline.checks import CheckSettings, share_drift, user_drift, volume_drift
+from pipeline.checks import share_drift, user_drift, volume_drift
 from pipeline.config import load_settings
+from pipeline.config.checks import CheckSettings
 from pipeline.cutoff import Cutoff
 from pipeline.jobs.stages import survey_log
 from pipeline.workdir import Workdir

@@ -10,10 +10,10 @@ import redis
 from pydantic import SecretStr
 
 from pipeline.config import Settings
+from pipeline.config.clicks import ClickSettings
+from pipeline.config.redis import RedisSettings
 from pipeline.errors import InputError
-from pipeline.sequences.settings import ClickSettings
-from pipeline.store.embedded import embedded_redis
-from pipeline.store.settings import RedisSettings
+from pipeline.publishing.embedded import embedded_redis
 
 
 @contextmanager

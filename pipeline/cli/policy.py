@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from pipeline.cli.common import AllowDrift, AsJson, Rehearsal, day_option, named_numbers, show, show_rows
+from pipeline.config.arms import ArmSettings
 from pipeline.errors import InputError
-from pipeline.experiments.arms import ArmSettings
 from pipeline.section import merged
 
 experiment = typer.Typer(no_args_is_help=True, help="Start, ramp, stop and report on an A/B test.")

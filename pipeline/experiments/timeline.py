@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from pipeline.cutoff import DAY, end_of_day
-from pipeline.store.control import Pointer
+from pipeline.publishing.control import Pointer
 from pipeline.store.keys import POINTS
 
 LEFT_OUT = -1

@@ -12,12 +12,12 @@ from pyspark.sql import functions as F
 
 from pipeline.columns import to_lists, to_matrix
 from pipeline.errors import Refused
-from pipeline.experiments.arms import Ranges
 from pipeline.jobs.sample import Sample
+from pipeline.publishing.buckets import BUCKETS_PER_PART
 from pipeline.quota.policy import Policy
 from pipeline.quota.rounding import quantise
 from pipeline.spark import query, write_parquet
-from pipeline.store.buckets import BUCKETS_PER_PART
+from pipeline.split import Ranges
 from pipeline.store.keys import bucket_count
 from pipeline.workdir import Artefact, Json, Workdir
 

@@ -10,9 +10,9 @@ from pipeline.errors import FeedquotaError
 from pipeline.jobs.bundles import current_bundle
 from pipeline.jobs.resources import open_publisher, open_redis, open_spark
 from pipeline.jobs.stages import survey_day
+from pipeline.publishing.room import refuse_unfit_shards
 from pipeline.scoring.predictors import load_predictor
 from pipeline.spark import find_java
-from pipeline.store.room import refuse_unfit_shards
 from pipeline.workdir import Json, Workdir
 
 

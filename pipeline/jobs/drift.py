@@ -7,7 +7,7 @@ from pipeline import checks
 from pipeline.config import Settings
 from pipeline.cutoff import Cutoff
 from pipeline.errors import Refused
-from pipeline.store.control import Pointer, mean_shares
+from pipeline.publishing.control import Pointer, mean_shares
 from pipeline.workdir import Artefact, Workdir
 
 _log = logging.getLogger(__name__)

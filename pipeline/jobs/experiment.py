@@ -5,11 +5,12 @@ import re
 from collections.abc import Mapping
 
 from pipeline.config import Settings
+from pipeline.config.arms import NAME_PATTERN, ArmSettings
 from pipeline.errors import InputError
-from pipeline.experiments.arms import CONTROL, NAME_PATTERN, NO_EXPERIMENT, ArmSettings, Experiment, percent_of
 from pipeline.jobs import stages
 from pipeline.jobs.bundles import fitting_bundle
 from pipeline.jobs.publish import publish
+from pipeline.split import CONTROL, NO_EXPERIMENT, Experiment, percent_of
 from pipeline.workdir import Json, Workdir
 
 _log = logging.getLogger(__name__)

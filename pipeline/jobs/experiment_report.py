@@ -7,13 +7,13 @@ import numpy as np
 from pipeline.config import Settings
 from pipeline.cutoff import DAY, Cutoff, days_between
 from pipeline.errors import InputError
-from pipeline.experiments.arms import percent_of
 from pipeline.experiments.lift import METRICS, SPLIT_ALARM, Totals, lift, split_p_value, users_by_arm
 from pipeline.experiments.report import html_report
 from pipeline.experiments.timeline import Period, Timeline
 from pipeline.jobs.resources import open_spark
 from pipeline.jobs.stages import survey_log
 from pipeline.spark import query
+from pipeline.split import percent_of
 from pipeline.store.keys import POINTS
 from pipeline.workdir import Json, Workdir
 

@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 from pipeline.config import Settings
 from pipeline.errors import FeedquotaError
 from pipeline.jobs.resources import open_publisher, open_redis
+from pipeline.publishing.control import Control, mean_shares
 from pipeline.quota.rounding import WHOLE
 from pipeline.store import Quota, QuotaReader
-from pipeline.store.control import Control, mean_shares
 from pipeline.workdir import Json
 
 

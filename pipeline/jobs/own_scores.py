@@ -9,13 +9,13 @@ from pyspark.sql import functions as F
 
 from pipeline.columns import to_matrix
 from pipeline.config import Settings
+from pipeline.config.clicks import LONGEST_USER_ID
 from pipeline.cutoff import Cutoff
 from pipeline.errors import InputError
 from pipeline.jobs.resources import open_spark
 from pipeline.jobs.stages import take_ticket
 from pipeline.sequences.columns import as_number, identifier, named_columns
 from pipeline.sequences.files import list_files, read_files
-from pipeline.sequences.settings import LONGEST_USER_ID
 from pipeline.spark import query, write_parquet
 from pipeline.workdir import Workdir, digest
 

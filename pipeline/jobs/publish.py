@@ -11,8 +11,8 @@ from pipeline.jobs.drift import refuse_drift
 from pipeline.jobs.recovery import restore_last_live
 from pipeline.jobs.resources import open_publisher, writers_for
 from pipeline.jobs.retention import prune
-from pipeline.store.control import order
-from pipeline.store.publisher import Publisher
+from pipeline.publishing.control import order
+from pipeline.publishing.publisher import Publisher
 from pipeline.workdir import Artefact, Json, Workdir
 
 _log = logging.getLogger(__name__)

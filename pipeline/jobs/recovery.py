@@ -6,8 +6,8 @@ from pipeline.config import Settings
 from pipeline.errors import FeedquotaError, InputError, Refused
 from pipeline.jobs.reports import export_metrics
 from pipeline.jobs.resources import open_publisher
-from pipeline.store.control import Pointer, order
-from pipeline.store.publisher import Publisher
+from pipeline.publishing.control import Pointer, order
+from pipeline.publishing.publisher import Publisher
 from pipeline.workdir import Artefact, Workdir
 
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from pipeline.config import Settings
 from pipeline.errors import FeedquotaError, Refused
+from pipeline.publishing.control import mean_shares
 from pipeline.quota.rounding import WHOLE
-from pipeline.store.control import mean_shares
 from pipeline.workdir import Artefact, Json, Workdir
 
 _log = logging.getLogger(__name__)

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from pipeline import spark
 from pipeline.config import Settings
+from pipeline.config.redis import EMBEDDED
 from pipeline.errors import InputError
-from pipeline.store.buckets import part_count
-from pipeline.store.embedded import embedded_redis
-from pipeline.store.publisher import Publisher, Writers
-from pipeline.store.session import Session
-from pipeline.store.settings import EMBEDDED
+from pipeline.publishing.buckets import part_count
+from pipeline.publishing.embedded import embedded_redis
+from pipeline.publishing.publisher import Publisher, Writers
+from pipeline.publishing.session import Session
 from pipeline.workdir import Artefact, Workdir
 
 if TYPE_CHECKING:

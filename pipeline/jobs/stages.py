@@ -5,18 +5,18 @@ import time
 from dataclasses import replace
 
 from pipeline.config import Settings
+from pipeline.config.clicks import MOST_DAILY_CLICKS
 from pipeline.cutoff import Cutoff
 from pipeline.errors import InputError
-from pipeline.experiments.arms import NO_EXPERIMENT, Experiment
 from pipeline.jobs.allocation import Arm, write_quotas
 from pipeline.jobs.bundles import current_bundle, fitting_bundle
 from pipeline.jobs.resources import open_spark
 from pipeline.models.bundle import Bundle
 from pipeline.scoring.scores import score_snapshot, scoring_key
 from pipeline.sequences.log import ClickLog
-from pipeline.sequences.settings import MOST_DAILY_CLICKS
 from pipeline.sequences.snapshot import build_snapshot, find_base, snapshot_name
 from pipeline.sequences.survey import Survey
+from pipeline.split import NO_EXPERIMENT, Experiment
 from pipeline.workdir import Artefact, Workdir, digest
 
 _log = logging.getLogger(__name__)

@@ -5,8 +5,8 @@ from functools import partial
 from pyspark.sql import Observation, SparkSession
 from pyspark.sql import functions as F
 
+from pipeline.config.model import ModelSettings
 from pipeline.models.bundle import Bundle
-from pipeline.scoring.settings import ModelSettings
 from pipeline.scoring.workers import Scorer
 from pipeline.spark import query, write_parquet
 from pipeline.workdir import Artefact, Workdir, digest

@@ -9,9 +9,9 @@ import pyarrow as pa
 from pyspark import TaskContext
 
 from pipeline.columns import to_lists
+from pipeline.config.model import ModelSettings
 from pipeline.models.bundle import Bundle
 from pipeline.models.histories import Histories, Predictor
-from pipeline.scoring.settings import ModelSettings
 from pipeline.workdir import Workdir
 
 

@@ -7,9 +7,9 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from pipeline.config.clicks import ClickSettings, plain_name
 from pipeline.errors import InputError
 from pipeline.sequences.files import ADDED, FILE, MALFORMED
-from pipeline.sequences.settings import ClickSettings, plain_name
 
 # An epoch number's unit follows from its size: these bounds are 1985 to 2128 in seconds.
 _EPOCH_RANGE = (5e8, 5e9)

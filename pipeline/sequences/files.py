@@ -18,9 +18,9 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import StringType, StructField, StructType
 
+from pipeline.config.clicks import plain_name
 from pipeline.errors import InputError
 from pipeline.folder import locate
-from pipeline.sequences.settings import plain_name
 
 MALFORMED = "_malformed"  # not null where a line of text could not be split into its fields
 FILE = "_file"

@@ -11,11 +11,11 @@ from urllib.parse import unquote
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from pipeline.config.clicks import LONGEST_USER_ID, MOST_DAILY_CLICKS, ClickSettings, plain_name
 from pipeline.cutoff import DAY, Cutoff, days_between, epoch_ms
 from pipeline.errors import InputError
 from pipeline.sequences.columns import standard_columns
 from pipeline.sequences.files import ADDED, File, list_files, read_files
-from pipeline.sequences.settings import LONGEST_USER_ID, MOST_DAILY_CLICKS, ClickSettings, plain_name
 from pipeline.spark import query
 from pipeline.workdir import digest
 

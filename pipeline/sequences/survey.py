@@ -11,10 +11,10 @@ from datetime import date
 
 from pyspark.sql import DataFrame
 
+from pipeline.config.clicks import LONGEST_USER_ID, MOST_DAILY_CLICKS
 from pipeline.cutoff import epoch_ms
 from pipeline.errors import InputError
 from pipeline.sequences.log import ClickLog, Partition
-from pipeline.sequences.settings import LONGEST_USER_ID, MOST_DAILY_CLICKS
 from pipeline.spark import query
 from pipeline.workdir import Json, Workdir, digest
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from pipeline.config.training import TrainingSettings
 from pipeline.models.bundle import Bundle
 from pipeline.models.days import Cases, day_number
 from pipeline.models.devices import best_device
@@ -16,7 +17,6 @@ from pipeline.models.presets import PRESETS, SEQUENCE_LENGTH, HstuConfig
 from pipeline.models.statistical import Statistical
 from pipeline.reporting.progress import progress_bar
 from pipeline.training.data import HistoriesInMemory, HistoryFiles, Period
-from pipeline.training.settings import TrainingSettings
 from pipeline.training.trainer import fit, process_count, process_rank, summed_over_processes
 from pipeline.training.tuning import tune_statistical
 from pipeline.training.windows import batches

@@ -11,7 +11,7 @@ from tests.support.versions import assert_whole, polling
 RUN_AND_DIE_IN_PUBLISH = """
 import os, signal
 from pipeline.cli.main import main
-from pipeline.store import buckets
+from pipeline.publishing import buckets
 buckets.faulty_buckets = lambda *arguments, **options: os.killpg(0, signal.SIGKILL)
 main()
 """

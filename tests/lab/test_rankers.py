@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import ndcg_score, roc_auc_score
 
+from pipeline.config.training import TrainingSettings
 from pipeline.cutoff import Cutoff
 from pipeline.lab.impressions.log import ImpressionLog
 from pipeline.lab.impressions.mind import read_mind
@@ -19,7 +20,6 @@ from pipeline.lab.rankers.neural import MODELS, NeuralRanker, train_ranker
 from pipeline.lab.rankers.popularity import DecayedCounts, Popularity
 from pipeline.lab.rankers.results import ranker_results
 from pipeline.training.data import Period
-from pipeline.training.settings import TrainingSettings
 from tests.support.news import read_news, write_news
 from tests.support.site import march
 

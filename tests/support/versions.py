@@ -11,8 +11,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pipeline.jobs.stages import take_ticket
+from pipeline.publishing import buckets
 from pipeline.simulation import clicks
-from pipeline.store import QuotaReader, buckets
+from pipeline.store import QuotaReader
 from pipeline.store.keys import bucket_count
 from tests.support.site import march
 

@@ -4,9 +4,9 @@ import logging
 import re
 
 from pipeline.config import Settings
+from pipeline.config.arms import ArmSettings
 from pipeline.cutoff import Cutoff
 from pipeline.errors import InputError
-from pipeline.experiments.arms import CONTROL, ArmSettings, Experiment
 from pipeline.jobs import stages
 from pipeline.jobs.experiment import change_to
 from pipeline.jobs.lab import shelf, transitions
@@ -17,6 +17,7 @@ from pipeline.jobs.resources import open_publisher
 from pipeline.lab.drn.agent import EXPLORER_PERCENT
 from pipeline.lab.drn.updates import MEMORY_DAYS, major_update, minor_update, perturbation_won
 from pipeline.models.bundle import Bundle
+from pipeline.split import CONTROL, Experiment
 from pipeline.workdir import Json, Workdir
 
 _log = logging.getLogger(__name__)

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from pipeline.config import Settings
+from pipeline.config.clicks import plain_name
 from pipeline.cutoff import DAY, Cutoff, epoch_ms
 from pipeline.errors import InputError
 from pipeline.evaluation.baselines import Population
@@ -22,7 +23,6 @@ from pipeline.models.statistical import Statistical
 from pipeline.quota.policy import Policy
 from pipeline.quota.settings import Modality
 from pipeline.scoring.predictors import load_predictor
-from pipeline.sequences.settings import plain_name
 from pipeline.training.data import HistoriesInMemory
 from pipeline.training.recipe import Recipe
 from pipeline.workdir import Json, Workdir

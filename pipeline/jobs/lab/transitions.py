@@ -18,8 +18,8 @@ from pipeline.jobs import stages
 from pipeline.jobs.allocation import members
 from pipeline.jobs.resources import open_spark
 from pipeline.lab.drn.updates import Transitions
+from pipeline.publishing.control import Pointer
 from pipeline.spark import query, write_parquet
-from pipeline.store.control import Pointer
 from pipeline.workdir import Artefact, Json, Workdir, digest
 
 _SAMPLE_SIZE = 100_000  # a day, so that the replay memory fits on the driver

@@ -11,13 +11,13 @@ from pyspark.sql import Column, DataFrame, Row, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import DataType
 
+from pipeline.config.clicks import ClickSettings, plain_name
+from pipeline.config.lab import LabSettings, LabTable
 from pipeline.errors import InputError
 from pipeline.lab.impressions.bad_lines import SHOWN, numbered_lines, tolerate
 from pipeline.lab.impressions.log import Tables
-from pipeline.lab_settings import LabSettings, LabTable
 from pipeline.sequences.columns import as_epoch_ms, as_number, identifier, named_columns
 from pipeline.sequences.files import FILE, MALFORMED, ROW, list_files, read_files
-from pipeline.sequences.settings import ClickSettings, plain_name
 
 Parser = Callable[[Column, DataType], Column]
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from pipeline.config.training import TrainingSettings
 from pipeline.cutoff import DAY, Cutoff
 from pipeline.errors import InputError
 from pipeline.lab.impressions.log import ImpressionLog
@@ -19,7 +20,6 @@ from pipeline.models.bundle import Bundle
 from pipeline.models.histories import length_batches, offsets_of
 from pipeline.reporting.progress import progress_bar
 from pipeline.training.data import Period
-from pipeline.training.settings import TrainingSettings
 from pipeline.training.trainer import fit
 
 MODELS: dict[str, Callable[..., Any]] = {"nrms": Nrms, "tcar": Tcar, "sdm": Sdm}

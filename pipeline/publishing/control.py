@@ -11,11 +11,11 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from pipeline.errors import InputError
+from pipeline.publishing.buckets import for_each_bucket
+from pipeline.publishing.session import Session
 from pipeline.quota.rounding import quantise
 from pipeline.store import keys
-from pipeline.store.buckets import for_each_bucket
 from pipeline.store.client import request
-from pipeline.store.session import Session
 
 Pointer = dict[str, Any]
 Verdict = Literal["swapped", "held", "superseded", "lease_lost"]

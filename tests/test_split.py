@@ -1,7 +1,8 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pipeline.experiments.arms import ArmSettings, Experiment
+from pipeline.config.arms import ArmSettings
+from pipeline.split import Experiment
 
 
 def points(experiment, arm):

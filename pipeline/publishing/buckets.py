@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from pipeline.publishing.session import Session
 from pipeline.store.client import Request, pack, request
 from pipeline.store.keys import MARKER
-from pipeline.store.session import Session
 from pipeline.workdir import Artefact, Workdir
 
 BUCKETS_PER_PART = 2048  # about 130,000 users: what one writer holds in memory

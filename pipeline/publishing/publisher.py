@@ -10,11 +10,12 @@ from functools import partial
 from typing import Any
 
 from pipeline.errors import FeedquotaError, Refused
-from pipeline.store import buckets, keys
-from pipeline.store.buckets import Part
-from pipeline.store.control import Control, Lease, Pointer, Verdict
-from pipeline.store.room import bytes_per_user, refuse_unfit_shards
-from pipeline.store.session import Session
+from pipeline.publishing import buckets
+from pipeline.publishing.buckets import Part
+from pipeline.publishing.control import Control, Lease, Pointer, Verdict
+from pipeline.publishing.room import bytes_per_user, refuse_unfit_shards
+from pipeline.publishing.session import Session
+from pipeline.store import keys
 from pipeline.workdir import Artefact, Json, Workdir
 
 _log = logging.getLogger(__name__)

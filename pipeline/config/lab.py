@@ -1,4 +1,4 @@
-"""The [lab] section. It stands outside lab/, so that loading a config imports none of that."""
+"""The [lab] section."""
 
 from datetime import timedelta
 from typing import Literal

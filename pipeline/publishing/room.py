@@ -3,9 +3,9 @@
 import pyarrow.compute as pc
 
 from pipeline.errors import Refused
-from pipeline.store.buckets import Part
+from pipeline.publishing.buckets import Part
+from pipeline.publishing.session import Session
 from pipeline.store.servers import describe
-from pipeline.store.session import Session
 
 _COMPACT_BYTES = 64  # a longer field or value turns a bucket into a real hash table
 

@@ -8,11 +8,11 @@ from typing import Any
 import redis
 from redis.exceptions import NoPermissionError, OutOfMemoryError
 
+from pipeline.config.redis import RedisSettings
 from pipeline.errors import FeedquotaError, InputError
 from pipeline.store.client import Client, Request, pack
 from pipeline.store.keys import Keys
 from pipeline.store.servers import Address, describe
-from pipeline.store.settings import RedisSettings
 
 
 class Session:

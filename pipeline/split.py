@@ -1,29 +1,16 @@
-"""The [arms] section, and an experiment's split of the 10,000 points that users hash to."""
+"""An experiment's split of the 10,000 points that users hash to."""
 
 from collections.abc import Iterable, Mapping
 from itertools import groupby
-from typing import Any, Literal
 
+from pipeline.config.arms import ArmSettings
 from pipeline.errors import InputError
 from pipeline.section import Section
 from pipeline.store.keys import POINTS
 
 CONTROL = "control"
-NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$"
 
 Ranges = list[tuple[int, int]]  # each from its start up to its end
-
-
-class ArmSettings(Section):
-    """How an arm differs from the rest of the config."""
-
-    bundle: str | None = None
-    model: dict[str, Any] = {}
-    quota: dict[str, Any] | Literal[False] = {}  # false leaves the page to the mixing service's own logic
-
-    @property
-    def has_own_scores(self) -> bool:
-        return bool(self.bundle or self.model) and self.quota is not False
 
 
 class Experiment(Section):

@@ -1,0 +1,35 @@
+"""The [airflow], [retention] and [metrics] sections."""
+
+import re
+from datetime import timedelta
+
+from pydantic import Field, SecretStr, field_validator
+
+from pipeline.section import Duration, Section
+
+
+class AirflowSettings(Section):
+    launcher: list[str] = []
+    owner: str = "feedquota"
+    retries: int = Field(3, ge=0)
+    retry_delay: Duration = timedelta(minutes=5)
+    stage_timeout: Duration = timedelta(hours=4)
+    wait_timeout: Duration = timedelta(hours=12)
+    training_timeout: Duration = timedelta(hours=24)
+    min_interval: Duration = timedelta(minutes=15)
+
+
+class RetentionSettings(Section):
+    daily: Duration = timedelta(days=14)
+    rolling: Duration = timedelta(hours=12)
+
+
+class MetricsSettings(Section):
+    pushgateway: SecretStr | None = None
+
+    @field_validator("pushgateway")
+    @classmethod
+    def _is_http(cls, url: SecretStr | None) -> SecretStr | None:
+        if url and not re.fullmatch(r"https?://([^/@#?]*@)?[\w.-]+(:\d+)?(/[^@]*)?", url.get_secret_value()):
+            raise ValueError("write it as http://HOST:PORT, with any special characters in a password percent-encoded")
+        return url

@@ -1,0 +1,98 @@
+"""All the sections together, and what must hold between them."""
+
+from difflib import get_close_matches
+from typing import Annotated, Any, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import BaseModel, Field, ValidationError, field_validator, model_validator
+
+from pipeline.config.arms import NAME_PATTERN, ArmSettings
+from pipeline.config.checks import CheckSettings
+from pipeline.config.clicks import ClickSettings, plain_name
+from pipeline.config.lab import LabSettings
+from pipeline.config.model import ModelSettings
+from pipeline.config.operating import AirflowSettings, MetricsSettings, RetentionSettings
+from pipeline.config.redis import RedisSettings
+from pipeline.config.spark import SparkSettings
+from pipeline.config.training import TrainingSettings
+from pipeline.errors import InputError
+from pipeline.quota.policy import Policy
+from pipeline.quota.settings import DEFAULT_MODALITIES, Modality, QuotaSettings, slots_of
+from pipeline.section import Section
+
+
+class Settings(Section):
+    workdir: str = Field("var", min_length=1)
+    timezone: ZoneInfo = ZoneInfo("UTC")
+    clicks: ClickSettings = ClickSettings()
+    modalities: dict[str, Modality] = DEFAULT_MODALITIES
+    spark: SparkSettings = SparkSettings()
+    model: ModelSettings = ModelSettings()
+    training: TrainingSettings = TrainingSettings()
+    quota: QuotaSettings = QuotaSettings()
+    arms: dict[Annotated[str, Field(pattern=NAME_PATTERN)], ArmSettings] = Field({}, max_length=32)
+    redis: RedisSettings = RedisSettings()
+    checks: CheckSettings = CheckSettings()
+    retention: RetentionSettings = RetentionSettings()
+    metrics: MetricsSettings = MetricsSettings()
+    airflow: AirflowSettings = AirflowSettings()
+    lab: LabSettings = LabSettings()
+
+    @property
+    def tokens(self) -> list[str]:
+        return sorted(self.modalities)
+
+    @property
+    def slots(self) -> list[str]:
+        return slots_of(self.modalities)
+
+    def policy(self, tokens: list[str]) -> Policy:
+        return Policy(tokens, self.modalities, self.quota)
+
+    def for_arm(self, name: str, arm: ArmSettings) -> "Settings":
+        # An arm that names a bundle is served by its network, even where the rest is served statistically.
+        model = self.model.model_dump(exclude={"kind"} if arm.bundle else None) | arm.model
+        try:
+            quota = QuotaSettings(**self.quota.model_dump() | (arm.quota or {}))
+            quota.rules(self.slots)
+            return self.model_copy(update={"model": ModelSettings(**model), "quota": quota})
+        except ValueError as error:
+            problems = problems_in(error) if isinstance(error, ValidationError) else f"{error}."
+            raise InputError(f"{name}: {problems}") from None
+
+    @field_validator("modalities")
+    @classmethod
+    def _countable(cls, modalities: dict[str, Modality]) -> dict[str, Modality]:
+        slots = len(slots_of(modalities))
+        if not 2 <= slots <= len(modalities) <= 64:
+            raise ValueError(f"needs 2 to 64 tokens and slots, not {len(modalities)} and {slots}")
+        return modalities
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        names = [plain_name(name) for name in (*self.modalities, *set(self.clicks.ignore_modalities))]
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f'"{twice[0]}" stands twice in [modalities] and clicks.ignore_modalities. Keep one')
+        self.quota.rules(self.slots)
+        for name, arm in self.arms.items():
+            self.for_arm(f"arms.{name}", arm)
+        return self
+
+
+def problems_in(error: ValidationError) -> str:
+    """Only the place and the complaint: the value could be a password."""
+    return "\n".join(_describe(problem["loc"], problem["type"], problem["msg"]) for problem in error.errors())
+
+
+def _describe(place: tuple[int | str, ...], kind: str, message: str) -> str:
+    name = ".".join(map(str, place))
+    if kind == "zoneinfo_str":
+        return f'{name}: not a time zone. Use a name such as "UTC" or "Asia/Shanghai".'
+    if kind != "extra_forbidden":
+        return f"{name}{': ' if name else ''}{message.removeprefix('Value error, ')}."
+    section: Any = Settings
+    for part in place[:-1]:
+        field = section.model_fields.get(part) if section else None
+        section = type(field.default) if field and isinstance(field.default, BaseModel) else None
+    similar = get_close_matches(str(place[-1]), section.model_fields if section else [], n=1)
+    return f"{name} is not a setting. " + (f"Did you mean {similar[0]}?" if similar else "Remove it.")
