@@ -17,9 +17,9 @@ from pipeline import shipped
 from pipeline.bench.scoring import largest_error, measure, simulated_histories
 from pipeline.config import load_settings
 from pipeline.cutoff import days_between
-from pipeline.jobs.bundles import current_bundle
 from pipeline.models.bundle import Bundle
 from pipeline.models.devices import best_device, has_bf16
+from pipeline.scoring.bundles import current_bundle
 from pipeline.scoring.predictors import load_predictor
 from pipeline.simulation.clicks import write_clicks
 

@@ -16,11 +16,11 @@ import pyarrow.parquet as pq
 from pipeline.bench.sandbox import sandbox
 from pipeline.config import Settings, load_settings
 from pipeline.cutoff import Cutoff
-from pipeline.evaluation.metrics import cosine
-from pipeline.jobs.round import run_round
-from pipeline.jobs.train import train
+from pipeline.quota.likeness import cosine
 from pipeline.quota.settings import QuotaSettings
+from pipeline.round.run import run_round
 from pipeline.store import QuotaReader
+from pipeline.training.train import train
 from pipeline.workdir import Workdir
 
 LAST_DAY = date(2022, 5, 8)

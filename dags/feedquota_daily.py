@@ -14,8 +14,7 @@ import pendulum
 from airflow.sdk import CronDataIntervalTimetable, Param, PokeReturnValue, dag, task
 
 from pipeline.config import load_settings
-from pipeline.jobs.launch import clicks_are_ready
-from pipeline.scheduling import day_of_run, feedquota, later_stages, switches, task_defaults
+from pipeline.scheduling import clicks_are_ready, day_of_run, feedquota, later_stages, switches, task_defaults
 
 settings = load_settings()
 

@@ -13,8 +13,7 @@ import pendulum
 from airflow.sdk import CronDataIntervalTimetable, Param, PokeReturnValue, dag, task
 
 from pipeline.config import load_settings
-from pipeline.jobs.launch import round_is_live
-from pipeline.scheduling import day_of_run, feedquota, switches, task_defaults
+from pipeline.scheduling import day_of_run, feedquota, round_is_live, switches, task_defaults
 
 settings = load_settings()
 

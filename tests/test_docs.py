@@ -12,8 +12,8 @@ from pydantic import BaseModel
 
 from pipeline.cli.main import app
 from pipeline.config import Settings, load_settings
-from pipeline.jobs.publish import publish
 from pipeline.quota.rounding import Rules, fit_supply, project, round_counts, sample_counts
+from pipeline.round.publish import publish
 from pipeline.store import QuotaReader, keys
 from tests.support.versions import make_version
 

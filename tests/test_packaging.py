@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import redis
 
-from pipeline.jobs.publish import publish
+from pipeline.round.publish import publish
 from tests.support.versions import make_version
 
 ROOT = Path(__file__).parents[1]

@@ -17,11 +17,11 @@ from pipeline.bench.sandbox import sandbox
 from pipeline.bench.scoring import fastest, untrained_predictor
 from pipeline.config import Settings
 from pipeline.cutoff import DAY, Cutoff, epoch_ms, yesterday
-from pipeline.jobs.bundles import add_bundle
-from pipeline.jobs.resources import open_spark
-from pipeline.jobs.round import run_round
+from pipeline.feed import open_spark
 from pipeline.models.bundle import Bundle
 from pipeline.models.histories import Histories
+from pipeline.round.run import run_round
+from pipeline.scoring.bundles import add_bundle
 from pipeline.simulation.clicks import user_ids, write_clicks
 from pipeline.workdir import Json, Workdir
 

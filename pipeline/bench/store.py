@@ -15,9 +15,9 @@ import redis
 from pipeline.bench.sandbox import sandbox
 from pipeline.config import Settings
 from pipeline.cutoff import DAY, Cutoff, yesterday
-from pipeline.jobs import stages
-from pipeline.jobs.own_scores import import_scores
-from pipeline.jobs.publish import publish
+from pipeline.round import stages
+from pipeline.round.own_scores import import_scores
+from pipeline.round.publish import publish
 from pipeline.simulation.clicks import user_ids
 from pipeline.store import QuotaReader
 from pipeline.workdir import Json

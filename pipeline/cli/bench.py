@@ -36,7 +36,7 @@ def scoring(
 ) -> None:
     """The engine beside the padded fp32 reference and the hardware's peak."""
     from pipeline.bench.scoring import measure, untrained_predictor
-    from pipeline.jobs.bundles import read_bundle
+    from pipeline.scoring.bundles import read_bundle
     from pipeline.scoring.predictors import HstuPredictor, load_predictor
 
     settings = context.obj.settings

@@ -33,7 +33,7 @@ def train(
     as_json: AsJson = False,
 ) -> None:
     """Train the neural rankers. Decayed popularity needs no training."""
-    from pipeline.jobs.lab import rankers
+    from pipeline.lab.rankers import jobs as rankers
 
     show_rows(rankers.train(context.obj.settings, context.obj.end_of(through), list(map(str, kinds or []))), as_json)
 
@@ -41,7 +41,7 @@ def train(
 @ranker.command()
 def evaluate(context: typer.Context, first: FirstTestDay, last: LastTestDay, as_json: AsJson = False) -> None:
     """Compare the trained rankers with decayed popularity on days that they have not seen."""
-    from pipeline.jobs.lab import rankers
+    from pipeline.lab.rankers import jobs as rankers
     from pipeline.lab.rankers.results import ranker_table
 
     figures = rankers.evaluate(context.obj.settings, first, last)
@@ -66,8 +66,8 @@ def replay(
     as_json: AsJson = False,
 ) -> None:
     """Build pages from logged lists under no, fixed, statistical and HSTU quotas, and write an HTML report."""
-    from pipeline.jobs.lab.replay import replay
     from pipeline.lab.rankers.results import ranker_table
+    from pipeline.lab.replay_days import replay
     from pipeline.lab.report import policy_table
 
     figures = replay(context.obj.settings, first, last, ranker=by and str(by), output=output)
@@ -89,7 +89,7 @@ def update(
     as_json: AsJson = False,
 ) -> None:
     """Make the minor and the major update from a day's clicks, and publish the new network."""
-    from pipeline.jobs.lab.drn import update
+    from pipeline.lab.drn.daily_update import update
 
     updated = update(context.obj.settings, context.obj.end_of(day), rehearsal=rehearsal, allow_drift=allow_drift)
     show(updated, as_json)

@@ -18,7 +18,7 @@ def train(
     as_json: AsJson = False,
 ) -> None:
     """Train a bundle. The first one becomes the current bundle."""
-    from pipeline.jobs.train import train
+    from pipeline.training.train import train
 
     bundle = train(context.obj.settings, context.obj.end_of(through))
     if os.environ.get("RANK", "0") == "0":  # torchrun's other processes would repeat it
@@ -37,8 +37,8 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Compare the current bundle with the baselines on days it has not seen, and write an HTML report."""
+    from pipeline.evaluation.evaluate import evaluate
     from pipeline.evaluation.results import table
-    from pipeline.jobs.evaluate import evaluate
 
     figures = evaluate(context.obj.settings, first, last, bundle_ids=bundle or [], rollout=rollout, shares_file=shares)
     if as_json:
@@ -52,7 +52,7 @@ def evaluate(
 @models.command()
 def challenge(context: typer.Context, day: Day = None, as_json: AsJson = False) -> None:
     """Train a challenger and judge it on the last days. With training.auto_promote, promote it if it is no worse."""
-    from pipeline.jobs.challenge import challenge
+    from pipeline.evaluation.challenge import challenge
 
     verdict = challenge(context.obj.settings, context.obj.end_of(day))
     show(verdict, as_json)
@@ -62,7 +62,7 @@ def challenge(context: typer.Context, day: Day = None, as_json: AsJson = False) 
 @models.command("list")
 def list_bundles(context: typer.Context, as_json: AsJson = False) -> None:
     """List the bundles in the workdir."""
-    from pipeline.jobs import bundles
+    from pipeline.scoring import bundles
 
     hidden = () if as_json else ("tokens", "timezone")
     listed = bundles.list_bundles(context.obj.settings)
@@ -74,7 +74,7 @@ def promote(
     context: typer.Context, bundle: Annotated[str, typer.Argument(help="A bundle's id.")], as_json: AsJson = False
 ) -> None:
     """Make a bundle the current one, from the next round on."""
-    from pipeline.jobs import bundles
+    from pipeline.scoring import bundles
 
     show(bundles.promote(context.obj.settings, bundle), as_json)
 
@@ -86,7 +86,7 @@ def import_bundle(
     as_json: AsJson = False,
 ) -> None:
     """Add a bundle that was trained on another host."""
-    from pipeline.jobs import bundles
+    from pipeline.scoring import bundles
 
     _show_new(bundles.import_bundle(context.obj.settings, folder), as_json)
 

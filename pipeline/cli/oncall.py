@@ -26,7 +26,7 @@ def get(
     as_json: AsJson = False,
 ) -> None:
     """Show a user's quota, as the mixing service gets it."""
-    from pipeline.jobs.lookup import get_quotas
+    from pipeline.operations.status import get_quotas
 
     supply = {slot: int(number) for slot, number in named_numbers(available or [], "SLOT=N").items()}
     [quota] = get_quotas(context.obj.settings, [user], count, request_id)
@@ -39,7 +39,7 @@ def get(
         show(shown, as_json)
         return
 
-    from pipeline.jobs.explain import explain as explain_quota
+    from pipeline.operations.explain import explain as explain_quota
 
     why = explain_quota(context.obj.settings, quota)
     if as_json:
@@ -59,14 +59,14 @@ def get(
 
 def status(context: typer.Context, as_json: AsJson = False) -> None:
     """Show what is live."""
-    from pipeline.jobs import lookup
+    from pipeline.operations import status as lookup
 
     show(lookup.status(context.obj.settings), as_json)
 
 
 def versions(context: typer.Context, as_json: AsJson = False) -> None:
     """List the versions that can be restored."""
-    from pipeline.jobs import lookup
+    from pipeline.operations import status as lookup
 
     show_rows(lookup.versions(context.obj.settings), as_json)
 
@@ -79,7 +79,7 @@ def rollback(
     as_json: AsJson = False,
 ) -> None:
     """Make an earlier version live, and hold publishing until `resume`."""
-    from pipeline.jobs import recovery
+    from pipeline.operations import rollback as recovery
 
     recovery.rollback(context.obj.settings, to=to, by=by or getpass.getuser(), reason=reason)
     status(context, as_json)
@@ -87,7 +87,7 @@ def rollback(
 
 def resume(context: typer.Context, as_json: AsJson = False) -> None:
     """Lift the hold, so that the next round goes live."""
-    from pipeline.jobs import recovery
+    from pipeline.operations import rollback as recovery
 
     recovery.resume(context.obj.settings)
     status(context, as_json)
@@ -95,7 +95,7 @@ def resume(context: typer.Context, as_json: AsJson = False) -> None:
 
 def publish(context: typer.Context, as_json: AsJson = False) -> None:
     """Refill an emptied or damaged Redis with what was last live, hold included."""
-    from pipeline.jobs import recovery
+    from pipeline.operations import rollback as recovery
 
     recovery.refill(context.obj.settings)
     status(context, as_json)
@@ -103,6 +103,6 @@ def publish(context: typer.Context, as_json: AsJson = False) -> None:
 
 def verify(context: typer.Context, as_json: AsJson = False) -> None:
     """Compare every user in Redis with the record. Exits 3 if they differ."""
-    from pipeline.jobs import recovery
+    from pipeline.operations import rollback as recovery
 
     show(recovery.verify(context.obj.settings), as_json)

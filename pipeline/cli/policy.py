@@ -28,7 +28,7 @@ def preview(
     as_json: AsJson = False,
 ) -> None:
     """Try the config's quota policy on the live round, and publish nothing."""
-    from pipeline.jobs.preview import preview
+    from pipeline.operations.preview import preview
 
     settings = context.obj.settings
     try:
@@ -47,7 +47,7 @@ def start(
     as_json: AsJson = False,
 ) -> None:
     """Give some of the users to each arm, at once."""
-    from pipeline.jobs import experiment as job
+    from pipeline.experiments import changes as job
 
     show(job.start(context.obj.settings, name, named_numbers(arms, _FORM), allow_drift=allow_drift), as_json)
 
@@ -55,7 +55,7 @@ def start(
 @experiment.command()
 def ramp(context: typer.Context, arms: Percents, allow_drift: AllowDrift = False, as_json: AsJson = False) -> None:
     """Change an arm's share of the users, without rescoring. An arm that grows loses nobody."""
-    from pipeline.jobs import experiment as job
+    from pipeline.experiments import changes as job
 
     show(job.ramp(context.obj.settings, named_numbers(arms, _FORM), allow_drift=allow_drift), as_json)
 
@@ -63,7 +63,7 @@ def ramp(context: typer.Context, arms: Percents, allow_drift: AllowDrift = False
 @experiment.command()
 def stop(context: typer.Context, as_json: AsJson = False) -> None:
     """Give everybody the current bundle and the config's [quota] again."""
-    from pipeline.jobs import experiment as job
+    from pipeline.experiments import changes as job
 
     show(job.stop(context.obj.settings), as_json)
 
@@ -78,8 +78,8 @@ def report(
     as_json: AsJson = False,
 ) -> None:
     """Show each arm's lift over the control, and write an HTML report."""
+    from pipeline.experiments.measure import report
     from pipeline.experiments.report import table, verdict_on_split
-    from pipeline.jobs.experiment_report import report
 
     figures = report(context.obj.settings, name, context.obj.end_of(last), pre_days=pre_days, rehearsal=rehearsal)
     if as_json:

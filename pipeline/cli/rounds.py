@@ -9,7 +9,7 @@ import typer
 from pipeline.cli.common import AllowDrift, AsJson, Day, day_option, show, show_rows
 from pipeline.cutoff import Cutoff
 from pipeline.errors import InputError
-from pipeline.jobs.reports import reporting_failure
+from pipeline.round.report import reporting_failure
 
 stage = typer.Typer(no_args_is_help=True, help="Run one of a round's four steps, and print its reference.")
 
@@ -33,7 +33,7 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Run one day's round and publish it."""
-    from pipeline.jobs.round import run_round
+    from pipeline.round.run import run_round
 
     settings, cutoff = context.obj.settings, context.obj.end_of(day)
     show(
@@ -46,7 +46,7 @@ def refresh(
     context: typer.Context, cutoff: CutoffTime = "now", allow_drift: AllowDrift = False, as_json: AsJson = False
 ) -> None:
     """Run a round on the clicks so far, scoring only the users whose sequence changed."""
-    from pipeline.jobs.round import run_round
+    from pipeline.round.run import run_round
 
     show(run_round(context.obj.settings, _cutoff_at(context, cutoff or "now"), allow_drift=allow_drift), as_json)
 
@@ -62,7 +62,7 @@ def backfill(
     as_json: AsJson = False,
 ) -> None:
     """Run each day's round in turn, skipping days whose inputs are unchanged. Newer live quotas stay."""
-    from pipeline.jobs import backfill as job
+    from pipeline.round import backfill as job
 
     settings, options = context.obj.settings, {"rebuild": rebuild, "allow_empty_day": allow_empty_day}
     if dry_run:
@@ -83,7 +83,7 @@ def sequences(
     context: typer.Context, day: Day = None, cutoff: CutoffTime = None, allow_empty_day: AllowEmptyDay = False
 ) -> None:
     """Collect each user's latest clicks."""
-    from pipeline.jobs import stages
+    from pipeline.round import stages
 
     if day and cutoff:
         raise InputError("--day and --cutoff both say where the clicks end. Give one of them.")
@@ -94,7 +94,7 @@ def sequences(
 @stage.command()
 def scores(context: typer.Context, ref: Ref) -> None:
     """Score the sequences with the current bundle."""
-    from pipeline.jobs import stages
+    from pipeline.round import stages
 
     _run_stage(context, stages.scores, ref)
 
@@ -102,7 +102,7 @@ def scores(context: typer.Context, ref: Ref) -> None:
 @stage.command()
 def quotas(context: typer.Context, ref: Ref) -> None:
     """Turn the scores into shares and counts."""
-    from pipeline.jobs import stages
+    from pipeline.round import stages
 
     _run_stage(context, stages.quotas, ref)
 
@@ -110,7 +110,7 @@ def quotas(context: typer.Context, ref: Ref) -> None:
 @stage.command()
 def publish(context: typer.Context, ref: Ref, allow_drift: AllowDrift = False) -> None:
     """Check the quotas and make them live."""
-    from pipeline.jobs.publish import publish
+    from pipeline.round.publish import publish
 
     version = publish(context.obj.settings, ref, allow_drift=allow_drift)["version"]
     print(version)
@@ -125,7 +125,7 @@ def _run_stage(context: typer.Context, job: Callable[..., str], *arguments: obje
 
 
 def _cutoff_at(context: typer.Context, text: str) -> Cutoff:
-    from pipeline.jobs.round import rolling_cutoff
+    from pipeline.round.run import rolling_cutoff
 
     try:
         return rolling_cutoff(context.obj.settings, None if text == "now" else datetime.fromisoformat(text))

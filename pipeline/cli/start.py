@@ -19,7 +19,7 @@ def demo(
     users: Annotated[int, typer.Option(min=100, help="How many users to simulate.")] = 2000,
 ) -> None:
     """Simulate clicks, train, publish to an embedded Redis, and look up a few users."""
-    from pipeline.jobs.demo import run_demo
+    from pipeline.demo import run_demo
 
     samples = run_demo(folder, users)
     command = shlex.join([sys.argv[0], "--config", str(folder / DEFAULT_FILE), "get", samples[0][1].user_id])
@@ -48,7 +48,7 @@ def init(
 
 def doctor(context: typer.Context, day: Day = None, as_json: AsJson = False) -> None:
     """Check the config, Java, Spark, a day's clicks, the bundle, Redis and its eviction policy."""
-    from pipeline.jobs.doctor import examine
+    from pipeline.operations.doctor import examine
 
     findings = list(examine(context.obj.settings, context.obj.end_of(day)))
     show_rows(findings, as_json)

@@ -12,10 +12,6 @@ _RESAMPLES = 2000
 _RESAMPLES_AT_ONCE = 50
 
 
-def cosine(predicted: np.ndarray, true: np.ndarray) -> np.ndarray:
-    return (predicted * true).sum(axis=1) / np.linalg.norm(predicted, axis=1) / np.linalg.norm(true, axis=1)
-
-
 def log_loss(predicted: np.ndarray, true: np.ndarray) -> np.ndarray:
     """A share of zero counts as the smallest that can be served, or one miss would make the mean infinite."""
     return -(true * np.log(np.maximum(predicted, 1 / WHOLE))).sum(axis=1)

@@ -6,6 +6,7 @@ import numpy as np
 
 from pipeline.evaluation import metrics
 from pipeline.evaluation.trial import Trial
+from pipeline.quota.likeness import cosine
 from pipeline.quota.policy import Policy
 
 BASELINE = "statistical"
@@ -19,7 +20,7 @@ def results(trial: Trial, policy: Policy) -> Figures:
     """Each predictor's means and its paired differences from the baseline, overall and by history length."""
     by_case: dict[tuple[str, str], np.ndarray] = {}
     for name, shares in trial.predicted.items():
-        by_case[name, "cosine"] = metrics.cosine(shares, trial.true)
+        by_case[name, "cosine"] = cosine(shares, trial.true)
         by_case[name, "log_loss"] = metrics.log_loss(shares, trial.true)
         by_case[name, "served_distance"] = metrics.served_distance(policy.round(shares)[1], trial.true)
     by_user = {(name, "hit_rate"): hits.astype(float) for name, hits in trial.hits.items()}

@@ -1,1 +1,1 @@
-"""One file per job. Only jobs read the whole settings."""
+"""Kept only for the imports in copies of release 1's DAG files."""

@@ -1,5 +1,6 @@
 """Prometheus metrics. A batch job has no server to scrape, so they go to a file or a Pushgateway."""
 
+import logging
 from datetime import datetime
 from functools import partial
 from typing import Any
@@ -7,6 +8,11 @@ from urllib.parse import unquote, urlsplit
 
 from prometheus_client import CollectorRegistry, Gauge, generate_latest, push_to_gateway
 from prometheus_client.exposition import basic_auth_handler
+
+from pipeline.config import Settings
+from pipeline.workdir import Workdir
+
+_log = logging.getLogger(__name__)
 
 Record = dict[str, Any] | None
 
@@ -51,3 +57,14 @@ def push(url: str, namespace: str, registry: CollectorRegistry) -> None:
     without_login = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
     handler = partial(basic_auth_handler, **login)  # type: ignore[arg-type]
     push_to_gateway(without_login, "feedquota", registry, {"feed": namespace}, timeout=10, handler=handler)
+
+
+def export_metrics(settings: Settings) -> None:
+    workdir = Workdir(settings.workdir)
+    registry = collect(settings.redis.namespace, next(workdir.swaps(), None), workdir.hold(), workdir.last_report())
+    try:
+        workdir.save_metrics(as_text(registry))
+        if gateway := settings.metrics.pushgateway:
+            push(gateway.get_secret_value(), settings.redis.namespace, registry)
+    except OSError as error:
+        _log.warning("Warning: could not export the metrics: %s", error)

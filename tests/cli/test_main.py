@@ -5,8 +5,8 @@ from importlib import metadata
 import pytest
 
 from pipeline.config import load_settings
-from pipeline.jobs.publish import publish
 from pipeline.quota.settings import DEFAULT_MODALITIES
+from pipeline.round.publish import publish
 from tests.support.versions import make_version
 
 

@@ -4,8 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from pipeline.cli.launcher import launch
 from pipeline.errors import FeedquotaError, InputError
-from pipeline.jobs.launch import clicks_are_ready, launch
+from pipeline.operations.readiness import clicks_are_ready
 from tests.support.site import march
 
 

@@ -7,7 +7,7 @@ from datetime import timedelta
 from zoneinfo import ZoneInfo
 
 from pipeline.cutoff import yesterday
-from pipeline.jobs import stages
+from pipeline.round import stages
 from pipeline.simulation.clicks import write_clicks
 from tests.support.servers import free_port, wait_until
 

@@ -10,8 +10,8 @@ import pytest
 
 from pipeline.cutoff import epoch_ms
 from pipeline.experiments.timeline import Timeline
-from pipeline.jobs import stages
-from pipeline.jobs.lab.transitions import _longest_stretch
+from pipeline.lab.drn.transitions import _longest_stretch
+from pipeline.round import stages
 from pipeline.store import QuotaReader
 from tests.support.site import march
 
@@ -117,8 +117,8 @@ def test_a_plain_round_imports_nothing_of_the_lab_or_the_mixer(bare_site):
         check=True,
     )
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "pipeline.jobs.allocation" in imported
-    assert not imported & {"pipeline.lab", "pipeline.jobs.lab", "pipeline.mixing"}
+    assert "pipeline.round.allocation" in imported
+    assert not imported & {"pipeline.lab", "pipeline.mixing"}
 
 
 def test_the_closed_loop_repeats_with_its_seed_and_plots_each_policy(bare_site):

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from pipeline.errors import InputError
-from pipeline.jobs.lab.rankers import read_log
+from pipeline.lab.rankers.jobs import read_log
 
 NEWS = 'N1\tsports\ts\tHe said "go\ta\tu\t[]\t[]\nN2\tnews\ts\tOn"\ta\tu\t[]\t[]\nN3\tnews\ts\tCafé\t\t\t\t\n'
 BEHAVIORS = "1\tU1\t11/15/2019 8:55:22 AM\tN3 N1\tN1-0 N2-1\n2\tU2\t11/15/2019 12:05:00 PM\t\tN2-0 N1-1\n"

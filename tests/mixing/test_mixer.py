@@ -12,8 +12,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.jobs.publish import publish
 from pipeline.mixing import Candidate, PageValue, mix
+from pipeline.round.publish import publish
 from pipeline.store import Quota
 from tests.support.versions import make_version
 

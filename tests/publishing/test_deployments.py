@@ -6,7 +6,7 @@ from contextlib import suppress
 import pytest
 
 from pipeline.errors import FeedquotaError, InputError, Refused
-from pipeline.jobs.publish import publish
+from pipeline.round.publish import publish
 from pipeline.store import QuotaReader
 from tests.support.servers import free_port, wait_until
 from tests.support.versions import assert_whole, make_version, midway, polling, user_ids

@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from pipeline.jobs.publish import publish
+from pipeline.round.publish import publish
 from pipeline.store import QuotaReader, keys
 from tests.support.servers import free_port, wait_until
 from tests.support.versions import assert_whole, make_version, polling

@@ -14,12 +14,12 @@ import torch
 from pipeline.cli.main import main
 from pipeline.config import load_settings
 from pipeline.cutoff import Cutoff
-from pipeline.jobs import stages
-from pipeline.jobs.bundles import add_bundle
 from pipeline.models.bundle import Bundle
 from pipeline.models.hstu import Hstu
 from pipeline.models.presets import HstuConfig
 from pipeline.models.statistical import COHORT_STARTS, Statistical
+from pipeline.round import stages
+from pipeline.scoring.bundles import add_bundle
 from pipeline.simulation.clicks import write_clicks
 from pipeline.workdir import Workdir
 

@@ -10,8 +10,8 @@ from unittest import mock
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pipeline.jobs.stages import take_ticket
 from pipeline.publishing import buckets
+from pipeline.round.stages import take_ticket
 from pipeline.simulation import clicks
 from pipeline.store import QuotaReader
 from pipeline.store.keys import bucket_count

@@ -16,8 +16,8 @@ from pipeline.config.lab import LabSettings, LabTable
 from pipeline.errors import InputError
 from pipeline.lab.impressions.bad_lines import SHOWN, numbered_lines, tolerate
 from pipeline.lab.impressions.log import Tables
-from pipeline.sequences.columns import as_epoch_ms, as_number, identifier, named_columns
-from pipeline.sequences.files import FILE, MALFORMED, ROW, list_files, read_files
+from pipeline.logs.columns import as_epoch_ms, as_number, identifier, named_columns
+from pipeline.logs.files import FILE, MALFORMED, ROW, list_files, read_files
 
 Parser = Callable[[Column, DataType], Column]
 

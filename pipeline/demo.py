@@ -1,0 +1,69 @@
+"""The whole pipeline on simulated clicks, local Spark and an embedded Redis."""
+
+import logging
+import shutil
+from pathlib import Path
+
+import pyarrow.parquet as pq
+
+from pipeline.config import DEFAULT_FILE, load_settings
+from pipeline.cutoff import Cutoff, yesterday
+from pipeline.errors import InputError
+from pipeline.operations.status import get_quotas
+from pipeline.round.run import run_round
+from pipeline.simulation.clicks import write_clicks
+from pipeline.store import Quota
+from pipeline.training.train import train
+from pipeline.workdir import Workdir
+
+_log = logging.getLogger(__name__)
+
+_DAYS = 21
+_HEADING = "# Written by `feedquota demo`, which replaces it, clicks/ and workdir/ on every run."
+_CONFIG = f"""{_HEADING}
+workdir = "workdir"
+
+[clicks]
+path = "clicks"
+
+[training]
+max_epochs = 4
+
+[quota]
+floors = {{ article = 1 }}
+
+[redis]
+url = "embedded"
+"""
+
+
+def run_demo(folder: Path, users: int) -> list[tuple[list[str], Quota]]:
+    """A few users' recent clicks, each with their quota as read from Redis."""
+    # The environment may name a production Redis, which must never get simulated quotas.
+    settings = load_settings(_fresh_config(folder), environment=False)
+    cutoff = Cutoff.after(yesterday(settings.timezone), settings.timezone)
+    clicks = write_clicks(folder / "clicks", users, cutoff.window(_DAYS), settings.timezone)
+    _log.info("Simulated %s clicks of %s users over %s days", f"{clicks:,}", f"{users:,}", _DAYS)
+    train(settings, cutoff)
+    run_round(settings, cutoff)
+    recent = _recent_clicks(Workdir(settings.workdir))
+    return list(zip(recent.values(), get_quotas(settings, list(recent)), strict=True))
+
+
+def _fresh_config(folder: Path) -> Path:
+    config = folder / DEFAULT_FILE
+    is_ours = config.is_file() and config.read_bytes().startswith(_HEADING.encode())
+    if folder.exists() and any(folder.iterdir()) and not is_ours:
+        raise InputError(f"{folder} holds files that the demo did not write. Give it an empty --folder.")
+    for name in ("clicks", "workdir"):
+        shutil.rmtree(folder / name, ignore_errors=True)
+    folder.mkdir(parents=True, exist_ok=True)
+    config.write_text(_CONFIG, encoding="utf-8")
+    return config
+
+
+def _recent_clicks(workdir: Workdir, users: int = 6, clicks: int = 30) -> dict[str, list[str]]:
+    snapshot = workdir.open("sequences", workdir.names("sequences")[-1])
+    rows = pq.read_table(workdir.data_files(snapshot), columns=["user_id", "token"]).sort_by("user_id").to_pylist()
+    regulars = [row for row in rows if len(row["token"]) >= clicks][:users]
+    return {row["user_id"]: [snapshot["tokens"][token] for token in row["token"][-clicks:]] for row in regulars}

@@ -1,0 +1,102 @@
+"""Compares predictors on days that none of them has seen."""
+
+from collections.abc import Iterable, Sequence
+from datetime import date
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from pipeline.config import Settings
+from pipeline.cutoff import DAY, Cutoff, end_of_day
+from pipeline.errors import InputError
+from pipeline.evaluation.baselines import Frequencies, Population, Rollout
+from pipeline.evaluation.existing import shares_for_cases
+from pipeline.evaluation.report import html_report
+from pipeline.evaluation.results import BASELINE, results
+from pipeline.evaluation.trial import Contestant, run_trial
+from pipeline.logs.window import survey_log
+from pipeline.models.bundle import Bundle
+from pipeline.models.statistical import Statistical
+from pipeline.scoring.bundles import current_bundle, read_bundle
+from pipeline.scoring.predictors import load_predictor
+from pipeline.training.histories import whole_histories
+from pipeline.workdir import Json, Workdir
+
+_SAMPLED_PATHS = 8
+
+
+def evaluate(
+    settings: Settings,
+    first: date,
+    last: date,
+    *,
+    bundle_ids: Sequence[str] = (),
+    rollout: bool = False,
+    shares_file: str | None = None,
+    baseline: Bundle | None = None,
+) -> Json:
+    """The figures, and where the HTML report is. The baselines are the current bundle's unless one is given."""
+    workdir, cutoff = Workdir(settings.workdir), cutoff_of_test(settings, first, last)
+    current, others = current_bundle(settings), [read_bundle(settings, bundle_id) for bundle_id in bundle_ids]
+    refuse_seen([current, *others], first, settings.timezone)
+    contestants = _contestants(settings, current, others, baseline or current, rollout)
+    policy, lookback = settings.policy(settings.tokens), settings.clicks.lookback_days
+    survey = survey_log(settings, workdir, cutoff, days=lookback + (last - first).days + 1)
+    with whole_histories(settings, survey) as files:
+        trial = run_trial(files.read_with_ids(), contestants, policy, first, settings.timezone, lookback)
+    if trial is None:
+        raise InputError(f"Nobody clicked from {first} to {last} who had clicked before. Choose other days.")
+
+    figures: Json = {"from": str(first), "to": str(last), "bundle": current.id}
+    figures["serves"] = settings.model.head if current.facts["kind"] == "hstu" else BASELINE
+    if shares_file:
+        shares = shares_for_cases(settings, shares_file, trial.user_id, trial.day)
+        covered = ~np.isnan(shares).any(axis=1, keepdims=True)
+        trial.predicted["existing"] = np.where(covered, shares, trial.predicted["population"])
+        figures["existing_coverage"] = float(covered.mean())
+    figures |= results(trial, policy)
+    curves = {bundle.id: bundle.facts["metrics"] for bundle in (current, *others) if "curve" in bundle.facts["metrics"]}
+    page = html_report(figures, trial, policy, curves)
+    return figures | {"report": workdir.save_evaluation(f"{first}_{last}_{current.id}", page)}
+
+
+def cutoff_of_test(settings: Settings, first: date, last: date) -> Cutoff:
+    if first > last:
+        raise InputError(f"--from {first} is after --to {last}. Swap them.")
+    return Cutoff.after(last, settings.timezone)
+
+
+def refuse_seen(bundles: Iterable[Bundle], first: date, zone: ZoneInfo) -> None:
+    for bundle in bundles:
+        if has_seen(bundle, first, zone):
+            raise InputError(
+                f"Bundle {bundle.id} was trained and tuned on days through {bundle.facts['trained_through']}, so "
+                f"{first} would flatter it. Start after that day, or train a bundle with an earlier --through."
+            )
+
+
+def has_seen(bundle: Bundle, day: date, zone: ZoneInfo) -> bool:
+    seen_until = end_of_day(date.fromisoformat(bundle.facts["trained_through"]), ZoneInfo(bundle.facts["timezone"]))
+    return seen_until > end_of_day(day - DAY, zone)
+
+
+def _contestants(
+    settings: Settings, current: Bundle, others: list[Bundle], baseline: Bundle, rollout: bool
+) -> dict[str, Contestant]:
+    def head_of(bundle: Bundle, head: str) -> Contestant:
+        return Contestant(load_predictor(bundle, head, settings.model.precision), bundle.tokens)
+
+    contestants = {"current": head_of(current, settings.model.head)}
+    if current.facts["kind"] == "hstu":
+        contestants |= {head: head_of(current, head) for head in ("day", "next_click")}
+    contestants |= {bundle.id: head_of(bundle, settings.model.head) for bundle in others}
+    if rollout and "next_click" not in contestants:
+        raise InputError(f"--rollout needs an HSTU bundle, and {current.id} is statistical. Leave it out.")
+    for name, paths in {"rollout_greedy": None, "rollout_sampled": _SAMPLED_PATHS}.items() if rollout else ():
+        predictor = Rollout(contestants["next_click"].predictor, settings.quota.page_size, paths)
+        contestants[name] = Contestant(predictor, current.tokens, has_hit_rate=False)
+    return contestants | {
+        BASELINE: head_of(baseline, "statistical"),
+        "frequencies": Contestant(Frequencies(len(settings.tokens)), settings.tokens),
+        "population": Contestant(Population(Statistical.from_facts(baseline.facts).population), baseline.tokens),
+    }

@@ -1,0 +1,73 @@
+"""What an experiment's arms did to their users, from the click log and the record of what was live."""
+
+from datetime import date
+
+import numpy as np
+
+from pipeline.config import Settings
+from pipeline.cutoff import DAY, Cutoff, days_between
+from pipeline.errors import InputError
+from pipeline.experiments.lift import METRICS, SPLIT_ALARM, Totals, lift, split_p_value, users_by_arm
+from pipeline.experiments.report import html_report
+from pipeline.experiments.timeline import Period, Timeline
+from pipeline.feed import open_spark
+from pipeline.logs.window import survey_log
+from pipeline.spark import query
+from pipeline.split import percent_of
+from pipeline.store.keys import POINTS
+from pipeline.workdir import Json, Workdir
+
+
+def report(settings: Settings, name: str | None, cutoff: Cutoff, *, pre_days: int, rehearsal: bool = False) -> Json:
+    workdir = Workdir(settings.workdir)
+    swaps = list(workdir.swaps())
+    name = name or next((pointer["experiment"] for pointer in swaps if pointer["experiment"]), "")
+    timeline = Timeline(swaps, settings.timezone, rehearsal=rehearsal)
+    if (first := timeline.first_day_of(name)) is None:
+        known = ", ".join(dict.fromkeys(filter(None, (pointer["experiment"] for pointer in swaps)))) or "none"
+        raise InputError(f"No experiment {name and f'named {name} '}has been live. The record has: {known}.")
+    if not (periods := timeline.periods(name, days_between(first, cutoff.day))):
+        raise InputError(
+            f"{name} went live on {first}, and has no whole day up to {cutoff.day}. "
+            "Wait for one or, if its rounds were run on a past log, pass --rehearsal."
+        )
+    before = days_between(first - DAY * pre_days, first - DAY)
+    totals = _totals(settings, name, before, periods)
+    if not totals.users.any():
+        raise InputError(f"Nobody clicked from {before[0]} to {before[-1]}, before {name} began. Raise --pre-days.")
+
+    published = [pointer["arms"] for pointer in swaps if pointer["experiment"] == name]
+    arms = [arm["name"] for arm in published[0]]
+    splits = [users_by_arm(totals, period, len(arms)) for period in periods]
+    # The users in the log, and those in Redis: either can lose some of one arm.
+    splits.append(([arm["users"] for arm in published[0]], [percent_of(arm["points"]) for arm in published[0]]))
+    p_value = min(min(split_p_value(*split) for split in splits) * len(splits), 1)
+    figures = {
+        "experiment": name,
+        "pre_period": [str(before[0]), str(before[-1])],
+        "users": int(totals.users.sum()),
+        "periods": [
+            {"days": list(map(str, period.days)), "users": dict(zip(arms, map(int, users), strict=True))}
+            for period, (users, _) in zip(periods, splits, strict=False)
+        ],
+        "sample_ratio": {"ok": p_value >= SPLIT_ALARM, "p_value": p_value},
+        "arms": {
+            arm: {metric: lift(totals, number, metric) for metric in METRICS}
+            for number, arm in enumerate(arms)
+            if number
+        },
+    }
+    return figures | {"report": workdir.save_evaluation(f"experiment_{name}", html_report(figures))}
+
+
+def _totals(settings: Settings, name: str, before: list[date], periods: list[Period]) -> Totals:
+    period_of = {day: number for number, days in enumerate([before, *(one.days for one in periods)]) for day in days}
+    days = days_between(before[0], max(period_of))
+    survey = survey_log(settings, Workdir(settings.workdir), Cutoff.after(days[-1], settings.timezone), days=len(days))
+    with open_spark(settings, "sum the experiment's clicks"):
+        clicks, numbers = survey.clicks_since(days[0]), [period_of.get(day, -1) for day in days]
+        users = query("user_periods", {"clicks": clicks}, first_day=days[0], periods=numbers)
+        rows = query("point_totals", {"users": query("points", {"users": users}, salt=name)}).toArrow()
+    sums = np.zeros((len(periods) + 1, POINTS, len(METRICS)))
+    sums[rows["period"].to_numpy(), rows["point"].to_numpy()] = np.stack([rows[metric] for metric in METRICS], axis=1)
+    return Totals(sums[0], sums[1:], periods)

@@ -1,0 +1,90 @@
+"""Trains and evaluates the item rankers."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+
+import numpy as np
+
+from pipeline import spark
+from pipeline.config import Settings
+from pipeline.cutoff import Cutoff
+from pipeline.errors import InputError
+from pipeline.evaluation.evaluate import cutoff_of_test, refuse_seen
+from pipeline.lab import shelf
+from pipeline.lab.impressions.log import ImpressionLog
+from pipeline.lab.impressions.mind import read_mind
+from pipeline.lab.impressions.table import TableReader
+from pipeline.lab.rankers.neural import MODELS, NeuralRanker, train_ranker
+from pipeline.lab.rankers.popularity import Popularity
+from pipeline.lab.rankers.ranker import Ranker
+from pipeline.lab.rankers.results import BASELINE, ranker_results
+from pipeline.lab.report import html_report
+from pipeline.training.data import Period
+from pipeline.workdir import Json, Workdir
+
+_log = logging.getLogger(__name__)
+
+
+def read_log(settings: Settings) -> ImpressionLog:
+    lab, zone = settings.lab, settings.timezone
+    folder = lab.path or settings.clicks.path or ""
+    if not folder and (lab.format == "mind" or not (lab.impressions.table and lab.items.table)):
+        raise InputError("The config names no impression log. Set lab.path.")
+    if lab.format == "mind":
+        return ImpressionLog.of(read_mind(folder, zone, settings.clicks.max_bad_share), zone)
+    with spark.plain_errors("read the impression log"):
+        hive = any(source.table for source in (lab.impressions, lab.items, lab.profiles))
+        tables = TableReader(spark.session(settings.spark, zone, hive=hive), folder, settings.clicks).read(lab)
+    return ImpressionLog.of(tables, zone)
+
+
+def period_of(settings: Settings, log: ImpressionLog, cutoff: Cutoff) -> Period:
+    days = log.days_with_clicks(cutoff)
+    return Period.split(days, cutoff, settings.training.validation_days, settings.clicks.lookback_days)
+
+
+def train(settings: Settings, cutoff: Cutoff, kinds: Sequence[str]) -> list[Json]:
+    log, trained = read_log(settings), []
+    for kind in kinds or MODELS:
+        bundle = train_ranker(kind, log, period_of(settings, log, cutoff), settings.training)
+        shelf.store(settings, bundle)
+        trained.append({"ranker": kind, "id": bundle.id, "validation_auc": bundle.facts["metrics"]["validation_auc"]})
+    return trained
+
+
+@dataclass(frozen=True)
+class Test:
+    """The lists of the test days, and every ranker that is ready for them."""
+
+    log: ImpressionLog
+    lists: np.ndarray
+    rankers: dict[str, Ranker]
+    favourite: str  # by the validation days' AUC
+    days: dict[str, str]
+
+    @classmethod
+    def of(cls, settings: Settings, first: date, last: date) -> "Test":
+        cutoff = cutoff_of_test(settings, first, last)
+        bundles = {kind: bundle for kind in MODELS if (bundle := shelf.fetch(settings, kind))}
+        refuse_seen(bundles.values(), first, settings.timezone)
+        if missing := [kind for kind in MODELS if kind not in bundles]:
+            _log.info("Not trained yet: %s. See `feedquota lab ranker train`.", ", ".join(missing))
+        log = read_log(settings)
+        if not len(lists := log.lists_between(first, cutoff)):
+            raise InputError(f"The impression log has no list from {first} to {last}. Check the days and the timezone.")
+        rankers: dict[str, Ranker] = {BASELINE: Popularity(log, settings.lab.half_life)}
+        rankers |= {kind: NeuralRanker.load(bundle, log) for kind, bundle in bundles.items()}
+        favourite = max(bundles, key=lambda kind: bundles[kind].facts["metrics"]["validation_auc"], default=BASELINE)
+        return cls(log, lists, rankers, favourite, {"from": str(first), "to": str(last)})
+
+    def figures(self) -> Json:
+        return self.days | ranker_results(self.log, self.rankers, self.lists)
+
+
+def evaluate(settings: Settings, first: date, last: date) -> Json:
+    figures = Test.of(settings, first, last).figures()
+    return figures | {
+        "report": Workdir(settings.workdir).save_evaluation(f"rankers_{first}_{last}", html_report(figures))
+    }

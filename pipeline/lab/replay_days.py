@@ -1,0 +1,86 @@
+"""Replays the test days' lists under each quota."""
+
+import json
+import logging
+from datetime import date
+from pathlib import Path
+
+import numpy as np
+
+from pipeline.config import Settings
+from pipeline.config.clicks import plain_name
+from pipeline.cutoff import DAY, Cutoff, epoch_ms
+from pipeline.errors import InputError
+from pipeline.evaluation.baselines import Population
+from pipeline.evaluation.evaluate import has_seen
+from pipeline.lab.impressions.log import ImpressionLog
+from pipeline.lab.rankers.jobs import Test, period_of
+from pipeline.lab.replay import Replay
+from pipeline.lab.report import html_report
+from pipeline.models.bundle import Bundle
+from pipeline.models.statistical import Statistical
+from pipeline.quota.policy import Policy
+from pipeline.quota.settings import Modality
+from pipeline.scoring.bundles import read_bundle
+from pipeline.scoring.predictors import load_predictor
+from pipeline.training.data import HistoriesInMemory
+from pipeline.training.recipe import Recipe
+from pipeline.workdir import Json, Workdir
+
+_log = logging.getLogger(__name__)
+
+
+def replay(settings: Settings, first: date, last: date, *, ranker: str | None, output: Path | None) -> Json:
+    test = Test.of(settings, first, last)
+    if (ranker := ranker or test.favourite) not in test.rankers:
+        raise InputError(f"{ranker} is not trained yet. Run `feedquota lab ranker train`.")
+    pages = _replay_of(settings, test.log)
+    if not len(lists := pages.with_a_choice(test.lists)):
+        raise InputError(
+            f"No list from {first} to {last} is longer than a page of {pages.page_size}. Lower lab.page_size."
+        )
+    bundle = _unseen_bundle(settings, pages, first)
+    predictors = {
+        "fixed": Population(Statistical.from_facts(bundle.facts).population),
+        "statistical": load_predictor(bundle, "statistical"),
+        "hstu": load_predictor(bundle, settings.model.horizon, settings.model.precision),
+    }
+    shares = {name: pages.shares(lists, predictor, bundle.tokens) for name, predictor in predictors.items()}
+    figures = test.figures() | {"ranker": ranker} | pages.results(lists, test.rankers[ranker].score(lists), shares)
+    page = html_report(figures)
+    if output is None:
+        return figures | {"report": Workdir(settings.workdir).save_evaluation(f"replay_{first}_{last}", page)}
+    output.mkdir(parents=True, exist_ok=True)
+    (output / "report.html").write_text(page, encoding="utf-8")
+    (output / "report.json").write_text(json.dumps(figures, indent=2), encoding="utf-8")
+    return figures | {"report": str(output / "report.html")}
+
+
+def _replay_of(settings: Settings, log: ImpressionLog) -> Replay:
+    """Without [modalities], a log that has others than the default ones gets a slot for each."""
+    found, modalities = log.items.modality.map(plain_name), settings.modalities
+    unknown = sorted(set(found) - set(map(plain_name, [*modalities, *settings.clicks.ignore_modalities])))
+    if unknown and ("modalities" in settings.model_fields_set or not 2 <= found.nunique() <= 64):
+        raise InputError(f'The items have the modality "{unknown[0]}". Add it under [modalities].')
+    if unknown:
+        modalities = {name: Modality(slot=name) for name in sorted(set(found))}
+    tokens = sorted(modalities)
+    token = found.map({plain_name(name): number for number, name in enumerate(tokens)}).fillna(-1).to_numpy(int)
+    page_size = settings.lab.page_size or settings.quota.page_size
+    return Replay(log, token, Policy(tokens, modalities, settings.quota), page_size, settings.clicks.lookback_days)
+
+
+def _unseen_bundle(settings: Settings, pages: Replay, first: date) -> Bundle:
+    if bundle_id := Workdir(settings.workdir).current_bundle():
+        current = read_bundle(settings, bundle_id)
+        fits = current.facts["kind"] == "hstu" and current.tokens == pages.policy.tokens
+        if fits and not has_seen(current, first, settings.timezone):
+            return current
+    _log.info("No current HSTU bundle stops before %s, so one is trained on this log's clicks and not kept.", first)
+    cutoff = Cutoff.after(first - DAY, settings.timezone)
+    users = pages.clicks(pages.log.clicks.time < epoch_ms(cutoff.instant))
+    users = users.spans(*(edge[np.flatnonzero(users.lengths)] for edge in (users.offsets[:-1], users.offsets[1:])))
+    recipe = Recipe(
+        HistoriesInMemory(users, pages.policy.tokens), period_of(settings, pages.log, cutoff), settings.training
+    )
+    return recipe.hstu_bundle(settings.model.preset, settings.model.horizon, None, lambda checkpoint: None)

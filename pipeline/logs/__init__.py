@@ -1,0 +1,1 @@
+"""Any source of clicks as one table of events."""

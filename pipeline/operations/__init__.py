@@ -1,0 +1,1 @@
+"""What the engineer on call does to a deployment, and its upkeep."""

@@ -1,0 +1,65 @@
+"""Checks everything that a round needs, and publishes nothing."""
+
+import re
+import subprocess
+from collections.abc import Iterator
+
+from pipeline.config import Settings, config_file
+from pipeline.cutoff import Cutoff
+from pipeline.errors import FeedquotaError
+from pipeline.feed import open_publisher, open_redis, open_spark
+from pipeline.logs.window import survey_day
+from pipeline.publishing.room import refuse_unfit_shards
+from pipeline.scoring.bundles import current_bundle
+from pipeline.scoring.predictors import load_predictor
+from pipeline.spark import find_java
+from pipeline.workdir import Json, Workdir
+
+
+def examine(settings: Settings, cutoff: Cutoff) -> Iterator[Json]:
+    workdir = Workdir(settings.workdir)
+
+    def config() -> str:
+        workdir.save_reply("doctor", {})
+        workdir.take_reply("doctor")
+        return f"{config_file() or 'from the environment'}; {settings.workdir} is writable"
+
+    def java() -> str:
+        said = subprocess.run([find_java(), "-version"], capture_output=True, text=True).stderr
+        version = re.search(r'version "((\d+)[^"]*)', said)
+        if version is None or int(version[2]) < 17:
+            raise FeedquotaError(f"Spark needs Java 17 or later, not {version and version[1]}. Set JAVA_HOME to one.")
+        return version[1]
+
+    def spark() -> str:
+        with open_spark(settings, "run a Python task") as session:
+            session.range(1).mapInArrow(lambda batches: batches, "id BIGINT").collect()
+            return f"{session.version} on {session.sparkContext.master}"
+
+    def clicks() -> str:
+        survey = survey_day(settings, workdir, cutoff)
+        on_day, bad = survey.days[cutoff.day].clicks, survey.rejects.total()
+        return f"{on_day:,} on {cutoff.day}, {survey.clicks:,} in the window, {bad:,} bad rows"
+
+    def bundle() -> str:
+        current = current_bundle(settings)
+        load_predictor(current)
+        return f"{current.id}, trained through {current.facts['trained_through']}"
+
+    def redis() -> str:
+        with open_publisher(settings) as publisher:
+            live, last, hold = publisher.control.live(), publisher.last_live(), publisher.hold()
+        if live != last:
+            raise FeedquotaError("Redis does not have what was last live. Run `feedquota publish`.")
+        return f"{live['version'] if live else 'nothing'} is live" + (f", held by {hold['by']}" if hold else "")
+
+    def eviction() -> str:
+        with open_redis(settings) as session:
+            refuse_unfit_shards(session, needed_bytes=0)
+            return ", ".join(sorted({info["maxmemory_policy"] for info in session.shards().values()}))
+
+    for check in (config, java, spark, clicks, bundle, redis, eviction):
+        try:
+            yield {"check": check.__name__, "ok": True, "detail": check()}
+        except (FeedquotaError, OSError) as error:
+            yield {"check": check.__name__, "ok": False, "detail": str(error)}

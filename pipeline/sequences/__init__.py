@@ -1,1 +1,0 @@
-"""From the click log to each user's latest clicks."""

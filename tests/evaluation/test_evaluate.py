@@ -1,0 +1,108 @@
+import re
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from pipeline.evaluation import evaluate as job
+from pipeline.evaluation.challenge import judge
+from pipeline.evaluation.trial import run_trial
+from pipeline.scoring.bundles import add_bundle, read_bundle
+from tests.support.site import march
+
+HEADER = "user_id,event_time,modality\n"
+
+
+def test_figures_match_a_log_worked_by_hand(site):
+    site.configure(modalities={"a": "a", "<b>$^$": "<b>$^$", "ad": ""}).add_model()
+    clicks = {"one": ["1a", "1a", "1a", "1b", "2a", "2b"], "two": ["1b", "2b", "3ad"], "new": ["2a"], "gone": ["1a"]}
+    rows = [
+        f"{user},2026-03-0{click[0]} 10:0{minute},{click[1:].replace('b', '<b>$^$')}\n"
+        for user, own in clicks.items()
+        for minute, click in enumerate(own)
+    ]
+    site.write("log.csv", HEADER + "".join(rows))
+    (site.folder / "old.csv").write_text("User ID;day;a;<b>$^$\none;2026-03-02;2;2\none;2026-03-03;1;0\n")
+    figures = site.cli(
+        "evaluate", "--from", march(2), "--to", march(3), "--shares", site.folder / "old.csv", "--rollout", "--json"
+    ).json
+
+    assert (figures["cases"], figures["users"], figures["existing_coverage"]) == (2, 2, 0.5)
+    assert set(figures["predictors"]) == {
+        *("current", "day", "next_click", "rollout_greedy", "rollout_sampled"),
+        *("statistical", "frequencies", "population", "existing"),
+    }
+    # "one" is predicted 3:1 and clicks 1:1. "two" is predicted exactly. Neither's last click is their commonest.
+    found = figures["predictors"]["frequencies"]
+    assert [found[metric] for metric in ("cosine", "log_loss", "served_distance", "hit_rate")] == pytest.approx(
+        [(0.894427 + 1) / 2, 0.836988 / 2, 0.3 / 2, 0], abs=1e-6
+    )
+    assert (found["by_length"]["1-9"]["cases"], found["by_length"]["150+"]["cosine"]) == (2, None)
+    assert figures["predictors"]["existing"]["cosine"] == pytest.approx((1 + 0.707107) / 2)
+    paired = found["versus_statistical"]["cosine"]
+    assert paired["difference"] == pytest.approx(found["cosine"] - figures["predictors"]["statistical"]["cosine"])
+
+    page = Path(figures["report"]).read_text()
+    assert [source[:10] for source in re.findall(r'(?:src|href)="([^"]*)', page)] == ["data:image"] * 3
+
+    refused = site.cli("evaluate", "--from", "2026-01-31", "--to", march(3))
+    assert refused.code == 2
+    assert "trained and tuned on days through 2026-01-31" in refused.err
+
+
+def test_clicks_on_and_after_a_day_change_no_prediction_for_it(site, monkeypatch):
+    trials = []
+    monkeypatch.setattr(job, "run_trial", lambda *arguments: trials.append(run_trial(*arguments)) or trials[-1])
+    site.configure(training={"max_epochs": 1}).simulate(days=5)
+    other = site.twin("other").configure(clicks={"path": "clicks"})
+    shutil.copytree(site.clicks, other.clicks)
+    shutil.rmtree(other.clicks / "dt=2026-03-05")
+    file = other.clicks / "dt=2026-03-04/part-0.parquet"
+    pd.read_parquet(file).assign(modality="post", duration=1.0)[::2].to_parquet(file)
+
+    bundles, served = set(), []
+    for each in (site, other):
+        bundles.add(each.cli("train", "--through", march(3), "--json").json["id"])
+        served.append(each.quotas(each.cli("run", "--day", march(3), "--json").json["version"]))
+        assert each.cli("evaluate", "--from", march(4), "--to", march(5)).code == 0
+    assert len(bundles) == 1
+    assert served[0] == served[1]
+    whole, changed = trials
+    on_the_day = (whole.day == whole.day.min()) & np.isin(whole.user_id, changed.user_id)
+    assert on_the_day.sum() > 20
+    for name, shares in whole.predicted.items():
+        np.testing.assert_allclose(
+            shares[on_the_day], changed.predicted[name][np.isin(changed.user_id, whole.user_id)], atol=1e-6
+        )
+    # What is evaluated is what the round of the night before served.
+    expected = np.array([served[0][user]["shares"] for user in whole.user_id[on_the_day]]) / 10_000
+    np.testing.assert_allclose(whole.predicted["current"][on_the_day], expected, atol=1.1e-4)
+
+
+def test_a_challenger_is_promoted_only_when_switched_on_and_no_worse_on_unseen_days(site):
+    untrained = site.configure(training={"test_days": 2}).simulate(days=7, users=400).add_model()
+    site.configure(model={"kind": "statistical"})
+    tuned = site.cli("train", "--through", march(5), "--json").json["id"]
+    site.configure(model={"kind": "hstu"})
+
+    def verdict(challenger):
+        return judge(site.settings, challenger, site.cutoff(march(7)))
+
+    assert "auto_promote is off" in verdict(tuned)["reason"]
+    site.configure(training={"auto_promote": True})
+    # No worse than the current bundle, whose weights it has, but worse than its own statistical predictor.
+    bundle = read_bundle(site.settings, untrained)
+    twin = add_bundle(site.settings, replace(bundle, facts=bundle.facts | {"note": "twin"}))["id"]
+    assert verdict(twin)["reason"] == "its log loss is worse than that of: statistical"
+    assert site.workdir.current_bundle() == untrained
+    site.workdir.set_experiment({"name": "launch"})
+    assert "the experiment launch is running" in verdict(tuned)["reason"]
+    site.workdir.set_experiment(None)
+    assert verdict(tuned)["promoted"]
+    assert "current" in verdict(untrained)["reason"]
+    assert site.workdir.current_bundle() == tuned
+    assert "every day" in judge(site.settings, untrained, site.cutoff(march(5)))["reason"]
+    assert site.cli("run", "--day", march(7), "--json").json["bundle"] == tuned
