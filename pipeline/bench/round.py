@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import timedelta
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from pipeline.bench.scoring import fastest, untrained_predictor
 from pipeline.config import Settings
 from pipeline.cutoff import DAY, Cutoff, epoch_ms, yesterday
 from pipeline.feed import open_spark
-from pipeline.models.bundle import Bundle
+from pipeline.models.bundle import Bundle, Facts
 from pipeline.models.histories import Histories
 from pipeline.round.run import run_round
 from pipeline.scoring.bundles import add_bundle
@@ -36,18 +36,8 @@ def measure(configured: Settings, users: int, days: int) -> Json:
         clicks = write_clicks(folder / "clicks", users, cutoff.window(days), zone)
         predictor = untrained_predictor(model.preset, model.precision, model.kernels)
         hstu = predictor.engine.model
-        facts = {
-            "kind": "hstu",
-            "config": asdict(hstu.config),
-            "statistical": asdict(predictor.statistical),
-            "metrics": {},
-        }
-        facts |= {
-            "tokens": settings.tokens,
-            "timezone": zone.key,
-            "trained_from": "untrained",
-            "trained_through": "untrained",
-        }
+        facts = Facts("hstu", asdict(hstu.config), zone.key, "untrained", "untrained", metrics={})
+        facts = replace(facts, tokens=settings.tokens, statistical=predictor.statistical)
         add_bundle(settings, Bundle(facts, {name: weight.cpu().numpy() for name, weight in hstu.state_dict().items()}))
         with open_spark(settings, "start"):
             pass

@@ -16,7 +16,6 @@ from pipeline.evaluation.results import BASELINE, results
 from pipeline.evaluation.trial import Contestant, run_trial
 from pipeline.logs.window import survey_log
 from pipeline.models.bundle import Bundle
-from pipeline.models.statistical import Statistical
 from pipeline.scoring.bundles import current_bundle, read_bundle
 from pipeline.scoring.predictors import load_predictor
 from pipeline.training.histories import whole_histories
@@ -48,14 +47,14 @@ def evaluate(
         raise InputError(f"Nobody clicked from {first} to {last} who had clicked before. Choose other days.")
 
     figures: Json = {"from": str(first), "to": str(last), "bundle": current.id}
-    figures["serves"] = settings.model.head if current.facts["kind"] == "hstu" else BASELINE
+    figures["serves"] = settings.model.head if current.facts.kind == "hstu" else BASELINE
     if shares_file:
         shares = shares_for_cases(settings, shares_file, trial.user_id, trial.day)
         covered = ~np.isnan(shares).any(axis=1, keepdims=True)
         trial.predicted["existing"] = np.where(covered, shares, trial.predicted["population"])
         figures["existing_coverage"] = float(covered.mean())
     figures |= results(trial, policy)
-    curves = {bundle.id: bundle.facts["metrics"] for bundle in (current, *others) if "curve" in bundle.facts["metrics"]}
+    curves = {bundle.id: bundle.facts.metrics for bundle in (current, *others) if "curve" in bundle.facts.metrics}
     page = html_report(figures, trial, policy, curves)
     return figures | {"report": workdir.save_evaluation(f"{first}_{last}_{current.id}", page)}
 
@@ -70,13 +69,13 @@ def refuse_seen(bundles: Iterable[Bundle], first: date, zone: ZoneInfo) -> None:
     for bundle in bundles:
         if has_seen(bundle, first, zone):
             raise InputError(
-                f"Bundle {bundle.id} was trained and tuned on days through {bundle.facts['trained_through']}, so "
+                f"Bundle {bundle.id} was trained and tuned on days through {bundle.facts.trained_through}, so "
                 f"{first} would flatter it. Start after that day, or train a bundle with an earlier --through."
             )
 
 
 def has_seen(bundle: Bundle, day: date, zone: ZoneInfo) -> bool:
-    seen_until = end_of_day(date.fromisoformat(bundle.facts["trained_through"]), ZoneInfo(bundle.facts["timezone"]))
+    seen_until = end_of_day(date.fromisoformat(bundle.facts.trained_through), ZoneInfo(bundle.facts.timezone))
     return seen_until > end_of_day(day - DAY, zone)
 
 
@@ -87,7 +86,7 @@ def _contestants(
         return Contestant(load_predictor(bundle, head, settings.model.precision), bundle.tokens)
 
     contestants = {"current": head_of(current, settings.model.head)}
-    if current.facts["kind"] == "hstu":
+    if current.facts.kind == "hstu":
         contestants |= {head: head_of(current, head) for head in ("day", "next_click")}
     contestants |= {bundle.id: head_of(bundle, settings.model.head) for bundle in others}
     if rollout and "next_click" not in contestants:
@@ -98,5 +97,5 @@ def _contestants(
     return contestants | {
         BASELINE: head_of(baseline, "statistical"),
         "frequencies": Contestant(Frequencies(len(settings.tokens)), settings.tokens),
-        "population": Contestant(Population(Statistical.from_facts(baseline.facts).population), baseline.tokens),
+        "population": Contestant(Population(baseline.statistical.population), baseline.tokens),
     }

@@ -18,7 +18,6 @@ from pipeline.lab.rankers.jobs import Test, period_of
 from pipeline.lab.replay import Replay
 from pipeline.lab.report import html_report
 from pipeline.models.bundle import Bundle
-from pipeline.models.statistical import Statistical
 from pipeline.quota.policy import Policy
 from pipeline.quota.settings import Modality
 from pipeline.scoring.bundles import read_bundle
@@ -41,7 +40,7 @@ def replay(settings: Settings, first: date, last: date, *, ranker: str | None, o
         )
     bundle = _unseen_bundle(settings, pages, first)
     predictors = {
-        "fixed": Population(Statistical.from_facts(bundle.facts).population),
+        "fixed": Population(bundle.statistical.population),
         "statistical": load_predictor(bundle, "statistical"),
         "hstu": load_predictor(bundle, settings.model.horizon, settings.model.precision),
     }
@@ -73,7 +72,7 @@ def _replay_of(settings: Settings, log: ImpressionLog) -> Replay:
 def _unseen_bundle(settings: Settings, pages: Replay, first: date) -> Bundle:
     if bundle_id := Workdir(settings.workdir).current_bundle():
         current = read_bundle(settings, bundle_id)
-        fits = current.facts["kind"] == "hstu" and current.tokens == pages.policy.tokens
+        fits = current.facts.kind == "hstu" and current.tokens == pages.policy.tokens
         if fits and not has_seen(current, first, settings.timezone):
             return current
     _log.info("No current HSTU bundle stops before %s, so one is trained on this log's clicks and not kept.", first)

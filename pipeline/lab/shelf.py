@@ -8,7 +8,7 @@ from pipeline.workdir import Workdir
 
 
 def store(settings: Settings, bundle: Bundle) -> None:
-    shelf = Workdir(settings.workdir).lab(bundle.facts["kind"])
+    shelf = Workdir(settings.workdir).lab(bundle.facts.kind)
     shelf.save_bundle(bundle.id, bundle.files())
     shelf.set_current_bundle(bundle.id)
 

@@ -2,8 +2,9 @@
 
 import hashlib
 import json
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
 import numpy as np
@@ -11,50 +12,102 @@ from safetensors import SafetensorError
 from safetensors import numpy as safetensors
 
 from pipeline.errors import InputError
+from pipeline.models.statistical import Statistical
 
 FORMAT = 1
 WEIGHTS, FACTS = "weights.safetensors", "bundle.json"
+PREDICTOR_FACTS = ("statistical", "tokens")
 _REQUIRED = ("kind", "config", "timezone", "trained_from", "trained_through", "metrics", "weights_sha256")
+
+ReadFile = Callable[[str], bytes | None]
+
+
+@dataclass(frozen=True)
+class Facts:
+    """All of a bundle but its weights."""
+
+    kind: str
+    config: dict[str, Any]  # the arguments of that kind's network
+    timezone: str
+    trained_from: str
+    trained_through: str
+    metrics: dict[str, Any]
+    # A predictor's
+    tokens: list[str] | None = None
+    statistical: Statistical | None = None
+    preset: str | None = None
+    # A ranker's
+    vocabulary: dict[str, Any] | None = None
+    # What we do not know is kept, since the bundle's id depends on it.
+    others: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, stored: dict[str, Any]) -> "Facts":
+        names = {one.name for one in fields(cls)} - {"others"}
+        known = {name: value for name, value in stored.items() if name in names and value is not None}
+        others = {name: value for name, value in stored.items() if name not in known}
+        if "statistical" in known:
+            known["statistical"] = Statistical(**known["statistical"])
+        return cls(**known, others=others)
+
+    def as_stored(self) -> dict[str, Any]:
+        known = {name: value for name, value in asdict(self).items() if value is not None}
+        return known.pop("others") | known
 
 
 @dataclass(frozen=True)
 class Bundle:
-    facts: dict[str, Any]
+    facts: Facts
     weights: dict[str, np.ndarray]
 
     @classmethod
-    def read(
-        cls, name: str, read_file: Callable[[str], bytes | None], needs: tuple[str, ...] = ("statistical", "tokens")
-    ) -> "Bundle":
-        """`needs` are the facts that only this kind of bundle has: by default, a predictor's."""
-        described, stored = read_file(FACTS), read_file(WEIGHTS)
-        if described is None or stored is None:
+    def read(cls, name: str, read_file: ReadFile, needs: tuple[str, ...] = PREDICTOR_FACTS) -> "Bundle":
+        """`needs` are the facts that only this kind of bundle has."""
+        described, weights = read_file(FACTS), read_file(WEIGHTS)
+        if described is None or weights is None:
             raise InputError(f"{name} is not a bundle: it needs {FACTS} and {WEIGHTS}. See `feedquota models list`.")
-        try:
-            facts = json.loads(described)
-            if facts["format"] > FORMAT:
+        with _naming_damage(name):
+            stored = json.loads(described)
+            if stored["format"] > FORMAT:
                 raise InputError(f"The bundle {name} was written by a newer feedquota. Upgrade this installation.")
-            if missing := [key for key in (*_REQUIRED, *needs) if key not in facts]:
+            if missing := [key for key in (*_REQUIRED, *needs) if stored.get(key) is None]:
                 raise KeyError(missing[0])
-            if facts["weights_sha256"] != hashlib.sha256(stored).hexdigest():
+            if stored["weights_sha256"] != hashlib.sha256(weights).hexdigest():
                 raise ValueError("the weights do not match their checksum")
-            return cls(facts, safetensors.load(stored))
-        except (ValueError, KeyError, TypeError, SafetensorError) as error:
-            cause = f"{FACTS} lacks {error}" if isinstance(error, KeyError) else error
-            raise InputError(f"The bundle {name} is damaged: {cause}. Copy or train it again.") from error
+            return cls(Facts.of(stored), safetensors.load(weights))
 
     def files(self) -> dict[str, bytes]:
         """In the order to write them."""
-        stored = safetensors.save(self.weights)
-        facts = self.facts | {"format": FORMAT, "weights_sha256": hashlib.sha256(stored).hexdigest()}
-        return {WEIGHTS: stored, FACTS: json.dumps(facts, indent=2, sort_keys=True).encode()}
+        weights = safetensors.save(self.weights)
+        stored = self.facts.as_stored() | {"format": FORMAT, "weights_sha256": hashlib.sha256(weights).hexdigest()}
+        return {WEIGHTS: weights, FACTS: json.dumps(stored, indent=2, sort_keys=True).encode()}
 
     @property
     def id(self) -> str:
         """Follows from the content, so a bundle has the same id on every host."""
         content = hashlib.sha256(self.files()[FACTS]).hexdigest()[:8]
-        return f"{self.facts['trained_through'].replace('-', '')}-{content}"
+        return f"{self.facts.trained_through.replace('-', '')}-{content}"
 
     @property
     def tokens(self) -> list[str]:
-        return self.facts["tokens"]
+        return self.facts.tokens or []
+
+    @property
+    def statistical(self) -> Statistical:
+        assert self.facts.statistical, "only a predictor's bundle has one"
+        return self.facts.statistical
+
+
+def read_facts(name: str, read_file: ReadFile) -> Facts:
+    """Without reading or checking the weights."""
+    with _naming_damage(name):
+        return Facts.of(json.loads(read_file(FACTS) or ""))
+
+
+@contextmanager
+def _naming_damage(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, KeyError, TypeError, SafetensorError) as error:
+        cause = f"{FACTS} lacks {error}" if isinstance(error, KeyError) else error
+        raise InputError(f"The bundle {name} is damaged: {cause}. Copy or train it again.") from error

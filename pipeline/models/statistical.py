@@ -1,7 +1,6 @@
 """The statistical predictor: decayed click counts that back off to the prior of users with as many clicks."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -40,10 +39,6 @@ class Statistical:
     prior_strength: float
     priors: list[list[float]]  # (cohorts, tokens)
     population: list[float]  # (tokens,) the prior over all cohorts
-
-    @classmethod
-    def from_facts(cls, facts: dict[str, Any]) -> "Statistical":
-        return cls(**facts["statistical"])
 
     def prior(self, histories: Histories) -> np.ndarray:
         return np.array(self.priors)[cohort_of(histories.lengths)]

@@ -44,7 +44,7 @@ def examine(settings: Settings, cutoff: Cutoff) -> Iterator[Json]:
     def bundle() -> str:
         current = current_bundle(settings)
         load_predictor(current)
-        return f"{current.id}, trained through {current.facts['trained_through']}"
+        return f"{current.id}, trained through {current.facts.trained_through}"
 
     def redis() -> str:
         with open_publisher(settings) as publisher:

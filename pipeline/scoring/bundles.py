@@ -1,13 +1,12 @@
 """The workdir's bundles, and which of them is current."""
 
-import json
 import logging
 from functools import partial
 from pathlib import Path
 
 from pipeline.config import Settings
 from pipeline.errors import InputError
-from pipeline.models.bundle import FACTS, Bundle
+from pipeline.models.bundle import Bundle, read_facts
 from pipeline.workdir import Json, Workdir
 
 _log = logging.getLogger(__name__)
@@ -60,11 +59,17 @@ def list_bundles(settings: Settings) -> list[Json]:
 
 
 def _summary(workdir: Workdir, bundle_id: str) -> Json:
-    facts = json.loads(workdir.bundle_file(bundle_id, FACTS) or "")
-    shown = ("kind", "preset", "tokens", "timezone", "trained_from", "trained_through")
-    return {"id": bundle_id, "current": bundle_id == workdir.current_bundle()} | {
-        **{key: facts.get(key) for key in shown},
-        "validation_loss": facts["metrics"].get("validation_loss"),
+    facts = read_facts(bundle_id, partial(workdir.bundle_file, bundle_id))
+    return {
+        "id": bundle_id,
+        "current": bundle_id == workdir.current_bundle(),
+        "kind": facts.kind,
+        "preset": facts.preset,
+        "tokens": facts.tokens,
+        "timezone": facts.timezone,
+        "trained_from": facts.trained_from,
+        "trained_through": facts.trained_through,
+        "validation_loss": facts.metrics.get("validation_loss"),
     }
 
 

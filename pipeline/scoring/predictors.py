@@ -46,12 +46,12 @@ class HstuPredictor:
 
 def load_predictor(bundle: Bundle, head: str = "day", precision: str = "auto", kernels: str = "auto") -> Predictor:
     """`head` is "day", "next_click" or "statistical". Every bundle has the last, and a statistical one no other."""
-    statistical = Statistical.from_facts(bundle.facts)
-    if "statistical" in (head, bundle.facts["kind"]):
+    statistical = bundle.statistical
+    if "statistical" in (head, bundle.facts.kind):
         return statistical
     try:
-        model = Hstu(HstuConfig(**bundle.facts["config"]))
+        model = Hstu(HstuConfig(**bundle.facts.config))
         model.load_state_dict({name: torch.tensor(weight) for name, weight in bundle.weights.items()})
     except (TypeError, RuntimeError) as error:
         raise InputError(f"The weights of bundle {bundle.id} do not fit its config. Train it again.") from error
-    return HstuPredictor(Engine(model, precision, kernels), head, statistical, ZoneInfo(bundle.facts["timezone"]))
+    return HstuPredictor(Engine(model, precision, kernels), head, statistical, ZoneInfo(bundle.facts.timezone))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +12,7 @@ from pyarrow import fs
 
 from pipeline.cutoff import Cutoff, epoch_ms
 from pipeline.errors import InputError
+from pipeline.models.bundle import Facts
 from pipeline.models.histories import Histories
 
 
@@ -34,14 +36,9 @@ class Period:
             )
         return cls(days[0], days[-validation_days], cutoff, lookback_days)
 
-    @property
-    def facts(self) -> dict[str, str]:
-        """As bundles record it."""
-        return {
-            "timezone": self.cutoff.zone.key,
-            "trained_from": str(self.first),
-            "trained_through": str(self.cutoff.day),
-        }
+    def facts(self, kind: str, config: dict[str, Any], metrics: dict[str, Any], **of_kind: Any) -> Facts:
+        """Of a bundle that was trained on this period."""
+        return Facts(kind, config, self.cutoff.zone.key, str(self.first), str(self.cutoff.day), metrics, **of_kind)
 
     @property
     def validation_start(self) -> int:

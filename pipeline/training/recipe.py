@@ -1,7 +1,7 @@
 """From history files to a bundle."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -33,22 +33,16 @@ class Recipe:
             return map(self._cases, self.files.read())
 
         statistical, loss = tune_statistical(all_cases, len(self.files.tokens), day_number(self.period.validation))
-        facts = {
-            "kind": "statistical",
-            "config": {},
-            "statistical": asdict(statistical),
-            "tokens": self.files.tokens,
-            **self.period.facts,
-            "metrics": {"validation_loss": loss, "statistical_loss": loss},
-        }
+        metrics = {"validation_loss": loss, "statistical_loss": loss}
+        facts = self.period.facts("statistical", {}, metrics, tokens=self.files.tokens, statistical=statistical)
         return Bundle(facts, {})
 
     def hstu_bundle(
         self, preset: str, horizon: str, checkpoint: bytes | None, save_checkpoint: Callable[[bytes], None]
     ) -> Bundle:
         """Both heads are trained. The one that `horizon` names decides when to stop."""
-        facts = self.statistical_bundle().facts
-        statistical, device = Statistical.from_facts(facts), best_device()
+        base = self.statistical_bundle()
+        statistical, device = base.statistical, best_device()
         torch.manual_seed(self.settings.seed)
         model = Hstu(HstuConfig(tokens=len(self.files.tokens), **PRESETS[preset])).to(device)
         clicks = sum(len(self._training_part(users).time) for users in self._own_users())
@@ -76,12 +70,9 @@ class Recipe:
             model, training_batches, validation_loss, checkpoint=checkpoint, save_checkpoint=save_checkpoint, **limits
         )
         metrics = {"validation_loss": min(epoch["validation"] for epoch in curve), "horizon": horizon, "curve": curve}
-        facts |= {
-            "kind": "hstu",
-            "preset": preset,
-            "config": asdict(model.config),
-            "metrics": facts["metrics"] | metrics,
-        }
+        facts = replace(
+            base.facts, kind="hstu", preset=preset, config=asdict(model.config), metrics=base.facts.metrics | metrics
+        )
         return Bundle(facts, {name: weight.cpu().numpy() for name, weight in model.state_dict().items()})
 
     def _cases(self, users: Histories) -> Cases:

@@ -95,7 +95,7 @@ def test_a_challenger_is_promoted_only_when_switched_on_and_no_worse_on_unseen_d
     site.configure(training={"auto_promote": True})
     # No worse than the current bundle, whose weights it has, but worse than its own statistical predictor.
     bundle = read_bundle(site.settings, untrained)
-    twin = add_bundle(site.settings, replace(bundle, facts=bundle.facts | {"note": "twin"}))["id"]
+    twin = add_bundle(site.settings, replace(bundle, facts=replace(bundle.facts, others={"note": "twin"})))["id"]
     assert verdict(twin)["reason"] == "its log loss is worse than that of: statistical"
     assert site.workdir.current_bundle() == untrained
     site.workdir.set_experiment({"name": "launch"})

@@ -14,7 +14,7 @@ import torch
 from pipeline.cli.main import main
 from pipeline.config import load_settings
 from pipeline.cutoff import Cutoff
-from pipeline.models.bundle import Bundle
+from pipeline.models.bundle import Bundle, Facts
 from pipeline.models.hstu import Hstu
 from pipeline.models.presets import HstuConfig
 from pipeline.models.statistical import COHORT_STARTS, Statistical
@@ -41,10 +41,9 @@ def random_model(tokens=8, seed=0, **sizes):
 
 def random_bundle(tokens, seed=0):
     model = random_model(len(tokens), seed)
-    facts = {"kind": "hstu", "config": asdict(model.config), "tokens": tokens, "timezone": "UTC", "metrics": {}}
     prior = [1 / len(tokens)] * len(tokens)
-    facts |= {"statistical": asdict(Statistical(0.25, 7, 8, [prior] * len(COHORT_STARTS), prior))}
-    facts |= {"trained_from": "2026-01-01", "trained_through": "2026-01-31"}
+    statistical = Statistical(0.25, 7, 8, [prior] * len(COHORT_STARTS), prior)
+    facts = Facts("hstu", asdict(model.config), "UTC", "2026-01-01", "2026-01-31", {}, tokens, statistical)
     return Bundle(facts, {name: weight.numpy() for name, weight in model.state_dict().items()})
 
 

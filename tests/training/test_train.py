@@ -112,5 +112,5 @@ def test_two_processes_under_torchrun_train_one_bundle_that_beats_its_start(bare
     ]
     output = subprocess.check_output([*torchrun, *command, "--json"], env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"})
     assert site.workdir.bundle_ids() == [json.loads(output)["id"]]
-    metrics = read_bundle(site.settings, site.workdir.current_bundle()).facts["metrics"]
+    metrics = read_bundle(site.settings, site.workdir.current_bundle()).facts.metrics
     assert metrics["validation_loss"] < metrics["statistical_loss"]

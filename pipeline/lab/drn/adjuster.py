@@ -28,7 +28,7 @@ _SCHEMA = "user_id STRING, probabilities ARRAY<DOUBLE>, state ARRAY<FLOAT>, acti
 
 def agent_for(settings: Settings, bundle: Bundle | None) -> Agent:
     """An untrained agent trusts no move, so it keeps every quota."""
-    if bundle and bundle.facts["config"]["slots"] == settings.slots:
+    if bundle and bundle.facts.config["slots"] == settings.slots:
         return replace(Agent.of(bundle), page_size=settings.quota.page_size)
     if bundle:
         _log.warning("Warning: the DRN network %s was trained for other slots, so DRN starts afresh.", bundle.id)

@@ -9,7 +9,7 @@ import torch
 
 from pipeline.lab.drn.network import KEEP, QNetwork, moves_between
 from pipeline.lab.drn.state import shares_in
-from pipeline.models.bundle import Bundle
+from pipeline.models.bundle import Bundle, Facts
 
 EXPLORER_PERCENT = 20
 _RANDOM_SHARE = 0.5  # of the explorers. A perturbed network alone would never try what it does not trust
@@ -35,14 +35,14 @@ class Agent:
 
     @classmethod
     def of(cls, bundle: Bundle) -> "Agent":
-        network = QNetwork(len(bundle.facts["config"]["slots"]))
+        network = QNetwork(len(bundle.facts.config["slots"]))
         network.load_state_dict({name: torch.tensor(weight) for name, weight in bundle.weights.items()})
-        return cls(network, **bundle.facts["config"])
+        return cls(network, **bundle.facts.config)
 
     def bundle(self, **facts: Any) -> Bundle:
         config = {name: value for name, value in vars(self).items() if name != "network"}
         weights = {name: weight.numpy() for name, weight in self.network.state_dict().items()}
-        return Bundle({"kind": "drn", "config": config, **facts}, weights)
+        return Bundle(Facts("drn", config, **facts), weights)
 
     @property
     def action_names(self) -> list[str]:

@@ -33,7 +33,7 @@ def update(settings: Settings, cutoff: Cutoff, *, rehearsal: bool = False, allow
         refuse_if_held(publisher)
     if not round_is_live(settings, cutoff.day):  # its checks are what vouches for the day's clicks
         raise InputError(f"No round with the clicks of {cutoff.day} is live. Run `feedquota run --day {cutoff.day}`.")
-    learnt_through = before.facts["trained_through"] if before else ""
+    learnt_through = before.facts.trained_through if before else ""
     if learnt_through > str(cutoff.day):
         raise InputError(
             f"DRN has learnt through {learnt_through}, and cannot go back. Choose that day or a later one."
@@ -45,7 +45,7 @@ def update(settings: Settings, cutoff: Cutoff, *, rehearsal: bool = False, allow
     shelf.store(settings, network)
     workdir = Workdir(settings.workdir)
     try:
-        return {"network": network.id, **network.facts["metrics"]} | change_to(
+        return {"network": network.id, **network.facts.metrics} | change_to(
             settings, experiment, allow_drift=allow_drift
         )
     except BaseException:
@@ -76,7 +76,7 @@ def _learn(settings: Settings, cutoff: Cutoff, before: Bundle | None, rehearsal:
         agent = major_update(agent, memory, seed=cutoff.day.toordinal())
     return agent.bundle(
         timezone=settings.timezone.key,
-        trained_from=before.facts["trained_from"] if before else str(cutoff.day),
+        trained_from=before.facts.trained_from if before else str(cutoff.day),
         trained_through=str(cutoff.day),
         metrics={"perturbation_won": won, "transitions": sum(len(day.action) for day in memory)},
     )

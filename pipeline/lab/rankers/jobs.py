@@ -50,7 +50,7 @@ def train(settings: Settings, cutoff: Cutoff, kinds: Sequence[str]) -> list[Json
     for kind in kinds or MODELS:
         bundle = train_ranker(kind, log, period_of(settings, log, cutoff), settings.training)
         shelf.store(settings, bundle)
-        trained.append({"ranker": kind, "id": bundle.id, "validation_auc": bundle.facts["metrics"]["validation_auc"]})
+        trained.append({"ranker": kind, "id": bundle.id, "validation_auc": bundle.facts.metrics["validation_auc"]})
     return trained
 
 
@@ -76,7 +76,7 @@ class Test:
             raise InputError(f"The impression log has no list from {first} to {last}. Check the days and the timezone.")
         rankers: dict[str, Ranker] = {BASELINE: Popularity(log, settings.lab.half_life)}
         rankers |= {kind: NeuralRanker.load(bundle, log) for kind, bundle in bundles.items()}
-        favourite = max(bundles, key=lambda kind: bundles[kind].facts["metrics"]["validation_auc"], default=BASELINE)
+        favourite = max(bundles, key=lambda kind: bundles[kind].facts.metrics["validation_auc"], default=BASELINE)
         return cls(log, lists, rankers, favourite, {"from": str(first), "to": str(last)})
 
     def figures(self) -> Json:

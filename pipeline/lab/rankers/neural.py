@@ -34,8 +34,8 @@ class NeuralRanker:
 
     @classmethod
     def load(cls, bundle: Bundle, log: ImpressionLog) -> "NeuralRanker":
-        vocabulary = Vocabulary(**bundle.facts["vocabulary"])
-        model = MODELS[bundle.facts["kind"]](vocabulary, **bundle.facts["config"])
+        vocabulary = Vocabulary(**bundle.facts.vocabulary or {})
+        model = MODELS[bundle.facts.kind](vocabulary, **bundle.facts.config)
         model.load_state_dict({name: torch.tensor(weight) for name, weight in bundle.weights.items()})
         return cls(model, Features(log, vocabulary))
 
@@ -93,5 +93,5 @@ def train_ranker(kind: str, log: ImpressionLog, period: Period, settings: Traini
     model = MODELS[kind](vocabulary, **config)
     curve = fit(model, batches, one_less_auc, **settings.for_fit)
     metrics = {"validation_auc": 1 - np.nanmin([epoch["validation"] for epoch in curve]), "curve": curve}
-    facts = {"kind": kind, "config": config, "vocabulary": asdict(vocabulary), "metrics": metrics, **period.facts}
+    facts = period.facts(kind, config, metrics, vocabulary=asdict(vocabulary))
     return Bundle(facts, {name: weight.numpy() for name, weight in model.state_dict().items()})
