@@ -17,6 +17,7 @@ from pipeline import shipped
 from pipeline.bench.scoring import largest_error, measure, simulated_histories
 from pipeline.config import load_settings
 from pipeline.cutoff import days_between
+from pipeline.feed import Feed
 from pipeline.models.bundle import Bundle
 from pipeline.models.devices import best_device, has_bf16
 from pipeline.scoring.bundles import current_bundle
@@ -36,7 +37,7 @@ def trained_bundle() -> Bundle:
         # In another process, so that no JVM is left running beside the measurement.
         command = [sys.executable, shipped.ENTRY_SCRIPT, "--config", config, "train", "--through", str(DAYS[-1])]
         subprocess.run(command, check=True, stdout=sys.stderr)
-        return current_bundle(settings)
+        return current_bundle(Feed.of(settings))
 
 
 if __name__ == "__main__":

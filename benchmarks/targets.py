@@ -16,12 +16,12 @@ import pyarrow.parquet as pq
 from pipeline.bench.sandbox import sandbox
 from pipeline.config import Settings, load_settings
 from pipeline.cutoff import Cutoff
+from pipeline.feed import Feed
 from pipeline.quota.likeness import cosine
 from pipeline.quota.settings import QuotaSettings
 from pipeline.round.run import run_round
 from pipeline.store import QuotaReader
 from pipeline.training.train import train
-from pipeline.workdir import Workdir
 
 LAST_DAY = date(2022, 5, 8)
 REQUESTS = 20
@@ -32,16 +32,17 @@ class Deployment:
 
     def __init__(self, settings: Settings) -> None:
         self.settings, self.cutoff = settings, Cutoff.after(LAST_DAY, settings.timezone)
-        workdir = Workdir(settings.workdir)
-        snapshot = workdir.lineage(run_round(settings, self.cutoff)["version"])["sequences"]
-        rows = pq.read_table(workdir.data_files(snapshot), columns=["user_id", "time"]).to_pydict()
+        feed = Feed.of(settings)
+        snapshot = feed.workdir.artefacts.lineage(run_round(feed, self.cutoff).version).sequences
+        rows = pq.read_table(feed.workdir.artefacts.data_files(snapshot), columns=["user_id", "time"]).to_pydict()
         self.users, self.clicks = rows["user_id"], list(map(len, rows["time"]))  # the log is 14 days long
         quotas = self._read("")
         self.slots, self.predicted = list(quotas[0].shares), np.array([list(one.shares.values()) for one in quotas])
 
     def serve(self, **policy: object) -> dict[str, float]:
         """Each slot's share of the places served, and the cosine between users' pages and their predicted shares."""
-        run_round(self.settings.model_copy(update={"quota": QuotaSettings(**policy)}), self.cutoff, allow_drift=True)
+        feed = Feed.of(self.settings.model_copy(update={"quota": QuotaSettings(**policy)}))
+        run_round(feed, self.cutoff, allow_drift=True)
         pages = sum(np.array([list(one.counts.values()) for one in self._read(f"r{n}")]) for n in range(REQUESTS))
         served = np.average(pages, 0, self.clicks)
         fit = np.average(cosine(pages / pages.sum(axis=1, keepdims=True), self.predicted), weights=self.clicks)
@@ -56,8 +57,9 @@ if __name__ == "__main__":
     example = load_settings(Path(__file__).parents[1] / "examples/kuairand.toml")
     with sandbox(example) as (scratch, _):
         clicks = example.clicks.model_copy(update={"path": str(Path(sys.argv[1]).absolute())})
-        settings = example.model_copy(update={"workdir": scratch.workdir, "redis": scratch.redis, "clicks": clicks})
-        train(settings, Cutoff.after(date(2022, 5, 6), settings.timezone))
+        private = {"workdir": scratch.settings.workdir, "redis": scratch.settings.redis}
+        settings = example.model_copy(update=private | {"clicks": clicks})
+        train(Feed.of(settings), Cutoff.after(date(2022, 5, 6), settings.timezone))
         deployment = Deployment(settings)
         for rounding in ("closest", "sampled"):
             natural = deployment.serve(rounding=rounding)

@@ -56,11 +56,6 @@ class Cutoff:
         return self.day if self.ends_day else self.day - DAY
 
     @property
-    def facts(self) -> dict[str, object]:
-        """As manifests record it."""
-        return {"cutoff": self.instant.isoformat(), "day": str(self.day), "ends_day": self.ends_day}
-
-    @property
     def label(self) -> str:
         """Fit for file names, and sorts by time."""
         return f"{self.instant:%Y%m%dT%H%M%SZ}"

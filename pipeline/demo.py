@@ -9,12 +9,14 @@ import pyarrow.parquet as pq
 from pipeline.config import DEFAULT_FILE, load_settings
 from pipeline.cutoff import Cutoff, yesterday
 from pipeline.errors import InputError
-from pipeline.operations.status import get_quotas
+from pipeline.feed import Feed
+from pipeline.operations.lookup import get_quotas
 from pipeline.round.run import run_round
 from pipeline.simulation.clicks import write_clicks
 from pipeline.store import Quota
 from pipeline.training.train import train
-from pipeline.workdir import Workdir
+from pipeline.workdir.artefacts import Artefacts
+from pipeline.workdir.manifests import Sequences
 
 _log = logging.getLogger(__name__)
 
@@ -44,10 +46,11 @@ def run_demo(folder: Path, users: int) -> list[tuple[list[str], Quota]]:
     cutoff = Cutoff.after(yesterday(settings.timezone), settings.timezone)
     clicks = write_clicks(folder / "clicks", users, cutoff.window(_DAYS), settings.timezone)
     _log.info("Simulated %s clicks of %s users over %s days", f"{clicks:,}", f"{users:,}", _DAYS)
-    train(settings, cutoff)
-    run_round(settings, cutoff)
-    recent = _recent_clicks(Workdir(settings.workdir))
-    return list(zip(recent.values(), get_quotas(settings, list(recent)), strict=True))
+    feed = Feed.of(settings)
+    train(feed, cutoff)
+    run_round(feed, cutoff)
+    recent = _recent_clicks(feed.workdir.artefacts)
+    return list(zip(recent.values(), get_quotas(feed, list(recent)), strict=True))
 
 
 def _fresh_config(folder: Path) -> Path:
@@ -62,8 +65,8 @@ def _fresh_config(folder: Path) -> Path:
     return config
 
 
-def _recent_clicks(workdir: Workdir, users: int = 6, clicks: int = 30) -> dict[str, list[str]]:
-    snapshot = workdir.open("sequences", workdir.names("sequences")[-1])
-    rows = pq.read_table(workdir.data_files(snapshot), columns=["user_id", "token"]).sort_by("user_id").to_pylist()
+def _recent_clicks(artefacts: Artefacts, users: int = 6, clicks: int = 30) -> dict[str, list[str]]:
+    snapshot = artefacts.open(Sequences, artefacts.names(Sequences)[-1])
+    rows = pq.read_table(artefacts.data_files(snapshot), columns=["user_id", "token"]).sort_by("user_id").to_pylist()
     regulars = [row for row in rows if len(row["token"]) >= clicks][:users]
-    return {row["user_id"]: [snapshot["tokens"][token] for token in row["token"][-clicks:]] for row in regulars}
+    return {row["user_id"]: [snapshot.tokens[token] for token in row["token"][-clicks:]] for row in regulars}

@@ -1,62 +1,64 @@
-"""Opens what the settings name."""
+"""One deployment: its settings, workdir, Spark and Redis. A command opens it once and passes it down."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from pipeline import spark
-from pipeline.config import Settings
+from pipeline.config import Settings, config_file, load_settings
 from pipeline.config.redis import EMBEDDED
 from pipeline.errors import InputError
-from pipeline.publishing.buckets import part_count
 from pipeline.publishing.embedded import embedded_redis
-from pipeline.publishing.publisher import Publisher, Writers
+from pipeline.publishing.publisher import Publisher
 from pipeline.publishing.session import Session
-from pipeline.workdir import Artefact, Workdir
+from pipeline.spark import plain_errors, session
+from pipeline.workdir import Workdir
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
-_FEWEST_PARTS_FOR_SPARK = 6  # about 700,000 users
-_MOST_WRITERS = 32
 
+@dataclass(frozen=True)
+class Feed:
+    settings: Settings
+    workdir: Workdir
+    config_file: Path | None = None
 
-@contextmanager
-def open_spark(settings: Settings, doing: str) -> Iterator[SparkSession]:
-    """The session stays up for the next stage."""
-    clicks = settings.clicks
-    reads_catalog = bool(clicks.table or (clicks.query and not clicks.views))
-    with spark.plain_errors(doing):
-        yield spark.session(settings.spark, settings.timezone, hive=reads_catalog)
+    @classmethod
+    def open(cls, config: Path | None = None) -> Feed:
+        settings = load_settings(config)
+        return cls(settings, Workdir(settings.workdir), config_file(config))
 
+    @classmethod
+    def of(cls, settings: Settings) -> Feed:
+        return cls(settings, Workdir(settings.workdir))
 
-@contextmanager
-def open_redis(settings: Settings) -> Iterator[Session]:
-    if settings.redis.url is None:
-        raise InputError(f'The config names no Redis. Set redis.url to a redis:// URL, or to "{EMBEDDED}" for a trial.')
-    with ExitStack() as stack:
-        url = settings.redis.url.get_secret_value()
-        if settings.redis.is_embedded:
-            url = stack.enter_context(embedded_redis(Workdir(settings.workdir).embedded_redis_folder()))
-        yield stack.enter_context(closing(Session(url, settings.redis)))
+    @contextmanager
+    def spark(self, doing: str) -> Iterator[SparkSession]:
+        """Started on first use, and left running. `doing` completes the message "Spark failed to ..."."""
+        clicks = self.settings.clicks
+        reads_catalog = bool(clicks.table or (clicks.query and not clicks.views))
+        with plain_errors(doing):
+            yield session(self.settings.spark, self.settings.timezone, hive=reads_catalog)
 
+    @contextmanager
+    def redis(self) -> Iterator[Session]:
+        """Open only for as long as it is needed, since other commands wait for their turn at an embedded server."""
+        redis = self.settings.redis
+        if redis.url is None:
+            raise InputError(
+                f'The config names no Redis. Set redis.url to a redis:// URL, or to "{EMBEDDED}" for a trial.'
+            )
+        with ExitStack() as stack:
+            url = redis.url.get_secret_value()
+            if redis.is_embedded:
+                url = stack.enter_context(embedded_redis(self.workdir.embedded_redis_folder()))
+            yield stack.enter_context(closing(Session(url, redis)))
 
-@contextmanager
-def open_publisher(settings: Settings) -> Iterator[Publisher]:
-    with open_redis(settings) as session:
-        yield Publisher(session, Workdir(settings.workdir))
-
-
-def writers_for(settings: Settings, quotas: Artefact) -> Writers:
-    """Spark's executors, unless the version is so small that this process is done before they could start."""
-    if part_count(quotas) < _FEWEST_PARTS_FOR_SPARK or settings.redis.is_embedded:
-        return Writers()
-
-    def run(write: Callable[[range], Any], shares: list[range]) -> list[Any]:
-        with open_spark(settings, "write the quotas") as session:
-            return session.sparkContext.parallelize(shares, len(shares)).map(write).collect()
-
-    with open_spark(settings, "write the quotas") as session:
-        return Writers(min(session.sparkContext.defaultParallelism, _MOST_WRITERS), run)
+    @contextmanager
+    def publisher(self) -> Iterator[Publisher]:
+        with self.redis() as redis:
+            yield Publisher(redis, self.workdir)

@@ -56,7 +56,7 @@ def test_the_reader_understands_keys_written_from_the_specification(server):
 
 
 def test_the_publisher_writes_the_keys_of_the_specification(bare_site, server):
-    publish(bare_site.settings, make_version(bare_site, 1).ref)
+    publish(bare_site.feed, make_version(bare_site, 1))
     pointer, specified = json.loads(server.client.get("feedquota:{control}:pointer")), json.loads(blocks("json")[0])
     assert pointer.keys() >= specified.keys()
     assert pointer["arms"][0].keys() >= specified["arms"][0].keys()

@@ -26,7 +26,7 @@ def test_the_wheel_ships_every_query_and_dag(wheel):
 
 
 def test_the_reader_works_in_a_venv_with_only_redis_and_the_wheel(wheel, bare_site, server, tmp_path):
-    publish(bare_site.settings, make_version(bare_site, 1).ref)
+    publish(bare_site.feed, make_version(bare_site, 1))
     venv.create(tmp_path / "venv")
     packages = next((tmp_path / "venv/lib").glob("*/site-packages"))
     zipfile.ZipFile(wheel).extractall(packages)

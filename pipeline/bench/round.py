@@ -17,20 +17,23 @@ from pipeline.bench.sandbox import sandbox
 from pipeline.bench.scoring import fastest, untrained_predictor
 from pipeline.config import Settings
 from pipeline.cutoff import DAY, Cutoff, epoch_ms, yesterday
-from pipeline.feed import open_spark
+from pipeline.feed import Feed
 from pipeline.models.bundle import Bundle, Facts
 from pipeline.models.histories import Histories
+from pipeline.records import Json
 from pipeline.round.run import run_round
 from pipeline.scoring.bundles import add_bundle
 from pipeline.simulation.clicks import user_ids, write_clicks
-from pipeline.workdir import Json, Workdir
+from pipeline.workdir.manifests import Sequences
+from pipeline.workdir.reports import Report
 
 _CLICKING_SHARE = 0.05
 _ENGINE_SAMPLE = 4000
 
 
 def measure(configured: Settings, users: int, days: int) -> Json:
-    with sandbox(configured) as (settings, folder):
+    with sandbox(configured) as (feed, folder):
+        settings, artefacts = feed.settings, feed.workdir.artefacts
         model, zone = settings.model, settings.timezone
         cutoff = Cutoff.after(yesterday(zone) - DAY, zone)
         clicks = write_clicks(folder / "clicks", users, cutoff.window(days), zone)
@@ -38,37 +41,37 @@ def measure(configured: Settings, users: int, days: int) -> Json:
         hstu = predictor.engine.model
         facts = Facts("hstu", asdict(hstu.config), zone.key, "untrained", "untrained", metrics={})
         facts = replace(facts, tokens=settings.tokens, statistical=predictor.statistical)
-        add_bundle(settings, Bundle(facts, {name: weight.cpu().numpy() for name, weight in hstu.state_dict().items()}))
-        with open_spark(settings, "start"):
+        add_bundle(feed, Bundle(facts, {name: weight.cpu().numpy() for name, weight in hstu.state_dict().items()}))
+        with feed.spark("start"):
             pass
 
         with _watching_memory() as samples:
-            full = _timed_round(settings, cutoff)
+            full, full_seconds = _timed_round(feed, cutoff)
         _write_fresh_clicks(folder / "clicks", users, cutoff)
-        refresh = _timed_round(settings, Cutoff(cutoff.instant + timedelta(hours=1), zone))
+        refresh, refresh_seconds = _timed_round(feed, Cutoff(cutoff.instant + timedelta(hours=1), zone))
 
-        workdir = Workdir(settings.workdir)
-        file = workdir.data_files(workdir.lineage(full["version"])["sequences"])[0]
+        snapshot = artefacts.open(Sequences, artefacts.names(Sequences)[0])
+        file = artefacts.data_files(snapshot)[0]
         sample = Histories.from_arrow(next(pq.ParquetFile(file).iter_batches(_ENGINE_SAMPLE)))
         engine_rate = len(sample) / fastest(lambda: predictor.predict(sample))
     return {
         "preset": model.preset,
-        "users": full["users"],
+        "users": full.users,
         "clicks": clicks,
-        "seconds": full["total"],
-        "stage_seconds": full["seconds"],
+        "seconds": full_seconds,
+        "stage_seconds": full.seconds,
         "peak_memory_mb": max(samples) / 1e6,
-        "spark_users_per_second": full["users"] / full["seconds"]["scores"],
+        "spark_users_per_second": snapshot.users / full.seconds["scores"],
         "engine_users_per_second": engine_rate,
-        "refresh_users_scored": refresh["users_scored"],
-        "refresh_seconds": refresh["total"],
-        "refresh_stage_seconds": refresh["seconds"],
+        "refresh_users_scored": refresh.users_scored,
+        "refresh_seconds": refresh_seconds,
+        "refresh_stage_seconds": refresh.seconds,
     }
 
 
-def _timed_round(settings: Settings, cutoff: Cutoff) -> Json:
+def _timed_round(feed: Feed, cutoff: Cutoff) -> tuple[Report, float]:
     started = time.perf_counter()
-    return run_round(settings, cutoff, allow_drift=True) | {"total": time.perf_counter() - started}
+    return run_round(feed, cutoff, allow_drift=True), time.perf_counter() - started
 
 
 def _write_fresh_clicks(folder: Path, users: int, cutoff: Cutoff) -> None:

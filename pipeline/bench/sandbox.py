@@ -13,12 +13,13 @@ from pipeline.config import Settings
 from pipeline.config.clicks import ClickSettings
 from pipeline.config.redis import RedisSettings
 from pipeline.errors import InputError
+from pipeline.feed import Feed
 from pipeline.publishing.embedded import embedded_redis
 
 
 @contextmanager
-def sandbox(configured: Settings) -> Iterator[tuple[Settings, Path]]:
-    """Default settings but for [spark] and [model], and the folder that holds clicks/."""
+def sandbox(configured: Settings) -> Iterator[tuple[Feed, Path]]:
+    """A feed with default settings but for [spark] and [model], and the folder that holds clicks/."""
     if not configured.spark.master.startswith("local"):
         raise InputError("This benchmark measures one machine. Run it with FEEDQUOTA_SPARK__MASTER='local[*]'.")
     with (
@@ -26,10 +27,10 @@ def sandbox(configured: Settings) -> Iterator[tuple[Settings, Path]]:
         embedded_redis(Path(name, "redis"), persist=False) as url,
     ):
         clicks, store = ClickSettings(path=f"{name}/clicks"), RedisSettings(url=SecretStr(_over_tcp(url)))
-        yield (
-            Settings(workdir=f"{name}/var", clicks=clicks, spark=configured.spark, model=configured.model, redis=store),
-            Path(name),
+        settings = Settings(
+            workdir=f"{name}/var", clicks=clicks, spark=configured.spark, model=configured.model, redis=store
         )
+        yield Feed.of(settings), Path(name)
 
 
 def _over_tcp(url: str) -> str:

@@ -15,12 +15,16 @@ import redis
 from pipeline.bench.sandbox import sandbox
 from pipeline.config import Settings
 from pipeline.cutoff import DAY, Cutoff, yesterday
-from pipeline.round import stages
+from pipeline.feed import Feed
+from pipeline.records import Json
 from pipeline.round.own_scores import import_scores
+from pipeline.round.plan import resolve_plan
 from pipeline.round.publish import publish
+from pipeline.round.quotas import allocate_quotas
+from pipeline.round.scores import RoundScores
 from pipeline.simulation.clicks import user_ids
 from pipeline.store import QuotaReader
-from pipeline.workdir import Json
+from pipeline.workdir.manifests import Quotas
 
 _LOOKUPS = 20_000
 
@@ -28,9 +32,11 @@ _LOOKUPS = 20_000
 def measure(configured: Settings, users: int, peer: Callable[[str, str], Json] | None = None) -> Json:
     """`peer` gets the folder of the quotas' Parquet files and the Redis's URL, and its figures are added."""
     with sandbox(configured) as (capped, folder):
-        uncapped = capped.model_copy(update={"redis": capped.redis.model_copy(update={"max_users_per_second": 0})})
-        assert capped.redis.url
-        url = capped.redis.url.get_secret_value()
+        limits = capped.settings.redis
+        without_cap = limits.model_copy(update={"max_users_per_second": 0})
+        uncapped = Feed.of(capped.settings.model_copy(update={"redis": without_cap}))
+        assert limits.url
+        url = limits.url.get_secret_value()
         server, (warm_up, first, second) = redis.Redis.from_url(url), _versions(capped, folder, users)
         publish(uncapped, warm_up)  # starts Spark's Python workers
         server.flushall()
@@ -55,17 +61,17 @@ def measure(configured: Settings, users: int, peer: Callable[[str, str], Json] |
                 done.set()
             result["capped_users_per_second"] = users / (time.perf_counter() - started)
             result["get_p99_us_idle"], result["get_p99_us_publishing"] = polled.result()
-        return result | _frozen(url, server) | (peer(f"{capped.workdir}/{first}", url) if peer else {})
+        return result | _frozen(url, server) | (peer(f"{capped.settings.workdir}/{first.ref}", url) if peer else {})
 
 
-def _versions(settings: Settings, folder: Path, users: int) -> list[str]:
+def _versions(feed: Feed, folder: Path, users: int) -> list[Quotas]:
+    settings = feed.settings
     scores = np.random.default_rng(0).dirichlet(np.ones(len(settings.tokens)), users)
     columns = dict(zip(settings.tokens, scores.T, strict=True))
     pq.write_table(pa.table({"user_id": user_ids(0, users), **columns}), folder / "scores.parquet")
     cutoffs = (Cutoff.after(yesterday(settings.timezone) - DAY * back, settings.timezone) for back in (2, 1, 0))
-    return [
-        stages.quotas(settings, import_scores(settings, cutoff, str(folder / "scores.parquet"))) for cutoff in cutoffs
-    ]
+    imported = (import_scores(feed, cutoff, str(folder / "scores.parquet")) for cutoff in cutoffs)
+    return [allocate_quotas(feed, resolve_plan(feed), RoundScores(one, own={})) for one in imported]
 
 
 def _some_users(users: int, count: int) -> list[str]:

@@ -36,13 +36,12 @@ def scoring(
 ) -> None:
     """The engine beside the padded fp32 reference and the hardware's peak."""
     from pipeline.bench.scoring import measure, untrained_predictor
-    from pipeline.scoring.bundles import read_bundle
     from pipeline.scoring.predictors import HstuPredictor, load_predictor
 
-    settings = context.obj.settings
+    settings = context.obj.feed.settings
     engine = precision or settings.model.precision, settings.model.kernels
     predictor = (
-        load_predictor(read_bundle(settings, bundle), "day", *engine)
+        load_predictor(context.obj.feed.workdir.bundles.read(bundle), "day", *engine)
         if bundle
         else untrained_predictor(preset, *engine)
     )
@@ -56,7 +55,7 @@ def store(context: typer.Context, users: Users = 1_000_000, as_json: AsJson = Fa
     """Publishing speed, bytes per user and lookup times, on a private Redis."""
     from pipeline.bench.store import measure
 
-    show(measure(context.obj.settings, users), as_json)
+    show(measure(context.obj.feed.settings, users), as_json)
 
 
 @bench.command("round")
@@ -70,6 +69,6 @@ def whole_round(
     """A round from the raw log, then a refresh in which 5% of the users clicked."""
     from pipeline.bench.round import measure
 
-    settings = context.obj.settings
+    settings = context.obj.feed.settings
     model = settings.model.model_copy(update={"preset": str(preset or settings.model.preset)})
     show(measure(settings.model_copy(update={"model": model}), users, days), as_json)

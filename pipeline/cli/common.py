@@ -14,10 +14,10 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from pipeline.config import Settings, load_settings
 from pipeline.cutoff import Cutoff, yesterday
 from pipeline.errors import InputError
-from pipeline.workdir import Workdir
+from pipeline.feed import Feed
+from pipeline.workdir.scratch import Reply
 
 
 @dataclass
@@ -27,18 +27,18 @@ class Invocation:
     result: str = ""
 
     @cached_property
-    def settings(self) -> Settings:
-        return load_settings(self.config)
+    def feed(self) -> Feed:
+        return Feed.open(self.config)
 
     def end_of(self, day: date | None) -> Cutoff:
-        zone = self.settings.timezone
+        zone = self.feed.settings.timezone
         return Cutoff.after(day or yesterday(zone), zone)
 
     def reply(self, text: str, exit_code: int = 0) -> None:
-        """Answer the scheduler's task that ran this command, if one did."""
+        """Answer the scheduler's task that ran this command, if one did and the config could be read."""
         self.result = text
-        if self.reply_to and "settings" in vars(self):
-            Workdir(self.settings.workdir).save_reply(self.reply_to, {"exit_code": exit_code, "text": text})
+        if self.reply_to and "feed" in vars(self):
+            self.feed.workdir.replies.save(self.reply_to, Reply(exit_code=exit_code, text=text))
 
 
 def _parse_day(text: str) -> date:

@@ -7,7 +7,6 @@ from typing import Annotated
 import typer
 
 from pipeline.cli.common import AllowDrift, AsJson, Day, FirstTestDay, LastTestDay, Rehearsal, Through, show, show_rows
-from pipeline.workdir import Workdir
 
 lab = typer.Typer(no_args_is_help=True, help="Item rankers, replay, and the experimental DRN policy.")
 ranker = typer.Typer(no_args_is_help=True, help="Train and evaluate item rankers on an impression log.")
@@ -35,7 +34,7 @@ def train(
     """Train the neural rankers. Decayed popularity needs no training."""
     from pipeline.lab.rankers import jobs as rankers
 
-    show_rows(rankers.train(context.obj.settings, context.obj.end_of(through), list(map(str, kinds or []))), as_json)
+    show_rows(rankers.train(context.obj.feed, context.obj.end_of(through), list(map(str, kinds or []))), as_json)
 
 
 @ranker.command()
@@ -44,7 +43,7 @@ def evaluate(context: typer.Context, first: FirstTestDay, last: LastTestDay, as_
     from pipeline.lab.rankers import jobs as rankers
     from pipeline.lab.rankers.results import ranker_table
 
-    figures = rankers.evaluate(context.obj.settings, first, last)
+    figures = rankers.evaluate(context.obj.feed, first, last)
     if as_json:
         show(figures, as_json)
         return
@@ -70,7 +69,7 @@ def replay(
     from pipeline.lab.replay_days import replay
     from pipeline.lab.report import policy_table
 
-    figures = replay(context.obj.settings, first, last, ranker=by and str(by), output=output)
+    figures = replay(context.obj.feed, first, last, ranker=by and str(by), output=output)
     if as_json:
         show(figures, as_json)
         return
@@ -91,7 +90,7 @@ def update(
     """Make the minor and the major update from a day's clicks, and publish the new network."""
     from pipeline.lab.drn.daily_update import update
 
-    updated = update(context.obj.settings, context.obj.end_of(day), rehearsal=rehearsal, allow_drift=allow_drift)
+    updated = update(context.obj.feed, context.obj.end_of(day), rehearsal=rehearsal, allow_drift=allow_drift)
     show(updated, as_json)
     context.obj.reply(updated["version"])
 
@@ -110,8 +109,8 @@ def simulate(
     """Run plain quotas and DRN on simulated users who respond to them, and write an HTML report."""
     from pipeline.lab.drn import closed_loop
 
-    workdir, figures = Workdir(context.obj.settings.workdir), closed_loop.simulate(days, users, hidden_share, seed)
-    report = workdir.save_evaluation(f"simulated_seed_{seed}", closed_loop.html_report(figures))
+    figures = closed_loop.simulate(days, users, hidden_share, seed)
+    report = context.obj.feed.workdir.reports.save_page(f"simulated_seed_{seed}", closed_loop.html_report(figures))
     if as_json:
         show(figures | {"report": report}, as_json)
         return

@@ -20,7 +20,7 @@ def train(
     """Train a bundle. The first one becomes the current bundle."""
     from pipeline.training.train import train
 
-    bundle = train(context.obj.settings, context.obj.end_of(through))
+    bundle = train(context.obj.feed, context.obj.end_of(through))
     if os.environ.get("RANK", "0") == "0":  # torchrun's other processes would repeat it
         _show_new(bundle, as_json)
 
@@ -40,7 +40,7 @@ def evaluate(
     from pipeline.evaluation.evaluate import evaluate
     from pipeline.evaluation.results import table
 
-    figures = evaluate(context.obj.settings, first, last, bundle_ids=bundle or [], rollout=rollout, shares_file=shares)
+    figures = evaluate(context.obj.feed, first, last, bundle_ids=bundle or [], rollout=rollout, shares_file=shares)
     if as_json:
         show(figures, as_json)
         return
@@ -54,7 +54,7 @@ def challenge(context: typer.Context, day: Day = None, as_json: AsJson = False) 
     """Train a challenger and judge it on the last days. With training.auto_promote, promote it if it is no worse."""
     from pipeline.evaluation.challenge import challenge
 
-    verdict = challenge(context.obj.settings, context.obj.end_of(day))
+    verdict = challenge(context.obj.feed, context.obj.end_of(day))
     show(verdict, as_json)
     context.obj.reply(verdict["challenger"])
 
@@ -65,7 +65,7 @@ def list_bundles(context: typer.Context, as_json: AsJson = False) -> None:
     from pipeline.scoring import bundles
 
     hidden = () if as_json else ("tokens", "timezone")
-    listed = bundles.list_bundles(context.obj.settings)
+    listed = bundles.list_bundles(context.obj.feed)
     show_rows(({key: value for key, value in row.items() if key not in hidden} for row in listed), as_json)
 
 
@@ -76,7 +76,7 @@ def promote(
     """Make a bundle the current one, from the next round on."""
     from pipeline.scoring import bundles
 
-    show(bundles.promote(context.obj.settings, bundle), as_json)
+    show(bundles.promote(context.obj.feed, bundle), as_json)
 
 
 @models.command("import")
@@ -88,7 +88,7 @@ def import_bundle(
     """Add a bundle that was trained on another host."""
     from pipeline.scoring import bundles
 
-    _show_new(bundles.import_bundle(context.obj.settings, folder), as_json)
+    _show_new(bundles.import_bundle(context.obj.feed, folder), as_json)
 
 
 def _show_new(bundle: dict[str, Any], as_json: bool) -> None:

@@ -26,10 +26,10 @@ def get(
     as_json: AsJson = False,
 ) -> None:
     """Show a user's quota, as the mixing service gets it."""
-    from pipeline.operations.status import get_quotas
+    from pipeline.operations.lookup import get_quotas
 
     supply = {slot: int(number) for slot, number in named_numbers(available or [], "SLOT=N").items()}
-    [quota] = get_quotas(context.obj.settings, [user], count, request_id)
+    [quota] = get_quotas(context.obj.feed, [user], count, request_id)
     if unknown := sorted(supply.keys() - quota.counts.keys() if quota.counts else ()):
         raise InputError(f'--available: "{unknown[0]}" is not a slot. Name one of: {", ".join(quota.counts)}.')
     quota = quota.within(supply)
@@ -41,7 +41,7 @@ def get(
 
     from pipeline.operations.explain import explain as explain_quota
 
-    why = explain_quota(context.obj.settings, quota)
+    why = explain_quota(context.obj.feed, quota)
     if as_json:
         show(shown | why, as_json)
         return
@@ -59,16 +59,16 @@ def get(
 
 def status(context: typer.Context, as_json: AsJson = False) -> None:
     """Show what is live."""
-    from pipeline.operations import status as lookup
+    from pipeline.operations.status import status
 
-    show(lookup.status(context.obj.settings), as_json)
+    show(status(context.obj.feed), as_json)
 
 
 def versions(context: typer.Context, as_json: AsJson = False) -> None:
     """List the versions that can be restored."""
-    from pipeline.operations import status as lookup
+    from pipeline.operations.status import versions
 
-    show_rows(lookup.versions(context.obj.settings), as_json)
+    show_rows(versions(context.obj.feed), as_json)
 
 
 def rollback(
@@ -79,30 +79,30 @@ def rollback(
     as_json: AsJson = False,
 ) -> None:
     """Make an earlier version live, and hold publishing until `resume`."""
-    from pipeline.operations import rollback as recovery
+    from pipeline.operations.rollback import rollback
 
-    recovery.rollback(context.obj.settings, to=to, by=by or getpass.getuser(), reason=reason)
+    rollback(context.obj.feed, to=to, by=by or getpass.getuser(), reason=reason)
     status(context, as_json)
 
 
 def resume(context: typer.Context, as_json: AsJson = False) -> None:
     """Lift the hold, so that the next round goes live."""
-    from pipeline.operations import rollback as recovery
+    from pipeline.operations.rollback import resume
 
-    recovery.resume(context.obj.settings)
+    resume(context.obj.feed)
     status(context, as_json)
 
 
 def publish(context: typer.Context, as_json: AsJson = False) -> None:
     """Refill an emptied or damaged Redis with what was last live, hold included."""
-    from pipeline.operations import rollback as recovery
+    from pipeline.operations.rollback import refill
 
-    recovery.refill(context.obj.settings)
+    refill(context.obj.feed)
     status(context, as_json)
 
 
 def verify(context: typer.Context, as_json: AsJson = False) -> None:
     """Compare every user in Redis with the record. Exits 3 if they differ."""
-    from pipeline.operations import rollback as recovery
+    from pipeline.operations.verify import verify
 
-    show(recovery.verify(context.obj.settings), as_json)
+    show(verify(context.obj.feed), as_json)

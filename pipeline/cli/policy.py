@@ -30,12 +30,12 @@ def preview(
     """Try the config's quota policy on the live round, and publish nothing."""
     from pipeline.operations.preview import preview
 
-    settings = context.obj.settings
+    settings = context.obj.feed.settings
     try:
         quota = merged(settings.quota.model_dump(), tomllib.loads("\n".join(changes or [])))
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"""--set is not TOML: {error}. Write it like --set 'rounding="sampled"'.""") from None
-    show(preview(settings.for_arm("--set", ArmSettings(quota=quota))), as_json)
+    show(preview(context.obj.feed, settings.for_arm("--set", ArmSettings(quota=quota))), as_json)
 
 
 @experiment.command()
@@ -47,25 +47,25 @@ def start(
     as_json: AsJson = False,
 ) -> None:
     """Give some of the users to each arm, at once."""
-    from pipeline.experiments import changes as job
+    from pipeline.experiments import changes
 
-    show(job.start(context.obj.settings, name, named_numbers(arms, _FORM), allow_drift=allow_drift), as_json)
+    show(changes.start(context.obj.feed, name, named_numbers(arms, _FORM), allow_drift=allow_drift), as_json)
 
 
 @experiment.command()
 def ramp(context: typer.Context, arms: Percents, allow_drift: AllowDrift = False, as_json: AsJson = False) -> None:
     """Change an arm's share of the users, without rescoring. An arm that grows loses nobody."""
-    from pipeline.experiments import changes as job
+    from pipeline.experiments import changes
 
-    show(job.ramp(context.obj.settings, named_numbers(arms, _FORM), allow_drift=allow_drift), as_json)
+    show(changes.ramp(context.obj.feed, named_numbers(arms, _FORM), allow_drift=allow_drift), as_json)
 
 
 @experiment.command()
 def stop(context: typer.Context, as_json: AsJson = False) -> None:
     """Give everybody the current bundle and the config's [quota] again."""
-    from pipeline.experiments import changes as job
+    from pipeline.experiments import changes
 
-    show(job.stop(context.obj.settings), as_json)
+    show(changes.stop(context.obj.feed), as_json)
 
 
 @experiment.command()
@@ -81,7 +81,7 @@ def report(
     from pipeline.experiments.measure import report
     from pipeline.experiments.report import table, verdict_on_split
 
-    figures = report(context.obj.settings, name, context.obj.end_of(last), pre_days=pre_days, rehearsal=rehearsal)
+    figures = report(context.obj.feed, name, context.obj.end_of(last), pre_days=pre_days, rehearsal=rehearsal)
     if as_json:
         show(figures, as_json)
         return

@@ -1,7 +1,6 @@
 """Commands that build and publish rounds."""
 
-from collections.abc import Callable
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 from typing import Annotated
 
 import typer
@@ -9,7 +8,9 @@ import typer
 from pipeline.cli.common import AllowDrift, AsJson, Day, day_option, show, show_rows
 from pipeline.cutoff import Cutoff
 from pipeline.errors import InputError
+from pipeline.round.plan import resolve_plan
 from pipeline.round.report import reporting_failure
+from pipeline.workdir.manifests import Quotas, Scores, Sequences
 
 stage = typer.Typer(no_args_is_help=True, help="Run one of a round's four steps, and print its reference.")
 
@@ -33,13 +34,14 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Run one day's round and publish it."""
-    from pipeline.round.run import run_round
+    from pipeline.round.run import run_on_own_scores, run_round
 
-    settings, cutoff = context.obj.settings, context.obj.end_of(day)
-    show(
-        run_round(settings, cutoff, allow_empty_day=allow_empty_day, allow_drift=allow_drift, own_scores=scores),
-        as_json,
-    )
+    feed, cutoff = context.obj.feed, context.obj.end_of(day)
+    if scores:
+        report = run_on_own_scores(feed, cutoff, scores, allow_drift=allow_drift)
+    else:
+        report = run_round(feed, cutoff, allow_empty_day=allow_empty_day, allow_drift=allow_drift)
+    show(report.as_printed(), as_json)
 
 
 def refresh(
@@ -48,7 +50,8 @@ def refresh(
     """Run a round on the clicks so far, scoring only the users whose sequence changed."""
     from pipeline.round.run import run_round
 
-    show(run_round(context.obj.settings, _cutoff_at(context, cutoff or "now"), allow_drift=allow_drift), as_json)
+    report = run_round(context.obj.feed, _cutoff_at(context, cutoff or "now"), allow_drift=allow_drift)
+    show(report.as_printed(), as_json)
 
 
 def backfill(
@@ -64,11 +67,11 @@ def backfill(
     """Run each day's round in turn, skipping days whose inputs are unchanged. Newer live quotas stay."""
     from pipeline.round import backfill as job
 
-    settings, options = context.obj.settings, {"rebuild": rebuild, "allow_empty_day": allow_empty_day}
+    feed, options = context.obj.feed, {"rebuild": rebuild, "allow_empty_day": allow_empty_day}
     if dry_run:
-        days = job.plan_backfill(settings, first, last, **options)
+        days = job.dry_run(feed, first, last, **options)
     else:
-        days = job.backfill(settings, first, last, allow_drift=allow_drift, **options)
+        days = job.backfill(feed, first, last, allow_drift=allow_drift, **options)
     finished = []
     try:
         for day in days:
@@ -83,52 +86,63 @@ def sequences(
     context: typer.Context, day: Day = None, cutoff: CutoffTime = None, allow_empty_day: AllowEmptyDay = False
 ) -> None:
     """Collect each user's latest clicks."""
-    from pipeline.round import stages
+    from pipeline.round.sequences import build_sequences
 
     if day and cutoff:
         raise InputError("--day and --cutoff both say where the clicks end. Give one of them.")
-    end = _cutoff_at(context, cutoff) if cutoff else context.obj.end_of(day)
-    _run_stage(context, stages.sequences, end, allow_empty_day=allow_empty_day)
+    feed, end = context.obj.feed, _cutoff_at(context, cutoff) if cutoff else context.obj.end_of(day)
+    with reporting_failure(feed):
+        built = build_sequences(feed, end, allow_empty_day=allow_empty_day)
+    _answer(context, built.ref)
 
 
 @stage.command()
 def scores(context: typer.Context, ref: Ref) -> None:
     """Score the sequences with the current bundle."""
-    from pipeline.round import stages
+    from pipeline.round.scores import score_users
 
-    _run_stage(context, stages.scores, ref)
+    feed = context.obj.feed
+    with reporting_failure(feed):
+        snapshot = feed.workdir.artefacts.open(Sequences, ref)
+        scored = score_users(feed, resolve_plan(feed), snapshot)
+    _answer(context, scored.common.ref)
 
 
 @stage.command()
 def quotas(context: typer.Context, ref: Ref) -> None:
     """Turn the scores into shares and counts."""
-    from pipeline.round import stages
+    from pipeline.round.quotas import allocate_quotas
+    from pipeline.round.scores import score_arms
 
-    _run_stage(context, stages.quotas, ref)
+    feed = context.obj.feed
+    with reporting_failure(feed):
+        common, plan = feed.workdir.artefacts.open(Scores, ref), resolve_plan(feed)
+        # The reference names only the common scores. An arm's own are found, unless the arm is newer than they are.
+        allocated = allocate_quotas(feed, plan, score_arms(feed, plan, common))
+    _answer(context, allocated.ref)
 
 
 @stage.command()
 def publish(context: typer.Context, ref: Ref, allow_drift: AllowDrift = False) -> None:
     """Check the quotas and make them live."""
-    from pipeline.round.publish import publish
+    from pipeline.round.going_live import go_live
 
-    version = publish(context.obj.settings, ref, allow_drift=allow_drift)["version"]
-    print(version)
-    context.obj.reply(version)
+    feed = context.obj.feed
+    report = go_live(feed, feed.workdir.artefacts.open(Quotas, ref), allow_drift=allow_drift)
+    _answer(context, report.version or "")
 
 
-def _run_stage(context: typer.Context, job: Callable[..., str], *arguments: object, **options: object) -> None:
-    with reporting_failure(context.obj.settings):
-        ref = job(context.obj.settings, *arguments, **options)
-    print(ref)
-    context.obj.reply(ref)
+def _answer(context: typer.Context, text: str) -> None:
+    print(text)
+    context.obj.reply(text)
 
 
 def _cutoff_at(context: typer.Context, text: str) -> Cutoff:
-    from pipeline.round.run import rolling_cutoff
-
+    """A time without a zone is in the config's, and "now" is as late as the log can be trusted."""
+    settings = context.obj.feed.settings
     try:
-        return rolling_cutoff(context.obj.settings, None if text == "now" else datetime.fromisoformat(text))
+        instant = datetime.now(UTC) - settings.clicks.delay if text == "now" else datetime.fromisoformat(text)
+        return Cutoff(instant if instant.tzinfo else instant.replace(tzinfo=settings.timezone), settings.timezone)
     except (ValueError, OverflowError):
         raise InputError(
             f'--cutoff: "{text}" is not a time. Write it like 2026-03-04T15:00 or 2026-03-04T07:00Z.'

@@ -50,6 +50,6 @@ def doctor(context: typer.Context, day: Day = None, as_json: AsJson = False) -> 
     """Check the config, Java, Spark, a day's clicks, the bundle, Redis and its eviction policy."""
     from pipeline.operations.doctor import examine
 
-    findings = list(examine(context.obj.settings, context.obj.end_of(day)))
+    findings = list(examine(context.obj.feed, context.obj.end_of(day)))
     show_rows(findings, as_json)
     raise typer.Exit(0 if all(finding["ok"] for finding in findings) else 1)

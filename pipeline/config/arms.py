@@ -15,5 +15,9 @@ class ArmSettings(Section):
     quota: dict[str, Any] | Literal[False] = {}  # false leaves the page to the mixing service's own logic
 
     @property
+    def has_quota(self) -> bool:
+        return self.quota is not False
+
+    @property
     def has_own_scores(self) -> bool:
-        return bool(self.bundle or self.model) and self.quota is not False
+        return bool(self.bundle or self.model) and self.has_quota

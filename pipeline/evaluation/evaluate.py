@@ -14,18 +14,19 @@ from pipeline.evaluation.existing import shares_for_cases
 from pipeline.evaluation.report import html_report
 from pipeline.evaluation.results import BASELINE, results
 from pipeline.evaluation.trial import Contestant, run_trial
+from pipeline.feed import Feed
 from pipeline.logs.window import survey_log
 from pipeline.models.bundle import Bundle
-from pipeline.scoring.bundles import current_bundle, read_bundle
+from pipeline.records import Json
+from pipeline.scoring.bundles import current_bundle
 from pipeline.scoring.predictors import load_predictor
 from pipeline.training.histories import whole_histories
-from pipeline.workdir import Json, Workdir
 
 _SAMPLED_PATHS = 8
 
 
 def evaluate(
-    settings: Settings,
+    feed: Feed,
     first: date,
     last: date,
     *,
@@ -35,13 +36,14 @@ def evaluate(
     baseline: Bundle | None = None,
 ) -> Json:
     """The figures, and where the HTML report is. The baselines are the current bundle's unless one is given."""
-    workdir, cutoff = Workdir(settings.workdir), cutoff_of_test(settings, first, last)
-    current, others = current_bundle(settings), [read_bundle(settings, bundle_id) for bundle_id in bundle_ids]
+    settings, workdir = feed.settings, feed.workdir
+    cutoff = cutoff_of_test(settings, first, last)
+    current, others = current_bundle(feed), [workdir.bundles.read(bundle_id) for bundle_id in bundle_ids]
     refuse_seen([current, *others], first, settings.timezone)
     contestants = _contestants(settings, current, others, baseline or current, rollout)
     policy, lookback = settings.policy(settings.tokens), settings.clicks.lookback_days
-    survey = survey_log(settings, workdir, cutoff, days=lookback + (last - first).days + 1)
-    with whole_histories(settings, survey) as files:
+    survey = survey_log(feed, cutoff, days=lookback + (last - first).days + 1)
+    with whole_histories(feed, survey) as files:
         trial = run_trial(files.read_with_ids(), contestants, policy, first, settings.timezone, lookback)
     if trial is None:
         raise InputError(f"Nobody clicked from {first} to {last} who had clicked before. Choose other days.")
@@ -49,14 +51,14 @@ def evaluate(
     figures: Json = {"from": str(first), "to": str(last), "bundle": current.id}
     figures["serves"] = settings.model.head if current.facts.kind == "hstu" else BASELINE
     if shares_file:
-        shares = shares_for_cases(settings, shares_file, trial.user_id, trial.day)
+        shares = shares_for_cases(feed, shares_file, trial.user_id, trial.day)
         covered = ~np.isnan(shares).any(axis=1, keepdims=True)
         trial.predicted["existing"] = np.where(covered, shares, trial.predicted["population"])
         figures["existing_coverage"] = float(covered.mean())
     figures |= results(trial, policy)
     curves = {bundle.id: bundle.facts.metrics for bundle in (current, *others) if "curve" in bundle.facts.metrics}
     page = html_report(figures, trial, policy, curves)
-    return figures | {"report": workdir.save_evaluation(f"{first}_{last}_{current.id}", page)}
+    return figures | {"report": workdir.reports.save_page(f"{first}_{last}_{current.id}", page)}
 
 
 def cutoff_of_test(settings: Settings, first: date, last: date) -> Cutoff:
@@ -91,7 +93,8 @@ def _contestants(
     contestants |= {bundle.id: head_of(bundle, settings.model.head) for bundle in others}
     if rollout and "next_click" not in contestants:
         raise InputError(f"--rollout needs an HSTU bundle, and {current.id} is statistical. Leave it out.")
-    for name, paths in {"rollout_greedy": None, "rollout_sampled": _SAMPLED_PATHS}.items() if rollout else ():
+    rollouts = {"rollout_greedy": None, "rollout_sampled": _SAMPLED_PATHS} if rollout else {}
+    for name, paths in rollouts.items():
         predictor = Rollout(contestants["next_click"].predictor, settings.quota.page_size, paths)
         contestants[name] = Contestant(predictor, current.tokens, has_hit_rate=False)
     return contestants | {

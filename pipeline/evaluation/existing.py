@@ -4,22 +4,21 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline.columns import to_matrix
-from pipeline.config import Settings
 from pipeline.errors import InputError
-from pipeline.feed import open_spark
+from pipeline.feed import Feed
 from pipeline.logs.score_files import read_scores
 from pipeline.spark import query
 
 
-def shares_for_cases(settings: Settings, location: str, user_ids: np.ndarray, days: np.ndarray) -> np.ndarray:
+def shares_for_cases(feed: Feed, location: str, user_ids: np.ndarray, days: np.ndarray) -> np.ndarray:
     """(cases, slots), NaN where `location` has no row. It has user_id, a column for each slot, and perhaps day."""
-    with open_spark(settings, f"read {location}") as spark:
+    slots = feed.settings.slots
+    with feed.spark(f"read {location}") as spark:
         cases = spark.createDataFrame(pa.table({"place": np.arange(len(days)), "user_id": user_ids, "day": days}))
-        found = query(
-            "shares_of_cases", {"cases": cases, "shares": read_scores(spark, location, settings.slots, by_day=True)}
-        ).toArrow()
+        given = read_scores(spark, location, slots, by_day=True)
+        found = query("shares_of_cases", {"cases": cases, "shares": given}).toArrow()
     if not len(found):
         raise InputError(f"{location} has no row for any user and day that is tested. Check its user ids and days.")
-    shares = np.full((len(days), len(settings.slots)), np.nan)
-    shares[found["place"].to_numpy()] = to_matrix(found["probabilities"], len(settings.slots))
+    shares = np.full((len(days), len(slots)), np.nan)
+    shares[found["place"].to_numpy()] = to_matrix(found["probabilities"], len(slots))
     return shares / shares.sum(axis=1, keepdims=True)

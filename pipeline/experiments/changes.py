@@ -4,26 +4,27 @@ import logging
 import re
 from collections.abc import Mapping
 
-from pipeline.config import Settings
 from pipeline.config.arms import NAME_PATTERN, ArmSettings
 from pipeline.errors import InputError
-from pipeline.round import stages
-from pipeline.round.publish import publish
-from pipeline.scoring.bundles import fitting_bundle
+from pipeline.feed import Feed
+from pipeline.records import Json
+from pipeline.round.going_live import go_live, plan_again
+from pipeline.scoring.bundles import require_bundle
 from pipeline.split import CONTROL, NO_EXPERIMENT, Experiment, percent_of
-from pipeline.workdir import Json, Workdir
+from pipeline.workdir.manifests import Quotas
 
 _log = logging.getLogger(__name__)
 
 
-def start(settings: Settings, name: str, percents: Mapping[str, float], *, allow_drift: bool = False) -> Json:
+def start(feed: Feed, name: str, percents: Mapping[str, float], *, allow_drift: bool = False) -> Json:
     """The arms are copied from the config, so that editing [arms] cannot change a running experiment."""
-    running = stages.running_experiment(settings).name
-    if running not in (None, name):
-        raise InputError(f"The experiment {running} is running. End it with `feedquota experiment stop` first.")
+    settings, ledger = feed.settings, feed.workdir.ledger
+    running = ledger.experiment()
+    if running.name not in (None, name):
+        raise InputError(f"The experiment {running.name} is running. End it with `feedquota experiment stop` first.")
     if not re.fullmatch(NAME_PATTERN, name):
         raise InputError(f'"{name}" cannot name an experiment. Use up to 64 letters, digits, dots, - and _.')
-    if running is None and any(pointer["experiment"] == name for pointer in Workdir(settings.workdir).swaps()):
+    if running.name is None and any(pointer.experiment == name for pointer in ledger.swaps()):
         raise InputError(
             f"An experiment named {name} has run before, and would split the same users. Choose a new name."
         )
@@ -33,53 +34,52 @@ def start(settings: Settings, name: str, percents: Mapping[str, float], *, allow
         raise InputError(f"The config has no [arms.{unknown[0]}]. Add it; left empty, it makes an A/A test.")
     arms = {arm: settings.arms.get(arm, ArmSettings()) for arm in (CONTROL, *percents)}
     for bundle in filter(None, (arm.bundle for arm in arms.values())):
-        fitting_bundle(settings, bundle)
+        require_bundle(feed, bundle)
     experiment = Experiment(name=name, arms=arms, taken={arm: [] for arm in percents}).ramped(percents)
-    if running and experiment != stages.running_experiment(settings):
+    if running.name and experiment != running:
         raise InputError(
             f"{name} is running with other arms or percentages. Use `feedquota experiment ramp`, or stop it."
         )
-    return change_to(settings, experiment, allow_drift=allow_drift)
+    return change_to(feed, experiment, allow_drift=allow_drift)
 
 
-def ramp(settings: Settings, percents: Mapping[str, float], *, allow_drift: bool = False) -> Json:
-    experiment = stages.running_experiment(settings)
+def ramp(feed: Feed, percents: Mapping[str, float], *, allow_drift: bool = False) -> Json:
+    experiment = feed.workdir.ledger.experiment()
     if experiment.name is None:
         raise InputError("No experiment is running. Begin one with `feedquota experiment start`.")
-    return change_to(settings, experiment.ramped(percents), allow_drift=allow_drift)
+    return change_to(feed, experiment.ramped(percents), allow_drift=allow_drift)
 
 
-def stop(settings: Settings) -> Json:
+def stop(feed: Feed) -> Json:
     """The way back is never refused for drift, and stands even if it cannot go live yet."""
-    workdir = Workdir(settings.workdir)
-    workdir.set_experiment(None)
-    if workdir.hold():
+    ledger = feed.workdir.ledger
+    ledger.set_experiment(NO_EXPERIMENT)
+    if ledger.hold():
         _log.info("Publishing is on hold, so this takes effect with the first round after `feedquota resume`.")
         return _summary(NO_EXPERIMENT, None)
-    return _summary(NO_EXPERIMENT, _republish(settings, allow_drift=True))
+    return _summary(NO_EXPERIMENT, _republish(feed, allow_drift=True))
 
 
-def change_to(settings: Settings, experiment: Experiment, *, allow_drift: bool = False) -> Json:
+def change_to(feed: Feed, experiment: Experiment, *, allow_drift: bool = False) -> Json:
     """A change that fails to go live is taken back, or it would fail every later round too."""
-    workdir = Workdir(settings.workdir)
-    before, wanted = workdir.experiment(), experiment.model_dump(mode="json")
-    workdir.set_experiment(wanted)
+    ledger = feed.workdir.ledger
+    before = ledger.experiment()
+    ledger.set_experiment(experiment)
     try:
-        return _summary(experiment, _republish(settings, allow_drift))
+        return _summary(experiment, _republish(feed, allow_drift))
     except BaseException:
-        live = workdir.lineage(next(workdir.swaps(), {}).get("version", "")).get("quotas")
-        if not (live and live.manifest.get("split") == wanted):
-            workdir.set_experiment(before)
+        live = feed.workdir.artefacts.find(Quotas, ledger.live_version())
+        if not (live and live.is_split_as(experiment)):
+            ledger.set_experiment(before)
         raise
 
 
-def _republish(settings: Settings, allow_drift: bool) -> str | None:
-    workdir = Workdir(settings.workdir)
-    scores = workdir.lineage(next(workdir.swaps(), {}).get("version", "")).get("scores")
-    if scores is None:
+def _republish(feed: Feed, allow_drift: bool) -> str | None:
+    live = feed.workdir.artefacts.lineage(feed.workdir.ledger.live_version())
+    if live.quotas is None or live.scores is None:
         _log.info("Nothing is live yet, so this takes effect with the first round.")
         return None
-    return publish(settings, stages.quotas(settings, scores.ref), allow_drift=allow_drift)["version"]
+    return go_live(feed, plan_again(feed, live.quotas), allow_drift=allow_drift).version
 
 
 def _summary(experiment: Experiment, version: str | None) -> Json:

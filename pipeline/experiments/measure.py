@@ -4,27 +4,25 @@ from datetime import date
 
 import numpy as np
 
-from pipeline.config import Settings
 from pipeline.cutoff import DAY, Cutoff, days_between
 from pipeline.errors import InputError
 from pipeline.experiments.lift import METRICS, SPLIT_ALARM, Totals, lift, split_p_value, users_by_arm
 from pipeline.experiments.report import html_report
 from pipeline.experiments.timeline import Period, Timeline
-from pipeline.feed import open_spark
+from pipeline.feed import Feed
 from pipeline.logs.window import survey_log
+from pipeline.records import Json
 from pipeline.spark import query
 from pipeline.split import percent_of
 from pipeline.store.keys import POINTS
-from pipeline.workdir import Json, Workdir
 
 
-def report(settings: Settings, name: str | None, cutoff: Cutoff, *, pre_days: int, rehearsal: bool = False) -> Json:
-    workdir = Workdir(settings.workdir)
-    swaps = list(workdir.swaps())
-    name = name or next((pointer["experiment"] for pointer in swaps if pointer["experiment"]), "")
-    timeline = Timeline(swaps, settings.timezone, rehearsal=rehearsal)
+def report(feed: Feed, name: str | None, cutoff: Cutoff, *, pre_days: int, rehearsal: bool = False) -> Json:
+    swaps = list(feed.workdir.ledger.swaps())
+    name = name or next((pointer.experiment for pointer in swaps if pointer.experiment), "")
+    timeline = Timeline(swaps, feed.settings.timezone, rehearsal=rehearsal)
     if (first := timeline.first_day_of(name)) is None:
-        known = ", ".join(dict.fromkeys(filter(None, (pointer["experiment"] for pointer in swaps)))) or "none"
+        known = ", ".join(dict.fromkeys(filter(None, (pointer.experiment for pointer in swaps)))) or "none"
         raise InputError(f"No experiment {name and f'named {name} '}has been live. The record has: {known}.")
     if not (periods := timeline.periods(name, days_between(first, cutoff.day))):
         raise InputError(
@@ -32,15 +30,15 @@ def report(settings: Settings, name: str | None, cutoff: Cutoff, *, pre_days: in
             "Wait for one or, if its rounds were run on a past log, pass --rehearsal."
         )
     before = days_between(first - DAY * pre_days, first - DAY)
-    totals = _totals(settings, name, before, periods)
+    totals = _totals(feed, name, before, periods)
     if not totals.users.any():
         raise InputError(f"Nobody clicked from {before[0]} to {before[-1]}, before {name} began. Raise --pre-days.")
 
-    published = [pointer["arms"] for pointer in swaps if pointer["experiment"] == name]
-    arms = [arm["name"] for arm in published[0]]
+    published = [pointer.arms for pointer in swaps if pointer.experiment == name]
+    arms = [arm.name for arm in published[0]]
     splits = [users_by_arm(totals, period, len(arms)) for period in periods]
     # The users in the log, and those in Redis: either can lose some of one arm.
-    splits.append(([arm["users"] for arm in published[0]], [percent_of(arm["points"]) for arm in published[0]]))
+    splits.append(([arm.users for arm in published[0]], [percent_of(arm.points) for arm in published[0]]))
     p_value = min(min(split_p_value(*split) for split in splits) * len(splits), 1)
     figures = {
         "experiment": name,
@@ -57,14 +55,14 @@ def report(settings: Settings, name: str | None, cutoff: Cutoff, *, pre_days: in
             if number
         },
     }
-    return figures | {"report": workdir.save_evaluation(f"experiment_{name}", html_report(figures))}
+    return figures | {"report": feed.workdir.reports.save_page(f"experiment_{name}", html_report(figures))}
 
 
-def _totals(settings: Settings, name: str, before: list[date], periods: list[Period]) -> Totals:
+def _totals(feed: Feed, name: str, before: list[date], periods: list[Period]) -> Totals:
     period_of = {day: number for number, days in enumerate([before, *(one.days for one in periods)]) for day in days}
     days = days_between(before[0], max(period_of))
-    survey = survey_log(settings, Workdir(settings.workdir), Cutoff.after(days[-1], settings.timezone), days=len(days))
-    with open_spark(settings, "sum the experiment's clicks"):
+    survey = survey_log(feed, Cutoff.after(days[-1], feed.settings.timezone), days=len(days))
+    with feed.spark("sum the experiment's clicks"):
         clicks, numbers = survey.clicks_since(days[0]), [period_of.get(day, -1) for day in days]
         users = query("user_periods", {"clicks": clicks}, first_day=days[0], periods=numbers)
         rows = query("point_totals", {"users": query("points", {"users": users}, salt=name)}).toArrow()

@@ -8,8 +8,8 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from pipeline.cutoff import DAY, end_of_day
-from pipeline.publishing.control import Pointer
 from pipeline.store.keys import POINTS
+from pipeline.workdir.pointer import Pointer
 
 LEFT_OUT = -1
 
@@ -18,13 +18,13 @@ class Timeline:
     def __init__(self, swaps: Iterable[Pointer], zone: ZoneInfo, *, rehearsal: bool = False) -> None:
         """In a `rehearsal` on a past log, each version counts as live from its cutoff."""
         self.zone = zone
-        self._live = {
-            datetime.fromisoformat(pointer["cutoff"]).timestamp() if rehearsal else pointer["live_since"] / 1e6: pointer
-            for pointer in sorted(swaps, key=lambda pointer: pointer["live_since"])
-        }
+        self._live: dict[float, Pointer] = {}  # by the epoch second at which it went live
+        for pointer in sorted(swaps, key=lambda pointer: pointer.live_since):
+            since = pointer.cutoff.timestamp() if rehearsal else pointer.live_since / 1e6
+            self._live[since] = pointer
 
     def first_day_of(self, experiment: str) -> date | None:
-        since = min((since for since, live in self._live.items() if live["experiment"] == experiment), default=None)
+        since = min((since for since, live in self._live.items() if live.experiment == experiment), default=None)
         return None if since is None else datetime.fromtimestamp(since, self.zone).date()
 
     def hours_live(self, day: date) -> list[tuple[Pointer | None, float]]:
@@ -40,8 +40,10 @@ class Timeline:
         pointers = [pointer for pointer, _ in self.hours_live(day)]
         owners = np.full((len(pointers), POINTS), LEFT_OUT)
         for own, pointer in zip(owners, pointers, strict=True):
-            for number, arm in enumerate(pointer["arms"] if pointer and pointer["experiment"] == experiment else []):
-                for start, end in arm["points"]:
+            if pointer is None or pointer.experiment != experiment:
+                continue
+            for number, arm in enumerate(pointer.arms):
+                for start, end in arm.points:
                     own[start:end] = number
         return np.where((owners == owners[0]).all(axis=0), owners[0], LEFT_OUT)
 

@@ -13,6 +13,7 @@ from pipeline.cutoff import DAY, Cutoff, epoch_ms
 from pipeline.errors import InputError
 from pipeline.evaluation.baselines import Population
 from pipeline.evaluation.evaluate import has_seen
+from pipeline.feed import Feed
 from pipeline.lab.impressions.log import ImpressionLog
 from pipeline.lab.rankers.jobs import Test, period_of
 from pipeline.lab.replay import Replay
@@ -20,17 +21,16 @@ from pipeline.lab.report import html_report
 from pipeline.models.bundle import Bundle
 from pipeline.quota.policy import Policy
 from pipeline.quota.settings import Modality
-from pipeline.scoring.bundles import read_bundle
+from pipeline.records import Json
 from pipeline.scoring.predictors import load_predictor
 from pipeline.training.data import HistoriesInMemory
 from pipeline.training.recipe import Recipe
-from pipeline.workdir import Json, Workdir
 
 _log = logging.getLogger(__name__)
 
 
-def replay(settings: Settings, first: date, last: date, *, ranker: str | None, output: Path | None) -> Json:
-    test = Test.of(settings, first, last)
+def replay(feed: Feed, first: date, last: date, *, ranker: str | None, output: Path | None) -> Json:
+    settings, test = feed.settings, Test.of(feed, first, last)
     if (ranker := ranker or test.favourite) not in test.rankers:
         raise InputError(f"{ranker} is not trained yet. Run `feedquota lab ranker train`.")
     pages = _replay_of(settings, test.log)
@@ -38,7 +38,7 @@ def replay(settings: Settings, first: date, last: date, *, ranker: str | None, o
         raise InputError(
             f"No list from {first} to {last} is longer than a page of {pages.page_size}. Lower lab.page_size."
         )
-    bundle = _unseen_bundle(settings, pages, first)
+    bundle = _unseen_bundle(feed, pages, first)
     predictors = {
         "fixed": Population(bundle.statistical.population),
         "statistical": load_predictor(bundle, "statistical"),
@@ -48,7 +48,7 @@ def replay(settings: Settings, first: date, last: date, *, ranker: str | None, o
     figures = test.figures() | {"ranker": ranker} | pages.results(lists, test.rankers[ranker].score(lists), shares)
     page = html_report(figures)
     if output is None:
-        return figures | {"report": Workdir(settings.workdir).save_evaluation(f"replay_{first}_{last}", page)}
+        return figures | {"report": feed.workdir.reports.save_page(f"replay_{first}_{last}", page)}
     output.mkdir(parents=True, exist_ok=True)
     (output / "report.html").write_text(page, encoding="utf-8")
     (output / "report.json").write_text(json.dumps(figures, indent=2), encoding="utf-8")
@@ -69,9 +69,9 @@ def _replay_of(settings: Settings, log: ImpressionLog) -> Replay:
     return Replay(log, token, Policy(tokens, modalities, settings.quota), page_size, settings.clicks.lookback_days)
 
 
-def _unseen_bundle(settings: Settings, pages: Replay, first: date) -> Bundle:
-    if bundle_id := Workdir(settings.workdir).current_bundle():
-        current = read_bundle(settings, bundle_id)
+def _unseen_bundle(feed: Feed, pages: Replay, first: date) -> Bundle:
+    settings = feed.settings
+    if current := feed.workdir.bundles.current():
         fits = current.facts.kind == "hstu" and current.tokens == pages.policy.tokens
         if fits and not has_seen(current, first, settings.timezone):
             return current

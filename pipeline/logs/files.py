@@ -20,7 +20,7 @@ from pyspark.sql.types import StringType, StructField, StructType
 
 from pipeline.config.clicks import plain_name
 from pipeline.errors import InputError
-from pipeline.folder import locate
+from pipeline.files import locate
 
 MALFORMED = "_malformed"  # not null where a line of text could not be split into its fields
 FILE = "_file"

@@ -13,11 +13,11 @@ from pyspark.sql import functions as F
 
 from pipeline.config.clicks import LONGEST_USER_ID, MOST_DAILY_CLICKS, ClickSettings, plain_name
 from pipeline.cutoff import DAY, Cutoff, days_between, epoch_ms
+from pipeline.digest import digest
 from pipeline.errors import InputError
 from pipeline.logs.columns import standard_columns
 from pipeline.logs.files import ADDED, File, list_files, read_files
 from pipeline.spark import query
-from pipeline.workdir import digest
 
 # A partition is a dt= value. A log that has none is the single partition None.
 Partition = date | None

@@ -13,10 +13,12 @@ from pyspark.sql import DataFrame
 
 from pipeline.config.clicks import LONGEST_USER_ID, MOST_DAILY_CLICKS
 from pipeline.cutoff import epoch_ms
+from pipeline.digest import digest
 from pipeline.errors import InputError
 from pipeline.logs.log import ClickLog, Partition
 from pipeline.spark import query
-from pipeline.workdir import Json, Workdir, digest
+from pipeline.workdir.manifests import Volume
+from pipeline.workdir.surveys import Group, Surveys
 
 _PROBLEMS = {
     "malformed_line": ("cannot be split into the header's columns", "Repair those lines"),
@@ -45,40 +47,40 @@ class Day:
 class Survey:
     """The days of a log's window, up to its cutoff."""
 
-    def __init__(self, log: ClickLog, workdir: Workdir, *, rescan: bool = False) -> None:
+    def __init__(self, log: ClickLog, saved: Surveys, *, rescan: bool = False) -> None:
         self.log, self.started = log, time.time()
         self.days = {day: Day() for day in log.days}
         self._undated = Day()  # rows with neither a readable time nor a partition
         self._rows_outside_window = 0
-        for partition, groups in _survey_partitions(log, workdir, rescan).items():
+        for partition, groups in _survey_partitions(log, saved, rescan).items():
             for group in groups:
                 self._add(partition, group)
 
-    def _add(self, partition: Partition, group: Json) -> None:
-        when = date.fromisoformat(group["day"]) if group["day"] else partition
+    def _add(self, partition: Partition, group: Group) -> None:
+        when = date.fromisoformat(group.day) if group.day else partition
         day = self._undated if when is None else self.days.get(when)
         if day is None:
-            self._rows_outside_window += group["rows"]
+            self._rows_outside_window += group.rows
             return
         day.partitions.add(partition)
-        if group["problem"]:
-            day.rejects[group["problem"]] += group["rows"]
+        if group.problem:
+            day.rejects[group.problem] += group.rows
             return
-        day.hash_sum += group["hash_sum"]
-        if group["is_robot"]:
-            day.by_robots += group["rows"]
-        else:
-            day.by_token[self.log.tokens[group["token"]]] += group["rows"]
-            day.by_hour.update(dict(enumerate(group["by_hour"])))
+        day.hash_sum += group.hash_sum
+        if group.is_robot:
+            day.by_robots += group.rows
+        elif group.token is not None:
+            day.by_token[self.log.tokens[group.token]] += group.rows
+            day.by_hour.update(dict(enumerate(group.by_hour)))
 
     @property
     def fingerprints(self) -> dict[str, str]:
         return {str(when): digest(day.clicks, day.hash_sum) for when, day in self.days.items()}
 
     @property
-    def volumes(self) -> Json:
+    def volumes(self) -> dict[date, Volume]:
         return {
-            str(when): {"by_hour": [day.by_hour[hour] for hour in range(24)], "by_token": day.by_token}
+            when: Volume(by_hour=[day.by_hour[hour] for hour in range(24)], by_token=day.by_token)
             for when, day in self.days.items()
         }
 
@@ -131,25 +133,33 @@ class Survey:
             )
 
 
-def _survey_partitions(log: ClickLog, workdir: Workdir, rescan: bool) -> dict[Partition, list[Json]]:
-    """The groups of sql/survey.sql before the cutoff, scanning only the partitions that have no saved survey."""
+def _survey_partitions(log: ClickLog, saved: Surveys, rescan: bool) -> dict[Partition, list[Group]]:
+    """The groups before the cutoff, scanning only the partitions that have no saved survey."""
     cutoff = log.cutoff
 
-    def whole(groups: list[Json]) -> bool:
-        return cutoff.ends_day or all(group["day"] != str(cutoff.day) for group in groups)
+    def holds_for_any_cutoff(groups: list[Group]) -> bool:
+        return cutoff.ends_day or all(group.day != str(cutoff.day) for group in groups)
 
     keys = {partition: digest(log.reading, files) for partition, files in log.listings.items() if files}
-    saved = {partition: workdir.survey(key) for partition, key in keys.items() if not rescan}
-    surveys = {partition: survey["groups"] for partition, survey in saved.items() if survey and whole(survey["groups"])}
+    surveys = {}
+    for partition, key in keys.items():
+        groups = None if rescan else saved.find(key)
+        if groups is not None and holds_for_any_cutoff(groups):
+            surveys[partition] = groups
     if unknown := log.listings.keys() - surveys.keys():
-        scanned = defaultdict(list)
-        clicks = {"clicks": log.rows(unknown)}
-        for row in query("survey", clicks, cutoff=epoch_ms(cutoff.instant), most=MOST_DAILY_CLICKS).collect():
-            group = row.asDict()
-            scanned[group.pop("partition_day")].append(group)
+        scanned = _scan(log, unknown)
         for partition in unknown & keys.keys():
-            if whole(scanned[partition]):
-                groups = [group | {"after_cutoff": False} for group in scanned[partition]]
-                workdir.save_survey(keys[partition], {"groups": groups})
+            if holds_for_any_cutoff(scanned[partition]):
+                saved.save(keys[partition], [group.changed(after_cutoff=False) for group in scanned[partition]])
         surveys |= scanned
-    return {partition: [g for g in groups if not g["after_cutoff"]] for partition, groups in surveys.items()}
+    return {partition: [group for group in groups if not group.after_cutoff] for partition, groups in surveys.items()}
+
+
+def _scan(log: ClickLog, partitions: set[Partition]) -> dict[Partition, list[Group]]:
+    counted = query(
+        "survey", {"clicks": log.rows(partitions)}, cutoff=epoch_ms(log.cutoff.instant), most=MOST_DAILY_CLICKS
+    )
+    groups = defaultdict(list)
+    for row in counted.collect():
+        groups[row.partition_day].append(Group.model_validate(row.asDict()))
+    return groups

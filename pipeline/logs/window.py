@@ -2,24 +2,26 @@
 
 import logging
 
-from pipeline.config import Settings
 from pipeline.config.clicks import MOST_DAILY_CLICKS
 from pipeline.cutoff import Cutoff
 from pipeline.errors import InputError
-from pipeline.feed import open_spark
+from pipeline.feed import Feed
 from pipeline.logs.log import ClickLog
 from pipeline.logs.survey import Survey
-from pipeline.workdir import Workdir
+from pipeline.workdir.surveys import Surveys
 
 _log = logging.getLogger(__name__)
 
 
 def survey_log(
-    settings: Settings, workdir: Workdir, cutoff: Cutoff, *, days: int | None = None, rescan: bool = False
+    feed: Feed, cutoff: Cutoff, *, days: int | None = None, rescan: bool = False, saved: Surveys | None = None
 ) -> Survey:
-    with open_spark(settings, "read the click log") as spark:
-        first_day = cutoff.window(days or settings.clicks.lookback_days)[0]
-        survey = Survey(ClickLog(spark, settings.clicks, settings.tokens, first_day, cutoff), workdir, rescan=rescan)
+    """By default of the lookback window, with the help of the workdir's saved surveys."""
+    settings = feed.settings
+    first_day = cutoff.window(days or settings.clicks.lookback_days)[0]
+    with feed.spark("read the click log") as spark:
+        log = ClickLog(spark, settings.clicks, settings.tokens, first_day, cutoff)
+        survey = Survey(log, saved or feed.workdir.surveys, rescan=rescan)
         survey.refuse_bad_rows()
     if not survey.clicks:
         raise InputError(
@@ -34,9 +36,10 @@ def survey_log(
 
 
 def survey_day(
-    settings: Settings, workdir: Workdir, cutoff: Cutoff, *, allow_empty_day: bool = False, rescan: bool = False
+    feed: Feed, cutoff: Cutoff, *, allow_empty_day: bool = False, rescan: bool = False, saved: Surveys | None = None
 ) -> Survey:
-    survey = survey_log(settings, workdir, cutoff, rescan=rescan)
-    if cutoff.ends_day and not allow_empty_day and cutoff.day not in settings.checks.exceptions:
+    """For a round, whose own day must have clicks."""
+    survey = survey_log(feed, cutoff, rescan=rescan, saved=saved)
+    if cutoff.ends_day and not allow_empty_day and cutoff.day not in feed.settings.checks.exceptions:
         survey.refuse_empty_day()
     return survey

@@ -4,25 +4,24 @@ import re
 import subprocess
 from collections.abc import Iterator
 
-from pipeline.config import Settings, config_file
+from pipeline.config import config_file
 from pipeline.cutoff import Cutoff
 from pipeline.errors import FeedquotaError
-from pipeline.feed import open_publisher, open_redis, open_spark
+from pipeline.feed import Feed
 from pipeline.logs.window import survey_day
 from pipeline.publishing.room import refuse_unfit_shards
+from pipeline.records import Json
 from pipeline.scoring.bundles import current_bundle
 from pipeline.scoring.predictors import load_predictor
 from pipeline.spark import find_java
-from pipeline.workdir import Json, Workdir
+from pipeline.workdir.scratch import Reply
 
 
-def examine(settings: Settings, cutoff: Cutoff) -> Iterator[Json]:
-    workdir = Workdir(settings.workdir)
-
+def examine(feed: Feed, cutoff: Cutoff) -> Iterator[Json]:
     def config() -> str:
-        workdir.save_reply("doctor", {})
-        workdir.take_reply("doctor")
-        return f"{config_file() or 'from the environment'}; {settings.workdir} is writable"
+        feed.workdir.replies.save("doctor", Reply(exit_code=0, text=""))
+        feed.workdir.replies.take("doctor")
+        return f"{config_file() or 'from the environment'}; {feed.settings.workdir} is writable"
 
     def java() -> str:
         said = subprocess.run([find_java(), "-version"], capture_output=True, text=True).stderr
@@ -32,29 +31,29 @@ def examine(settings: Settings, cutoff: Cutoff) -> Iterator[Json]:
         return version[1]
 
     def spark() -> str:
-        with open_spark(settings, "run a Python task") as session:
+        with feed.spark("run a Python task") as session:
             session.range(1).mapInArrow(lambda batches: batches, "id BIGINT").collect()
             return f"{session.version} on {session.sparkContext.master}"
 
     def clicks() -> str:
-        survey = survey_day(settings, workdir, cutoff)
+        survey = survey_day(feed, cutoff)
         on_day, bad = survey.days[cutoff.day].clicks, survey.rejects.total()
         return f"{on_day:,} on {cutoff.day}, {survey.clicks:,} in the window, {bad:,} bad rows"
 
     def bundle() -> str:
-        current = current_bundle(settings)
+        current = current_bundle(feed)
         load_predictor(current)
         return f"{current.id}, trained through {current.facts.trained_through}"
 
     def redis() -> str:
-        with open_publisher(settings) as publisher:
+        with feed.publisher() as publisher:
             live, last, hold = publisher.control.live(), publisher.last_live(), publisher.hold()
         if live != last:
             raise FeedquotaError("Redis does not have what was last live. Run `feedquota publish`.")
-        return f"{live['version'] if live else 'nothing'} is live" + (f", held by {hold['by']}" if hold else "")
+        return f"{live.version if live else 'nothing'} is live" + (f", held by {hold.by}" if hold else "")
 
     def eviction() -> str:
-        with open_redis(settings) as session:
+        with feed.redis() as session:
             refuse_unfit_shards(session, needed_bytes=0)
             return ", ".join(sorted({info["maxmemory_policy"] for info in session.shards().values()}))
 

@@ -1,53 +1,67 @@
-"""The clicks, probabilities and rules behind one user's quota, read from the record."""
+"""The clicks, probabilities and rules behind one user's quota, read from the workdir."""
 
 import math
 from datetime import datetime
 
 import pyarrow.dataset as ds
 
-from pipeline.config import Settings
-from pipeline.quota.rounding import WHOLE, Rules, round_counts
+from pipeline.feed import Feed
+from pipeline.quota.rounding import WHOLE, round_counts
+from pipeline.records import Json
 from pipeline.store import Quota
-from pipeline.workdir import Artefact, Json, Workdir
+from pipeline.workdir.manifests import Artefact, Quotas, Sequences
 
 
-def explain(settings: Settings, quota: Quota) -> Json:
-    workdir = Workdir(settings.workdir)
-    quotas = workdir.lineage(quota.version or "").get("quotas")
-    lineage = workdir.inputs_of(quotas, quota.arm or "") if quotas else {}
+def explain(feed: Feed, quota: Quota) -> Json:
+    """What retention has deleted is left empty."""
     explanation: Json = {"clicks": [], "probabilities": {}, "rules": {}}
-    if (snapshot := lineage.get("sequences")) and (row := _row(workdir, snapshot, quota.user_id)):
-        explanation["clicks"] = [
-            {
-                "time": datetime.fromtimestamp(time // 1000, settings.timezone).isoformat(),
-                "token": snapshot["tokens"][token],
-                "duration": None if duration is None or math.isnan(duration) else round(duration, 3),
-            }
-            for time, token, duration in zip(row["time"], row["token"], row["duration"], strict=True)
-        ]
-    if (scores := lineage.get("scores")) and (row := _row(workdir, scores, quota.user_id)):
-        explanation["probabilities"] = dict(zip(scores["tokens"], row["probabilities"], strict=True))
-    if (decisions := lineage.get("decisions")) and (row := _row(workdir, decisions, quota.user_id)):
-        explanation["drn"] = {"network": decisions["network"], "move": row["move"], "random": row["random"]}
-    if quotas and quota.counts:
-        policy = quotas["policies"][quota.arm]
-        arm = next(arm for arm in quotas["arms"] if arm["name"] == quota.arm)
-        count, shares = (
-            sum(quota.counts.values()) + quota.unfilled,
-            [round(share * WHOLE) for share in quota.shares.values()],
-        )
-        floors, caps = Rules(arm["page_size"], arm["floors"], arm["caps"]).bounds(count)
-        free = round_counts(shares, count, [0] * len(shares), [count] * len(shares))
-        explanation["rules"] = {
-            slot: {"tokens": policy["folding"][slot], "multiplier": policy["multipliers"].get(slot, 1)}
-            | {"without_rules": unbound, "floor": floor, "cap": cap}
-            for slot, unbound, floor, cap in zip(quotas["slots"], free, floors, caps, strict=True)
-        }
+    quotas = feed.workdir.artefacts.find(Quotas, quota.version)
+    if quotas is None or quota.arm is None:
+        return explanation
+    inputs = feed.workdir.artefacts.inputs_of(quotas, quota.arm)
+    if inputs.sequences and (row := _row(feed, inputs.sequences, quota.user_id)):
+        explanation["clicks"] = _clicks(feed, inputs.sequences, row)
+    if inputs.scores and (row := _row(feed, inputs.scores, quota.user_id)):
+        explanation["probabilities"] = dict(zip(inputs.scores.tokens, row["probabilities"], strict=True))
+    if inputs.decisions and (row := _row(feed, inputs.decisions, quota.user_id)):
+        policy = quotas.policies[quota.arm].quota.policy
+        explanation[policy] = {"network": inputs.decisions.network, "move": row["move"], "random": row["random"]}
+    if quota.counts:
+        explanation["rules"] = _rules(quotas, quota)
     return explanation
 
 
-def _row(workdir: Workdir, artefact: Artefact, user_id: str) -> Json | None:
-    rows = ds.dataset(workdir.data_files(artefact), filesystem=workdir.files).head(
-        1, filter=ds.field("user_id") == user_id
-    )
-    return next(iter(rows.to_pylist()), None)
+def _row(feed: Feed, artefact: Artefact, user_id: str) -> Json | None:
+    artefacts = feed.workdir.artefacts
+    table = ds.dataset(artefacts.data_files(artefact), filesystem=artefacts.files)
+    return next(iter(table.head(1, filter=ds.field("user_id") == user_id).to_pylist()), None)
+
+
+def _clicks(feed: Feed, snapshot: Sequences, row: Json) -> list[Json]:
+    return [
+        {
+            "time": datetime.fromtimestamp(time // 1000, feed.settings.timezone).isoformat(),
+            "token": snapshot.tokens[token],
+            "duration": None if duration is None or math.isnan(duration) else round(duration, 3),
+        }
+        for time, token, duration in zip(row["time"], row["token"], row["duration"], strict=True)
+    ]
+
+
+def _rules(quotas: Quotas, quota: Quota) -> Json:
+    arm = next(arm for arm in quotas.arms if arm.name == quota.arm)
+    policy = quotas.policies[arm.name]
+    count = sum(quota.counts.values()) + quota.unfilled
+    shares = [round(share * WHOLE) for share in quota.shares.values()]
+    floors, caps = arm.rules.bounds(count)
+    without_rules = round_counts(shares, count, [0] * len(shares), [count] * len(shares))
+    return {
+        slot: {
+            "tokens": policy.folding[slot],
+            "multiplier": policy.multipliers.get(slot, 1),
+            "without_rules": unbound,
+            "floor": floor,
+            "cap": cap,
+        }
+        for slot, unbound, floor, cap in zip(quotas.slots, without_rules, floors, caps, strict=True)
+    }

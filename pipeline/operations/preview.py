@@ -6,31 +6,30 @@ import numpy as np
 
 from pipeline.config import Settings
 from pipeline.errors import InputError
-from pipeline.feed import open_spark
+from pipeline.feed import Feed
 from pipeline.quota.likeness import cosine
 from pipeline.quota.policy import Policy
-from pipeline.quota.settings import Modality, QuotaSettings
+from pipeline.records import Json
 from pipeline.scoring.sample import Sample
-from pipeline.workdir import Json, Workdir
 
 _log = logging.getLogger(__name__)
 
 _NOTICEABLE = 0.005  # of a user's pages
 
 
-def preview(settings: Settings) -> Json:
-    """The policy in `settings` against the live one, or against the control's while an experiment runs."""
-    workdir = Workdir(settings.workdir)
-    lineage = workdir.lineage(next(workdir.swaps(), {}).get("version", ""))
-    if "scores" not in lineage:
-        raise InputError(f"{settings.workdir} has no live round to try a policy on. Run `feedquota run` first.")
-    scores, quotas = lineage["scores"], lineage["quotas"]
-    with open_spark(settings, "sample the scores") as spark:
-        sample = Sample.draw(workdir, scores, spark.read.parquet(workdir.data_uri(scores)))
-    live = Policy(scores["tokens"], *_recorded(quotas["modalities"], next(iter(quotas["policies"].values()))))
-    if "drn" in (live.settings.policy, settings.quota.policy):
+def preview(feed: Feed, proposed: Settings) -> Json:
+    """The `proposed` policy against the live one, or against the control's while an experiment runs."""
+    artefacts = feed.workdir.artefacts
+    lineage = artefacts.lineage(feed.workdir.ledger.live_version())
+    scores, quotas = lineage.scores, lineage.quotas
+    if scores is None or quotas is None:
+        raise InputError(f"{feed.settings.workdir} has no live round to try a policy on. Run `feedquota run` first.")
+    with feed.spark("sample the scores") as spark:
+        sample = Sample.draw(artefacts, scores, spark.read.parquet(artefacts.data_uri(scores)))
+    live = Policy(scores.tokens, quotas.modalities, quotas.policies[quotas.arms[0].name].quota)
+    if "drn" in (live.settings.policy, proposed.quota.policy):
         _log.warning("Warning: a preview leaves out DRN's moves, both before and after.")
-    before, after = (sample.solve(policy) for policy in (live, settings.policy(scores["tokens"])))
+    before, after = (sample.solve(policy) for policy in (live, proposed.policy(scores.tokens)))
     slots = list(dict.fromkeys([*after.slots, *before.slots]))
 
     def by_slot(policy: Policy, shares: np.ndarray) -> np.ndarray:
@@ -43,16 +42,12 @@ def preview(settings: Settings) -> Json:
     affected = np.average(np.abs(pages[1] - pages[0]).sum(axis=1) / 2 > _NOTICEABLE, weights=sample.users)
     return {
         "version": quotas.name,
-        "users": quotas["users"],
+        "users": quotas.users,
         "shares_before": shares[0],
         "shares_after": shares[1],
         "multipliers": after.multipliers,
-        "users_affected": round(affected * quotas["users"]),
+        "users_affected": round(affected * quotas.users),
         "cosine_before": fits[0],
         "cosine_after": fits[1],
         "cosine_given_up": fits[0] - fits[1],
     }
-
-
-def _recorded(modalities: Json, policy: Json) -> tuple[dict[str, Modality], QuotaSettings]:
-    return {token: Modality(**one) for token, one in modalities.items()}, QuotaSettings(**policy["quota"])

@@ -6,7 +6,7 @@ from pyarrow import fs
 
 from pipeline.config import Settings
 from pipeline.cutoff import end_of_day
-from pipeline.folder import locate
+from pipeline.files import locate
 from pipeline.workdir import Workdir
 
 
@@ -22,5 +22,4 @@ def clicks_are_ready(settings: Settings, day: date) -> bool:
 
 def round_is_live(settings: Settings, day: date) -> bool:
     """Whether the live version has all of the day's clicks."""
-    live = next(Workdir(settings.workdir).swaps(), None)
-    return live is not None and datetime.fromisoformat(live["cutoff"]) >= end_of_day(day, settings.timezone)
+    return Workdir(settings.workdir).ledger.has_clicks_until(end_of_day(day, settings.timezone))

@@ -2,36 +2,41 @@
 
 import time
 
-from pipeline.config import Settings
+from pipeline.feed import Feed
 from pipeline.workdir import Workdir
+from pipeline.workdir.manifests import KINDS_WITH_USER_DATA, Artefact, Sequences
 
-_KINDS = ("quotas", "decisions", "scores", "sequences", "histories", "transitions")
 
-
-def prune(settings: Settings) -> None:
+def prune(feed: Feed) -> None:
     """Delete what no round has used within its retention, except what a rollback or the next round needs.
 
     Age counts from the last use, not from the cutoff, so a backfill of old days keeps what it has built.
     """
-    workdir, now = Workdir(settings.workdir), time.time()
+    settings, artefacts, now = feed.settings, feed.workdir.artefacts, time.time()
     daily, rolling = (now - keep.total_seconds() for keep in (settings.retention.daily, settings.retention.rolling))
-    needed = _needed(workdir)
-    for kind in _KINDS:
-        for name in workdir.names(kind):
-            if (kind, name) not in needed and (used := workdir.last_used(kind, name)) < max(daily, rolling):
-                artefact = workdir.find(kind, name)
-                is_rolling = artefact and not (artefact["ends_day"] or artefact.manifest.get("keep"))
-                if used < (rolling if is_rolling else daily):
-                    workdir.discard(kind, name)
-    workdir.forget("reports", before=daily)
-    workdir.forget("surveys", before=min(daily, now - settings.clicks.lookback_days * 86400))
+    needed = {(artefact.kind, artefact.name) for artefact in _needed(feed.workdir)}
+    for kind in KINDS_WITH_USER_DATA:
+        for name in artefacts.names(kind):
+            if (kind.kind, name) in needed or (used := artefacts.last_used(kind, name)) >= max(daily, rolling):
+                continue
+            artefact = artefacts.find(kind, name)
+            is_rolling = artefact and not (artefact.ends_day or artefact.keep)
+            if used < (rolling if is_rolling else daily):
+                artefacts.discard(kind, name)
+    feed.workdir.reports.forget(before=daily)
+    feed.workdir.surveys.forget(before=min(daily, now - settings.clicks.lookback_days * 86400))
 
 
-def _needed(workdir: Workdir) -> set[tuple[str, str]]:
-    last = next(workdir.swaps(), {})
-    versions = {last.get("version"), last.get("follows"), (workdir.hold() or {}).get("version")}
-    kept = [artefact for version in versions if version for artefact in workdir.lineage(version).values()]
-    for quotas in [artefact for artefact in kept if artefact.kind == "quotas"]:
-        kept += [artefact for arm in quotas["policies"] for artefact in workdir.inputs_of(quotas, arm).values()]
-    merge_base = workdir.latest("sequences", lambda snapshot: snapshot["ends_day"])
-    return {(artefact.kind, artefact.name) for artefact in [*kept, merge_base] if artefact}
+def _needed(workdir: Workdir) -> list[Artefact]:
+    artefacts, last, hold = workdir.artefacts, workdir.ledger.last_live(), workdir.ledger.hold()
+    versions = [last.version, last.follows] if last else []
+    if hold:
+        versions.append(hold.version)
+    needed = []
+    for lineage in map(artefacts.lineage, versions):
+        needed += lineage.artefacts
+        if quotas := lineage.quotas:
+            needed += [made for arm in quotas.policies for made in artefacts.inputs_of(quotas, arm).artefacts]
+    if merge_base := artefacts.latest(Sequences, lambda snapshot: snapshot.ends_day):
+        needed.append(merge_base)
+    return needed

@@ -12,14 +12,15 @@ import pyarrow.parquet as pq
 from pipeline.publishing.session import Session
 from pipeline.store.client import Request, pack, request
 from pipeline.store.keys import MARKER
-from pipeline.workdir import Artefact, Workdir
+from pipeline.workdir.artefacts import Artefacts
+from pipeline.workdir.manifests import Quotas
 
 BUCKETS_PER_PART = 2048  # about 130,000 users: what one writer holds in memory
 _BUCKETS_PER_PIPELINE = 64
 
 
-def part_count(quotas: Artefact) -> int:
-    return -(-quotas["buckets"] // quotas["buckets_per_part"])
+def part_count(quotas: Quotas) -> int:
+    return -(-quotas.buckets // quotas.buckets_per_part)
 
 
 @dataclass(frozen=True)
@@ -32,13 +33,13 @@ class Part:
     values: pa.Array
 
     @classmethod
-    def read(cls, workdir: Workdir, quotas: Artefact, number: int) -> "Part":
-        size = quotas["buckets_per_part"]
-        buckets = range(number * size, min((number + 1) * size, quotas["buckets"]))
-        files = workdir.data_files(quotas, part=number)
+    def read(cls, artefacts: Artefacts, quotas: Quotas, number: int) -> "Part":
+        size = quotas.buckets_per_part
+        buckets = range(number * size, min((number + 1) * size, quotas.buckets))
+        files = artefacts.data_files(quotas, part=number)
         if not files:
             return cls(buckets, np.zeros(len(buckets) + 1, int), pa.array([], pa.string()), pa.array([], pa.string()))
-        rows = pa.concat_tables(pq.ParquetFile(file, filesystem=workdir.files).read() for file in files)
+        rows = pa.concat_tables(pq.ParquetFile(file, filesystem=artefacts.files).read() for file in files)
         rows = rows.sort_by("bucket")
         starts = np.searchsorted(rows["bucket"].to_numpy(), np.arange(buckets.start, buckets.stop + 1))
         return cls(buckets, starts, rows["user_id"].combine_chunks(), encode_values(rows))
@@ -88,10 +89,8 @@ def faulty_buckets(session: Session, part: Part, copy: str, *, every_user: bool 
             requests += [request("HLEN", key), request("HMGET", key, MARKER, *users[sample].to_pylist())]
             expected.append((last - first + 1, [b"%d" % (last - first), *values[sample].to_pylist()]))
         replies = session.run(requests)
-        faults += sum(
-            found != wanted
-            for found, wanted in zip(zip(replies[::2], replies[1::2], strict=True), expected, strict=True)
-        )
+        found = zip(replies[::2], replies[1::2], strict=True)
+        faults += sum(bucket != wanted for bucket, wanted in zip(found, expected, strict=True))
     return faults
 
 

@@ -8,16 +8,15 @@ import json
 import secrets
 import time
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
-from pipeline.errors import InputError
 from pipeline.publishing.buckets import for_each_bucket
 from pipeline.publishing.session import Session
-from pipeline.quota.rounding import quantise
+from pipeline.records import Record, Stored, ZuluInstant, unwrap
 from pipeline.store import keys
 from pipeline.store.client import request
+from pipeline.workdir.pointer import Hold, Pointer
 
-Pointer = dict[str, Any]
 Verdict = Literal["swapped", "held", "superseded", "lease_lost"]
 
 _LEASE = """
@@ -63,20 +62,17 @@ return 1
 
 @dataclass(frozen=True)
 class Lease:
+    """A publisher's right, for a limited time, to write one copy and make it live."""
+
     copy: str
     expires_at: int  # epoch milliseconds, by Redis's clock
 
 
-def order(pointer: Pointer) -> tuple[str, int]:
-    """A round may replace the live one only if this is no earlier."""
-    return pointer["cutoff"], pointer["ticket"]
+class _Registered(Record):
+    """A copy's entry in the list of copies."""
 
-
-def mean_shares(pointer: Pointer) -> dict[str, int]:
-    """Over the users who have a quota."""
-    arms = [arm for arm in pointer["arms"] if arm["fallback"] and arm["users"]]
-    totals = [sum(arm["fallback"][slot] * arm["users"] for arm in arms) for slot in range(len(pointer["slots"]))]
-    return dict(zip(pointer["slots"], quantise(totals), strict=True)) if arms else {}
+    buckets: int
+    order: tuple[ZuluInstant, int] | None  # a restore has none, since no round can beat it
 
 
 class Control:
@@ -84,51 +80,52 @@ class Control:
         self.session, self._key = session, session.keys.control
 
     def live(self) -> Pointer | None:
-        return self._read("pointer")
+        return self._read("pointer", Pointer)
 
     def previous(self) -> Pointer | None:
-        return self._read("previous")
+        return self._read("previous", Pointer)
 
-    def hold(self) -> dict[str, Any] | None:
-        return self._read("hold")
+    def hold(self) -> Hold | None:
+        return self._read("hold", Hold)
 
-    def set_hold(self, hold: dict[str, Any] | None) -> None:
+    def set_hold(self, hold: Hold | None) -> None:
         key = self._key("hold")
-        stored = hold and json.dumps({"format": keys.FORMAT} | hold)
+        stored = hold and json.dumps({"format": keys.FORMAT} | hold.model_dump(mode="json"))
         self.session.run([request("SET", key, stored) if stored else request("DEL", key)])
 
     def lease(self, pointer: Pointer, seconds: float, *, restoring: bool) -> Lease:
         """Register a new copy, before any of its buckets exists, so that cleanup can always find them."""
         copy = secrets.token_hex(4)
-        entry = json.dumps({"buckets": pointer["buckets"], "order": None if restoring else order(pointer)})
+        entry = _Registered(buckets=pointer.buckets, order=None if restoring else pointer.order)
         script_keys = self._key("copies"), self._key(f"lease:{copy}")
-        return Lease(copy, self.session.script(_LEASE, script_keys, copy, entry, int(seconds * 1000)))
+        return Lease(copy, self.session.script(_LEASE, script_keys, copy, entry.model_dump_json(), int(seconds * 1000)))
 
     def lease_stands(self, copy: str) -> bool:
         return bool(self.session.run([request("EXISTS", self._key(f"lease:{copy}"))])[0])
 
     def swap(self, pointer: Pointer, *, restoring: bool) -> Verdict:
         """Make a copy live. A restore ignores the hold and the order of rounds."""
-        script_keys = *map(self._key, ("pointer", "previous", "hold")), self._key(f"lease:{pointer['copy']}")
+        script_keys = *map(self._key, ("pointer", "previous", "hold")), self._key(f"lease:{pointer.copy_name}")
         while True:
-            live = self.live() or {"copy": "", "live_since": 0}
-            # Later than the last swap even if this host's clock is behind: the record is ordered by it.
-            stamped = pointer | {"live_since": max(time.time_ns() // 1000, live["live_since"] + 1)}
-            stored = json.dumps(stamped, separators=(",", ":"))
-            verdict = self.session.script(_SWAP, script_keys, stored, live["copy"], int(restoring)).decode()
+            live = self.live()
+            live_copy, last_swap = (live.copy_name, live.live_since) if live else ("", 0)
+            # Later than the last swap even if this host's clock is behind: the ledger is ordered by it.
+            stamped = pointer.changed(live_since=max(time.time_ns() // 1000, last_swap + 1))
+            stored = json.dumps(stamped.model_dump(mode="json"), separators=(",", ":"))
+            verdict = self.session.script(_SWAP, script_keys, stored, live_copy, int(restoring)).decode()
             if verdict != "moved":
                 return verdict
 
     def clean_up(self) -> None:
         """Delete every copy that is not live, not previous and not being written by an attempt that can still win."""
         live, previous = self.live(), self.previous()
+        # Readers may hold on to what was live before the previous version for their cache time.
+        last_read = previous.live_since // 1000 + int(keys.POINTER_CACHE_SECONDS * 1000) if previous else 0
         [listed] = self.session.run([request("HGETALL", self._key("copies"))])
         for copy, stored in zip(listed[::2], listed[1::2], strict=True):
-            entry = json.loads(stored)
-            beaten = bool(live and entry["order"] and tuple(entry["order"]) < order(live))
-            # Readers may hold on to what was live before the previous version for their cache time.
-            last_read = previous["live_since"] // 1000 + int(keys.POINTER_CACHE_SECONDS * 1000) if previous else 0
-            self.discard(copy.decode(), entry["buckets"], revoke=beaten, not_before=last_read)
+            entry = _Registered.model_validate_json(stored)
+            beaten = bool(live and entry.order and entry.order < live.order)
+            self.discard(copy.decode(), entry.buckets, revoke=beaten, not_before=last_read)
 
     def discard(self, copy: str, buckets: int, *, revoke: bool, not_before: int = 0) -> None:
         """Delete a copy at `not_before` (epoch ms), unless it is live, previous or, without `revoke`, leased."""
@@ -137,11 +134,8 @@ class Control:
             for_each_bucket(self.session, copy, range(buckets), "PEXPIREAT", max(not_before, 1))
             self.session.run([request("HDEL", self._key("copies"), copy)])
 
-    def _read(self, name: str) -> dict[str, Any] | None:
+    def _read(self, name: str, kind: type[Stored]) -> Stored | None:
         [stored] = self.session.run([request("GET", self._key(name))])
         if stored is None:
             return None
-        record = json.loads(stored)
-        if record["format"] > keys.FORMAT:
-            raise InputError(f"{self._key(name).decode()} was written by a newer feedquota. Upgrade this installation.")
-        return record
+        return kind.model_validate(unwrap(stored, self._key(name).decode(), keys.FORMAT))

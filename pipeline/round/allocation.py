@@ -14,54 +14,67 @@ from pipeline.columns import to_lists, to_matrix
 from pipeline.errors import Refused
 from pipeline.publishing.buckets import BUCKETS_PER_PART
 from pipeline.quota.policy import Policy
-from pipeline.quota.rounding import quantise
+from pipeline.quota.rounding import Rules, quantise
+from pipeline.round.plan import Arm
 from pipeline.scoring.sample import Sample
 from pipeline.spark import query, write_parquet
-from pipeline.split import Ranges
+from pipeline.split import Experiment, Ranges
 from pipeline.store.keys import bucket_count
-from pipeline.workdir import Artefact, Json, Workdir
+from pipeline.workdir.artefacts import Artefacts, Attempt
+from pipeline.workdir.manifests import AppliedPolicy, Decisions, Quotas, Scores
+from pipeline.workdir.pointer import ServedArm
 
 _SCHEMA = "user_id STRING, arm TINYINT, shares ARRAY<SMALLINT>, counts ARRAY<SMALLINT>"
 _PROBLEMS = {"not_numbers": "scores that are not numbers", "rule_breaks": "counts that break the rules"}
 
 
 @dataclass(frozen=True)
-class Arm:
-    name: str
-    points: Ranges
-    scores: Artefact  # of every user, so that a ramp needs no scoring
+class Allocation:
+    """What one arm's quotas are made from."""
+
+    arm: Arm
+    scores: Scores
+    decisions: Decisions | None  # an adjuster's shares, which take the place of the scores
     policy: Policy
-    has_quota: bool = True
-    decisions: Artefact | None = None  # under DRN, the shares that take the place of the scores
+
+    @property
+    def source(self) -> Scores | Decisions:
+        return self.decisions or self.scores
+
+    @property
+    def policy_for_source(self) -> Policy:
+        return self.policy.over_slots() if self.decisions else self.policy
 
 
 def write_quotas(
-    spark: SparkSession, workdir: Workdir, experiment: str | None, arms: list[Arm], attempt: Artefact
-) -> Artefact:
-    """Quotas that break a rule are never committed, so nothing can publish them."""
+    spark: SparkSession, artefacts: Artefacts, experiment: Experiment, allocations: list[Allocation], attempt: Attempt
+) -> Quotas:
+    """Quotas that break a rule get no manifest, so nothing can publish them."""
     solved, tables = [], []
-    for number, arm in enumerate(arms):
-        source, policy = (arm.decisions, arm.policy.over_slots()) if arm.decisions else (arm.scores, arm.policy)
-        users = members(spark.read.parquet(workdir.data_uri(source)), experiment, arm.points)
-        users = users.select("user_id", "probabilities")
-        if arm.has_quota and policy.settings.targets:
-            policy = Sample.draw(workdir, source, users).solve(policy)
-        solved.append(replace(arm, policy=replace(arm.policy, multipliers=policy.multipliers)))
-        tables.append(users.mapInArrow(partial(_allocate, number, policy, arm.has_quota), _SCHEMA))
-    layout = {"buckets": bucket_count(arms[0].scores["users"]), "buckets_per_part": BUCKETS_PER_PART}
-    quotas = query("bucketed_quotas", {"quotas": reduce(DataFrame.union, tables)}, **layout)
-    write_parquet(quotas, workdir.data_uri(attempt), "part")
+    for number, allocation in enumerate(allocations):
+        everybody = spark.read.parquet(artefacts.data_uri(allocation.source))
+        users = members(everybody, experiment.name, allocation.arm.points).select("user_id", "probabilities")
+        allocation = _meeting_targets(artefacts, allocation, users)
+        allocate = partial(_allocate, number, allocation.policy_for_source, allocation.arm.has_quota)
+        solved.append(allocation)
+        tables.append(users.mapInArrow(allocate, _SCHEMA))
+    buckets, all_arms = bucket_count(solved[0].scores.users), reduce(DataFrame.union, tables)
+    bucketed = query("bucketed_quotas", {"quotas": all_arms}, buckets=buckets, buckets_per_part=BUCKETS_PER_PART)
+    write_parquet(bucketed, artefacts.data_uri(attempt), "part")
 
-    totals = _totals(spark.read.parquet(workdir.data_uri(attempt)), solved)
-    entries = [_entry(arm, [row for row in totals if row.arm == number]) for number, arm in enumerate(solved)]
-    return workdir.commit(
-        attempt,
-        users=sum(entry["users"] for entry in entries),
-        slots=arms[0].policy.slots,
-        experiment=experiment,
-        arms=entries,
-        policies={arm.name: _record(arm) for arm in solved},
-        **layout,
+    totals = _totals(spark.read.parquet(artefacts.data_uri(attempt)), [one.policy.rules for one in solved])
+    arms = [_served(one, [row for row in totals if row.arm == number]) for number, one in enumerate(solved)]
+    return Quotas(
+        **attempt.finish(),
+        users=sum(arm.users for arm in arms),
+        split=experiment if experiment.name else None,
+        modalities=solved[0].policy.modalities,
+        slots=solved[0].policy.slots,
+        experiment=experiment.name,
+        arms=arms,
+        policies={one.arm.name: _applied(one) for one in solved},
+        buckets=buckets,
+        buckets_per_part=BUCKETS_PER_PART,
     )
 
 
@@ -72,10 +85,18 @@ def members(users: DataFrame, experiment: str | None, points: Ranges) -> DataFra
     return query("points", {"users": users}, salt=experiment).where(is_member).drop("point")
 
 
+def _meeting_targets(artefacts: Artefacts, allocation: Allocation, users: DataFrame) -> Allocation:
+    if not (allocation.arm.has_quota and allocation.policy.settings.targets):
+        return allocation
+    solved = Sample.draw(artefacts, allocation.source, users).solve(allocation.policy_for_source)
+    return replace(allocation, policy=replace(allocation.policy, multipliers=solved.multipliers))
+
+
 def _allocate(arm: int, policy: Policy, has_quota: bool, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     for scores in batches:
         probabilities = to_matrix(scores["probabilities"], len(policy.tokens))
-        shares, counts = policy.apply(probabilities) if has_quota else (probabilities[:, :0],) * 2
+        nothing = np.empty((len(scores), 0))
+        shares, counts = policy.apply(probabilities) if has_quota else (nothing, nothing)
         yield pa.record_batch(
             {
                 "user_id": scores["user_id"],
@@ -86,8 +107,7 @@ def _allocate(arm: int, policy: Policy, has_quota: bool, batches: Iterator[pa.Re
         )
 
 
-def _totals(quotas: DataFrame, arms: list[Arm]) -> list[Row]:
-    rules = [arm.policy.rules for arm in arms]
+def _totals(quotas: DataFrame, rules: list[Rules]) -> list[Row]:
     return query(
         "quota_totals",
         {"quotas": quotas},
@@ -98,34 +118,35 @@ def _totals(quotas: DataFrame, arms: list[Arm]) -> list[Row]:
     ).collect()
 
 
-def _entry(arm: Arm, slots: list[Row]) -> Json:
-    """The arm as the pointer has it."""
+def _served(allocation: Allocation, slots: list[Row]) -> ServedArm:
+    """`slots` has the arm's totals for each slot, or nothing if it has no users."""
+    _refuse_problems(allocation.scores, slots)
+    arm, policy, notes = allocation.arm, allocation.policy, {}
+    if arm.adjuster and allocation.decisions:
+        notes[policy.settings.policy] = arm.adjuster.note(allocation.decisions)
+    shares = [slot.share for slot in slots] or [1] * len(policy.slots)
+    return ServedArm(
+        name=arm.name,
+        bundle=allocation.scores.bundle if arm.has_quota else None,
+        points=arm.points,
+        users=slots[0].users if slots else 0,
+        rounding=policy.settings.rounding,
+        fallback=quantise(shares) if arm.has_quota else [],
+        **asdict(policy.rules) | notes,
+    )
+
+
+def _refuse_problems(scores: Scores, slots: list[Row]) -> None:
     for problem, what in _PROBLEMS.items():
         if broken := max((slot[problem] for slot in slots), default=0):
             raise Refused(
-                f"{broken:,} of {slots[0].users:,} users in {arm.scores.ref} have {what} (limit 0). "
+                f"{broken:,} of {slots[0].users:,} users in {scores.ref} have {what} (limit 0). "
                 "Promote another bundle with `feedquota models promote`, then rerun."
             )
-    entry = {
-        "name": arm.name,
-        "bundle": arm.scores["bundle"] if arm.has_quota else None,
-        "points": arm.points,
-        "users": slots[0].users if slots else 0,
-        **asdict(arm.policy.rules),
-        "rounding": arm.policy.settings.rounding,
-        "fallback": quantise([slot.share for slot in slots] or [1] * len(arm.policy.slots)) if arm.has_quota else [],
-    }
-    if made := arm.decisions:
-        entry["drn"] = {"network": made["network"], "explore": arm.policy.settings.explore, "decisions": made.ref}
-    return entry
 
 
-def _record(arm: Arm) -> Json:
-    """What `get --explain` and `preview` need to know, and readers do not."""
-    policy = arm.policy
-    return {
-        "scores": (arm.decisions or arm.scores).ref,
-        "folding": policy.folding,
-        "quota": policy.settings.model_dump(),
-        "multipliers": policy.multipliers,
-    }
+def _applied(allocation: Allocation) -> AppliedPolicy:
+    policy = allocation.policy
+    return AppliedPolicy(
+        scores=allocation.source.ref, folding=policy.folding, quota=policy.settings, multipliers=policy.multipliers
+    )

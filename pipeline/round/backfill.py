@@ -3,59 +3,40 @@
 from collections.abc import Iterator
 from datetime import date
 
-from pipeline.config import Settings
 from pipeline.cutoff import Cutoff, days_between
 from pipeline.errors import InputError, Refused
+from pipeline.feed import Feed
+from pipeline.logs.survey import Survey
 from pipeline.logs.window import survey_day
+from pipeline.records import Json
 from pipeline.reporting.progress import progress_bar
-from pipeline.round import stages
-from pipeline.round.publish import publish
+from pipeline.round.going_live import go_live, require_redis
+from pipeline.round.plan import Plan, resolve_plan
+from pipeline.round.quotas import allocate_quotas, version_name
 from pipeline.round.report import reporting_failure
-from pipeline.round.run import require_redis
-from pipeline.workdir import Json, Workdir
-
-
-class _ReadOnlyWorkdir(Workdir):
-    """Keeps new surveys in memory, so that a dry run scans each partition once and writes nothing."""
-
-    def __init__(self, location: str) -> None:
-        super().__init__(location)
-        self._surveys: dict[str, Json] = {}
-
-    def survey(self, key: str) -> Json | None:
-        return self._surveys.get(key) or super().survey(key)
-
-    def save_survey(self, key: str, survey: Json) -> None:
-        self._surveys[key] = survey
-
-
-def plan_backfill(
-    settings: Settings, first: date, last: date, *, rebuild: bool, allow_empty_day: bool
-) -> Iterator[Json]:
-    workdir = _ReadOnlyWorkdir(settings.workdir)
-    for cutoff in _cutoffs(settings, first, last):
-        survey = survey_day(settings, workdir, cutoff, allow_empty_day=allow_empty_day)
-        version = stages.version_for(settings, survey)
-        done = workdir.find("quotas", version) and not rebuild
-        yield {"day": str(cutoff.day), "action": "skip" if done else "build", "version": version}
+from pipeline.round.scores import score_users, scores_name
+from pipeline.round.sequences import build_sequences, snapshot_name
+from pipeline.scoring.bundles import require_bundle
+from pipeline.workdir.manifests import Quotas
 
 
 def backfill(
-    settings: Settings, first: date, last: date, *, rebuild: bool, allow_empty_day: bool, allow_drift: bool
+    feed: Feed, first: date, last: date, *, rebuild: bool, allow_empty_day: bool, allow_drift: bool
 ) -> Iterator[Json]:
     """A refusal keeps its day from going live, but not later days from being built. The first is raised at the end."""
-    cutoffs, refusals = _cutoffs(settings, first, last), []
-    require_redis(settings)
-    workdir = Workdir(settings.workdir)
+    cutoffs, refusals = _cutoffs(feed, first, last), []
+    with reporting_failure(feed):
+        require_redis(feed)
     with progress_bar("Backfill", len(cutoffs)) as advance:
         for cutoff in cutoffs:
-            with reporting_failure(settings):
-                sequences = stages.sequences(settings, cutoff, allow_empty_day=allow_empty_day, rebuild=rebuild)
-                ref = stages.quotas(settings, stages.scores(settings, sequences, rebuild=rebuild), rebuild=rebuild)
-            quotas = workdir.open("quotas", ref)
-            action = "built" if quotas.built_under(workdir.ticket(quotas)) else "skipped"
+            with reporting_failure(feed):
+                plan = resolve_plan(feed, rebuild=rebuild)
+                sequences = build_sequences(feed, cutoff, allow_empty_day=allow_empty_day, rebuild=rebuild)
+                scores = score_users(feed, plan, sequences)
+                quotas = allocate_quotas(feed, plan, scores)
+            action = "built" if quotas.built_under(feed.workdir.artefacts.ticket(quotas)) else "skipped"
             try:
-                outcome = publish(settings, ref, allow_drift=allow_drift)["outcome"]
+                outcome = go_live(feed, quotas, allow_drift=allow_drift).outcome
             except Refused as refusal:
                 outcome = "refused"
                 refusals.append(refusal)
@@ -65,7 +46,29 @@ def backfill(
         raise refusals[0]
 
 
-def _cutoffs(settings: Settings, first: date, last: date) -> list[Cutoff]:
+def dry_run(feed: Feed, first: date, last: date, *, rebuild: bool, allow_empty_day: bool) -> Iterator[Json]:
+    """Which days a backfill would build. It writes nothing."""
+    cutoffs, plan = _cutoffs(feed, first, last), resolve_plan(feed)
+    surveys = feed.workdir.surveys.without_writing()
+    for cutoff in cutoffs:
+        version = _version_for(feed, plan, survey_day(feed, cutoff, allow_empty_day=allow_empty_day, saved=surveys))
+        is_done = feed.workdir.artefacts.find(Quotas, version) and not rebuild
+        yield {"day": str(cutoff.day), "action": "skip" if is_done else "build", "version": version}
+
+
+def _version_for(feed: Feed, plan: Plan, survey: Survey) -> str:
+    """The name that the stages would end with."""
+    sequences = snapshot_name(survey)
+    common = scores_name(sequences, require_bundle(feed, plan.bundle), feed.settings.model)
+    own = {
+        arm.name: scores_name(sequences, require_bundle(feed, arm.bundle or plan.bundle), arm.settings.model)
+        for arm in plan.arms
+        if arm.has_own_scores
+    }
+    return version_name(feed, plan, common, own)
+
+
+def _cutoffs(feed: Feed, first: date, last: date) -> list[Cutoff]:
     if first > last:
         raise InputError(f"--from {first} is after --to {last}. Swap them.")
-    return [Cutoff.after(day, settings.timezone) for day in days_between(first, last)]
+    return [Cutoff.after(day, feed.settings.timezone) for day in days_between(first, last)]

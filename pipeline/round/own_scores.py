@@ -1,27 +1,26 @@
 """A team's own scores, in place of the first two stages."""
 
-from pipeline.config import Settings
 from pipeline.cutoff import Cutoff
-from pipeline.feed import open_spark
+from pipeline.digest import digest
+from pipeline.feed import Feed
 from pipeline.logs.files import list_files
 from pipeline.logs.score_files import read_scores
-from pipeline.round.stages import take_ticket
 from pipeline.spark import write_parquet
-from pipeline.workdir import Workdir, digest
+from pipeline.workdir.artefacts import take_ticket
+from pipeline.workdir.manifests import Scores
 
 
-def import_scores(settings: Settings, cutoff: Cutoff, location: str) -> str:
-    """`location` has user_id and a column for each token that has a slot. Returns a scores reference."""
-    workdir, ticket = Workdir(settings.workdir), take_ticket()
-    tokens = [token for token in settings.tokens if settings.modalities[token].slot]
-    files = list_files(location)
-    name = f"{cutoff.label}-{digest(files, tokens)}"
-    imported = workdir.find("scores", name)
-    if imported is None:
-        attempt = workdir.new_attempt("scores", name, source=None, **cutoff.facts)
-        with open_spark(settings, f"read {location}") as spark:
-            write_parquet(read_scores(spark, location, tokens).drop("day"), workdir.data_uri(attempt))
-        users = workdir.count_rows(attempt)
-        imported = workdir.commit(attempt, bundle=None, tokens=tokens, users=users, scored=0)
-    workdir.stamp(imported, ticket)
-    return imported.ref
+def import_scores(feed: Feed, cutoff: Cutoff, location: str) -> Scores:
+    """`location` has user_id and a column for each token that has a slot."""
+    artefacts, ticket = feed.workdir.artefacts, take_ticket()
+    tokens = [token for token in feed.settings.tokens if feed.settings.modalities[token].slot]
+    name = f"{cutoff.label}-{digest(list_files(location), tokens)}"
+    scores = artefacts.find(Scores, name)
+    if scores is None:
+        attempt = artefacts.begin(Scores, name, cutoff)
+        with feed.spark(f"read {location}") as spark:
+            write_parquet(read_scores(spark, location, tokens).drop("day"), artefacts.data_uri(attempt))
+        users = artefacts.count_rows(attempt)
+        scores = artefacts.commit(Scores(**attempt.finish(), users=users, bundle=None, tokens=tokens, scored=0))
+    artefacts.stamp(scores, ticket)
+    return scores

@@ -2,87 +2,89 @@
 
 import logging
 import time
-from typing import Literal
+from collections.abc import Callable
+from typing import Any
 
-from pipeline.config import Settings
-from pipeline.errors import Refused
-from pipeline.feed import open_publisher, writers_for
+from pipeline.errors import FeedquotaError, Refused
+from pipeline.feed import Feed
 from pipeline.operations.retention import prune
-from pipeline.operations.rollback import restore_last_live
-from pipeline.publishing.control import order
-from pipeline.publishing.publisher import Publisher
-from pipeline.round import report as reports
-from pipeline.round.drift import refuse_drift
-from pipeline.workdir import Artefact, Json, Workdir
+from pipeline.publishing.buckets import part_count
+from pipeline.publishing.publisher import THIS_PROCESS, Publisher, Writers
+from pipeline.publishing.restore import restore_last_live
+from pipeline.round.checks import refuse_drift
+from pipeline.round.report import report_round, reporting_failure
+from pipeline.workdir.manifests import Quotas
+from pipeline.workdir.pointer import Pointer
+from pipeline.workdir.reports import Outcome, Report
 
 _log = logging.getLogger(__name__)
 
-Outcome = Literal["published", "unchanged", "superseded"]
+_FEWEST_PARTS_FOR_SPARK = 6  # about 700,000 users
+_MOST_WRITERS = 32
 
 
-def publish(settings: Settings, ref: str, *, allow_drift: bool = False) -> Json:
-    """Returns the round's report."""
-    quotas = _with_current_split(settings, Workdir(settings.workdir).open("quotas", ref))
-    report = _publish(settings, quotas, allow_drift)
-    if (newer := _with_current_split(settings, quotas)) is not quotas:  # a ramp came in during the publish
-        return publish(settings, newer.ref, allow_drift=allow_drift)
-    return report
+class OutdatedSplit(FeedquotaError):
+    """An experiment was started, ramped or stopped after the round was planned. The round must not undo that."""
 
 
-def _with_current_split(settings: Settings, quotas: Artefact) -> Artefact:
-    """A round that began before an experiment was started, ramped or stopped must not undo that."""
-    workdir = Workdir(settings.workdir)
-    if quotas.manifest.get("split") == workdir.experiment():
-        return quotas
-
-    from pipeline.round import stages
-
-    with reports.reporting_failure(settings):
-        return workdir.open("quotas", stages.quotas(settings, f"scores/{quotas['source']}"))
-
-
-def _publish(settings: Settings, quotas: Artefact, allow_drift: bool) -> Json:
-    started, warnings = time.time(), list[str]()
-    with reports.reporting_failure(settings, quotas), open_publisher(settings) as publisher:
-        outcome = _make_live(settings, publisher, quotas, allow_drift, warnings)
+def publish(feed: Feed, quotas: Quotas, *, allow_drift: bool = False) -> Report:
+    _decline_outdated_split(feed, quotas)
+    started = time.time()
+    with reporting_failure(feed, quotas), feed.publisher() as publisher:
+        outcome, warnings = _make_live(feed, publisher, quotas, allow_drift)
     if outcome == "superseded":
         _log.info(
             "A later round is live, so this one is only recorded. To serve a correction, run `feedquota refresh`."
         )
-    report = reports.report_round(settings, quotas, outcome, warnings=warnings, publish_seconds=time.time() - started)
-    prune(settings)
+    report = report_round(feed, quotas, outcome, warnings, publish_seconds=time.time() - started)
+    prune(feed)
+    _decline_outdated_split(feed, quotas)  # it may have changed during the publish
     return report
-
-
-def _make_live(
-    settings: Settings, publisher: Publisher, quotas: Artefact, allow_drift: bool, warnings: list[str]
-) -> Outcome:
-    refuse_if_held(publisher)
-    pointer, live, last = publisher.pointer_to(quotas), publisher.control.live(), publisher.last_live()
-    if (
-        live
-        and live == last
-        and live["version"] == quotas.name
-        and publisher.is_whole(quotas, live["copy"], every_user=True)
-    ):
-        publisher.control.clean_up()
-        return "unchanged"
-    if last and order(pointer) < order(last):
-        if live != last:  # Redis was emptied, which is no reason to serve an older day
-            restore_last_live(publisher)
-        return "superseded"
-    warnings += refuse_drift(settings, pointer, last, allow_drift=allow_drift)
-    publisher.writers = writers_for(settings, quotas)
-    verdict = publisher.put(quotas, pointer)
-    if verdict == "swapped":
-        return "published"
-    refuse_if_held(publisher)
-    return "superseded"
 
 
 def refuse_if_held(publisher: Publisher) -> None:
     if hold := publisher.hold():
         raise Refused(
-            f"Publishing is on hold since {hold['since']}, by {hold['by']}: {hold['reason']}. "
+            f"Publishing is on hold since {hold.since:%FT%TZ}, by {hold.by}: {hold.reason}. "
             "Lift the hold with `feedquota resume`, then rerun."
         )
+
+
+def _decline_outdated_split(feed: Feed, quotas: Quotas) -> None:
+    if not quotas.is_split_as(feed.workdir.ledger.experiment()):
+        raise OutdatedSplit(f"The experiment changed while {quotas.name} was being made. Rerun.")
+
+
+def _make_live(feed: Feed, publisher: Publisher, quotas: Quotas, allow_drift: bool) -> tuple[Outcome, list[str]]:
+    """The outcome, and what the checks found and let through."""
+    refuse_if_held(publisher)
+    pointer, live, last = publisher.pointer_to(quotas), publisher.control.live(), publisher.last_live()
+    if live and live == last and _is_whole_copy(publisher, live, quotas):
+        publisher.control.clean_up()
+        return "unchanged", []
+    if last and pointer.order < last.order:
+        if live != last:  # Redis was emptied, which is no reason to serve an older day
+            restore_last_live(publisher)
+        return "superseded", []
+    warnings = refuse_drift(feed, quotas, last, allow_drift=allow_drift)
+    if publisher.put(quotas, pointer, _writers_for(feed, quotas)) == "swapped":
+        return "published", warnings
+    refuse_if_held(publisher)
+    return "superseded", warnings
+
+
+def _is_whole_copy(publisher: Publisher, live: Pointer, quotas: Quotas) -> bool:
+    return live.version == quotas.name and publisher.is_whole(quotas, live.copy_name, every_user=True)
+
+
+def _writers_for(feed: Feed, quotas: Quotas) -> Writers:
+    """Spark's executors, unless the version is so small that this process is done before they could start."""
+    if part_count(quotas) < _FEWEST_PARTS_FOR_SPARK or feed.settings.redis.is_embedded:
+        return THIS_PROCESS
+
+    def run(write: Callable[[range], Any], shares: list[range]) -> list[Any]:
+        with feed.spark("write the quotas") as spark:
+            return spark.sparkContext.parallelize(shares, len(shares)).map(write).collect()
+
+    with feed.spark("write the quotas") as spark:
+        return Writers(min(spark.sparkContext.defaultParallelism, _MOST_WRITERS), run)

@@ -1,54 +1,71 @@
-"""Each round's JSON report, and the metrics that follow from the latest one."""
+"""What a round says about itself: a line for each stage, its report, and the metrics that follow from that."""
 
+import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
-from pipeline.config import Settings
 from pipeline.errors import FeedquotaError, Refused
-from pipeline.publishing.control import mean_shares
+from pipeline.feed import Feed
 from pipeline.quota.rounding import WHOLE
 from pipeline.reporting.metrics import export_metrics
-from pipeline.workdir import Artefact, Json, Workdir
+from pipeline.workdir.artefacts import Kind
+from pipeline.workdir.manifests import Quotas
+from pipeline.workdir.pointer import mean_shares
+from pipeline.workdir.reports import Outcome, Report
+
+_log = logging.getLogger(__name__)
 
 
-def report_round(
-    settings: Settings, quotas: Artefact | None, outcome: str, *, publish_seconds: float = 0, **notes: Any
-) -> Json:
-    workdir = Workdir(settings.workdir)
-    report = {"outcome": outcome} | (_facts(workdir, quotas, publish_seconds) if quotas else {}) | notes
-    workdir.save_report(report | {"finished": time.time()})
-    export_metrics(settings)
-    return report
+def finish_stage(feed: Feed, artefact: Kind, ticket: int) -> Kind:
+    """Mark the artefact as used by this round, whether the stage built it or found it."""
+    feed.workdir.artefacts.stamp(artefact, ticket)
+    _log.info("%s: %s users", artefact.ref, f"{artefact.users:,}")
+    return artefact
+
+
+def report_round(feed: Feed, quotas: Quotas, outcome: Outcome, warnings: list[str], publish_seconds: float) -> Report:
+    return _saved(feed, _report(feed, quotas, outcome, publish_seconds).changed(warnings=warnings))
 
 
 @contextmanager
-def reporting_failure(settings: Settings, quotas: Artefact | None = None) -> Iterator[None]:
+def reporting_failure(feed: Feed, quotas: Quotas | None = None) -> Iterator[None]:
     try:
         yield
     except Exception as error:
         # Only our own messages are known to hold no password.
         cause = str(error) if isinstance(error, FeedquotaError) else type(error).__name__
-        report_round(settings, quotas, "refused" if isinstance(error, Refused) else "failed", error=cause)
+        outcome: Outcome = "refused" if isinstance(error, Refused) else "failed"
+        _saved(feed, _report(feed, quotas, outcome).changed(error=cause))
         raise
 
 
-def _facts(workdir: Workdir, quotas: Artefact, publish_seconds: float) -> Json:
-    lineage = workdir.lineage(quotas.name)
-    built = {kind: made for kind, made in lineage.items() if made.built_under(workdir.ticket(quotas))}
-    seconds = {
-        kind: built[kind]["finished"] - built[kind]["started"] if kind in built else 0 for kind in reversed(lineage)
-    }
-    snapshot, scored = lineage.get("sequences"), built["scores"]["scored"] if "scores" in built else 0
-    return {
-        "version": quotas.name,
-        **{key: quotas[key] for key in ("day", "cutoff", "users")},
-        "bundle": quotas["arms"][0]["bundle"],
-        "rows": snapshot and snapshot["rows"],
-        "rejects": snapshot["rejects"] if snapshot else {},
-        "users_scored": scored,
-        "users_reused": quotas["users"] - scored,
-        "shares": {slot: share / WHOLE for slot, share in mean_shares(quotas.manifest).items()},
-        "seconds": {stage: round(spent, 2) for stage, spent in (seconds | {"publish": publish_seconds}).items()},
-    }
+def _saved(feed: Feed, report: Report) -> Report:
+    feed.workdir.reports.save(report)
+    export_metrics(feed)
+    return report
+
+
+def _report(feed: Feed, quotas: Quotas | None, outcome: Outcome, publish_seconds: float = 0) -> Report:
+    if quotas is None:
+        return Report(outcome=outcome, finished=time.time())
+    lineage, ticket = feed.workdir.artefacts.ancestors(quotas), feed.workdir.artefacts.ticket(quotas)
+    snapshot, scores = lineage.sequences, lineage.scores
+    scored = scores.scored if scores and scores.built_under(ticket) else 0
+    seconds = {made.kind: made.finished - made.started if made.built_under(ticket) else 0 for made in lineage.artefacts}
+    seconds["publish"] = publish_seconds
+    return Report(
+        outcome=outcome,
+        version=quotas.name,
+        day=quotas.day,
+        cutoff=quotas.cutoff,
+        users=quotas.users,
+        bundle=quotas.arms[0].bundle,
+        rows=snapshot.rows if snapshot else None,
+        rejects=snapshot.rejects if snapshot else {},
+        users_scored=scored,
+        users_reused=quotas.users - scored,
+        shares={slot: share / WHOLE for slot, share in mean_shares(quotas.slots, quotas.arms).items()},
+        seconds={stage: round(spent, 2) for stage, spent in seconds.items()},
+        finished=time.time(),
+    )

@@ -1,43 +1,33 @@
 """One round, from the click log to Redis."""
 
-from datetime import UTC, datetime
-
-from pipeline.config import Settings
 from pipeline.cutoff import Cutoff
-from pipeline.feed import open_redis
-from pipeline.round import stages
+from pipeline.feed import Feed
+from pipeline.round.going_live import go_live, require_redis
 from pipeline.round.own_scores import import_scores
-from pipeline.round.publish import publish
+from pipeline.round.plan import resolve_plan
+from pipeline.round.quotas import allocate_quotas
 from pipeline.round.report import reporting_failure
-from pipeline.workdir import Json
+from pipeline.round.scores import score_arms, score_users
+from pipeline.round.sequences import build_sequences
+from pipeline.workdir.reports import Report
 
 
-def run_round(
-    settings: Settings,
-    cutoff: Cutoff,
-    *,
-    allow_empty_day: bool = False,
-    allow_drift: bool = False,
-    own_scores: str | None = None,
-) -> Json:
-    """Score every user on their clicks before `cutoff`, make the quotas live, and return the report."""
-    require_redis(settings)
-    with reporting_failure(settings):
-        if own_scores:
-            scores = import_scores(settings, cutoff, own_scores)
-        else:
-            scores = stages.scores(settings, stages.sequences(settings, cutoff, allow_empty_day=allow_empty_day))
-        quotas = stages.quotas(settings, scores)
-    return publish(settings, quotas, allow_drift=allow_drift)
+def run_round(feed: Feed, cutoff: Cutoff, *, allow_empty_day: bool = False, allow_drift: bool = False) -> Report:
+    """Score every user on their clicks before `cutoff` and make the quotas live."""
+    with reporting_failure(feed):
+        require_redis(feed)
+        plan = resolve_plan(feed)
+        sequences = build_sequences(feed, cutoff, allow_empty_day=allow_empty_day)
+        scores = score_users(feed, plan, sequences)
+        quotas = allocate_quotas(feed, plan, scores)
+    return go_live(feed, quotas, allow_drift=allow_drift)
 
 
-def require_redis(settings: Settings) -> None:
-    """Fail before the work, not after it."""
-    with reporting_failure(settings), open_redis(settings) as session:
-        session.shards()
-
-
-def rolling_cutoff(settings: Settings, instant: datetime | None = None) -> Cutoff:
-    """At `instant`, read in the config's zone if it has none, or else as late as the log can be trusted."""
-    instant = instant or datetime.now(UTC) - settings.clicks.delay
-    return Cutoff(instant if instant.tzinfo else instant.replace(tzinfo=settings.timezone), settings.timezone)
+def run_on_own_scores(feed: Feed, cutoff: Cutoff, location: str, *, allow_drift: bool = False) -> Report:
+    """Make quotas from the scores at `location`, which a team's own model wrote, and make them live."""
+    with reporting_failure(feed):
+        require_redis(feed)
+        plan = resolve_plan(feed)
+        scores = score_arms(feed, plan, import_scores(feed, cutoff, location))
+        quotas = allocate_quotas(feed, plan, scores)
+    return go_live(feed, quotas, allow_drift=allow_drift)

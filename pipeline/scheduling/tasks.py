@@ -36,8 +36,8 @@ def feedquota(*arguments: str) -> str:
     """Run a command in this task, or through airflow.launcher, and return its reference."""
     invocation = Invocation()
     try:
-        if invocation.settings.airflow.launcher:
-            return launch(invocation.settings, *arguments)
+        if invocation.feed.settings.airflow.launcher:
+            return launch(invocation.feed, *arguments)
         app(list(arguments), prog_name="feedquota", obj=invocation, standalone_mode=False)
     except Refused as refusal:
         raise AirflowFailException(str(refusal)) from None  # a retry would only be refused again

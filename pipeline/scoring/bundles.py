@@ -1,68 +1,65 @@
-"""The workdir's bundles, and which of them is current."""
+"""Adds, lists and promotes bundles, and checks that one fits the config before it is used."""
 
 import logging
-from functools import partial
 from pathlib import Path
 
 from pipeline.config import Settings
 from pipeline.errors import InputError
-from pipeline.models.bundle import Bundle, read_facts
-from pipeline.workdir import Json, Workdir
+from pipeline.feed import Feed
+from pipeline.models.bundle import Bundle
+from pipeline.records import Json
+from pipeline.workdir.bundles import Shelf
 
 _log = logging.getLogger(__name__)
 
 
-def read_bundle(settings: Settings, bundle_id: str) -> Bundle:
-    return Bundle.read(bundle_id, partial(Workdir(settings.workdir).bundle_file, bundle_id))
-
-
-def current_bundle(settings: Settings) -> Bundle:
-    bundle_id = Workdir(settings.workdir).current_bundle()
+def require_bundle(feed: Feed, bundle_id: str | None) -> Bundle:
+    """None is what a workdir without a model has for its current bundle."""
     if bundle_id is None:
-        raise InputError(f"{settings.workdir} has no model yet. Run `feedquota train` or `feedquota models import`.")
-    return fitting_bundle(settings, bundle_id)
+        raise InputError(
+            f"{feed.settings.workdir} has no model yet. Run `feedquota train` or `feedquota models import`."
+        )
+    return _fitting(feed.settings, feed.workdir.bundles.read(bundle_id))
 
 
-def fitting_bundle(settings: Settings, bundle_id: str) -> Bundle:
-    return _fitting(settings, read_bundle(settings, bundle_id))
+def current_bundle(feed: Feed) -> Bundle:
+    return require_bundle(feed, feed.workdir.bundles.current_id())
 
 
-def add_bundle(settings: Settings, bundle: Bundle) -> Json:
+def add_bundle(feed: Feed, bundle: Bundle) -> Json:
     """The first bundle becomes the current one."""
-    workdir = Workdir(settings.workdir)
-    workdir.save_bundle(bundle.id, bundle.files())
-    if workdir.current_bundle() is None:
-        workdir.set_current_bundle(bundle.id)
-    return _summary(workdir, bundle.id)
+    shelf = feed.workdir.bundles
+    shelf.save(bundle)
+    if shelf.current_id() is None:
+        shelf.set_current(bundle.id)
+    return _summary(shelf, bundle.id)
 
 
-def import_bundle(settings: Settings, folder: Path) -> Json:
+def import_bundle(feed: Feed, folder: Path) -> Json:
     from pipeline.scoring.predictors import load_predictor
 
     bundle = Bundle.read(str(folder), lambda file: (folder / file).read_bytes() if (folder / file).is_file() else None)
     load_predictor(bundle)  # fail now rather than in tonight's round
-    return add_bundle(settings, _fitting(settings, bundle))
+    return add_bundle(feed, _fitting(feed.settings, bundle))
 
 
-def promote(settings: Settings, bundle_id: str) -> Json:
-    workdir = Workdir(settings.workdir)
-    fitting_bundle(settings, bundle_id)
-    if experiment := workdir.experiment():
-        _log.warning("Warning: this also changes every arm of %s that names no bundle.", experiment["name"])
-    workdir.set_current_bundle(bundle_id)
-    return _summary(workdir, bundle_id)
+def promote(feed: Feed, bundle_id: str) -> Json:
+    require_bundle(feed, bundle_id)
+    if experiment := feed.workdir.ledger.experiment().name:
+        _log.warning("Warning: this also changes every arm of %s that names no bundle.", experiment)
+    feed.workdir.bundles.set_current(bundle_id)
+    return _summary(feed.workdir.bundles, bundle_id)
 
 
-def list_bundles(settings: Settings) -> list[Json]:
-    workdir = Workdir(settings.workdir)
-    return [_summary(workdir, bundle_id) for bundle_id in workdir.bundle_ids()]
+def list_bundles(feed: Feed) -> list[Json]:
+    return [_summary(feed.workdir.bundles, bundle_id) for bundle_id in feed.workdir.bundles.ids()]
 
 
-def _summary(workdir: Workdir, bundle_id: str) -> Json:
-    facts = read_facts(bundle_id, partial(workdir.bundle_file, bundle_id))
+def _summary(shelf: Shelf, bundle_id: str) -> Json:
+    facts = shelf.facts(bundle_id)
     return {
         "id": bundle_id,
-        "current": bundle_id == workdir.current_bundle(),
+        "current": bundle_id == shelf.current_id(),
         "kind": facts.kind,
         "preset": facts.preset,
         "tokens": facts.tokens,

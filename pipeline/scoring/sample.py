@@ -1,7 +1,7 @@
 """A bounded sample of scored users, for what has to be solved or judged on the driver."""
 
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 import numpy as np
 from pyspark.sql import DataFrame
@@ -11,7 +11,8 @@ from pipeline.cutoff import epoch_ms
 from pipeline.quota.policy import Policy, is_sound
 from pipeline.quota.targets import meet_targets
 from pipeline.spark import query
-from pipeline.workdir import Artefact, Workdir
+from pipeline.workdir.artefacts import Artefacts
+from pipeline.workdir.manifests import Decisions, Scores
 
 _SIZE = 200_000  # a share then has a standard error of about 0.0003
 _ACTIVITY_WINDOW = timedelta(days=14)
@@ -24,18 +25,18 @@ class Sample:
     activity: np.ndarray  # and how much of their activity
 
     @classmethod
-    def draw(cls, workdir: Workdir, scores: Artefact, users: DataFrame) -> "Sample":
+    def draw(cls, artefacts: Artefacts, scores: Scores | Decisions, users: DataFrame) -> "Sample":
         """From `users`, which are rows of `scores`. A team's own scores have no clicks, so all weigh alike."""
-        spark, snapshot = users.sparkSession, workdir.ancestors(scores).get("sequences")
+        spark, snapshot = users.sparkSession, artefacts.ancestors(scores).sequences
         sequences = (
-            spark.read.parquet(workdir.data_uri(snapshot))
+            spark.read.parquet(artefacts.data_uri(snapshot))
             if snapshot
             else spark.sql("SELECT '' AS user_id, ARRAY(0L) AS time LIMIT 0")
         )
-        since = epoch_ms(datetime.fromisoformat(scores["cutoff"]) - _ACTIVITY_WINDOW)
+        since = epoch_ms(scores.cutoff - _ACTIVITY_WINDOW)
         rows = query("activity_sample", {"scores": users, "sequences": sequences}, since=since, size=_SIZE).toArrow()
         rows = rows.sort_by("user_id")  # so that sums, and with them the multipliers, repeat exactly
-        probabilities = to_matrix(rows["probabilities"], len(scores["tokens"]))
+        probabilities = to_matrix(rows["probabilities"], len(scores.tokens))
         sound = is_sound(probabilities)
         return cls(probabilities[sound], rows["users"].to_numpy()[sound], rows["activity"].to_numpy()[sound])
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +10,6 @@ from pyspark import TaskContext
 
 from pipeline.columns import to_lists
 from pipeline.config.model import ModelSettings
-from pipeline.models.bundle import Bundle
 from pipeline.models.histories import Histories, Predictor
 from pipeline.workdir import Workdir
 
@@ -46,6 +45,6 @@ def _load(scorer: Scorer, gpu: str | None) -> tuple[Predictor, list[str]]:
 
     # Left alone, every worker would start a thread for each of the machine's cores.
     torch.set_num_threads(scorer.threads)
-    bundle = Bundle.read(scorer.bundle_id, partial(Workdir(scorer.workdir).bundle_file, scorer.bundle_id))
+    bundle = Workdir(scorer.workdir).bundles.read(scorer.bundle_id)
     with torch.cuda.device(int(gpu) if gpu and torch.cuda.is_available() else -1):
         return load_predictor(bundle, scorer.model.head, scorer.model.precision, scorer.model.kernels), bundle.tokens

@@ -1,5 +1,6 @@
 """What a lookup returns, and how it follows from the pointer and a user's value."""
 
+import json
 import math
 import time
 from collections.abc import Mapping, Sequence
@@ -41,36 +42,70 @@ class Quota:
         return replace(self, counts=dict(zip(self.counts, fitted, strict=True)), unfilled=unfilled, _caps=limits)
 
 
-class Version:
-    """A pointer, parsed once."""
-
-    def __init__(self, pointer: dict[str, Any], names: keys.Keys) -> None:
-        self.id, self.day, self.stale_at = pointer["version"], pointer["day"], pointer["stale_at"]
-        self.slots, self.arms, self.buckets = pointer["slots"], pointer["arms"], pointer["buckets"]
-        self.rules = [Rules(arm["page_size"], arm["floors"], arm["caps"]) for arm in self.arms]
-        self.prefix, self.experiment = names.bucket_prefix(pointer["copy"]), pointer["experiment"]
+@dataclass(frozen=True)
+class _Arm:
+    name: str | None
+    points: Sequence[tuple[int, int]]
+    rules: Rules
+    rounding: str
+    fallback: list[int]
 
     @classmethod
-    def of_default(cls, shares: Mapping[str, float], names: keys.Keys) -> "Version":
+    def parse(cls, arm: dict[str, Any]) -> "_Arm":
+        rules = Rules(arm["page_size"], arm["floors"], arm["caps"])
+        return cls(arm["name"], arm["points"], rules, arm["rounding"], arm["fallback"])
+
+
+@dataclass(frozen=True)
+class Version:
+    """The pointer as a reader has it."""
+
+    slots: list[str]
+    arms: list[_Arm]
+    id: str | None = None
+    day: str | None = None
+    stale_at: int = 0
+    experiment: str | None = None
+    prefix: bytes = b""
+    buckets: int = 1
+
+    @classmethod
+    def parse(cls, stored: bytes, names: keys.Keys) -> "Version":
+        """Raises ValueError, KeyError or TypeError for what this reader does not understand."""
+        pointer = json.loads(stored)
+        if pointer["format"] != keys.FORMAT:
+            raise ValueError(f"its format is {pointer['format']}; upgrade this reader")
+        return cls(
+            slots=pointer["slots"],
+            arms=[_Arm.parse(arm) for arm in pointer["arms"]],
+            id=pointer["version"],
+            day=pointer["day"],
+            stale_at=pointer["stale_at"],
+            experiment=pointer["experiment"],
+            prefix=names.bucket_prefix(pointer["copy"]),
+            buckets=pointer["buckets"],
+        )
+
+    @classmethod
+    def of_default(cls, shares: Mapping[str, float]) -> "Version":
         """The caller's shares as a version with no users and no rules."""
         weights = list(shares.values())
         if not (0 < sum(weights) < math.inf and min(weights) >= 0):
             raise ValueError("default must map slots to shares that are 0 or more, and not all 0")
-        arm = {"name": None, "page_size": 10, "floors": [0] * len(weights), "caps": [10] * len(weights)}
-        arms = [arm | {"rounding": "closest", "fallback": quantise(weights)}]
-        pointer = dict.fromkeys(("version", "day", "copy", "experiment")) | {"stale_at": 0, "buckets": 1}
-        return cls(pointer | {"slots": list(shares), "arms": arms}, names)
+        rules = Rules(10, [0] * len(weights), [10] * len(weights))
+        return cls(list(shares), [_Arm(None, (), rules, "closest", quantise(weights))])
 
     def quota(self, user_id: str, value: bytes | None, reason: str, count: int | None, request_id: str | None) -> Quota:
         """From the user's stored value or, without one, their arm's fallback for `reason`."""
         number, counts, shares = keys.decode_value(value) if value else self._fallback(user_id)
-        arm, rules = self.arms[number], self.rules[number]
-        about = None if value else reason, time.time() > self.stale_at, self.day, self.id, arm["name"]
+        arm = self.arms[number]
+        rules = arm.rules
+        about = None if value else reason, time.time() > self.stale_at, self.day, self.id, arm.name
         if not shares:
             return Quota(user_id, {}, {}, "control", *about)
         count = rules.page_size if count is None else count
         floors, caps = (rules.floors, rules.caps) if count == rules.page_size else rules.bounds(count)
-        if request_id is not None and arm["rounding"] == "sampled":
+        if request_id is not None and arm.rounding == "sampled":
             counts = sample_counts(project(shares, count, floors, caps), keys.point_of(user_id, request_id))
         elif not counts or count != rules.page_size:
             counts = round_counts(shares, count, floors, caps)
@@ -88,6 +123,6 @@ class Version:
         number = 0
         if self.experiment:
             point = keys.point_of(self.experiment, user_id)
-            owners = (n for n, arm in enumerate(self.arms) for start, end in arm["points"] if start <= point < end)
+            owners = (n for n, arm in enumerate(self.arms) for start, end in arm.points if start <= point < end)
             number = next(owners)
-        return number, [], self.arms[number]["fallback"]
+        return number, [], self.arms[number].fallback

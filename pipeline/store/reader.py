@@ -1,6 +1,5 @@
 """What the mixing service uses."""
 
-import json
 import logging
 from collections.abc import Iterable, Mapping
 from time import monotonic
@@ -26,7 +25,7 @@ class QuotaReader:
         self._version: Version | None = None
         self._reload_at = 0.0
         self._failing = False
-        self._default = None if default is None else Version.of_default(default, self._keys)
+        self._default = None if default is None else Version.of_default(default)
 
     @classmethod
     def from_url(
@@ -118,10 +117,7 @@ class QuotaReader:
         [stored] = self._client.run([request("GET", self._keys.control("pointer"))], deadline)
         if stored is not None:
             try:
-                pointer = json.loads(stored)
-                if pointer["format"] != keys.FORMAT:
-                    raise ValueError(f"its format is {pointer['format']}; upgrade this reader")
-                self._version = Version(pointer, self._keys)
+                self._version = Version.parse(stored, self._keys)
             except (ValueError, KeyError, TypeError) as error:
                 _log.warning("Ignoring the pointer in Redis: %r", error)
         if self._version is not None:

@@ -1,55 +1,58 @@
 """Trains a bundle on the clicks up to a cutoff."""
 
 import logging
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from functools import partial
 
-from pipeline.config import Settings
 from pipeline.cutoff import Cutoff
+from pipeline.digest import digest
+from pipeline.feed import Feed
 from pipeline.logs.window import survey_log
-from pipeline.round.snapshot import snapshot_name
+from pipeline.records import Json
+from pipeline.round.sequences import snapshot_name
 from pipeline.scoring.bundles import add_bundle
 from pipeline.training.data import Period
 from pipeline.training.histories import whole_histories
 from pipeline.training.processes import from_first_process, process_group
 from pipeline.training.recipe import Recipe
 from pipeline.training.trainer import process_count, process_rank
-from pipeline.workdir import Json, Workdir, digest
 
 _log = logging.getLogger(__name__)
 
 
-def train(settings: Settings, cutoff: Cutoff) -> Json:
+def train(feed: Feed, cutoff: Cutoff) -> Json:
     """Returns the new bundle's summary. Under torchrun only the first process runs Spark and writes."""
-    workdir, model = Workdir(settings.workdir), settings.model
+    checkpoints, model = feed.workdir.checkpoints, feed.settings.model
     with process_group(), ExitStack() as stack:
-        is_first, plan = process_rank() == 0, None
-        if is_first:
-            survey = survey_log(settings, workdir, cutoff)
-            days = [when for when, day in survey.days.items() if day.clicks]
-            period = Period.split(days, cutoff, settings.training.validation_days, len(survey.days))
-            _log.info(
-                "Training on %s clicks from %s, validating from %s",
-                f"{survey.clicks:,}",
-                period.first,
-                period.validation,
-            )
-            recipe = Recipe(stack.enter_context(whole_histories(settings, survey)), period, settings.training)
-            # More epochs or patience carry on the same run. Anything else starts a new one.
-            steering = settings.training.model_dump(
-                include={"seed", "validation_days", "batch_clicks", "learning_rate"}
-            )
-            plan = recipe, digest(snapshot_name(survey), steering, model.preset, model.horizon, process_count())
-        recipe, run = from_first_process(plan)
+        is_first = process_rank() == 0
+        recipe, run = from_first_process(stack.enter_context(_prepared(feed, cutoff)) if is_first else None)
         if model.kind == "statistical":
             bundle = recipe.statistical_bundle()
         else:
-            if checkpoint := workdir.checkpoint(run):
+            if checkpoint := checkpoints.find(run):
                 _log.info("Resuming from the last finished epoch")
-            save = partial(workdir.set_checkpoint, run) if is_first else lambda checkpoint: None
+            save = partial(checkpoints.save, run) if is_first else lambda checkpoint: None
             bundle = recipe.hstu_bundle(model.preset, model.horizon, checkpoint, save)
         summary = None
         if is_first:
-            summary = add_bundle(settings, bundle)
-            workdir.set_checkpoint(run, None)
+            summary = add_bundle(feed, bundle)
+            checkpoints.discard(run)
         return from_first_process(summary)
+
+
+@contextmanager
+def _prepared(feed: Feed, cutoff: Cutoff) -> Iterator[tuple[Recipe, str]]:
+    """The recipe, and the name of the run, under which its checkpoint is kept."""
+    training, model = feed.settings.training, feed.settings.model
+    survey = survey_log(feed, cutoff)
+    days = [when for when, day in survey.days.items() if day.clicks]
+    period = Period.split(days, cutoff, training.validation_days, len(survey.days))
+    _log.info(
+        "Training on %s clicks from %s, validating from %s", f"{survey.clicks:,}", period.first, period.validation
+    )
+    # More epochs or patience carry on the same run. Anything else starts a new one.
+    steering = training.model_dump(include={"seed", "validation_days", "batch_clicks", "learning_rate"})
+    run = digest(snapshot_name(survey), steering, model.preset, model.horizon, process_count())
+    with whole_histories(feed, survey) as files:
+        yield Recipe(files, period, training), run

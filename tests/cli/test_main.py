@@ -16,7 +16,7 @@ from tests.support.versions import make_version
 def test_on_call_commands_start_neither_spark_nor_torch(bare_site, command):
     versions = [make_version(bare_site, day) for day in (1, 2)]
     for version in versions:
-        publish(bare_site.settings, version.ref)
+        publish(bare_site.feed, version)
     script = "import sys; sys.modules.update(torch=None, pyspark=None); from pipeline.cli.main import main; main()"
     output = subprocess.check_output([sys.executable, "-c", script, "--config", bare_site.config, *command], text=True)
     assert versions[command != ["rollback"]].name in output

@@ -7,7 +7,6 @@ from datetime import timedelta
 from zoneinfo import ZoneInfo
 
 from pipeline.cutoff import yesterday
-from pipeline.round import stages
 from pipeline.simulation.clicks import write_clicks
 from tests.support.servers import free_port, wait_until
 
@@ -43,7 +42,7 @@ def test_a_scheduler_gives_scheduled_manual_and_backfill_runs_their_days(airflow
     write_clicks(site.clicks, 100, days, ZONE)
     site.configure(timezone=ZONE.key, clicks={"delay": 0}, airflow={"retry_delay": 2}).add_model()
     # Built beforehand, so that the tasks find their work done and start Spark less often.
-    versions = [stages.quotas(site.settings, stages.scores(site.settings, site.snapshot(day).ref)) for day in days]
+    versions = [site.build(day).ref for day in days]
 
     def finished_runs():
         with closing(sqlite3.connect(airflow.home / "airflow.db", timeout=30)) as database:

@@ -10,7 +10,8 @@ import pytest
 from pipeline.evaluation import evaluate as job
 from pipeline.evaluation.challenge import judge
 from pipeline.evaluation.trial import run_trial
-from pipeline.scoring.bundles import add_bundle, read_bundle
+from pipeline.scoring.bundles import add_bundle
+from pipeline.split import NO_EXPERIMENT
 from tests.support.site import march
 
 HEADER = "user_id,event_time,modality\n"
@@ -89,20 +90,20 @@ def test_a_challenger_is_promoted_only_when_switched_on_and_no_worse_on_unseen_d
     site.configure(model={"kind": "hstu"})
 
     def verdict(challenger):
-        return judge(site.settings, challenger, site.cutoff(march(7)))
+        return judge(site.feed, challenger, site.cutoff(march(7)))
 
     assert "auto_promote is off" in verdict(tuned)["reason"]
     site.configure(training={"auto_promote": True})
     # No worse than the current bundle, whose weights it has, but worse than its own statistical predictor.
-    bundle = read_bundle(site.settings, untrained)
-    twin = add_bundle(site.settings, replace(bundle, facts=replace(bundle.facts, others={"note": "twin"})))["id"]
+    bundle = site.workdir.bundles.read(untrained)
+    twin = add_bundle(site.feed, replace(bundle, facts=replace(bundle.facts, others={"note": "twin"})))["id"]
     assert verdict(twin)["reason"] == "its log loss is worse than that of: statistical"
-    assert site.workdir.current_bundle() == untrained
-    site.workdir.set_experiment({"name": "launch"})
+    assert site.workdir.bundles.current_id() == untrained
+    site.workdir.ledger.set_experiment(NO_EXPERIMENT.model_copy(update={"name": "launch"}))
     assert "the experiment launch is running" in verdict(tuned)["reason"]
-    site.workdir.set_experiment(None)
+    site.workdir.ledger.set_experiment(NO_EXPERIMENT)
     assert verdict(tuned)["promoted"]
     assert "current" in verdict(untrained)["reason"]
-    assert site.workdir.current_bundle() == tuned
-    assert "every day" in judge(site.settings, untrained, site.cutoff(march(5)))["reason"]
+    assert site.workdir.bundles.current_id() == tuned
+    assert "every day" in judge(site.feed, untrained, site.cutoff(march(5)))["reason"]
     assert site.cli("run", "--day", march(7), "--json").json["bundle"] == tuned

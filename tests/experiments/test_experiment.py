@@ -4,11 +4,11 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
-from pipeline.round import stages
-from pipeline.round.publish import publish
+from pipeline.round.publish import OutdatedSplit, publish
 from pipeline.scoring import sample
 from pipeline.store import QuotaReader
 from pipeline.store.keys import point_of
+from pipeline.workdir.manifests import Scores
 from tests.support.site import march
 
 
@@ -32,26 +32,26 @@ def test_an_experiment_from_start_to_report(site, server):
         assert quota.arm == ("new" if point < 500 else "floored" if point < 2500 else "control")
         assert (quota.source == "control") == (quota.arm == "control") == (quota.counts == {})
         assert quota.arm != "floored" or quota.counts["post"] >= 5
-    assert len(site.workdir.names("scores")) == 2
+    assert len(site.workdir.artefacts.names(Scores)) == 2
     floored = next(user for user, quota in served().items() if quota.arm == "floored")
     assert site.cli("get", floored, "--explain", "--json").json["rules"]["post"]["floor"] == 5
 
-    before, under_way = (
-        served(),
-        stages.quotas(site.settings, stages.scores(site.settings, site.snapshot(march(3)).ref)),
-    )
-    scores = site.workdir.names("scores")
+    before, under_way = served(), site.build(march(3))
+    scores = site.workdir.artefacts.names(Scores)
     assert site.cli("experiment", "ramp", "new=90").code == 2
     site.configure(checks={"max_share_change": 0})
     assert site.cli("experiment", "ramp", "new=50").code == 3
-    assert stages.running_experiment(site.settings).points_of("new") == [(0, 500)]
+    assert site.workdir.ledger.experiment().points_of("new") == [(0, 500)]
     # The round that was under way with the old split must not undo the ramp.
-    site.workdir.set_experiment(stages.running_experiment(site.settings).ramped({"new": 50}).model_dump(mode="json"))
-    publish(site.settings, under_way, allow_drift=True)
+    site.workdir.ledger.set_experiment(site.workdir.ledger.experiment().ramped({"new": 50}))
+    with pytest.raises(OutdatedSplit):
+        publish(site.feed, under_way, allow_drift=True)
+    published = site.cli("stage", "publish", under_way.ref, "--allow-drift")
+    assert (published.code, published.out) == (0, f"{site.workdir.ledger.live_version()}\n")
     after = served()
     assert all(after[user].arm == quota.arm for user, quota in before.items() if quota.arm != "control")
     assert np.mean([quota.arm == "new" for quota in after.values()]) == pytest.approx(0.5, abs=0.07)
-    assert site.workdir.names("scores") == scores
+    assert site.workdir.artefacts.names(Scores) == scores
 
     assert "--rehearsal" in site.cli("experiment", "report", "--to", march(4)).err
     report = site.cli("experiment", "report", "--to", march(4), "--rehearsal", "--json").json
@@ -68,7 +68,7 @@ def test_an_experiment_from_start_to_report(site, server):
 
     stopped = site.cli("experiment", "stop", "--json").json["version"]
     assert {quota.arm for quota in served().values()} == {"default"}
-    assert site.workdir.lineage(stopped)["scores"]["bundle"] == site.workdir.current_bundle()
+    assert site.workdir.artefacts.lineage(stopped).scores.bundle == site.workdir.bundles.current_id()
     assert "has run before" in site.cli("experiment", "start", "launch", "new=5").err
 
 

@@ -9,6 +9,7 @@ from pipeline.experiments.lift import METRICS, Totals, lift, split_p_value, user
 from pipeline.experiments.timeline import LEFT_OUT, Period, Timeline
 from pipeline.store.keys import point_of
 from tests.support.site import march
+from tests.support.versions import make_pointer
 
 
 def period(days, percent):
@@ -71,9 +72,8 @@ def test_an_arm_that_lost_users_breaks_the_split(lost, broken):
 
 def test_a_day_counts_for_the_users_whose_arm_stood_all_day():
     def swap(day, hour, experiment, size):
-        since = datetime(2026, 3, day, hour, tzinfo=UTC).timestamp() * 1e6
         arms = [{"points": [[size, 10_000]]}, {"points": [[0, size]]}]
-        return {"live_since": since, "experiment": experiment, "arms": arms}
+        return make_pointer(datetime(2026, 3, day, hour, tzinfo=UTC), arms, experiment)
 
     swaps = [swap(1, 9, "x", 500), swap(2, 1, "x", 500), swap(4, 12, "x", 5000), swap(6, 12, None, 0)]
     periods = Timeline(swaps, ZoneInfo("UTC")).periods("x", map(march, range(1, 9)))

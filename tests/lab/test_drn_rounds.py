@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
-from pipeline.cutoff import epoch_ms
 from pipeline.experiments.timeline import Timeline
 from pipeline.lab.drn.transitions import _longest_stretch
-from pipeline.round import stages
 from pipeline.store import QuotaReader
+from pipeline.workdir.manifests import Transitions
 from tests.support.site import march
+from tests.support.versions import make_pointer
 
 
 def test_drn_explores_learns_from_everybody_served_and_obeys_rules_checks_and_holds(site, server):
@@ -51,7 +51,7 @@ def test_drn_explores_learns_from_everybody_served_and_obeys_rules_checks_and_ho
     run(2)
     site.configure(checks={"max_share_change": 0})
     assert update(2).code == 3
-    assert (stages.drn_network(site.settings), site.workdir.experiment()["name"]) == (
+    assert (site.workdir.lab("drn").current_id(), site.workdir.ledger.experiment().name) == (
         first["network"],
         "drn-2026-03-01",
     )
@@ -61,7 +61,7 @@ def test_drn_explores_learns_from_everybody_served_and_obeys_rules_checks_and_ho
     assert update(2).json == second
     assert "cannot go back" in update(1).err
 
-    transitions = site.rows(site.workdir.latest("transitions", bool))
+    transitions = site.rows(site.workdir.artefacts.latest(Transitions, bool))
     clicks = Counter(pq.read_table(site.clicks / "dt=2026-03-02")["user_id"].to_pylist())
     assert {user: row["clicks"] for user, row in transitions.items()} == {user: clicks[user] for user in served}
     assert served.keys() - clicks.keys()
@@ -79,14 +79,7 @@ def test_drn_explores_learns_from_everybody_served_and_obeys_rules_checks_and_ho
 
     site.configure(quota={"policy": None, "targets": None})
     site.cli("experiment", "stop")
-    assert (
-        site.quotas(
-            stages.quotas(
-                site.settings, stages.scores(site.settings, site.snapshot(march(1)).ref, rebuild=True), rebuild=True
-            )
-        )
-        == plain
-    )
+    assert site.rows(site.build(march(1), rebuild=True)) == plain
 
 
 def test_under_rolling_rounds_a_day_is_learnt_from_the_stretch_in_which_one_network_served(bare_site):
@@ -94,8 +87,8 @@ def test_under_rolling_rounds_a_day_is_learnt_from_the_stretch_in_which_one_netw
     midnight = cutoff.start_of(march(2))
 
     def swap(hour, network):
-        when, arm = midnight + timedelta(hours=hour), {"points": [[0, 10_000]], "users": 1, "drn": {"network": network}}
-        return {"live_since": epoch_ms(when) * 1000, "cutoff": when.isoformat(), "experiment": None, "arms": [arm]}
+        note = {"network": network, "explore": False, "decisions": "decisions/any"}
+        return make_pointer(midnight + timedelta(hours=hour), [{"points": [[0, 10_000]], "drn": note}])
 
     swaps = [swap(-1, "old"), swap(1, "old"), swap(2, "new"), swap(9, "new"), swap(22, "old")]
     stretch = _longest_stretch(Timeline(swaps, cutoff.zone), cutoff)

@@ -20,7 +20,7 @@ def site(site):
 def assert_all_read_alike(site, users):
     snapshot = site.snapshot(march(2))
     found = {
-        user: (row["time"], [snapshot["tokens"][token] for token in row["token"]], row["duration"])
+        user: (row["time"], [snapshot.tokens[token] for token in row["token"]], row["duration"])
         for user, row in site.rows(snapshot).items()
     }
     assert found == dict.fromkeys(users, ([MORNING], ["mini_video"], [12.5]))
@@ -82,7 +82,7 @@ def test_bad_rows_are_counted_by_reason_and_tolerated_up_to_the_limit(site):
     assert 'dt=2026-03-02: 2 of 100 rows have an unknown modality ("live": 2)' in result.err
     snapshot = site.configure(clicks={"max_bad_share": 0.06}).snapshot(march(2))
     single = dict.fromkeys(["unreadable_time", "missing_user", "malformed_line", "unreadable_duration"], 1)
-    assert (snapshot["rows"], snapshot["rejects"]) == (94, single | {"unknown_modality": 2})
+    assert (snapshot.rows, snapshot.rejects) == (94, single | {"unknown_modality": 2})
 
 
 @pytest.mark.parametrize(

@@ -68,7 +68,7 @@ def test_short_supply_keeps_the_readers_caps_and_a_control_or_nan_is_refused():
 
 
 def test_the_example_service_serves_the_quota_in_redis(bare_site, server):
-    publish(bare_site.settings, make_version(bare_site, 1, counts=(1, 6, 0, 3)).ref)
+    publish(bare_site.feed, make_version(bare_site, 1, counts=(1, 6, 0, 3)))
     command = [sys.executable, ROOT / "examples/mixing_service.py", "--port", "0"]
     environment = os.environ | {"FEEDQUOTA_REDIS__URL": server.url}
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as service:

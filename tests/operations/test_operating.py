@@ -38,7 +38,7 @@ def test_a_damaged_day_is_refused_until_it_is_mended_or_excused(site):
 def test_scores_that_are_not_numbers_never_become_a_version(site):
     bundle = random_bundle(site.simulate(days=1).settings.tokens)
     bundle.weights["blocks.0.out.weight"][:] = np.nan
-    add_bundle(site.settings, bundle)
+    add_bundle(site.feed, bundle)
     result = site.cli("run", "--day", march(1), "--allow-drift")
     assert (result.code, site.cli("versions", "--json").json) == (3, [])
     assert "scores that are not numbers" in result.err

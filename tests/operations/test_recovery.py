@@ -7,6 +7,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from pipeline.round.publish import publish
+from pipeline.workdir.manifests import Quotas
 from tests.support.versions import make_version
 
 
@@ -19,7 +20,7 @@ def site(bare_site):
 def versions(site):
     versions = [make_version(site, day, (day, 4, 5 - day, 1)) for day in (1, 2, 3, 4)]
     for version in versions:
-        publish(site.settings, version.ref)
+        publish(site.feed, version)
     return [version.name for version in versions]
 
 
@@ -84,7 +85,7 @@ def test_publish_undoes_a_redis_that_came_back_from_an_old_dump(site, server, ve
 
 
 def test_verify_finds_one_changed_user_and_publish_mends_it(site, server, versions):
-    key = f"feedquota:{next(site.workdir.swaps())['copy']}:3"
+    key = f"feedquota:{site.workdir.ledger.last_live().copy_name}:3"
     server.client.hset(key, server.client.hkeys(key)[-1], "0|10,0,0,0|10000,0,0,0")
     assert "1 of 16 buckets" in site.cli("verify").err
     site.cli("publish")
@@ -102,10 +103,10 @@ def test_an_older_day_never_replaces_what_was_last_live(site, server, versions, 
 
 
 def test_retention_spares_the_live_and_the_previous_version(site, versions):
-    assert site.workdir.names("quotas") == versions
-    publish(site.configure(retention={"daily": 0}).settings, versions[3])
-    assert site.workdir.names("quotas") == versions[2:]
-    assert len(list(site.workdir.swaps())) == 4
+    assert site.workdir.artefacts.names(Quotas) == versions
+    publish(site.configure(retention={"daily": 0}).feed, site.workdir.artefacts.open(Quotas, versions[3]))
+    assert site.workdir.artefacts.names(Quotas) == versions[2:]
+    assert len(list(site.workdir.ledger.swaps())) == 4
 
 
 def test_alert_rules_use_metrics_that_are_exported_and_a_refusal_shows_in_them(site, versions):
@@ -130,8 +131,8 @@ def test_metrics_are_pushed_to_a_gateway_with_its_login(site):
     with HTTPServer(("127.0.0.1", 0), Gateway) as gateway:
         threading.Thread(target=gateway.handle_request, daemon=True).start()
         site.configure(metrics={"pushgateway": f"http://me:pw@127.0.0.1:{gateway.server_port}"})
-        publish(site.settings, make_version(site, 1).ref)
+        publish(site.feed, make_version(site, 1))
     [(path, login, body)] = received
     assert (path, login) == ("/metrics/job/feedquota/feed/feedquota", "Basic bWU6cHc=")
     assert b'feedquota_live_users{feed="feedquota"} 1000' in body
-    assert publish(site.settings, make_version(site, 2).ref)["outcome"] == "published"  # the gateway is gone
+    assert publish(site.feed, make_version(site, 2)).outcome == "published"  # the gateway is gone

@@ -19,9 +19,9 @@ READER_ACL = "~feedquota:* +get +hmget +ping +select +asking +cluster|slots"
 def assert_publishes_reads_and_rolls_back(site, url, reader_url=None):
     site.configure(redis={"url": url})
     versions = [make_version(site, day, (day, 4, 3, 3 - day), USERS) for day in (1, 2)]
-    publish(site.settings, versions[0].ref)
+    publish(site.feed, versions[0])
     with polling(reader_url or url, USERS) as seen:
-        publish(site.settings, versions[1].ref)
+        publish(site.feed, versions[1])
         assert site.cli("verify", "--json").json["version"] == versions[1].name
         assert site.cli("rollback", "--json").json["version"] == versions[0].name
     assert_whole(seen, site)
@@ -37,8 +37,8 @@ def test_acl_users_with_the_documented_rights(bare_site, start_redis):
     assert_publishes_reads_and_rolls_back(bare_site, f"redis://writer:p%40ss%2F1@{host}", f"redis://mixer:other@{host}")
     bare_site.cli("resume")
     with pytest.raises(InputError, match="refused the login") as raised:
-        publish(bare_site.configure(redis={"url": f"redis://:hunter2@{host}"}).settings, make_version(bare_site, 3).ref)
-    assert "hunter2" not in str(raised.value) + str(bare_site.workdir.last_report())
+        publish(bare_site.configure(redis={"url": f"redis://:hunter2@{host}"}).feed, make_version(bare_site, 3))
+    assert "hunter2" not in str(raised.value) + str(bare_site.workdir.reports.last())
 
 
 def test_tls_with_a_password_and_a_private_authority(bare_site, start_redis, tmp_path):
@@ -74,7 +74,7 @@ def test_a_three_node_cluster_through_a_resharding(bare_site, cluster):
     reader, (source, target, _) = QuotaReader.from_url(url, deadline=10), cluster
     version = reader.get("u0000001").version
     ids = [node.client.execute_command("CLUSTER", "MYID") for node in (source, target)]
-    key = next(source.client.scan_iter(f"feedquota:{next(bare_site.workdir.swaps())['copy']}:*"))
+    key = next(source.client.scan_iter(f"feedquota:{bare_site.workdir.ledger.last_live().copy_name}:*"))
     slot = source.client.execute_command("CLUSTER", "KEYSLOT", key)
     target.client.execute_command("CLUSTER", "SETSLOT", slot, "IMPORTING", ids[0])
     source.client.execute_command("CLUSTER", "SETSLOT", slot, "MIGRATING", ids[1])
@@ -89,7 +89,7 @@ def test_a_three_node_cluster_through_a_resharding(bare_site, cluster):
     bare_site.cli("resume")
     cluster[2].client.config_set("maxmemory", cluster[2].client.info()["used_memory"] + 1000)
     with pytest.raises(Refused, match=f"127.0.0.1:{cluster[2].port} has .* MB free"):
-        publish(bare_site.settings, make_version(bare_site, 3, users=USERS).ref)
+        publish(bare_site.feed, make_version(bare_site, 3, users=USERS))
 
 
 @pytest.fixture
@@ -102,10 +102,10 @@ def replica(server, start_redis):
 def test_no_swap_until_the_replicas_have_the_buckets(bare_site, server, replica):
     version = make_version(bare_site.configure(redis={"timeout": 2}), 1, users=USERS)
     with midway(replica.freeze), pytest.raises(FeedquotaError, match="0 of 1 replicas"):
-        publish(bare_site.settings, version.ref)
+        publish(bare_site.feed, version)
     assert bare_site.cli("status", "--json").json["version"] is None
     replica.thaw()
-    publish(bare_site.settings, version.ref)
+    publish(bare_site.feed, version)
     assert replica.client.dbsize() == server.client.dbsize()
 
 
@@ -124,8 +124,8 @@ def test_a_sentinel_failover_mid_publish(bare_site, server, replica, start_redis
 
     with polling(url, USERS) as seen:
         with midway(fail_over), suppress(FeedquotaError):
-            publish(bare_site.settings, version.ref)
-        publish(bare_site.settings, version.ref)
+            publish(bare_site.feed, version)
+        publish(bare_site.feed, version)
         wait_until(lambda: (seen[-1].source, seen[-1].version) == ("model", version.name))
     assert_whole(seen, bare_site, ["redis_unavailable"])
     assert bare_site.cli("verify").code == 0

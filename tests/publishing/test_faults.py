@@ -5,7 +5,6 @@ from types import SimpleNamespace
 
 import pytest
 
-from pipeline import feed as resources
 from pipeline.errors import FeedquotaError, Refused
 from pipeline.publishing import buckets, publisher
 from pipeline.round.publish import publish
@@ -18,7 +17,7 @@ USERS = 20_000
 
 @pytest.fixture
 def site(bare_site):
-    publish(bare_site.settings, make_version(bare_site, 1, (1, 4, 3, 2), USERS).ref)
+    publish(bare_site.feed, make_version(bare_site, 1, (1, 4, 3, 2), USERS))
     return bare_site
 
 
@@ -40,8 +39,8 @@ def test_redis_restarts_mid_publish(site, server, second, saved):
         server.client.save()
     with polling(server.url, USERS) as seen:
         with midway(lambda: (server.stop(), server.start())), pytest.raises(FeedquotaError, match="rerun"):
-            publish(site.settings, second.ref)
-        assert publish(site.settings, second.ref)["outcome"] == "published"
+            publish(site.feed, second)
+        assert publish(site.feed, second).outcome == "published"
     assert_whole(seen, site, ["redis_unavailable", "missing_bucket"])
     assert_settled(site, server, second, copies=1 + saved)
 
@@ -52,12 +51,12 @@ def test_redis_runs_out_of_memory_mid_publish(site, server, second):
             midway(lambda: server.client.config_set("maxmemory", 1)),
             pytest.raises(FeedquotaError, match="out of memory"),
         ):
-            publish(site.settings, second.ref)
+            publish(site.feed, second)
         assert len(server.copies()) == 1
         with pytest.raises(Refused, match="MB free"):
-            publish(site.settings, second.ref)
+            publish(site.feed, second)
         server.client.config_set("maxmemory", 0)
-        publish(site.settings, second.ref)
+        publish(site.feed, second)
     assert_whole(seen, site)
     assert_settled(site, server, second)
 
@@ -65,7 +64,7 @@ def test_redis_runs_out_of_memory_mid_publish(site, server, second):
 def test_an_eviction_policy_that_drops_live_buckets_is_refused(site, server, second):
     server.client.config_set("maxmemory-policy", "allkeys-lru")
     with pytest.raises(Refused, match="allkeys-lru"):
-        publish(site.settings, second.ref)
+        publish(site.feed, second)
 
 
 def test_a_bucket_that_goes_missing_before_the_swap_is_refused(site, server, second):
@@ -75,14 +74,14 @@ def test_a_bucket_that_goes_missing_before_the_swap_is_refused(site, server, sec
         server.client.delete(f"feedquota:{(server.copies() - {live}).pop()}:0")
 
     with midway(lose_a_bucket), pytest.raises(Refused, match="1 of 313 buckets"):
-        publish(site.settings, second.ref)
+        publish(site.feed, second)
     assert server.copies() == {live}
 
 
 def test_racing_publishers_end_on_the_latest_cutoff(site, server):
     versions = [make_version(site, day, (2, 4, 3, 1), USERS) for day in (4, 2, 3, 4)]
     with polling(server.url, USERS) as seen, ThreadPoolExecutor(4) as pool:
-        outcomes = list(pool.map(lambda version: publish(site.settings, version.ref)["outcome"], versions))
+        outcomes = list(pool.map(lambda version: publish(site.feed, version).outcome, versions))
     assert "published" in (outcomes[0], outcomes[3])
     assert_whole(seen, site)
     assert_settled(site, server, versions[0])
@@ -91,8 +90,8 @@ def test_racing_publishers_end_on_the_latest_cutoff(site, server):
 @pytest.mark.parametrize("rival_day", [2, 3])
 def test_a_publisher_that_stalls_and_wakes_loses_to_a_later_cutoff_or_ticket(site, server, second, rival_day):
     rival = make_version(site, rival_day, (1, 5, 3, 1), USERS)
-    with polling(server.url, USERS) as seen, midway(lambda: publish(site.settings, rival.ref)):
-        assert publish(site.settings, second.ref)["outcome"] == "superseded"
+    with polling(server.url, USERS) as seen, midway(lambda: publish(site.feed, rival)):
+        assert publish(site.feed, second).outcome == "superseded"
     assert_whole(seen, site)
     assert second.name not in {quota.version for quota in seen}
     assert_settled(site, server, rival)
@@ -102,26 +101,26 @@ def test_a_publisher_that_oversleeps_its_lease_swaps_nothing_and_its_keys_expire
     monkeypatch.setattr(publisher, "_SLOWEST_USERS_PER_SECOND", 1e9)
     site.configure(redis={"lease": 1})
     with midway(lambda: wait_until(lambda: len(server.copies()) == 1)), pytest.raises(FeedquotaError, match="lease"):
-        publish(site.settings, second.ref)
+        publish(site.feed, second)
     assert (site.cli("status", "--json").json["day"], len(server.copies())) == ("2026-03-01", 1)
 
 
 def test_a_rollback_during_a_publish_wins(site, server, second):
-    publish(site.settings, second.ref)
+    publish(site.feed, second)
     third = make_version(site, 3, (1, 5, 3, 1), USERS)
     with polling(server.url, USERS) as seen:
         with midway(lambda: site.cli("rollback")), pytest.raises(Refused, match="on hold"):
-            publish(site.settings, third.ref)
+            publish(site.feed, third)
         assert site.cli("status", "--json").json["day"] == "2026-03-01"
         site.cli("resume")
-        publish(site.settings, third.ref)
+        publish(site.feed, third)
     assert_whole(seen, site)
     assert_settled(site, server, third)
 
 
 def test_a_reader_with_an_old_pointer_reloads_it_when_its_buckets_are_gone(site, server, second):
     reader, [old] = QuotaReader.from_url(server.url, deadline=5), server.copies()
-    publish(site.settings, second.ref)
+    publish(site.feed, second)
     server.client.delete(*server.client.keys(f"feedquota:{old}:*"))
     assert {(quota.source, quota.version) for quota in reader.get_many(user_ids(50))} == {("model", second.name)}
 
@@ -129,17 +128,17 @@ def test_a_reader_with_an_old_pointer_reloads_it_when_its_buckets_are_gone(site,
 def test_the_cap_paces_a_publish_without_bursts(site, second, monkeypatch):
     pauses = []
     monkeypatch.setattr(buckets, "time", SimpleNamespace(monotonic=lambda: sum(pauses), sleep=pauses.append))
-    publish(site.configure(redis={"max_users_per_second": 1000}).settings, second.ref)
+    publish(site.configure(redis={"max_users_per_second": 1000}).feed, second)
     assert sum(pauses) == pytest.approx(USERS / 1000)
     assert max(pauses) < 5
 
 
 def test_executors_publish_the_parts_and_their_errors_arrive_as_messages(site, server, second, spark, monkeypatch):
-    monkeypatch.setattr(resources, "_FEWEST_PARTS_FOR_SPARK", 2)
+    monkeypatch.setattr("pipeline.round.publish._FEWEST_PARTS_FOR_SPARK", 2)
     monkeypatch.setattr(buckets, "write_part", None)  # only in this process
     server.client.execute_command("ACL", "SETUSER", "default", "-hmget")
     with pytest.raises(FeedquotaError, match=r"^Redis at .* refused a command"):
-        publish(site.settings, second.ref)
+        publish(site.feed, second)
     server.client.execute_command("ACL", "SETUSER", "default", "+hmget")
-    publish(site.settings, second.ref)
+    publish(site.feed, second)
     assert_settled(site, server, second)

@@ -3,12 +3,12 @@ from pathlib import Path
 
 import pytest
 
-from pipeline.config import load_settings
 from pipeline.config.checks import CheckSettings
 from pipeline.cutoff import Cutoff
+from pipeline.feed import Feed
 from pipeline.logs.window import survey_log
 from pipeline.round.checks import share_drift, user_drift, volume_drift
-from pipeline.workdir import Workdir
+from pipeline.workdir.manifests import Volume
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 LIMITS = CheckSettings()
@@ -16,7 +16,8 @@ LIMITS = CheckSettings()
 
 def day(scale=1.0, hours=24, posts=0.2):
     by_hour = [round(100 * scale)] * hours + [0] * (24 - hours)
-    return {"by_hour": by_hour, "by_token": {"video": sum(by_hour) * (1 - posts), "post": round(sum(by_hour) * posts)}}
+    on_posts = round(sum(by_hour) * posts)
+    return Volume(by_hour=by_hour, by_token={"video": sum(by_hour) - on_posts, "post": on_posts})
 
 
 @pytest.mark.parametrize(
@@ -56,12 +57,11 @@ def test_default_limits_pass_real_days_and_catch_half_of_one(
     spark, real_logs, tmp_path, monkeypatch, name, last, least
 ):
     monkeypatch.setenv("FEEDQUOTA_CLICKS__PATH", str(real_logs / name))
-    settings = load_settings(EXAMPLES / f"{name}.toml")
-    volumes = survey_log(
-        settings, Workdir(str(tmp_path)), Cutoff.after(date.fromisoformat(last), settings.timezone)
-    ).volumes
-    days = [when for when in volumes if when >= min(when for when in volumes if volumes[when]["by_token"])]
+    monkeypatch.setenv("FEEDQUOTA_WORKDIR", str(tmp_path))
+    feed = Feed.open(EXAMPLES / f"{name}.toml")
+    volumes = survey_log(feed, Cutoff.after(date.fromisoformat(last), feed.settings.timezone)).volumes
+    days = [when for when in volumes if when >= min(when for when in volumes if volumes[when].by_token)]
     assert sum(not list(volume_drift(volumes, when, LIMITS)) for when in days) >= least * len(days)
     for when in days[3:]:
-        halved = volumes[when] | {"by_hour": volumes[when]["by_hour"][:12] + [0] * 12}
+        halved = volumes[when].changed(by_hour=volumes[when].by_hour[:12] + [0] * 12)
         assert list(volume_drift(volumes | {when: halved}, when, LIMITS))

@@ -3,6 +3,7 @@ import signal
 import subprocess
 import sys
 
+from pipeline.workdir.manifests import Quotas, Scores, Sequences
 from tests.support.servers import wait_until
 from tests.support.site import march
 from tests.support.versions import assert_whole, polling
@@ -24,13 +25,14 @@ def test_a_run_killed_in_each_stage_disturbs_no_reader_and_its_rerun_equals_an_u
     expected = undisturbed.cli("run", "--day", march(2), "--json").json["version"]
     command = [sys.executable, "-c", RUN_AND_DIE_IN_PUBLISH, "--config", site.config, "run", "--day", str(march(2))]
 
+    artefacts = site.workdir.artefacts
     with polling(server.url, 200) as seen:
-        for stage in ("sequences", "scores", "quotas"):
+        for stage in (Sequences, Scores, Quotas):
             run = subprocess.Popen(command, start_new_session=True)
-            wait_until(lambda stage=stage: len(site.workdir.names(stage)) == 2, seconds=120)
+            wait_until(lambda stage=stage: len(artefacts.names(stage)) == 2, seconds=120)
             os.killpg(run.pid, signal.SIGKILL)
             assert run.wait() == -signal.SIGKILL
-            assert site.workdir.find(stage, site.workdir.names(stage)[-1]) is None
+            assert artefacts.find(stage, artefacts.names(stage)[-1]) is None
         assert subprocess.run(command, start_new_session=True).returncode == -signal.SIGKILL
         assert len(server.copies()) == 2
         assert {quota.version for quota in seen} == {first}
@@ -38,4 +40,4 @@ def test_a_run_killed_in_each_stage_disturbs_no_reader_and_its_rerun_equals_an_u
     assert_whole(seen, site)
     assert site.quotas(expected) == undisturbed.quotas(expected)
     assert site.cli("verify").code == 0
-    wait_until(lambda: server.copies() == {pointer["copy"] for pointer in site.workdir.swaps()})
+    wait_until(lambda: server.copies() == {pointer.copy_name for pointer in site.workdir.ledger.swaps()})

@@ -108,7 +108,9 @@ def test_a_robot_neither_sinks_the_round_nor_counts_as_drift(site):
     pq.write_table(pa.table(robot), site.clicks / "dt=2026-03-05/robot.parquet")
     result = site.cli("run", "--day", march(5), "--json")
     assert "100,000 clicks come from users with over 20,000 a day" in result.err
-    assert site.rows(site.workdir.lineage(result.json["version"])["sequences"])["robot"]["time"] == list(times[-210:])
+    assert site.rows(site.workdir.artefacts.lineage(result.json["version"]).sequences)["robot"]["time"] == list(
+        times[-210:]
+    )
 
 
 def test_an_endless_user_id_or_count_is_refused(site):

@@ -22,11 +22,11 @@ def test_incremental_snapshot_equals_a_rebuild_as_clicks_arrive_overflow_and_exp
         basket = f"heavy,{march(day)} 10:00:00,video\nheavy,{march(day)} 10:00:00,post\n" * 70
         site.write(f"dt={march(day)}/heavy.csv", HEADER + basket + f"only-{day},{march(day)} 09:00:00,post\n")
     snapshots = [site.snapshot(march(day)) for day in (1, 2, 3)]
-    assert [snapshot["merged_from"] for snapshot in snapshots] == [None, snapshots[0].name, snapshots[1].name]
+    assert [snapshot.merged_from for snapshot in snapshots] == [None, snapshots[0].name, snapshots[1].name]
 
     rebuilt = site.snapshot(march(3), rebuild=True)
     rows = site.rows(snapshots[-1])
-    assert rebuilt["merged_from"] is None
+    assert rebuilt.merged_from is None
     assert rows == site.rows(rebuilt)
     assert rows["heavy"]["time"] == [ms("2026-03-02 10:00")] * 70 + [ms("2026-03-03 10:00")] * 140
     assert {user for user in rows if user.startswith("only")} == {"only-2", "only-3"}
@@ -34,7 +34,7 @@ def test_incremental_snapshot_equals_a_rebuild_as_clicks_arrive_overflow_and_exp
     (site.clicks / "dt=2026-03-02/heavy.csv").unlink()
     corrected = site.snapshot(march(3))
     assert len(site.rows(corrected)["heavy"]["time"]) == 140
-    assert corrected["merged_from"] is None
+    assert corrected.merged_from is None
 
 
 def test_row_order_does_not_matter_and_equal_times_are_not_grouped_by_token(site):

@@ -11,7 +11,7 @@ from tests.support.versions import assert_whole, make_version, polling
 
 def test_a_known_user_gets_their_quota_at_any_count(bare_site, server):
     version = make_version(bare_site, 1, users=["007", "7", "用户 {1}\r\n"])
-    publish(bare_site.settings, version.ref)
+    publish(bare_site.feed, version)
     reader = QuotaReader.from_url(server.url)
     quota = reader.get("用户 {1}\r\n")
     assert quota.counts == {"article": 1, "video": 4, "mini_video": 3, "post": 2}
@@ -24,7 +24,7 @@ def test_a_known_user_gets_their_quota_at_any_count(bare_site, server):
 
 def test_a_lookup_is_one_command(bare_site, server, monkeypatch):
     monkeypatch.setattr(keys, "POINTER_CACHE_SECONDS", 600)
-    publish(bare_site.settings, make_version(bare_site, 1).ref)
+    publish(bare_site.feed, make_version(bare_site, 1))
     reader = QuotaReader.from_url(server.url, deadline=5)
     server.client.config_resetstat()
     reader.get("u0000001", count=7)
@@ -35,10 +35,10 @@ def test_a_lookup_is_one_command(bare_site, server, monkeypatch):
 def test_a_reader_polling_through_publishes_sees_whole_versions_only(bare_site, server):
     mixes = [(1, 4, 3, 2), (2, 4, 3, 1), (1, 4, 3, 2), (1, 5, 3, 1)]
     versions = [make_version(bare_site, day + 1, mix, users=20_000 + 100 * day) for day, mix in enumerate(mixes)]
-    publish(bare_site.settings, versions[0].ref)
+    publish(bare_site.feed, versions[0])
     with polling(server.url, 20_000) as seen:
         for version in versions[1:]:
-            assert publish(bare_site.settings, version.ref)["outcome"] == "published"
+            assert publish(bare_site.feed, version).outcome == "published"
         wait_until(lambda: seen[-1].version == versions[-1].name)
     assert_whole(seen, bare_site)
     assert [quota.version for quota in seen] == sorted(quota.version for quota in seen)
@@ -47,7 +47,7 @@ def test_a_reader_polling_through_publishes_sees_whole_versions_only(bare_site, 
 
 
 def test_a_lost_bucket_is_told_apart_from_an_unknown_user(bare_site, server):
-    publish(bare_site.settings, make_version(bare_site, 1).ref)
+    publish(bare_site.feed, make_version(bare_site, 1))
     reader = QuotaReader.from_url(server.url, deadline=5)
     server.client.flushall()
     quota = reader.get("u0000001")
@@ -62,7 +62,7 @@ def test_before_any_pointer_the_callers_default_serves(server):
 
 
 def test_unknown_pointer_keys_are_ignored_and_a_newer_format_is_not_misread(bare_site, server):
-    publish(bare_site.settings, make_version(bare_site, 1).ref)
+    publish(bare_site.feed, make_version(bare_site, 1))
     key = "feedquota:{control}:pointer"
     pointer = json.loads(server.client.get(key))
     server.client.set(key, json.dumps(pointer | {"novelty": 1}))
@@ -73,7 +73,7 @@ def test_unknown_pointer_keys_are_ignored_and_a_newer_format_is_not_misread(bare
 
 @pytest.mark.parametrize(("fail", "mend"), [("stop", "start"), ("freeze", "thaw")])
 def test_without_redis_the_reader_falls_back_and_then_recovers_by_itself(bare_site, server, fail, mend):
-    publish(bare_site.settings, make_version(bare_site, 1).ref)
+    publish(bare_site.feed, make_version(bare_site, 1))
     server.client.save()
     reader = QuotaReader.from_url(server.url)
     getattr(server, fail)()
@@ -90,7 +90,7 @@ def test_without_redis_the_reader_falls_back_and_then_recovers_by_itself(bare_si
 
 def test_over_many_requests_a_small_taste_gets_its_share_and_each_request_repeats(bare_site, server):
     sampled = {"rounding": "sampled", "fallback": [400, 5000, 3000, 1600]}
-    publish(bare_site.settings, make_version(bare_site, 1, **sampled).ref)
+    publish(bare_site.feed, make_version(bare_site, 1, **sampled))
     reader = QuotaReader.from_url(server.url, deadline=5)
     pages = [reader.get("new", request_id=str(request)).counts for request in range(10_000)]
     assert sum(page["article"] for page in pages) / 100_000 == pytest.approx(0.04, abs=3 * 0.049 / 100)
@@ -99,7 +99,7 @@ def test_over_many_requests_a_small_taste_gets_its_share_and_each_request_repeat
 
 
 def test_short_supply_respects_caps_and_says_when_the_page_stays_short(bare_site, server):
-    publish(bare_site.settings, make_version(bare_site, 1, caps=[2, 10, 10, 10]).ref)
+    publish(bare_site.feed, make_version(bare_site, 1, caps=[2, 10, 10, 10]))
     reader = QuotaReader.from_url(server.url, deadline=5)
     quota = reader.get("u0000001", available={"video": 1}, request_id="unused with closest rounding")
     assert (list(quota.counts.values()), quota.unfilled) == ([1, 1, 5, 3], 0)

@@ -12,16 +12,20 @@ import pyarrow.parquet as pq
 import torch
 
 from pipeline.cli.main import main
-from pipeline.config import load_settings
 from pipeline.cutoff import Cutoff
+from pipeline.feed import Feed
 from pipeline.models.bundle import Bundle, Facts
 from pipeline.models.hstu import Hstu
 from pipeline.models.presets import HstuConfig
 from pipeline.models.statistical import COHORT_STARTS, Statistical
-from pipeline.round import stages
+from pipeline.round.plan import resolve_plan
+from pipeline.round.quotas import allocate_quotas
+from pipeline.round.scores import score_users
+from pipeline.round.sequences import build_sequences
 from pipeline.scoring.bundles import add_bundle
 from pipeline.simulation.clicks import write_clicks
 from pipeline.workdir import Workdir
+from pipeline.workdir.manifests import Quotas
 
 
 def march(day):
@@ -84,8 +88,12 @@ class Site:
         return self
 
     @property
+    def feed(self):
+        return Feed.open(self.config)
+
+    @property
     def settings(self):
-        return load_settings(self.config)
+        return self.feed.settings
 
     def simulate(self, days=3, users=200, seed=0):
         write_clicks(self.clicks, users, [march(day + 1) for day in range(days)], ZoneInfo("UTC"), seed)
@@ -98,16 +106,16 @@ class Site:
         return path
 
     def add_model(self, seed=0):
-        return add_bundle(self.settings, random_bundle(self.settings.tokens, seed))["id"]
+        return add_bundle(self.feed, random_bundle(self.settings.tokens, seed))["id"]
 
     def twin(self, name, redis_url="embedded"):
         """The same clicks, config and model with no history."""
         other = Site(self.folder / name)
         other.configure(**self._values | {"clicks": self._values["clicks"] | {"path": str(self.clicks)}})
         other.configure(redis={"url": redis_url})
-        if bundle := self.workdir.current_bundle():
+        if bundle := self.workdir.bundles.current_id():
             shutil.copytree(self.folder / "var/bundles", other.folder / "var/bundles")
-            other.workdir.set_current_bundle(bundle)
+            other.workdir.bundles.set_current(bundle)
         return other
 
     def cli(self, *arguments):
@@ -123,12 +131,17 @@ class Site:
         return Cutoff.after(day, self.settings.timezone)
 
     def snapshot(self, day, **options):
-        return self.workdir.open("sequences", stages.sequences(self.settings, self.cutoff(day), **options))
+        return build_sequences(self.feed, self.cutoff(day), **options)
+
+    def build(self, day, rebuild=False):
+        """The day's quotas, unpublished."""
+        plan = resolve_plan(self.feed, rebuild=rebuild)
+        return allocate_quotas(self.feed, plan, score_users(self.feed, plan, self.snapshot(day)))
 
     def rows(self, artefact):
         """Each user's row of an artefact."""
-        tables = [pq.ParquetFile(file).read() for file in self.workdir.data_files(artefact)]
+        tables = [pq.ParquetFile(file).read() for file in self.workdir.artefacts.data_files(artefact)]
         return {row.pop("user_id"): row for table in tables for row in table.to_pylist()}
 
     def quotas(self, version):
-        return self.rows(self.workdir.open("quotas", version))
+        return self.rows(self.workdir.artefacts.open(Quotas, version))

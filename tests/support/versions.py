@@ -11,10 +11,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pipeline.publishing import buckets
-from pipeline.round.stages import take_ticket
 from pipeline.simulation import clicks
 from pipeline.store import QuotaReader
 from pipeline.store.keys import bucket_count
+from pipeline.workdir.artefacts import take_ticket
+from pipeline.workdir.manifests import Quotas
+from pipeline.workdir.pointer import Pointer
 from tests.support.site import march
 
 SLOTS = ["article", "video", "mini_video", "post"]
@@ -27,18 +29,19 @@ def user_ids(users):
 def make_version(site, day, counts=(1, 4, 3, 2), users=1000, slots=SLOTS, **changes):
     ids = user_ids(users) if isinstance(users, int) else users
     cutoff, buckets, shares = site.cutoff(march(day)), bucket_count(len(ids)), [1000 * count for count in counts]
+    artefacts = site.workdir.artefacts
     name = f"{cutoff.label}-{''.join(map(str, counts))}x{len(ids)}"
-    attempt = site.workdir.new_attempt("quotas", name, source=None, **cutoff.facts)
+    attempt = artefacts.begin(Quotas, name, cutoff)
     table = pa.table({"user_id": ids, "bucket": [zlib.crc32(user.encode()) % buckets for user in ids]})
     for column, value in {"arm": 0, "shares": shares, "counts": list(counts)}.items():
         table = table.append_column(column, pa.repeat(value, len(ids)))
     table = table.append_column("part", pa.compute.divide(table["bucket"], 100))
-    pq.write_to_dataset(table, Path(site.workdir.data_uri(attempt).removeprefix("file://")), partition_cols=["part"])
+    pq.write_to_dataset(table, Path(artefacts.data_uri(attempt).removeprefix("file://")), partition_cols=["part"])
     rules = {"page_size": 10, "floors": [0] * len(slots), "caps": [10] * len(slots)}
     arm = {"name": "default", "bundle": None, "points": [[0, 10_000]], "users": len(ids), "rounding": "closest"}
     policy = {"scores": "scores/none", "folding": {slot: {slot: 1} for slot in slots}, "multipliers": {}}
-    version = site.workdir.commit(
-        attempt,
+    version = Quotas(
+        **attempt.finish(),
         users=len(ids),
         slots=slots,
         experiment=None,
@@ -47,8 +50,26 @@ def make_version(site, day, counts=(1, 4, 3, 2), users=1000, slots=SLOTS, **chan
         buckets=buckets,
         buckets_per_part=100,
     )
-    site.workdir.stamp(version, take_ticket())
+    artefacts.stamp(artefacts.commit(version), take_ticket())
     return version
+
+
+def make_pointer(went_live, arms, experiment=None):
+    """For what reads only the ledger. Its cutoff is the instant at which it went live."""
+    rules = {"page_size": 10, "floors": [0, 0], "caps": [10, 10], "rounding": "closest", "fallback": [5000, 5000]}
+    return Pointer(
+        version="v",
+        day=went_live.date(),
+        cutoff=went_live,
+        stale_at=0,
+        ticket=0,
+        users=len(arms),
+        buckets=1,
+        slots=SLOTS[:2],
+        experiment=experiment,
+        arms=[{"name": str(number), "bundle": None, "users": 1} | rules | arm for number, arm in enumerate(arms)],
+        live_since=round(went_live.timestamp() * 1e6),
+    )
 
 
 @contextmanager

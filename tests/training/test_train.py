@@ -10,9 +10,8 @@ import pandas as pd
 from pipeline import shipped
 from pipeline.errors import FeedquotaError
 from pipeline.models.histories import Histories
-from pipeline.scoring.bundles import read_bundle
 from pipeline.scoring.predictors import load_predictor
-from pipeline.workdir import Workdir
+from pipeline.workdir.scratch import Checkpoints
 from tests.support.servers import free_port
 from tests.support.site import Site, march
 
@@ -41,7 +40,7 @@ def test_a_model_learns_a_planted_pattern_and_a_seed_repeats_it(site):
     histories = Histories(
         np.array([0, 4, 9, 15]), token, 1_772_000_000_000 + np.arange(15) * 14_400_000, np.full(15, np.nan)
     )
-    probabilities = load_predictor(read_bundle(site.settings, trained["id"]), "next_click").predict(histories)
+    probabilities = load_predictor(site.workdir.bundles.read(trained["id"]), "next_click").predict(histories)
     assert probabilities[[0, 1, 2], [1, 0, 0]].min() > 0.9
 
 
@@ -61,7 +60,7 @@ def test_a_bundle_from_another_host_is_imported_and_serves_once_promoted(bare_si
     }
     assert bare_site.cli("models", "promote", "../nope").code == 2
     assert bare_site.cli("models", "promote", foreign).code == 0
-    assert bare_site.workdir.current_bundle() == foreign
+    assert bare_site.workdir.bundles.current_id() == foreign
 
 
 def test_a_damaged_newer_or_unrelated_bundle_is_refused(bare_site, tmp_path):
@@ -78,20 +77,20 @@ def test_a_damaged_newer_or_unrelated_bundle_is_refused(bare_site, tmp_path):
         (copy / "bundle.json").write_text(json.dumps(facts | change))
         result = bare_site.cli("models", "import", copy)
         assert (result.code, complaint in result.err) == (2, True)
-    assert bare_site.workdir.bundle_ids() == []
+    assert bare_site.workdir.bundles.ids() == []
 
 
 def test_an_interrupted_training_resumes_and_ends_on_the_same_bundle(site, monkeypatch):
     site.configure(training={"max_epochs": 3}).simulate(days=4)
     unbroken = site.twin("unbroken").cli("train", "--through", march(4), "--json").json["id"]
-    save = Workdir.set_checkpoint
+    save = Checkpoints.save
 
     def save_and_fail(*arguments):
         save(*arguments)
         raise FeedquotaError("the host went down")
 
     with monkeypatch.context() as patch:
-        patch.setattr(Workdir, "set_checkpoint", save_and_fail)
+        patch.setattr(Checkpoints, "save", save_and_fail)
         assert site.cli("train", "--through", march(4)).code == 1
     resumed = site.cli("train", "--through", march(4), "--json")
     assert (resumed.json["id"], "Epoch 1" in resumed.err, "Epoch 2" in resumed.err) == (unbroken, False, True)
@@ -111,6 +110,6 @@ def test_two_processes_under_torchrun_train_one_bundle_that_beats_its_start(bare
         str(march(8)),
     ]
     output = subprocess.check_output([*torchrun, *command, "--json"], env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"})
-    assert site.workdir.bundle_ids() == [json.loads(output)["id"]]
-    metrics = read_bundle(site.settings, site.workdir.current_bundle()).facts.metrics
+    assert site.workdir.bundles.ids() == [json.loads(output)["id"]]
+    metrics = site.workdir.bundles.read(site.workdir.bundles.current_id()).facts.metrics
     assert metrics["validation_loss"] < metrics["statistical_loss"]

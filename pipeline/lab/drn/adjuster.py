@@ -11,15 +11,19 @@ import pyarrow as pa
 
 from pipeline.columns import to_lists, to_matrix
 from pipeline.config import Settings
-from pipeline.feed import open_spark
-from pipeline.lab import shelf
-from pipeline.lab.drn.agent import Agent
+from pipeline.digest import digest
+from pipeline.errors import InputError
+from pipeline.feed import Feed
+from pipeline.lab.drn.agent import KIND, Agent
 from pipeline.lab.drn.state import states
 from pipeline.models.bundle import Bundle
 from pipeline.models.histories import Histories
 from pipeline.quota.policy import Policy, is_sound
+from pipeline.records import Json, Record
 from pipeline.spark import query, write_parquet
-from pipeline.workdir import Artefact, Workdir, digest
+from pipeline.workdir.artefacts import Attempt, name_after
+from pipeline.workdir.manifests import Decisions, Scores, Sequences
+from pipeline.workdir.pointer import ServedArm
 
 _log = logging.getLogger(__name__)
 
@@ -35,30 +39,70 @@ def agent_for(settings: Settings, bundle: Bundle | None) -> Agent:
     return Agent.untrained(settings.slots, settings.quota.page_size)
 
 
-def write_decisions(settings: Settings, scores: Artefact, network: str | None, attempt: Artefact) -> Artefact:
-    """They can stand in for scores, with the slots as their tokens."""
-    workdir, explore = Workdir(settings.workdir), settings.quota.explore
-    snapshot = workdir.open("sequences", scores["source"])
-    now = datetime.fromisoformat(scores["cutoff"]).astimezone(settings.timezone)
-    agent = agent_for(settings, shelf.read(settings, "drn", network) if network else None)
-    slot_of = {token: settings.slots.index(one.slot) for token, one in settings.modalities.items() if one.slot}
-    slots = np.array([slot_of.get(token, -1) for token in snapshot["tokens"]])
-    decide = partial(_decide, agent, settings.policy(scores["tokens"]), slots, now)
-    with open_spark(settings, "adjust the shares with DRN") as spark:
-        tables = {made.kind: spark.read.parquet(workdir.data_uri(made)) for made in (scores, snapshot)}
-        inputs = query("drn_inputs", tables, day=str(now.date()))
-        write_parquet(inputs.mapInArrow(decide, _SCHEMA), workdir.data_uri(attempt))
-    series = digest(now.date(), network, explore)
-    return workdir.commit(
-        attempt,
-        bundle=scores["bundle"],
-        tokens=settings.slots,
-        users=workdir.count_rows(attempt),
-        network=network,
-        series=series,
-        # Tomorrow's update learns from the day's first, by when a rolling round would have been pruned.
-        keep=not workdir.latest("decisions", lambda other: other["series"] == series and other.name != attempt.name),
-    )
+class Note(Record):
+    """What the ledger remembers of an arm that DRN served."""
+
+    network: str | None
+    explore: bool
+    decisions: str
+
+    @classmethod
+    def of(cls, arm: ServedArm) -> "Note | None":
+        note = arm.note_of(KIND)
+        return cls.model_validate(note) if note else None
+
+
+class DrnAdjuster:
+    """Decides with the network that was current when the round was planned."""
+
+    def __init__(self, feed: Feed) -> None:
+        self._feed, self._network = feed, feed.workdir.lab(KIND).current_id()
+
+    @property
+    def identity(self) -> str | None:
+        return self._network
+
+    def adjust(self, scores: Scores, *, rebuild: bool = False) -> Decisions:
+        if scores.source is None:
+            raise InputError("DRN decides from clicks, and --scores gives it none. Run without one of the two.")
+        settings, artefacts = self._feed.settings, self._feed.workdir.artefacts
+        folding, quota = settings.model_dump(include={"modalities"}), settings.quota
+        name = name_after(scores.name, folding, settings.slots, quota.page_size, quota.explore, self._network)
+        decisions = None if rebuild else artefacts.find(Decisions, name)
+        if decisions is None:
+            snapshot = artefacts.open(Sequences, scores.source)
+            decisions = artefacts.commit(self._write(scores, snapshot, artefacts.begin(Decisions, name, scores)))
+        artefacts.stamp(decisions, artefacts.ticket(scores))
+        return decisions
+
+    def note(self, decisions: Decisions) -> Json:
+        return Note(
+            network=decisions.network, explore=self._feed.settings.quota.explore, decisions=decisions.ref
+        ).model_dump()
+
+    def _write(self, scores: Scores, snapshot: Sequences, attempt: Attempt) -> Decisions:
+        settings, workdir, artefacts = self._feed.settings, self._feed.workdir, self._feed.workdir.artefacts
+        now = scores.cutoff.astimezone(settings.timezone)
+        agent = agent_for(settings, workdir.lab(KIND).read(self._network) if self._network else None)
+        slot_of = {token: settings.slots.index(one.slot) for token, one in settings.modalities.items() if one.slot}
+        slots = np.array([slot_of.get(token, -1) for token in snapshot.tokens])
+        decide = partial(_decide, agent, settings.policy(scores.tokens), slots, now)
+        with self._feed.spark("adjust the shares with DRN") as spark:
+            tables = {made.kind: spark.read.parquet(artefacts.data_uri(made)) for made in (scores, snapshot)}
+            inputs = query("drn_inputs", tables, day=str(now.date()))
+            write_parquet(inputs.mapInArrow(decide, _SCHEMA), artefacts.data_uri(attempt))
+        series = digest(now.date(), self._network, settings.quota.explore)
+        earlier = artefacts.latest(Decisions, lambda other: other.series == series and other.name != attempt.name)
+        return Decisions(
+            **attempt.finish(),
+            users=artefacts.count_rows(attempt),
+            bundle=scores.bundle,
+            tokens=settings.slots,
+            network=self._network,
+            series=series,
+            # Tomorrow's update learns from the day's first, by when a rolling round would have been pruned.
+            keep=earlier is None,
+        )
 
 
 def _decide(

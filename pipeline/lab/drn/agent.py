@@ -11,6 +11,7 @@ from pipeline.lab.drn.network import KEEP, QNetwork, moves_between
 from pipeline.lab.drn.state import shares_in
 from pipeline.models.bundle import Bundle, Facts
 
+KIND = "drn"  # of its bundles, and the value of quota.policy
 EXPLORER_PERCENT = 20
 _RANDOM_SHARE = 0.5  # of the explorers. A perturbed network alone would never try what it does not trust
 _ALPHA = 0.1
@@ -42,7 +43,7 @@ class Agent:
     def bundle(self, **facts: Any) -> Bundle:
         config = {name: value for name, value in vars(self).items() if name != "network"}
         weights = {name: weight.numpy() for name, weight in self.network.state_dict().items()}
-        return Bundle(Facts("drn", config, **facts), weights)
+        return Bundle(Facts(KIND, config, **facts), weights)
 
     @property
     def action_names(self) -> list[str]:

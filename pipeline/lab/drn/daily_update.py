@@ -2,36 +2,36 @@
 
 import logging
 import re
+from dataclasses import replace
 
-from pipeline.config import Settings
 from pipeline.config.arms import ArmSettings
 from pipeline.cutoff import Cutoff
 from pipeline.errors import InputError
 from pipeline.experiments.changes import change_to
-from pipeline.feed import open_publisher
-from pipeline.lab import shelf
+from pipeline.feed import Feed
 from pipeline.lab.drn import transitions
-from pipeline.lab.drn.adjuster import agent_for
-from pipeline.lab.drn.agent import EXPLORER_PERCENT
+from pipeline.lab.drn.adjuster import DrnAdjuster, Note, agent_for
+from pipeline.lab.drn.agent import EXPLORER_PERCENT, KIND
 from pipeline.lab.drn.updates import MEMORY_DAYS, major_update, minor_update, perturbation_won
 from pipeline.models.bundle import Bundle
-from pipeline.operations.readiness import round_is_live
-from pipeline.round import stages
+from pipeline.records import Json
+from pipeline.round.plan import resolve_plan
 from pipeline.round.publish import refuse_if_held
 from pipeline.split import CONTROL, Experiment
-from pipeline.workdir import Json, Workdir
 
 _log = logging.getLogger(__name__)
 
 
-def update(settings: Settings, cutoff: Cutoff, *, rehearsal: bool = False, allow_drift: bool = False) -> Json:
+def update(feed: Feed, cutoff: Cutoff, *, rehearsal: bool = False, allow_drift: bool = False) -> Json:
     """Each day is learnt from once. A network that fails to go live is taken back."""
-    experiment, before = _next_experiment(settings, cutoff), shelf.fetch(settings, "drn")
-    if not (arms := stages.drn_arms(settings, experiment)):
+    shelf, ledger = feed.workdir.lab(KIND), feed.workdir.ledger
+    experiment, before = _next_experiment(ledger.experiment(), cutoff), shelf.current()
+    planned = resolve_plan(feed, experiment=experiment).arms
+    if not (arms := [arm.settings for arm in planned if isinstance(arm.adjuster, DrnAdjuster)]):
         raise InputError('Nobody is served by DRN. Set quota.policy = "drn", in the config or in a running arm.')
-    with open_publisher(settings) as publisher:
+    with feed.publisher() as publisher:
         refuse_if_held(publisher)
-    if not round_is_live(settings, cutoff.day):  # its checks are what vouches for the day's clicks
+    if not ledger.has_clicks_until(cutoff.instant):  # its checks are what vouches for the day's clicks
         raise InputError(f"No round with the clicks of {cutoff.day} is live. Run `feedquota run --day {cutoff.day}`.")
     learnt_through = before.facts.trained_through if before else ""
     if learnt_through > str(cutoff.day):
@@ -41,41 +41,42 @@ def update(settings: Settings, cutoff: Cutoff, *, rehearsal: bool = False, allow
     if not any(arm.quota.explore for arm in arms):
         _log.warning(f"Warning: no arm of {experiment.name} has quota.explore, so DRN tries nothing new.")
 
-    network = before if before and learnt_through == str(cutoff.day) else _learn(arms[0], cutoff, before, rehearsal)
-    shelf.store(settings, network)
-    workdir = Workdir(settings.workdir)
+    if before and learnt_through == str(cutoff.day):
+        network = before
+    else:
+        network = _learn(replace(feed, settings=arms[0]), cutoff, before, rehearsal)
+    shelf.save(network)
+    shelf.set_current(network.id)
     try:
-        return {"network": network.id, **network.facts.metrics} | change_to(
-            settings, experiment, allow_drift=allow_drift
-        )
+        changed = change_to(feed, experiment, allow_drift=allow_drift)
     except BaseException:
-        if all(arm.get("drn", {}).get("network") != network.id for arm in next(workdir.swaps())["arms"]):
-            workdir.lab("drn").set_current_bundle(before.id if before else None)
+        notes = map(Note.of, next(ledger.swaps()).arms)
+        if not any(note and note.network == network.id for note in notes):
+            shelf.set_current(before.id if before else None)
         raise
+    return {"network": network.id, **network.facts.metrics, **changed}
 
 
-def _next_experiment(settings: Settings, cutoff: Cutoff) -> Experiment:
+def _next_experiment(running: Experiment, cutoff: Cutoff) -> Experiment:
     """A team's own experiment is left to run. Otherwise each day has a new salt, so that nobody explores for long."""
-    running = stages.running_experiment(settings)
     if running.name and not re.fullmatch(r"drn-\d{4}-\d\d-\d\d", running.name):
         return running
     arms = {CONTROL: ArmSettings(), "explorer": ArmSettings(quota={"explore": True})}
-    return Experiment(name=f"drn-{cutoff.day}", arms=arms, taken={"explorer": []}).ramped(
-        {"explorer": EXPLORER_PERCENT}
-    )
+    duel = Experiment(name=f"drn-{cutoff.day}", arms=arms, taken={"explorer": []})
+    return duel.ramped({"explorer": EXPLORER_PERCENT})
 
 
-def _learn(settings: Settings, cutoff: Cutoff, before: Bundle | None, rehearsal: bool) -> Bundle:
-    agent, today = agent_for(settings, before), transitions.record(settings, cutoff, rehearsal=rehearsal)
-    memory, won = transitions.recall(settings, cutoff.window(MEMORY_DAYS)), None
+def _learn(feed: Feed, cutoff: Cutoff, before: Bundle | None, rehearsal: bool) -> Bundle:
+    agent, today = agent_for(feed.settings, before), transitions.record(feed, cutoff, rehearsal=rehearsal)
+    memory, won = transitions.recall(feed, cutoff.window(MEMORY_DAYS)), None
     if today is None:
         _log.info("No fresh round with DRN was live for half of %s, so that day adds no transitions.", cutoff.day)
-    elif today["users"] and today["network"] == (before and before.id):  # or the duel was another network's
+    elif today.users and today.network == (before and before.id):  # or the duel was another network's
         agent, won = minor_update(agent, memory[-1]), perturbation_won(memory[-1])
     if memory:
         agent = major_update(agent, memory, seed=cutoff.day.toordinal())
     return agent.bundle(
-        timezone=settings.timezone.key,
+        timezone=feed.settings.timezone.key,
         trained_from=before.facts.trained_from if before else str(cutoff.day),
         trained_through=str(cutoff.day),
         metrics={"perturbation_won": won, "transitions": sum(len(day.action) for day in memory)},

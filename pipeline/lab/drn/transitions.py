@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from functools import reduce
-from itertools import groupby
+from itertools import groupby, starmap
 
 import pyarrow as pa
 import pyarrow.dataset as ds
@@ -11,17 +11,22 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from pipeline.columns import to_matrix
-from pipeline.config import Settings
 from pipeline.cutoff import Cutoff, epoch_ms
+from pipeline.digest import digest
 from pipeline.experiments.timeline import Timeline
-from pipeline.feed import open_spark
+from pipeline.feed import Feed
+from pipeline.lab.drn.adjuster import DrnAdjuster, Note
 from pipeline.lab.drn.updates import Transitions
 from pipeline.logs.window import survey_log
-from pipeline.publishing.control import Pointer
-from pipeline.round import stages
 from pipeline.round.allocation import members
+from pipeline.round.report import finish_stage
+from pipeline.round.scores import score_with
+from pipeline.round.sequences import build_sequences
+from pipeline.scoring.bundles import current_bundle
 from pipeline.spark import query, write_parquet
-from pipeline.workdir import Artefact, Json, Workdir, digest
+from pipeline.workdir import manifests
+from pipeline.workdir.artefacts import Artefacts
+from pipeline.workdir.pointer import Pointer, ServedArm
 
 _SAMPLE_SIZE = 100_000  # a day, so that the replay memory fits on the driver
 _SHORTEST_STRETCH = timedelta(hours=12)
@@ -36,57 +41,65 @@ class _Stretch:
     length: timedelta
 
 
-def record(settings: Settings, cutoff: Cutoff, *, rehearsal: bool) -> Artefact | None:
+def record(feed: Feed, cutoff: Cutoff, *, rehearsal: bool) -> manifests.Transitions | None:
     """Store the transitions of the day that `cutoff` ends. None if no one policy with DRN served half of it."""
-    workdir = Workdir(settings.workdir)
-    stretch = _longest_stretch(Timeline(workdir.swaps(), cutoff.zone, rehearsal=rehearsal), cutoff)
-    pointer = next((one for one in stretch.pointers if _can_teach(settings, one)), None)
+    artefacts = feed.workdir.artefacts
+    stretch = _longest_stretch(Timeline(feed.workdir.ledger.swaps(), cutoff.zone, rehearsal=rehearsal), cutoff)
+    pointer = next((one for one in stretch.pointers if _can_teach(feed, one)), None)
     if pointer is None or stretch.length < _SHORTEST_STRETCH:
         return None
-    scores = workdir.open("scores", stages.scores(settings, stages.sequences(settings, cutoff)))
-    later, arms = stages.decisions(settings, scores, stages.drn_network(settings)), _drn_arms(pointer)
-    attempt = workdir.new_attempt("transitions", _name(settings, cutoff), **cutoff.facts)
-    clicks = survey_log(settings, workdir, cutoff).clicks_since(cutoff.day)
-    with open_spark(settings, "collect the transitions") as spark:
+    later, arms = _decisions_at(feed, cutoff), _drn_arms(pointer)
+    attempt = artefacts.begin(manifests.Transitions, _name(feed, cutoff), cutoff)
+    clicks = survey_log(feed, cutoff).clicks_since(cutoff.day)
+    with feed.spark("collect the transitions") as spark:
 
-        def served(arm: Json) -> DataFrame:
-            users = spark.read.parquet(workdir.data_uri(workdir.open("decisions", arm["drn"]["decisions"])))
-            return members(users, pointer["experiment"], arm["points"]).withColumn(
-                "explorer", F.lit(arm["drn"]["explore"])
-            )
+        def served(arm: ServedArm, note: Note) -> DataFrame:
+            users = spark.read.parquet(artefacts.data_uri(artefacts.open(manifests.Decisions, note.decisions)))
+            return members(users, pointer.experiment, arm.points).withColumn("explorer", F.lit(note.explore))
 
         transitions = query(
             "transitions",
             {
-                "served": reduce(DataFrame.union, map(served, arms)),
+                "served": reduce(DataFrame.union, starmap(served, arms)),
                 "clicks": clicks,
-                "later": spark.read.parquet(workdir.data_uri(later)),
+                "later": spark.read.parquet(artefacts.data_uri(later)),
             },
             start=epoch_ms(stretch.start),
             end=epoch_ms(stretch.start + stretch.length),
-            chance=_SAMPLE_SIZE / sum(arm["users"] for arm in arms),
+            chance=_SAMPLE_SIZE / sum(arm.users for arm, _ in arms),
         )
-        write_parquet(transitions, workdir.data_uri(attempt))
-    facts = {"version": pointer["version"], "network": arms[0]["drn"]["network"]}
-    return workdir.commit(attempt, users=workdir.count_rows(attempt), **facts)
+        write_parquet(transitions, artefacts.data_uri(attempt))
+    users, (_, note) = artefacts.count_rows(attempt), arms[0]
+    return artefacts.commit(
+        manifests.Transitions(**attempt.finish(), users=users, version=pointer.version, network=note.network)
+    )
 
 
-def recall(settings: Settings, days: list[date]) -> list[Transitions]:
-    workdir = Workdir(settings.workdir)
-    found = (workdir.find("transitions", _name(settings, Cutoff.after(day, settings.timezone))) for day in days)
-    return [_read(workdir, day) for day in found if day and day["users"]]
+def recall(feed: Feed, days: list[date]) -> list[Transitions]:
+    artefacts = feed.workdir.artefacts
+    cutoffs = (Cutoff.after(day, feed.settings.timezone) for day in days)
+    found = (artefacts.find(manifests.Transitions, _name(feed, cutoff)) for cutoff in cutoffs)
+    return [_read(artefacts, day) for day in found if day and day.users]
 
 
-def _read(workdir: Workdir, day: Artefact) -> Transitions:
-    rows = ds.dataset(workdir.data_files(day), filesystem=workdir.files).to_table().sort_by("user_id")
+def _decisions_at(feed: Feed, cutoff: Cutoff) -> manifests.Decisions:
+    """For the state that each user was in when the day ended."""
+    sequences = build_sequences(feed, cutoff)
+    scores = score_with(feed, sequences, current_bundle(feed), feed.settings.model)
+    finish_stage(feed, scores, feed.workdir.artefacts.ticket(sequences))
+    return DrnAdjuster(feed).adjust(scores)
+
+
+def _read(artefacts: Artefacts, day: manifests.Transitions) -> Transitions:
+    rows = ds.dataset(artefacts.data_files(day), filesystem=artefacts.files).to_table().sort_by("user_id")
     columns = (rows[name] for name in Transitions._fields)
     return Transitions(
         *(to_matrix(one, len(one[0])) if pa.types.is_list(one.type) else one.to_numpy() for one in columns)
     )
 
 
-def _name(settings: Settings, cutoff: Cutoff) -> str:
-    return f"{cutoff.label}-{digest(settings.slots)}"
+def _name(feed: Feed, cutoff: Cutoff) -> str:
+    return f"{cutoff.label}-{digest(feed.settings.slots)}"
 
 
 def _longest_stretch(timeline: Timeline, cutoff: Cutoff) -> _Stretch:
@@ -94,9 +107,9 @@ def _longest_stretch(timeline: Timeline, cutoff: Cutoff) -> _Stretch:
 
     def policy(pointer: Pointer | None) -> object:
         # Yesterday's decisions were made for another state, so a stale round teaches nothing.
-        if pointer is None or datetime.fromisoformat(pointer["cutoff"]) < midnight:
+        if pointer is None or pointer.cutoff < midnight:
             return None
-        return pointer["experiment"], [(arm["points"], arm["drn"]["network"]) for arm in _drn_arms(pointer)]
+        return pointer.experiment, [(arm.points, note.network) for arm, note in _drn_arms(pointer)]
 
     start, stretches = midnight, []
     for key, run in groupby(timeline.hours_live(cutoff.day), lambda live: policy(live[0])):
@@ -106,11 +119,11 @@ def _longest_stretch(timeline: Timeline, cutoff: Cutoff) -> _Stretch:
     return max(stretches, key=lambda stretch: stretch.length)
 
 
-def _can_teach(settings: Settings, pointer: Pointer) -> bool:
-    workdir, arms = Workdir(settings.workdir), _drn_arms(pointer)
-    retained = all(workdir.find(*arm["drn"]["decisions"].split("/")) for arm in arms)
-    return bool(arms) and retained and pointer["slots"] == settings.slots
+def _can_teach(feed: Feed, pointer: Pointer) -> bool:
+    arms = _drn_arms(pointer)
+    retained = all(feed.workdir.artefacts.find(manifests.Decisions, note.decisions) for _, note in arms)
+    return bool(arms) and retained and pointer.slots == feed.settings.slots
 
 
-def _drn_arms(pointer: Pointer) -> list[Json]:
-    return [arm for arm in pointer["arms"] if "drn" in arm and arm["users"]]
+def _drn_arms(pointer: Pointer) -> list[tuple[ServedArm, Note]]:
+    return [(arm, note) for arm in pointer.arms if arm.users and (note := Note.of(arm))]

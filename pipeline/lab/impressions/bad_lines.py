@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import pyarrow as pa
 
 from pipeline.errors import InputError
-from pipeline.folder import locate
+from pipeline.files import locate
 
 _log = logging.getLogger(__name__)
 

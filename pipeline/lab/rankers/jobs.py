@@ -12,7 +12,7 @@ from pipeline.config import Settings
 from pipeline.cutoff import Cutoff
 from pipeline.errors import InputError
 from pipeline.evaluation.evaluate import cutoff_of_test, refuse_seen
-from pipeline.lab import shelf
+from pipeline.feed import Feed
 from pipeline.lab.impressions.log import ImpressionLog
 from pipeline.lab.impressions.mind import read_mind
 from pipeline.lab.impressions.table import TableReader
@@ -21,8 +21,8 @@ from pipeline.lab.rankers.popularity import Popularity
 from pipeline.lab.rankers.ranker import Ranker
 from pipeline.lab.rankers.results import BASELINE, ranker_results
 from pipeline.lab.report import html_report
+from pipeline.records import Json
 from pipeline.training.data import Period
-from pipeline.workdir import Json, Workdir
 
 _log = logging.getLogger(__name__)
 
@@ -45,11 +45,14 @@ def period_of(settings: Settings, log: ImpressionLog, cutoff: Cutoff) -> Period:
     return Period.split(days, cutoff, settings.training.validation_days, settings.clicks.lookback_days)
 
 
-def train(settings: Settings, cutoff: Cutoff, kinds: Sequence[str]) -> list[Json]:
+def train(feed: Feed, cutoff: Cutoff, kinds: Sequence[str]) -> list[Json]:
+    settings = feed.settings
     log, trained = read_log(settings), []
     for kind in kinds or MODELS:
         bundle = train_ranker(kind, log, period_of(settings, log, cutoff), settings.training)
-        shelf.store(settings, bundle)
+        shelf = feed.workdir.lab(kind)
+        shelf.save(bundle)
+        shelf.set_current(bundle.id)
         trained.append({"ranker": kind, "id": bundle.id, "validation_auc": bundle.facts.metrics["validation_auc"]})
     return trained
 
@@ -65,9 +68,10 @@ class Test:
     days: dict[str, str]
 
     @classmethod
-    def of(cls, settings: Settings, first: date, last: date) -> "Test":
+    def of(cls, feed: Feed, first: date, last: date) -> "Test":
+        settings = feed.settings
         cutoff = cutoff_of_test(settings, first, last)
-        bundles = {kind: bundle for kind in MODELS if (bundle := shelf.fetch(settings, kind))}
+        bundles = {kind: bundle for kind in MODELS if (bundle := feed.workdir.lab(kind).current())}
         refuse_seen(bundles.values(), first, settings.timezone)
         if missing := [kind for kind in MODELS if kind not in bundles]:
             _log.info("Not trained yet: %s. See `feedquota lab ranker train`.", ", ".join(missing))
@@ -83,8 +87,6 @@ class Test:
         return self.days | ranker_results(self.log, self.rankers, self.lists)
 
 
-def evaluate(settings: Settings, first: date, last: date) -> Json:
-    figures = Test.of(settings, first, last).figures()
-    return figures | {
-        "report": Workdir(settings.workdir).save_evaluation(f"rankers_{first}_{last}", html_report(figures))
-    }
+def evaluate(feed: Feed, first: date, last: date) -> Json:
+    figures = Test.of(feed, first, last).figures()
+    return figures | {"report": feed.workdir.reports.save_page(f"rankers_{first}_{last}", html_report(figures))}

@@ -1,0 +1,30 @@
+"""Compares the pointer, the hold and every user in Redis with the workdir."""
+
+from collections.abc import Iterator
+
+from pipeline.errors import FeedquotaError, Refused
+from pipeline.feed import Feed
+from pipeline.publishing.publisher import Publisher
+from pipeline.publishing.restore import retained
+from pipeline.records import Json
+from pipeline.workdir.pointer import Pointer
+
+
+def verify(feed: Feed) -> Json:
+    with feed.publisher() as publisher:
+        live, last = publisher.control.live(), publisher.last_live()
+        if last is None:
+            raise FeedquotaError("Nothing has been published. Run `feedquota run` first.")
+        differences = list(_differences(publisher, live, last))
+    if differences:
+        raise Refused(f"{'. '.join(differences)}. `feedquota publish` puts the record back.")
+    return {"matches": True, "version": last.version, "users": last.users, "buckets": last.buckets}
+
+
+def _differences(publisher: Publisher, live: Pointer | None, last: Pointer) -> Iterator[str]:
+    if live != last:
+        yield f"Redis serves {live.version if live else 'nothing'}, but the record has {last.version}"
+    elif faults := publisher.faulty_buckets(retained(publisher.workdir, last.version), last.copy_name, every_user=True):
+        yield f"{faults:,} of {last.buckets:,} buckets of {last.version} differ from the record"
+    if publisher.workdir.ledger.hold() and not publisher.control.hold():
+        yield "Redis has lost the hold"

@@ -1,0 +1,48 @@
+"""What a round is to serve, settled once at its start: the arms, their bundles and their policies."""
+
+from dataclasses import dataclass, replace
+
+from pipeline.config import Settings
+from pipeline.feed import Feed
+from pipeline.round.adjusters import Adjuster, adjuster_for
+from pipeline.split import Experiment, Ranges
+
+
+@dataclass(frozen=True)
+class Arm:
+    name: str
+    points: Ranges
+    settings: Settings  # the config, with this arm's changes to [model] and [quota]
+    has_quota: bool
+    has_own_scores: bool
+    bundle: str | None  # if it names one of its own
+    adjuster: Adjuster | None
+
+
+@dataclass(frozen=True)
+class Plan:
+    experiment: Experiment
+    arms: list[Arm]  # without an experiment, one that has every user
+    bundle: str | None  # the current one
+    rebuild: bool  # whether to ignore finished work
+
+
+def resolve_plan(feed: Feed, *, experiment: Experiment | None = None, rebuild: bool = False) -> Plan:
+    """By default for the running experiment, if there is one."""
+    experiment = experiment or feed.workdir.ledger.experiment()
+    arms = [_arm(feed, experiment, name) for name in experiment.arms]
+    return Plan(experiment, arms, feed.workdir.bundles.current_id(), rebuild)
+
+
+def _arm(feed: Feed, experiment: Experiment, name: str) -> Arm:
+    changes = experiment.arms[name]
+    settings = feed.settings.for_arm(f"The arm {name}", changes)
+    return Arm(
+        name=name,
+        points=experiment.points_of(name),
+        settings=settings,
+        has_quota=changes.has_quota,
+        has_own_scores=changes.has_own_scores,
+        bundle=changes.bundle,
+        adjuster=adjuster_for(replace(feed, settings=settings)) if changes.has_quota else None,
+    )

@@ -1,0 +1,37 @@
+"""The third stage: each user's arm, shares and counts."""
+
+from collections.abc import Mapping
+
+from pipeline.feed import Feed
+from pipeline.round.allocation import Allocation, write_quotas
+from pipeline.round.plan import Arm, Plan
+from pipeline.round.report import finish_stage
+from pipeline.round.scores import RoundScores
+from pipeline.workdir.artefacts import name_after
+from pipeline.workdir.manifests import Quotas, Scores
+
+
+def allocate_quotas(feed: Feed, plan: Plan, scores: RoundScores) -> Quotas:
+    artefacts = feed.workdir.artefacts
+    ticket = artefacts.ticket(scores.common)
+    name = version_name(feed, plan, scores.common.name, {arm: own.name for arm, own in scores.own.items()})
+    quotas = None if plan.rebuild else artefacts.find(Quotas, name)
+    if quotas is None:
+        allocations = [_allocation(plan, arm, scores.of(arm)) for arm in plan.arms]
+        attempt = artefacts.begin(Quotas, name, scores.common)
+        with feed.spark("allocate the quotas") as spark:
+            quotas = artefacts.commit(write_quotas(spark, artefacts, plan.experiment, allocations, attempt))
+    return finish_stage(feed, quotas, ticket)
+
+
+def version_name(feed: Feed, plan: Plan, common_scores: str, own_scores: Mapping[str, str]) -> str:
+    """From the names of the scores and all that the plan does with them."""
+    policy = feed.settings.model_dump(include={"modalities", "quota"}, exclude_defaults=True)
+    adjusters = {arm.name: arm.adjuster.identity for arm in plan.arms if arm.adjuster}
+    split = plan.experiment.model_dump(exclude_defaults=True)
+    return name_after(common_scores, own_scores, feed.settings.slots, policy, adjusters, split)
+
+
+def _allocation(plan: Plan, arm: Arm, scores: Scores) -> Allocation:
+    decisions = arm.adjuster.adjust(scores, rebuild=plan.rebuild) if arm.adjuster else None
+    return Allocation(arm, scores, decisions, arm.settings.policy(scores.tokens))

@@ -1,0 +1,71 @@
+"""The second stage: each user's probabilities over tokens, by the current bundle and by any arm's own."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from pipeline.config.model import ModelSettings
+from pipeline.errors import InputError
+from pipeline.feed import Feed
+from pipeline.models.bundle import Bundle
+from pipeline.round.plan import Arm, Plan
+from pipeline.round.report import finish_stage
+from pipeline.scoring.bundles import require_bundle
+from pipeline.scoring.in_spark import score_snapshot, scoring_key
+from pipeline.workdir.artefacts import name_after
+from pipeline.workdir.manifests import Scores, Sequences
+
+
+@dataclass(frozen=True)
+class RoundScores:
+    """Each covers every user, so that a ramp needs no scoring."""
+
+    common: Scores
+    own: dict[str, Scores]  # of the arms that have their own
+
+    def of(self, arm: Arm) -> Scores:
+        return self.own.get(arm.name, self.common)
+
+
+def score_users(feed: Feed, plan: Plan, sequences: Sequences) -> RoundScores:
+    common = score_with(feed, sequences, require_bundle(feed, plan.bundle), feed.settings.model, rebuild=plan.rebuild)
+    finish_stage(feed, common, feed.workdir.artefacts.ticket(sequences))
+    return score_arms(feed, plan, common)
+
+
+def score_arms(feed: Feed, plan: Plan, common: Scores, kept: Mapping[str, Scores] | None = None) -> RoundScores:
+    """Adds the scores of the arms that have their own, but for those that are `kept` from an earlier plan."""
+    artefacts, own = feed.workdir.artefacts, {}
+    for arm in plan.arms:
+        if arm.has_own_scores:
+            own[arm.name] = (kept or {}).get(arm.name) or _score_arm(feed, plan, arm, common)
+            artefacts.stamp(own[arm.name], artefacts.ticket(common))
+    return RoundScores(common, own)
+
+
+def score_with(
+    feed: Feed, sequences: Sequences, bundle: Bundle, model: ModelSettings, *, rebuild: bool = False
+) -> Scores:
+    artefacts, name = feed.workdir.artefacts, scores_name(sequences.name, bundle, model)
+    if not rebuild and (finished := artefacts.find(Scores, name)):
+        return finished
+    attempt = artefacts.begin(Scores, name, sequences)
+    with feed.spark("score the sequences") as spark:
+        return artefacts.commit(
+            score_snapshot(spark, feed.workdir, sequences, bundle, model, attempt, from_scratch=rebuild)
+        )
+
+
+def scores_name(sequences_name: str, bundle: Bundle, model: ModelSettings) -> str:
+    """Arms that share a bundle and a model find the same scores."""
+    return name_after(sequences_name, scoring_key(bundle, model))
+
+
+def _score_arm(feed: Feed, plan: Plan, arm: Arm, common: Scores) -> Scores:
+    if common.source is None:
+        raise InputError(
+            f"The arm {arm.name} has a model of its own, which --scores gives no clicks to score. "
+            "Run without --scores, or stop the experiment."
+        )
+    sequences = feed.workdir.artefacts.open(Sequences, common.source)
+    bundle = require_bundle(feed, arm.bundle or common.bundle)
+    return score_with(feed, sequences, bundle, arm.settings.model, rebuild=plan.rebuild)

@@ -1,0 +1,36 @@
+"""Everything that the pipeline keeps on disk. No other package builds a path inside the workdir."""
+
+from pathlib import Path
+
+from pyarrow import fs
+
+from pipeline.errors import InputError
+from pipeline.workdir.artefacts import Artefacts
+from pipeline.workdir.bundles import Shelf
+from pipeline.workdir.folder import Folder
+from pipeline.workdir.ledger import Ledger
+from pipeline.workdir.reports import Reports
+from pipeline.workdir.scratch import Checkpoints, Replies
+from pipeline.workdir.surveys import Surveys
+
+
+class Workdir:
+    def __init__(self, location: str) -> None:
+        self._folder = folder = Folder(location)
+        self.uri = folder.uri
+        self.artefacts = Artefacts(folder)
+        self.bundles = Shelf(folder)
+        self.ledger = Ledger(folder)
+        self.reports = Reports(folder)
+        self.surveys = Surveys(folder)
+        self.checkpoints = Checkpoints(folder)
+        self.replies = Replies(folder)
+
+    def lab(self, kind: str) -> Shelf:
+        """The bundles of one of the lab's models, with a current one of their own."""
+        return Shelf(Folder(f"{self._folder.location}/lab/{kind}"), needs=())
+
+    def embedded_redis_folder(self) -> Path:
+        if not isinstance(self._folder.files, fs.LocalFileSystem):
+            raise InputError('redis.url = "embedded" needs a workdir on the local disk. Give a redis:// URL instead.')
+        return Path(self._folder.path("redis"))

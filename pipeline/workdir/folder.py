@@ -1,0 +1,81 @@
+"""Whole files and versioned JSON records in a folder, on any file system that pyarrow knows."""
+
+import contextlib
+import json
+import re
+import secrets
+from typing import Any
+
+from pyarrow import fs
+from pydantic import BaseModel
+
+from pipeline.files import locate
+from pipeline.records import Stored, unwrap
+
+FORMAT = 1
+
+
+def is_plain_name(name: str) -> bool:
+    """Whether a name that a user typed stays inside its folder."""
+    return bool(re.fullmatch(r"[A-Za-z0-9][\w.-]*", name))
+
+
+class Folder:
+    """A write is a rename, so nobody reads half a file."""
+
+    def __init__(self, location: str) -> None:
+        self.files, self._root = locate(location.rstrip("/"))
+        # Without a scheme, a cluster's Spark would look for a local path on its default file system.
+        self.uri = location.rstrip("/") if "://" in location else f"file://{self._root}"
+        self.location = self.uri.removeprefix("file://")  # as a user would write it
+
+    def path(self, relative: str) -> str:
+        return f"{self._root}/{relative}"
+
+    def entries(self, folder: str, *, recursive: bool = False) -> list[fs.FileInfo]:
+        return self.files.get_file_info(fs.FileSelector(self.path(folder), allow_not_found=True, recursive=recursive))
+
+    def names(self, folder: str) -> list[str]:
+        return sorted(entry.base_name for entry in self.entries(folder) if not entry.base_name.startswith("."))
+
+    def read(self, relative: str) -> bytes | None:
+        try:
+            with self.files.open_input_stream(self.path(relative)) as stream:
+                return stream.read()
+        except FileNotFoundError:
+            return None
+
+    def write(self, relative: str, content: bytes) -> None:
+        folder = self.path(relative).rpartition("/")[0]
+        draft = f"{folder}/.{secrets.token_hex(4)}"
+        self.files.create_dir(folder)
+        with self.files.open_output_stream(draft) as stream:
+            stream.write(content)
+        self.files.move(draft, self.path(relative))
+
+    def delete(self, relative: str) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            self.files.delete_file(self.path(relative))
+
+    def delete_folder(self, relative: str) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            self.files.delete_dir(self.path(relative))
+
+    def delete_older(self, folder: str, before: float) -> None:
+        """The files last written before that epoch second, but never the newest."""
+        for file in sorted(self.entries(folder), key=lambda file: file.mtime)[:-1]:
+            if file.mtime.timestamp() < before:
+                self.delete(f"{folder}/{file.base_name}")
+
+    def read_record(self, relative: str, kind: type[Stored], **unstored: Any) -> Stored | None:
+        content = self.read(relative)
+        if content is None:
+            return None
+        return kind.model_validate(unwrap(content, self.path(relative), FORMAT) | unstored)
+
+    def write_record(self, relative: str, record: BaseModel | None) -> None:
+        """None deletes it."""
+        if record is None:
+            self.delete(relative)
+        else:
+            self.write(relative, json.dumps({"format": FORMAT} | record.model_dump(mode="json")).encode())

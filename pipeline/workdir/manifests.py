@@ -1,0 +1,132 @@
+"""The kinds of artefact, each as the manifest that describes it."""
+
+from datetime import date
+from typing import ClassVar
+
+from pydantic import Field
+
+from pipeline.quota.settings import Modality, QuotaSettings
+from pipeline.records import Instant, Record
+from pipeline.split import NO_EXPERIMENT, Experiment
+from pipeline.workdir.pointer import ServedArm
+
+
+class Artefact(Record):
+    kind: ClassVar[str]  # its folder in the workdir
+    made_from: ClassVar[type["Artefact"] | None] = None  # the kind of its source
+
+    name: str = Field(exclude=True)  # its cutoff, and a hash of its inputs
+    attempt: str  # the folder that has its data
+    started: float
+    finished: float
+    cutoff: Instant
+    day: date
+    ends_day: bool
+    users: int
+    source: str | None = None
+    keep: bool = False  # for as long as a daily round's, although it is a rolling round's
+
+    @property
+    def ref(self) -> str:
+        """What one stage's command hands to the next."""
+        return f"{self.kind}/{self.name}"
+
+    def built_under(self, ticket: int) -> bool:
+        """Whether the round that holds `ticket` made it, rather than found it."""
+        return self.finished * 1e6 >= ticket
+
+
+class Volume(Record):
+    """A day's clicks, without those of robots."""
+
+    by_hour: list[int]
+    by_token: dict[str, int]
+
+    @property
+    def total(self) -> int:
+        return sum(self.by_hour)
+
+
+class Sequences(Artefact):
+    """A snapshot. Columns: user_id, and the arrays token, time (epoch ms), duration and row_hash, oldest first."""
+
+    kind = "sequences"
+
+    reading: str  # a hash of what decided the meaning of a row
+    tokens: list[str]
+    fingerprints: dict[str, str]  # of each day's rows
+    volumes: dict[date, Volume]
+    merged_from: str | None
+    rows: int
+    rejects: dict[str, int]
+
+
+class Scores(Artefact):
+    """Columns: user_id, probabilities and, from a bundle, sequence_hash. A team's own have no source."""
+
+    kind = "scores"
+    made_from = Sequences
+
+    bundle: str | None
+    scoring: str | None = None  # equal keys give equal scores for equal sequences
+    tokens: list[str]
+    scored: int  # users whose score was not reused
+
+
+class Decisions(Artefact):
+    """Shares after an adjuster's move. They stand in for scores, with the slots as their tokens."""
+
+    kind = "decisions"
+    made_from = Scores
+
+    bundle: str | None
+    tokens: list[str]
+    network: str | None
+    series: str  # the same for a day's decisions by one network
+
+
+class AppliedPolicy(Record):
+    """What `get --explain` and `preview` need to know about an arm, and readers do not."""
+
+    scores: str  # a reference to scores or decisions
+    folding: dict[str, dict[str, float]]
+    quota: QuotaSettings = QuotaSettings()
+    multipliers: dict[str, float]
+
+
+class Quotas(Artefact):
+    """A version. Columns: user_id, arm, shares, counts and bucket, partitioned by part."""
+
+    kind = "quotas"
+    made_from = Scores
+
+    split: Experiment | None = None
+    modalities: dict[str, Modality] = {}
+    slots: list[str]
+    experiment: str | None
+    arms: list[ServedArm]
+    policies: dict[str, AppliedPolicy]  # by arm
+    buckets: int
+    buckets_per_part: int
+
+    def is_split_as(self, experiment: Experiment) -> bool:
+        return (self.split or NO_EXPERIMENT) == experiment
+
+
+class Transitions(Artefact):
+    """What users were served on a day and what they then did, for an adjuster to learn from."""
+
+    kind = "transitions"
+
+    version: str
+    network: str | None
+
+
+class WholeHistories(Artefact):
+    """What training and evaluation read. They are deleted after use and never get a manifest."""
+
+    kind = "histories"
+
+
+# Whatever deletes users' data must go through all of these.
+KINDS_WITH_USER_DATA: tuple[type[Artefact], ...] = (Quotas, Decisions, Scores, Sequences, WholeHistories, Transitions)
