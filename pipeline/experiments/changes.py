@@ -53,6 +53,11 @@ def ramp(feed: Feed, percents: Mapping[str, float], *, allow_drift: bool = False
 def stop(feed: Feed) -> Json:
     """The way back is never refused for drift, and stands even if it cannot go live yet."""
     ledger = feed.workdir.ledger
+    live = ledger.last_live()
+    is_served = live is not None and live.experiment is not None  # as it is after a stop that could not go live
+    if ledger.experiment().name is None and not is_served:
+        _log.info("No experiment is running, so nothing changes.")
+        return _summary(NO_EXPERIMENT, ledger.live_version())
     ledger.set_experiment(NO_EXPERIMENT)
     if ledger.hold():
         _log.info("Publishing is on hold, so this takes effect with the first round after `feedquota resume`.")

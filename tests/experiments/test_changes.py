@@ -1,0 +1,58 @@
+import json
+
+import pytest
+
+from pipeline.round import going_live
+from pipeline.round.publish import OutdatedSplit
+from tests.support.site import march
+from tests.support.versions import make_version
+
+
+@pytest.fixture
+def live(site):
+    site.configure(model={"kind": "statistical"}, arms={"same": {}}).simulate(days=1, users=50).add_model()
+    return site.cli("run", "--day", march(1), "--json").json["version"]
+
+
+def status(site):
+    return site.cli("status", "--json").json
+
+
+def test_stopping_no_experiment_publishes_nothing_past_the_checks(site, live):
+    site.configure(modalities={"article": "video", "video": "article", "post": "post", "mini_video": "mini_video"})
+    stopped = site.cli("experiment", "stop", "--json")
+    assert stopped.json == {"experiment": None, "arms": {"default": 100}, "version": live}
+    assert "nothing changes" in stopped.err
+    assert status(site)["version"] == live
+
+
+def test_a_stop_that_a_hold_kept_from_going_live_is_finished_by_the_next_stop(site, live):
+    started = site.cli("experiment", "start", "launch", "same=50", "--json").json["version"]
+    site.cli("rollback", "--to", started)
+    assert site.cli("experiment", "stop", "--json").json["version"] is None
+    site.cli("resume")
+    assert status(site)["experiment"] == "launch"
+    assert site.cli("experiment", "stop", "--json").json["version"] == live
+    assert status(site)["experiment"] is None
+
+
+def test_an_experiment_that_was_stored_before_arms_had_a_setting_goes_on(site, live):
+    started = site.cli("experiment", "start", "launch", "same=50", "--json").json["version"]
+    file = site.folder / "var/served/experiment.json"
+    stored = json.loads(file.read_text())
+    for arm in stored["arms"].values():
+        del arm["model"]
+    file.write_text(json.dumps(stored))
+    report = site.cli("run", "--day", march(1), "--json").json
+    assert (report["outcome"], report["version"]) == ("unchanged", started)
+
+
+def test_a_split_that_never_settles_ends_with_a_message(bare_site, monkeypatch):
+    def always_outdated(*arguments, **options):
+        raise OutdatedSplit
+
+    monkeypatch.setattr(going_live, "publish", always_outdated)
+    monkeypatch.setattr(going_live, "plan_again", lambda feed, quotas: quotas)
+    result = bare_site.cli("stage", "publish", make_version(bare_site, 1).ref)
+    assert (result.code, "changed 10 times" in result.err) == (1, True)
+    assert bare_site.workdir.reports.last().outcome == "failed"
