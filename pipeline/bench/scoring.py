@@ -88,8 +88,8 @@ def measure(predictor: HstuPredictor, users: int | None = None) -> dict[str, Any
     result: dict[str, Any] = {
         "device": torch.cuda.get_device_name() if engine.device.type == "cuda" else "cpu",
         "threads": torch.get_num_threads(),
-        "precision": "bf16" if engine.dtype == torch.bfloat16 else "fp32",
-        "kernels": type(engine.kernels).__name__.removesuffix("Kernels").lower(),
+        "precision": engine.precision,
+        "kernels": engine.kernels.name,
     }
     if engine.device.type == "cuda":
         result["padded_bf16_users_per_second"] = reference_rate(torch.bfloat16)

@@ -11,6 +11,7 @@ from urllib.parse import unquote
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from pipeline import revisions
 from pipeline.config.clicks import LONGEST_USER_ID, MOST_DAILY_CLICKS, ClickSettings, plain_name
 from pipeline.cutoff import DAY, Cutoff, days_between, epoch_ms
 from pipeline.digest import digest
@@ -42,9 +43,9 @@ class ClickLog:
 
     @cached_property
     def reading(self) -> str:
-        """A hash of the settings that decide what a row means."""
+        """A hash of the settings and the code that decide what a row means."""
         chosen = self.settings.model_dump(include={"columns", "format", "time_format", "ignore_modalities"})
-        return digest(chosen, self.tokens, self.cutoff.zone.key)
+        return digest(chosen, self.tokens, self.cutoff.zone.key, *revisions.in_name(revisions.SEQUENCES))
 
     @cached_property
     def listings(self) -> dict[Partition, list[File] | None]:

@@ -15,7 +15,7 @@ class Adjuster(Protocol):
     """Built from the feed as its arm sees it, when the round is planned."""
 
     @property
-    def identity(self) -> str | None:
+    def identity(self) -> str:
         """Whatever its moves depend on besides the scores and the settings. It is part of the version's name."""
 
     def adjust(self, scores: Scores, *, rebuild: bool = False) -> Decisions:

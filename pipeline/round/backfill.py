@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from datetime import date
 
+from pipeline.config.model import ModelSettings
 from pipeline.cutoff import Cutoff, days_between
 from pipeline.errors import InputError, Refused
 from pipeline.feed import Feed
@@ -17,6 +18,7 @@ from pipeline.round.report import reporting_failure
 from pipeline.round.scores import score_users, scores_name
 from pipeline.round.sequences import build_sequences, snapshot_name
 from pipeline.scoring.bundles import require_bundle
+from pipeline.scoring.in_spark import scorer_for
 from pipeline.workdir.manifests import Quotas
 
 
@@ -58,14 +60,14 @@ def dry_run(feed: Feed, first: date, last: date, *, rebuild: bool, allow_empty_d
 
 def _version_for(feed: Feed, plan: Plan, survey: Survey) -> str:
     """The name that the stages would end with."""
-    sequences = snapshot_name(survey)
-    common = scores_name(sequences, require_bundle(feed, plan.bundle), feed.settings.model)
+
+    def scores_by(bundle_id: str | None, model: ModelSettings) -> str:
+        return scores_name(snapshot_name(survey), scorer_for(feed, require_bundle(feed, bundle_id), model))
+
     own = {
-        arm.name: scores_name(sequences, require_bundle(feed, arm.bundle or plan.bundle), arm.settings.model)
-        for arm in plan.arms
-        if arm.has_own_scores
+        arm.name: scores_by(arm.bundle or plan.bundle, arm.settings.model) for arm in plan.arms if arm.has_own_scores
     }
-    return version_name(feed, plan, common, own)
+    return version_name(feed, plan, scores_by(plan.bundle, feed.settings.model), own)
 
 
 def _cutoffs(feed: Feed, first: date, last: date) -> list[Cutoff]:

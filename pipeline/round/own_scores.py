@@ -1,5 +1,6 @@
 """A team's own scores, in place of the first two stages."""
 
+from pipeline import revisions
 from pipeline.cutoff import Cutoff
 from pipeline.digest import digest
 from pipeline.feed import Feed
@@ -14,7 +15,7 @@ def import_scores(feed: Feed, cutoff: Cutoff, location: str) -> Scores:
     """`location` has user_id and a column for each token that has a slot."""
     artefacts, ticket = feed.workdir.artefacts, take_ticket()
     tokens = [token for token in feed.settings.tokens if feed.settings.modalities[token].slot]
-    name = f"{cutoff.label}-{digest(list_files(location), tokens)}"
+    name = f"{cutoff.label}-{digest(list_files(location), tokens, *revisions.in_name(revisions.OWN_SCORES))}"
     scores = artefacts.find(Scores, name)
     if scores is None:
         attempt = artefacts.begin(Scores, name, cutoff)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from pipeline import revisions
 from pipeline.feed import Feed
 from pipeline.round.allocation import Allocation, write_quotas
 from pipeline.round.plan import Arm, Plan
@@ -25,11 +26,13 @@ def allocate_quotas(feed: Feed, plan: Plan, scores: RoundScores) -> Quotas:
 
 
 def version_name(feed: Feed, plan: Plan, common_scores: str, own_scores: Mapping[str, str]) -> str:
-    """From the names of the scores and all that the plan does with them."""
-    policy = feed.settings.model_dump(include={"modalities", "quota"}, exclude_defaults=True)
-    adjusters = {arm.name: arm.adjuster.identity for arm in plan.arms if arm.adjuster}
-    split = plan.experiment.model_dump(exclude_defaults=True)
-    return name_after(common_scores, own_scores, feed.settings.slots, policy, adjusters, split)
+    """From the names of the scores and all that the plan does with them. Defaults count, since they can change."""
+    folding = feed.settings.model_dump(include={"modalities"})
+    policies = [
+        (arm.name, arm.settings.quota.model_dump(), arm.adjuster and arm.adjuster.identity) for arm in plan.arms
+    ]
+    split = plan.experiment.model_dump()
+    return name_after(common_scores, own_scores, feed.settings.slots, folding, policies, split, revisions.QUOTAS)
 
 
 def _allocation(plan: Plan, arm: Arm, scores: Scores) -> Allocation:

@@ -1,5 +1,6 @@
 """The second stage: each user's probabilities over tokens, by the current bundle and by any arm's own."""
 
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -10,7 +11,8 @@ from pipeline.models.bundle import Bundle
 from pipeline.round.plan import Arm, Plan
 from pipeline.round.report import finish_stage
 from pipeline.scoring.bundles import require_bundle
-from pipeline.scoring.in_spark import score_snapshot, scoring_key
+from pipeline.scoring.in_spark import score_snapshot, scorer_for
+from pipeline.scoring.workers import Scorer
 from pipeline.workdir.artefacts import name_after
 from pipeline.workdir.manifests import Scores, Sequences
 
@@ -45,19 +47,19 @@ def score_arms(feed: Feed, plan: Plan, common: Scores, kept: Mapping[str, Scores
 def score_with(
     feed: Feed, sequences: Sequences, bundle: Bundle, model: ModelSettings, *, rebuild: bool = False
 ) -> Scores:
-    artefacts, name = feed.workdir.artefacts, scores_name(sequences.name, bundle, model)
+    artefacts, started = feed.workdir.artefacts, time.time()
+    scorer = scorer_for(feed, bundle, model)
+    name = scores_name(sequences.name, scorer)
     if not rebuild and (finished := artefacts.find(Scores, name)):
         return finished
-    attempt = artefacts.begin(Scores, name, sequences)
+    attempt = artefacts.begin(Scores, name, sequences, started=started)
     with feed.spark("score the sequences") as spark:
-        return artefacts.commit(
-            score_snapshot(spark, feed.workdir, sequences, bundle, model, attempt, from_scratch=rebuild)
-        )
+        return artefacts.commit(score_snapshot(spark, feed.workdir, sequences, scorer, attempt, from_scratch=rebuild))
 
 
-def scores_name(sequences_name: str, bundle: Bundle, model: ModelSettings) -> str:
+def scores_name(sequences_name: str, scorer: Scorer) -> str:
     """Arms that share a bundle and a model find the same scores."""
-    return name_after(sequences_name, scoring_key(bundle, model))
+    return name_after(sequences_name, scorer.key)
 
 
 def _score_arm(feed: Feed, plan: Plan, arm: Arm, common: Scores) -> Scores:

@@ -1,6 +1,5 @@
 """The first stage: a snapshot of each user's latest clicks, merged from an earlier one where that gives the same."""
 
-from dataclasses import replace
 from datetime import date
 
 from pyspark.sql import DataFrame
@@ -69,8 +68,7 @@ def _write_snapshot(artefacts: Artefacts, survey: Survey, base: Sequences | None
         tables = {"earlier": log.spark.read.parquet(artefacts.data_uri(base)), "later": sequences}
         start = epoch_ms(log.cutoff.start_of(log.days[0]))
         sequences = query("merge_sequences", tables, start=start, length=SEQUENCE_LENGTH)
-    # The survey's time counts as this stage's.
-    attempt = replace(artefacts.begin(Sequences, snapshot_name(survey), log.cutoff), started=survey.started)
+    attempt = artefacts.begin(Sequences, snapshot_name(survey), log.cutoff, started=survey.started)
     write_parquet(sequences, artefacts.data_uri(attempt))
     return Sequences(
         **attempt.finish(),

@@ -26,10 +26,13 @@ class Engine:
     def __init__(
         self, model: Hstu, precision: str = "auto", kernels: str = "auto", device: torch.device | None = None
     ) -> None:
-        """`kernels` is "auto", "portable" or "triton". Auto is the fused C on a CPU that can compile it."""
+        """`kernels` is "portable", "triton" or "native": the fused C, if this is a CPU that can compile it.
+
+        "auto" tries the last. `self.precision` and `self.kernels.name` say what was chosen.
+        """
         self.device = device or best_device()
         bf16 = has_bf16(self.device) if precision == "auto" else precision == "bf16"
-        self.dtype = torch.bfloat16 if bf16 else torch.float32
+        self.precision, self.dtype = ("bf16", torch.bfloat16) if bf16 else ("fp32", torch.float32)
         self.model = model.to(self.device).eval().requires_grad_(False)
         self.kernels = self._choose(kernels)
         self.token_budget = _TOKEN_BUDGET[self.device.type]
@@ -44,7 +47,8 @@ class Engine:
             from pipeline.scoring.kernels.gpu import TritonKernels
 
             return TritonKernels(config, self.dtype)
-        native = NativeKernels.build(config, self.dtype) if (kernels, self.device.type) == ("auto", "cpu") else None
+        wants_native = kernels in ("auto", "native") and self.device.type == "cpu"
+        native = NativeKernels.build(config, self.dtype) if wants_native else None
         return native or PortableKernels(config, self.dtype)
 
     @torch.inference_mode()

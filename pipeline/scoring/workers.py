@@ -8,8 +8,9 @@ import numpy as np
 import pyarrow as pa
 from pyspark import TaskContext
 
+from pipeline import revisions
 from pipeline.columns import to_lists
-from pipeline.config.model import ModelSettings
+from pipeline.digest import digest
 from pipeline.models.histories import Histories, Predictor
 from pipeline.workdir import Workdir
 
@@ -20,15 +21,36 @@ class Scorer:
 
     workdir: str
     bundle_id: str
-    model: ModelSettings
-    threads: int
+    head: str
+    precision: str
+    kernels: str
 
-    def score(self, batches: Iterator[pa.RecordBatch], tokens: list[str]) -> Iterator[pa.RecordBatch]:
+    @property
+    def key(self) -> str:
+        """Once nothing is "auto", equal keys give equal scores for equal sequences."""
+        return digest(self.bundle_id, self.head, self.precision, self.kernels, revisions.SCORES)
+
+    def score(self, batches: Iterator[pa.RecordBatch], tokens: list[str], threads: int) -> Iterator[pa.RecordBatch]:
+        import torch
+
+        # Left alone, every worker would start a thread for each of the machine's cores.
+        torch.set_num_threads(threads)
         for sequences in batches:
             predictor, known = _load(self, _assigned_gpu())
             probabilities = predictor.predict(Histories.from_arrow(sequences).renumbered(tokens, known))
             kept = sequences.select(["user_id", "sequence_hash"])
             yield kept.append_column("probabilities", to_lists(probabilities.astype(np.float32)))
+
+    def choices(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        """The precision and the kernels that this worker would score with."""
+        from pipeline.scoring.predictors import HstuPredictor
+
+        for _ in batches:
+            predictor, _ = _load(self, _assigned_gpu())
+            assert isinstance(predictor, HstuPredictor)
+            yield pa.record_batch(
+                {"precision": [predictor.engine.precision], "kernels": [predictor.engine.kernels.name]}
+            )
 
 
 def _assigned_gpu() -> str | None:
@@ -43,8 +65,6 @@ def _load(scorer: Scorer, gpu: str | None) -> tuple[Predictor, list[str]]:
 
     from pipeline.scoring.predictors import load_predictor
 
-    # Left alone, every worker would start a thread for each of the machine's cores.
-    torch.set_num_threads(scorer.threads)
     bundle = Workdir(scorer.workdir).bundles.read(scorer.bundle_id)
     with torch.cuda.device(int(gpu) if gpu and torch.cuda.is_available() else -1):
-        return load_predictor(bundle, scorer.model.head, scorer.model.precision, scorer.model.kernels), bundle.tokens
+        return load_predictor(bundle, scorer.head, scorer.precision, scorer.kernels), bundle.tokens

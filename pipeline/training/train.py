@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 
+from pipeline import revisions
 from pipeline.cutoff import Cutoff
 from pipeline.digest import digest
 from pipeline.feed import Feed
@@ -53,6 +54,7 @@ def _prepared(feed: Feed, cutoff: Cutoff) -> Iterator[tuple[Recipe, str]]:
     )
     # More epochs or patience carry on the same run. Anything else starts a new one.
     steering = training.model_dump(include={"seed", "validation_days", "batch_clicks", "learning_rate"})
-    run = digest(snapshot_name(survey), steering, model.preset, model.horizon, process_count())
+    revision = revisions.in_name(revisions.TRAINING)
+    run = digest(snapshot_name(survey), steering, model.preset, model.horizon, process_count(), *revision)
     with whole_histories(feed, survey) as files:
         yield Recipe(files, period, training), run

@@ -131,11 +131,13 @@ class Artefacts:
 
     # Writing
 
-    def begin(self, kind: type[Artefact], name: str, origin: Cutoff | Artefact) -> Attempt:
+    def begin(
+        self, kind: type[Artefact], name: str, origin: Cutoff | Artefact, started: float | None = None
+    ) -> Attempt:
         """`origin` is the artefact that it is made from or, if there is none, its cutoff."""
         cutoff, source = (origin.instant, None) if isinstance(origin, Cutoff) else (origin.cutoff, origin.name)
         ref, attempt = f"{kind.kind}/{name}", secrets.token_hex(4)
-        return Attempt(ref, name, attempt, time.time(), cutoff, origin.day, origin.ends_day, source)
+        return Attempt(ref, name, attempt, started or time.time(), cutoff, origin.day, origin.ends_day, source)
 
     def commit(self, artefact: Kind) -> Kind:
         self._folder.write_record(f"{artefact.ref}/manifest.json", artefact)

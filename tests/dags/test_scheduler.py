@@ -41,6 +41,7 @@ def test_a_scheduler_gives_scheduled_manual_and_backfill_runs_their_days(airflow
     days = [yesterday(ZONE) - timedelta(days=back) for back in (2, 1, 0)]
     write_clicks(site.clicks, 100, days, ZONE)
     site.configure(timezone=ZONE.key, clicks={"delay": 0}, airflow={"retry_delay": 2}).add_model()
+    site.configure(model={"kernels": "portable"})
     # Built beforehand, so that the tasks find their work done and start Spark less often.
     versions = [site.build(day).ref for day in days]
 

@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
+from pipeline import revisions
 from pipeline.columns import to_lists, to_matrix
 from pipeline.config import Settings
 from pipeline.digest import digest
@@ -59,15 +60,15 @@ class DrnAdjuster:
         self._feed, self._network = feed, feed.workdir.lab(KIND).current_id()
 
     @property
-    def identity(self) -> str | None:
-        return self._network
+    def identity(self) -> str:
+        return digest(self._network, revisions.DECISIONS)
 
     def adjust(self, scores: Scores, *, rebuild: bool = False) -> Decisions:
         if scores.source is None:
             raise InputError("DRN decides from clicks, and --scores gives it none. Run without one of the two.")
         settings, artefacts = self._feed.settings, self._feed.workdir.artefacts
         folding, quota = settings.model_dump(include={"modalities"}), settings.quota
-        name = name_after(scores.name, folding, settings.slots, quota.page_size, quota.explore, self._network)
+        name = name_after(scores.name, folding, settings.slots, quota.page_size, quota.explore, self.identity)
         decisions = None if rebuild else artefacts.find(Decisions, name)
         if decisions is None:
             snapshot = artefacts.open(Sequences, scores.source)

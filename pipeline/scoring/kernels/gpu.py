@@ -74,6 +74,8 @@ def attention(
 
 
 class TritonKernels(JaggedKernels):
+    name = "triton"
+
     def prepare(self, chunk: Chunk) -> Any:
         """Nothing: working a bucket out again is cheaper on a GPU than reading it."""
 

@@ -23,6 +23,8 @@ _log = logging.getLogger(__name__)
 
 
 class NativeKernels(JaggedKernels):
+    name = "native"
+
     def __init__(self, config: HstuConfig, dtype: torch.dtype, library: ctypes.CDLL) -> None:
         super().__init__(config, dtype)
         self._library, self._bucket_starts = library, _bucket_starts()

@@ -33,6 +33,8 @@ class Biases(NamedTuple):
 class PortableKernels:
     """Attends in groups of one padded length."""
 
+    name = "portable"
+
     def __init__(self, config: HstuConfig, dtype: torch.dtype) -> None:
         self.config, self.dtype = config, dtype
 

@@ -1,0 +1,18 @@
+"""A number for each stage, which is part of the names of what it stores.
+
+Raise one by hand whenever a change to the stage's code or queries would give other output for the same input. The
+stage, and those after it, then build afresh instead of reusing old output. A commit's hash in its place would rebuild
+everything at each deploy.
+"""
+
+SEQUENCES = 1  # reading and surveying the log, and the snapshot
+SCORES = 1  # the predictors and the engine
+OWN_SCORES = 1  # reading a team's own scores
+DECISIONS = 1  # adjusters
+QUOTAS = 1  # folding, targets, rounding and buckets
+TRAINING = 1  # what a checkpoint is resumed by
+
+
+def in_name(revision: int) -> tuple[int, ...]:
+    """Nothing for revision 1, so that what was stored before there were revisions keeps its name."""
+    return () if revision == 1 else (revision,)
