@@ -118,8 +118,13 @@ def measure(predictor: HstuPredictor, users: int | None = None) -> dict[str, Any
 
 
 def _flop(config: HstuConfig, histories: Histories) -> float:
-    lengths = histories.lengths
-    return float(config.blocks * (10 * config.width**2 * lengths + 2 * config.width * lengths**2).sum())
+    """What the engine has to do: the projections, and the half of the attention that is causal."""
+    lengths, width = histories.lengths, config.width
+    projection_of_a_click = 2 * width**2
+    whole_block = 5 * projection_of_a_click * lengths + 2 * width * lengths**2
+    # The last block projects every click's key and value, but the query, gate and output only of the last click.
+    last_block = (2 * lengths + 3) * projection_of_a_click + 4 * width * lengths
+    return float(((config.blocks - 1) * whole_block + last_block).sum())
 
 
 def _matmul_flops(engine: Engine, side: int) -> float:

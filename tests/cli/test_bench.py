@@ -4,6 +4,12 @@ import subprocess
 import sys
 
 import pytest
+import torch
+
+from pipeline.bench.scoring import _flop
+from pipeline.scoring import engine
+from tests.support.histories import random_histories
+from tests.support.site import random_model
 
 BARE_HOST = """
 import sys
@@ -24,3 +30,18 @@ def test_the_scoring_benchmark_needs_only_torch_and_numpy():
 def test_a_benchmark_leaves_the_configured_deployment_alone(site, server, name, figure):
     assert site.cli("bench", name, "--users", 200, "--json").json[figure] >= 10
     assert (server.client.dbsize(), (site.folder / "var").exists()) == (0, False)
+
+
+@pytest.mark.parametrize("blocks", [1, 3])
+def test_the_operation_count_is_of_the_work_that_the_engine_does(monkeypatch, blocks):
+    projected = []
+
+    def counting(weight):
+        return lambda x: projected.append(2 * len(x) * weight.numel()) or x @ weight.T
+
+    monkeypatch.setattr(engine, "projection", counting)
+    model, histories = random_model(width=64, blocks=blocks), random_histories([16, 16])
+    engine.Engine(model, "fp32", "portable", torch.device("cpu")).last_states(histories)
+    # Each pair of a query and a key takes two products of the width: half the square, then the last click's row.
+    attended = 2 * (2 * 2 * 64) * ((blocks - 1) * 16 * 16 / 2 + 16)
+    assert _flop(model.config, histories) == sum(projected) + attended
