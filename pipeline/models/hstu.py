@@ -7,7 +7,6 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.utils._pytree import tree_map_only
 
 from pipeline.models.histories import Histories
 from pipeline.models.presets import HstuConfig
@@ -44,7 +43,14 @@ class Batch(NamedTuple):
     next_day: Tensor  # (day ends, tokens) the shares of the day on which they come back
 
     def to(self, device: torch.device) -> "Batch":
-        return tree_map_only(Tensor, lambda tensor: tensor.to(device), self)
+        return Batch(
+            Clicks(*(column.to(device) for column in self.clicks)),
+            self.size,
+            self.next_token.to(device),
+            self.ends_day.to(device),
+            self.summary.to(device),
+            self.next_day.to(device),
+        )
 
 
 def duration_bucket(seconds: np.ndarray) -> np.ndarray:

@@ -19,6 +19,9 @@ class Summary(NamedTuple):
     log_statistical: Tensor  # (users, tokens) where the head starts from
     features: Tensor  # (users, feature_count(tokens))
 
+    def to(self, device: torch.device) -> "Summary":
+        return Summary(self.log_statistical.to(device), self.features.to(device))
+
 
 def feature_count(tokens: int) -> int:
     return 2 * len(_HALF_LIVES_DAYS) * (tokens + 1)

@@ -4,7 +4,6 @@ import re
 import subprocess
 from collections.abc import Iterator
 
-from pipeline.config import config_file
 from pipeline.cutoff import Cutoff
 from pipeline.errors import FeedquotaError
 from pipeline.feed import Feed
@@ -21,7 +20,7 @@ def examine(feed: Feed, cutoff: Cutoff) -> Iterator[Json]:
     def config() -> str:
         feed.workdir.replies.save("doctor", Reply(exit_code=0, text=""))
         feed.workdir.replies.take("doctor")
-        return f"{config_file() or 'from the environment'}; {feed.settings.workdir} is writable"
+        return f"{feed.config_file or 'from the environment'}; {feed.settings.workdir} is writable"
 
     def java() -> str:
         said = subprocess.run([find_java(), "-version"], capture_output=True, text=True).stderr

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from importlib.util import find_spec
 from typing import Any
@@ -128,8 +129,19 @@ def projection(weight: Tensor) -> Callable[[Tensor], Tensor]:
         and torch.backends.mkldnn.is_available()
         and torch.backends.cpu.get_cpu_capability().startswith("AVX")
     )
-    if not onednn or (weight.dtype == torch.bfloat16 and not has_bf16(weight.device)):
-        return partial(F.linear, weight=weight)
-    # F.linear lays the weights out again on every call, and in fp32 goes to MKL, which is half as fast on AMD.
+    if onednn and (weight.dtype != torch.bfloat16 or has_bf16(weight.device)):
+        # These operators are private, so another release of torch may lack them or take other arguments.
+        with suppress(AttributeError, RuntimeError, TypeError):
+            return _packed_projection(weight)
+    return partial(F.linear, weight=weight)
+
+
+def _packed_projection(weight: Tensor) -> Callable[[Tensor], Tensor]:
+    """F.linear lays the weights out again on every call, and in fp32 goes to MKL, which is half as fast on AMD."""
     packed = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), _TOKEN_BUDGET["cpu"])
-    return lambda x: torch.ops.mkldnn._linear_pointwise(x, packed, None, "none", [], "")
+
+    def project(x: Tensor) -> Tensor:
+        return torch.ops.mkldnn._linear_pointwise(x, packed, None, "none", [], "")
+
+    project(weight[:1])  # fail here, where there is another way, and not in the middle of scoring
+    return project

@@ -51,7 +51,7 @@ def score_snapshot(
     earlier = spark.read.parquet(artefacts.data_uri(base)) if base else spark.createDataFrame([], SCHEMA).limit(0)
     tables = {"sequences": spark.read.parquet(artefacts.data_uri(snapshot)), "earlier": earlier}
     users, scored = query("changed_sequences", tables), Observation()
-    threads = int(spark.conf.get("spark.task.cpus", "1") or 1)
+    threads = max(int(float(spark.conf.get("spark.task.cpus", "1") or 1)), 1)  # it may be a fraction
     scores = (
         users.where("probabilities IS NULL")
         .drop("probabilities")

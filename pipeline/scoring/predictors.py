@@ -15,7 +15,7 @@ from pipeline.models.histories import Histories, Predictor
 from pipeline.models.hstu import Hstu
 from pipeline.models.presets import HstuConfig
 from pipeline.models.statistical import Statistical
-from pipeline.models.summary import Summary, summarise
+from pipeline.models.summary import summarise
 from pipeline.scoring.engine import Engine
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ class HstuPredictor:
         model = self.engine.model
         if self.horizon == "day":
             summary = summarise(histories, self.statistical, self.zone)
-            logits = model.day_logits(states, Summary(*(part.to(states.device) for part in summary)))
+            logits = model.day_logits(states, summary.to(states.device))
         else:
             logits = model.next_click_logits(states)
         return logits.softmax(dim=-1).cpu().numpy()

@@ -51,8 +51,9 @@ def test_doctor_names_what_is_wrong(site, server):
     assert all(cause in sick.out for cause in ("does not exist", "no model yet", "allkeys-lfu"))
     server.client.config_set("maxmemory-policy", "noeviction")
     site.simulate(days=1).add_model()
-    checks = [row["check"] for row in site.cli("doctor", "--day", march(1), "--json").json if row["ok"]]
-    assert checks == ["config", "java", "spark", "clicks", "bundle", "redis", "eviction"]
+    passed = {row["check"]: row["detail"] for row in site.cli("doctor", "--day", march(1), "--json").json if row["ok"]}
+    assert list(passed) == ["config", "java", "spark", "clicks", "bundle", "redis", "eviction"]
+    assert passed["config"].startswith(f"{site.config};")
 
 
 def test_adding_a_modality_while_a_reader_follows(site, server):

@@ -1,9 +1,14 @@
+import json
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from pipeline import shipped
 from pipeline.store import QuotaReader
 from tests.support.servers import free_port
 from tests.support.site import march
@@ -118,3 +123,11 @@ def test_an_endless_user_id_or_count_is_refused(site):
     result = site.cli("run", "--day", march(1))
     assert (result.code, "more than 512 bytes" in result.err) == (2, True)
     assert site.cli("get", "u", "--count", 10**12).code == 2
+
+
+def test_tasks_may_have_a_fraction_of_a_core(bare_site):
+    """In a process of its own, since the setting is fixed when Spark starts."""
+    site = bare_site.configure(spark={"master": "local[1]", "conf": {"spark.task.cpus": 0.5}})
+    site.simulate(days=1, users=50).add_model()
+    command = [sys.executable, shipped.ENTRY_SCRIPT, "--config", site.config, "run", "--day", "2026-03-01", "--json"]
+    assert json.loads(subprocess.check_output(command))["outcome"] == "published"

@@ -1,5 +1,7 @@
 import platform
 import shutil
+import tempfile
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -53,6 +55,29 @@ def test_scoring_works_without_a_compiler(monkeypatch, caplog):
     monkeypatch.setenv("CC", "no-such-compiler")
     assert_matches_the_reference(Engine(random_model(width=64), "fp32", device=torch.device("cpu")), 1e-4)
     assert "without the fused kernels" in caplog.text
+
+
+def test_scoring_works_without_a_usable_temporary_folder(monkeypatch, caplog, tmp_path):
+    monkeypatch.setenv("CC", "cc -DNOT_BUILT_BEFORE")
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "gone"))
+    assert_matches_the_reference(Engine(random_model(width=64), "fp32", device=torch.device("cpu")), 1e-4)
+    assert "No such file or directory" in caplog.text
+
+
+def refuse_the_arguments(*arguments):
+    raise RuntimeError("expected at most 3 arguments")
+
+
+@pytest.mark.parametrize(
+    "operators",
+    [{}, {"_reorder_linear_weight": lambda weight, rows: weight, "_linear_pointwise": refuse_the_arguments}],
+    ids=["gone", "changed"],
+)
+def test_scoring_works_without_the_private_operators_of_torch(monkeypatch, operators):
+    monkeypatch.setattr(torch.ops, "mkldnn", SimpleNamespace(**operators))
+    monkeypatch.delattr(torch.cpu, "_is_avx512_bf16_supported", raising=False)
+    monkeypatch.delattr(torch.cpu, "get_capabilities", raising=False)
+    assert_matches_the_reference(Engine(random_model(width=64), device=torch.device("cpu")), 1e-4)
 
 
 def test_the_batch_is_halved_until_it_fits_in_memory(monkeypatch):

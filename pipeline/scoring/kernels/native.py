@@ -65,16 +65,18 @@ def _compile(compiler: str, *flags: str) -> ctypes.CDLL | None:
     source = Path(__file__).with_name("native.c")
     # Not -ffast-math, which would simplify away the rounding in silu().
     options = ["-O3", "-march=native", "-ffp-contract=fast", "-fno-math-errno", "-shared", "-fPIC", *flags]
-    with tempfile.TemporaryDirectory() as folder:
-        try:
-            program, *own = shlex.split(compiler)
-            subprocess.run(
-                [program, *options, *own, source, "-o", f"{folder}/native.so"], check=True, capture_output=True
-            )
-            return ctypes.CDLL(f"{folder}/native.so")
-        except (OSError, ValueError, subprocess.CalledProcessError):
-            _log.warning('Scoring without the fused kernels, which "%s" could not build. It will be slower.', compiler)
-            return None
+    try:
+        program, *own = shlex.split(compiler)
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+            library = f"{folder}/native.so"
+            subprocess.run([program, *options, *own, source, "-o", library], check=True, capture_output=True)
+            return ctypes.CDLL(library)
+    except (OSError, ValueError, subprocess.CalledProcessError) as error:
+        cause = "it failed" if isinstance(error, subprocess.CalledProcessError) else error
+        _log.warning(
+            'Scoring without the fused kernels, which is slower. "%s" could not build them: %s', compiler, cause
+        )
+        return None
 
 
 @cache
