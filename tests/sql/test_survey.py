@@ -1,0 +1,125 @@
+"""What the log holds on each day, and the examples in a message about its bad rows."""
+
+from datetime import date
+
+from tests.support.queries import JUDGED_CLICKS, Query, ms
+
+MARCH_3, MARCH_4, MARCH_5, MARCH_6 = (date(2026, 3, day) for day in (3, 4, 5, 6))
+NOON, CUTOFF = ms("2026-03-04 12:00"), ms("2026-03-05 06:30")
+
+survey = Query(
+    "survey",
+    {"clicks": JUDGED_CLICKS},
+    "partition_day DATE, day STRING, after_cutoff BOOLEAN, problem STRING, token TINYINT, is_robot BOOLEAN, "
+    "rows BIGINT, hash_sum BIGINT, by_hour ARRAY<BIGINT>",
+    cutoff=CUTOFF,
+    most=100,
+)
+bad_values = Query(
+    "bad_values",
+    {"clicks": JUDGED_CLICKS},
+    "value STRING, rows BIGINT",
+    ordered=True,
+    problem="unknown_modality",
+    first_day=MARCH_4,
+    last_day=MARCH_5,
+)
+
+
+def click(time, user_id="a", **columns):
+    return {"user_id": user_id, "time": time, "token": 0, "row_hash": 0} | columns
+
+
+def bad(value, time=NOON, **columns):
+    return {"bad_value": value, "time": time, "problem": "unknown_modality"} | columns
+
+
+def hours(counts):
+    return [counts.get(hour, 0) for hour in range(24)]
+
+
+def test_an_empty_log_has_an_empty_survey(spark):
+    assert survey(spark) == []
+
+
+def test_rows_are_counted_by_partition_local_day_token_and_hour(spark):
+    midnight = ms("2026-03-05 00:00")
+    rows = [
+        click(NOON, partition_day=MARCH_4),
+        click(NOON + 1, "b", partition_day=MARCH_4),
+        click(midnight - 1, partition_day=MARCH_4),
+        click(NOON, partition_day=MARCH_4, token=1),
+        click(midnight, partition_day=MARCH_4),
+        click(NOON, partition_day=MARCH_5),
+    ]
+    assert survey(spark, clicks=rows) == [
+        (MARCH_4, "2026-03-04", False, None, 0, False, 3, 0, hours({12: 2, 23: 1})),
+        (MARCH_4, "2026-03-04", False, None, 1, False, 1, 0, hours({12: 1})),
+        (MARCH_4, "2026-03-05", False, None, 0, False, 1, 0, hours({0: 1})),
+        (MARCH_5, "2026-03-04", False, None, 0, False, 1, 0, hours({12: 1})),
+    ]
+
+
+def test_a_row_at_the_cutoff_is_after_it(spark):
+    groups = survey(spark, clicks=[click(CUTOFF - 1), click(CUTOFF), click(CUTOFF + 1)])
+    assert [(group.after_cutoff, group.rows) for group in groups] == [(False, 1), (True, 2)]
+
+
+def test_bad_rows_are_counted_by_problem_whatever_their_token_and_even_without_a_time(spark):
+    rows = [click(NOON, None, problem="missing_user", token=token) for token in (0, 1)]
+    rows.append(click(None, problem="unreadable_time"))
+    assert survey(spark, clicks=rows) == [
+        (None, None, False, "unreadable_time", None, False, 1, 0, hours({0: 1})),
+        (None, "2026-03-04", False, "missing_user", None, False, 2, 0, hours({12: 2})),
+    ]
+
+
+def test_a_user_is_a_robot_only_on_a_day_with_more_rows_than_the_limit_across_partitions(spark):
+    robot = [click(NOON, "robot", partition_day=day) for day in (MARCH_4, MARCH_4, MARCH_5)]
+    at_the_limit = [click(NOON, "human", partition_day=MARCH_4)] * 2
+    next_day = [click(ms("2026-03-05 00:00"), "robot", partition_day=MARCH_5)]
+    groups = survey(spark, clicks=robot + at_the_limit + next_day, most=2)
+    assert [(group.partition_day, group.day, group.is_robot, group.rows) for group in groups] == [
+        (MARCH_4, "2026-03-04", False, 2),
+        (MARCH_4, "2026-03-04", True, 2),
+        (MARCH_5, "2026-03-04", True, 1),
+        (MARCH_5, "2026-03-05", False, 1),
+    ]
+
+
+def test_the_fingerprint_sums_the_upper_halves_of_the_hashes_without_overflow(spark):
+    rows = [click(NOON, row_hash=2**63 - 1)] * 3 + [click(ms("2026-03-04 13:00"), row_hash=-5 * 2**32)]
+    assert [group.hash_sum for group in survey(spark, clicks=rows)] == [3 * (2**31 - 1) - 5]
+
+
+def test_the_hour_that_repeats_when_clocks_go_back_is_counted_as_one(spark):
+    first = ms("2026-11-01 01:30")
+    groups = survey(spark, clicks=[click(first), click(first + 3_600_000)])
+    assert [(group.day, group.by_hour) for group in groups] == [("2026-11-01", hours({1: 2}))]
+
+
+def test_an_empty_log_has_no_bad_values(spark):
+    assert bad_values(spark) == []
+
+
+def test_the_three_commonest_values_of_the_problem_are_given_with_ties_in_alphabetical_order(spark):
+    rows = [bad(value) for value in "dcbzzcbdza"] + [bad("x", problem=None), bad("y", problem="missing_user")] * 4
+    assert bad_values(spark, clicks=rows) == [("z", 3), ("b", 2), ("c", 2)]
+
+
+def test_a_null_value_is_shown_as_empty_and_a_long_one_is_cut_to_40_characters(spark):
+    rows = [bad(None), bad(""), bad("é" * 40 + "a"), bad("é" * 40 + "b")]
+    assert bad_values(spark, clicks=rows) == [("", 2), ("é" * 40, 2)]
+
+
+def test_bad_values_come_from_the_local_days_asked_for_whatever_their_partition(spark):
+    start, end = ms("2026-03-04 00:00"), ms("2026-03-06 00:00")
+    inside = [bad("first", start, partition_day=MARCH_3), bad("last", end - 1, partition_day=MARCH_6)]
+    outside = [bad("early", start - 1, partition_day=MARCH_4), bad("late", end, partition_day=MARCH_5)]
+    assert bad_values(spark, clicks=inside + outside) == [("first", 1), ("last", 1)]
+
+
+def test_a_bad_value_without_a_time_is_dated_by_its_partition_and_without_that_is_always_shown(spark):
+    partitions = {"early": MARCH_3, "inside": MARCH_4, "late": MARCH_6, "undated": None}
+    rows = [bad(value, None, partition_day=day) for value, day in partitions.items()]
+    assert bad_values(spark, clicks=rows) == [("inside", 1), ("undated", 1)]
