@@ -88,9 +88,17 @@ def test_every_command_and_flag_in_the_manual_exists():
         command, words = typer.main.get_command(app), shlex.split(re.sub(r"^--config \S+ ", "", line))
         while words and words[0] in getattr(command, "commands", {}):
             command = command.commands[words.pop(0)]
-        assert not hasattr(command, "commands") or words in ([], ["--help"], ["COMMAND"]), line
+        assert not hasattr(command, "commands") or words in ([], ["--help"], ["--version"], ["COMMAND"]), line
         flags = {"--help"}.union(*(parameter.opts for parameter in command.params))
         assert {word for word in words if word.startswith("--")} <= flags, line
+
+
+def test_the_glossary_uses_no_word_before_it_defines_it():
+    rows = re.findall(r"^\| (?!word )(.+?) \| (.+) \|$", PAGES[ROOT / "docs/glossary.md"], re.MULTILINE)
+    assert len(rows) > 20
+    for number, (word, meaning) in enumerate(rows):
+        later = [one for words, _ in rows[number + 1 :] for one in words.split(", ")]
+        assert not [one for one in later if re.search(rf"\b{one}s?\b", meaning, re.IGNORECASE)], word
 
 
 def test_links_lead_somewhere():
