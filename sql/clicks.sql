@@ -6,7 +6,9 @@ WITH parsed AS (
     -- The plain spelling first, which spares nearly every row the text functions.
     COALESCE(
       TRY_ELEMENT_AT(:tokens, modality), TRY_ELEMENT_AT(:tokens, TRANSLATE(LOWER(TRIM(modality)), ' -', '__'))
-    ) AS token
+    ) AS token,
+    -- The years 1900 to 9999
+    IF(time BETWEEN -2208988800000 AND 253402128000000, time, NULL) AS readable_time
   FROM {log}
 ),
 
@@ -19,8 +21,7 @@ judged AS (
       -- U+FFFD stands for bytes that were not UTF-8.
       WHEN user_id IS NULL OR TRIM(user_id) = '' OR CONTAINS(user_id, '\uFFFD') THEN 'missing_user'
       WHEN OCTET_LENGTH(user_id) > :longest_user_id THEN 'long_user_id'
-      -- The years 1900 to 9999
-      WHEN time IS NULL OR time NOT BETWEEN -2208988800000 AND 253402128000000 THEN 'unreadable_time'
+      WHEN readable_time IS NULL THEN 'unreadable_time'
       WHEN token IS NULL THEN 'unknown_modality'
       WHEN duration IS NULL AND LOWER(TRIM(duration_text)) NOT IN ('', 'null', 'none', 'na', 'n/a', '\\n', '-')
         THEN 'unreadable_duration'
@@ -32,7 +33,7 @@ judged AS (
 SELECT
   partition_day,
   user_id,
-  IF(problem <=> 'unreadable_time', NULL, time) AS time,
+  readable_time AS time,
   CAST(token AS TINYINT) AS token,
   seconds AS duration,
   NULLIF(item_id, '') IS NOT NULL AS has_item,

@@ -54,6 +54,11 @@ def test_a_user_who_appears_again_for_the_same_day_is_counted_once(spark):
     assert score_problems(spark, scores=scores) == [("appear more than once", 2, "a")]
 
 
+def test_one_day_in_two_spellings_is_a_repeat_and_a_user_counts_once_for_all_their_days(spark):
+    scores = [score("a", day=day) for day in ("2026-03-04", "2026-03-04 10:00:00", "2026-03-05", "2026-03-05T01:00")]
+    assert score_problems(spark, scores=scores) == [("appear more than once", 1, "a")]
+
+
 def test_every_score_must_be_a_finite_number_that_is_not_negative(spark):
     values = {"a": None, "b": -0.001, "c": float("nan"), "d": float("inf")}
     scores = [score(user_id, [0.5, value]) for user_id, value in values.items()]
