@@ -52,8 +52,7 @@ if __name__ == "__main__":
             print(json.dumps({"precision": precision, "kernels": kernels, "max_abs_error": error}), flush=True)
             continue
         result = measure(predictor, users=800)
-        versus = {
-            name.replace("users_per_second", "ratio"): result["mixed"]["users_per_second"] / rate
-            for name, rate in rectools.items()
-        }
+        # RecTools pads every user to full length, so only "full" is the same work, and only in the same precision.
+        peer = rectools["rectools_users_per_second" if precision == "fp32" else "rectools_autocast_users_per_second"]
+        versus = {f"{kind}_over_rectools": result[kind]["users_per_second"] / peer for kind in ("full", "mixed")}
         print(json.dumps(result | versus), flush=True)

@@ -14,7 +14,9 @@ if __name__ == "__main__":
     peers.install("feast")
     result = measure(Settings(), 1_000_000, partial(peers.run, "feast"))
     ratios = {
-        "publish_over_feast": result["publish_users_per_second"] / result["feast_users_per_second"],
+        "bucket_and_publish_over_feast": result["bucket_and_publish_users_per_second"]
+        / result["feast_users_per_second"],
+        "publish_alone_over_feast": result["publish_users_per_second"] / result["feast_users_per_second"],
         "median_over_bare_get": result["get_median_us"] / result["bare_get_median_us"],
         "p99_publishing_over_idle": result["get_p99_us_publishing"] / result["get_p99_us_idle"],
     }

@@ -24,7 +24,7 @@ from pipeline.round.quotas import allocate_quotas
 from pipeline.round.scores import RoundScores
 from pipeline.simulation.clicks import user_ids
 from pipeline.store import QuotaReader
-from pipeline.workdir.manifests import Quotas
+from pipeline.workdir.manifests import Quotas, Scores
 
 _LOOKUPS = 20_000
 
@@ -37,14 +37,19 @@ def measure(configured: Settings, users: int, peer: Callable[[str, str], Json] |
         uncapped = Feed.of(capped.settings.model_copy(update={"redis": without_cap}))
         assert limits.url
         url = limits.url.get_secret_value()
-        server, (warm_up, first, second) = redis.Redis.from_url(url), _versions(capped, folder, users)
-        publish(uncapped, warm_up)  # starts Spark's Python workers
+        server, (oldest, older, newest) = redis.Redis.from_url(url), _simulated_scores(capped, folder, users)
+        publish(uncapped, _allocate(capped, oldest))  # starts Spark's Python workers
+        second = _allocate(capped, newest)
         server.flushall()
         empty, started = server.info("memory")["used_memory"], time.perf_counter()
+        first, allocated = _allocate(capped, older), time.perf_counter()
         publish(uncapped, first)
+        published = time.perf_counter()
         result = {
             "users": users,
-            "publish_users_per_second": users / (time.perf_counter() - started),
+            # Rounding the quotas and sorting them into buckets is done beforehand, by the quotas stage.
+            "bucket_and_publish_users_per_second": users / (published - started),
+            "publish_users_per_second": users / (published - allocated),
             "bytes_per_user": (server.info("memory")["used_memory"] - empty) / users,
         }
         result |= _idle(url, server, users)
@@ -64,14 +69,17 @@ def measure(configured: Settings, users: int, peer: Callable[[str, str], Json] |
         return result | _frozen(url, server) | (peer(f"{capped.settings.workdir}/{first.ref}", url) if peer else {})
 
 
-def _versions(feed: Feed, folder: Path, users: int) -> list[Quotas]:
+def _simulated_scores(feed: Feed, folder: Path, users: int) -> list[Scores]:
     settings = feed.settings
     scores = np.random.default_rng(0).dirichlet(np.ones(len(settings.tokens)), users)
     columns = dict(zip(settings.tokens, scores.T, strict=True))
     pq.write_table(pa.table({"user_id": user_ids(0, users), **columns}), folder / "scores.parquet")
     cutoffs = (Cutoff.after(yesterday(settings.timezone) - DAY * back, settings.timezone) for back in (2, 1, 0))
-    imported = (import_scores(feed, cutoff, str(folder / "scores.parquet")) for cutoff in cutoffs)
-    return [allocate_quotas(feed, resolve_plan(feed), RoundScores(one, own={})) for one in imported]
+    return [import_scores(feed, cutoff, str(folder / "scores.parquet")) for cutoff in cutoffs]
+
+
+def _allocate(feed: Feed, scores: Scores) -> Quotas:
+    return allocate_quotas(feed, resolve_plan(feed), RoundScores(scores, own={}))
 
 
 def _some_users(users: int, count: int) -> list[str]:
