@@ -16,7 +16,7 @@ def get(
     context: typer.Context,
     user: Annotated[str, typer.Argument(help="The user id.")],
     count: Annotated[
-        int | None, typer.Option(min=0, max=LARGEST_COUNT, help="Slots on the page. By default, the page size.")
+        int | None, typer.Option(min=0, max=LARGEST_COUNT, help="Places on the page. By default, the page size.")
     ] = None,
     request_id: Annotated[str | None, typer.Option(metavar="ID", help="Seeds sampled rounding.")] = None,
     available: Annotated[
