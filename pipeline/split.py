@@ -1,7 +1,6 @@
 """An experiment's split of the 10,000 points that users hash to."""
 
 from collections.abc import Iterable, Mapping
-from itertools import groupby
 
 from pipeline.config.arms import ArmSettings
 from pipeline.errors import InputError
@@ -32,7 +31,8 @@ class Experiment(Section):
                 f"The {CONTROL} has whatever they leave."
             )
         own = {arm: _points(ranges) for arm, ranges in self.taken.items()}
-        wanted = {arm: round(percents[arm] / 100 * POINTS) if arm in percents else len(own[arm]) for arm in own}
+        wanted = {arm: len(points) for arm, points in own.items()}
+        wanted |= {arm: round(percent / 100 * POINTS) for arm, percent in percents.items()}
         if sum(wanted.values()) > POINTS:
             raise InputError(f"The arms would have {sum(wanted.values()) / POINTS:.2%} of the users. Lower one.")
         own = {arm: points[: wanted[arm]] for arm, points in own.items()}
@@ -54,5 +54,11 @@ def _points(ranges: Ranges) -> list[int]:
 
 
 def _ranges(points: Iterable[int]) -> Ranges:
-    runs = (list(run) for _, run in groupby(enumerate(points), lambda numbered: numbered[1] - numbered[0]))
-    return [(run[0][1], run[-1][1] + 1) for run in runs]
+    """Joins the points that follow one another."""
+    ranges: Ranges = []
+    for point in points:
+        if ranges and ranges[-1][1] == point:
+            ranges[-1] = ranges[-1][0], point + 1
+        else:
+            ranges.append((point, point + 1))
+    return ranges

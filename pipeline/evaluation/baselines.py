@@ -59,7 +59,9 @@ def _medians(values: np.ndarray, histories: Histories) -> np.ndarray:
     """Of each user's known values, or NaN."""
     ordered = values[np.lexsort((values, histories.user))]
     known = np.maximum(np.bincount(histories.user, ~np.isnan(values)).astype(int), 1)
-    return (ordered[histories.offsets[:-1] + (known - 1) // 2] + ordered[histories.offsets[:-1] + known // 2]) / 2
+    starts = histories.offsets[:-1]
+    lower, upper = ordered[starts + (known - 1) // 2], ordered[starts + known // 2]
+    return (lower + upper) / 2
 
 
 def _appended(histories: Histories, token: np.ndarray, gap: np.ndarray, duration: np.ndarray) -> Histories:

@@ -52,7 +52,10 @@ def split_p_value(users: list[float], points: list[float]) -> float:
     counted, share = np.array([pair for pair in zip(users, points, strict=True) if any(pair)], float).T
     if len(counted) < 2 or not counted.sum():
         return 1
-    return float(stats.chisquare(counted, share / share.sum() * counted.sum()).pvalue) if share.all() else 0
+    if not share.all():  # an arm has users but no points
+        return 0
+    expected = share / share.sum() * counted.sum()
+    return float(stats.chisquare(counted, expected).pvalue)
 
 
 def users_by_arm(totals: Totals, period: Period, arms: int) -> tuple[list[float], list[float]]:

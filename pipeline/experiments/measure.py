@@ -1,4 +1,4 @@
-"""What an experiment's arms did to their users, from the click log and the record of what was live."""
+"""What an experiment's arms did to their users, from the click log and the ledger."""
 
 from datetime import date
 

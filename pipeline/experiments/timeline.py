@@ -1,4 +1,4 @@
-"""What was live on each day, from the record of swaps."""
+"""What was live on each day, from the ledger's swaps."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

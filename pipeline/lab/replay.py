@@ -66,7 +66,8 @@ class Replay:
         """`scores` are a ranker's for the lists' rows, and `shares` each quota's for the lists."""
         rows, slots = self.log.rows_of(lists), self.policy.slots
         slot, clicked = self.slot[self.log.item[rows]], self.log.clicked[rows]
-        offered = [own[slot[own] >= 0] for own in np.split(np.arange(len(rows)), self.log.sizes[lists].cumsum()[:-1])]
+        rows_by_list = np.split(np.arange(len(rows)), self.log.sizes[lists].cumsum()[:-1])
+        offered = [own[slot[own] >= 0] for own in rows_by_list]
         # Ids that sort as the rows do, so that ties fall the same way with a quota as without.
         candidates = [[Candidate(f"{row:012}", slots[slot[row]], scores[row]) for row in own] for own in offered]
         pages = {NO_QUOTA: [own[np.argsort(-scores[own], kind="stable")[: self.page_size]] for own in offered]}

@@ -17,7 +17,8 @@ def prune(feed: Feed) -> None:
     needed = {(artefact.kind, artefact.name) for artefact in _needed(feed.workdir)}
     for kind in KINDS_WITH_USER_DATA:
         for name in artefacts.names(kind):
-            if (kind.kind, name) in needed or (used := artefacts.last_used(kind, name)) >= max(daily, rolling):
+            used = artefacts.last_used(kind, name)
+            if (kind.kind, name) in needed or used >= max(daily, rolling):
                 continue
             artefact = artefacts.find(kind, name)
             is_rolling = artefact and not (artefact.ends_day or artefact.keep)

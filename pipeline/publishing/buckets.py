@@ -78,7 +78,7 @@ def write_part(session: Session, part: Part, copy: str, expires_at: int, users_p
 
 
 def faulty_buckets(session: Session, part: Part, copy: str, *, every_user: bool = False) -> int:
-    """How many buckets differ from the record, by their size and one user each, or by `every_user`."""
+    """How many buckets differ from the Parquet files, by their size and one user each, or by `every_user`."""
     faults = 0
     users, values = part.users.cast("binary"), part.values.cast("binary")
     for buckets in _pipelines(part.buckets):

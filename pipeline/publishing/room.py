@@ -14,7 +14,9 @@ def bytes_per_user(part: Part) -> float:
     """A little more than Redis will use."""
     text = [pc.binary_length(column).to_numpy() for column in (part.users, part.values)]
     compact = all(lengths.max(initial=0) <= _COMPACT_BYTES for lengths in text)
-    return 1.25 * (sum(lengths.sum() for lengths in text) / max(len(part.users), 1) + (6 if compact else 64))
+    mean_text = sum(lengths.sum() for lengths in text) / max(len(part.users), 1)
+    overhead = 6 if compact else 64
+    return 1.25 * (mean_text + overhead)
 
 
 def refuse_unfit_shards(session: Session, needed_bytes: float) -> None:

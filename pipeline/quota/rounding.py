@@ -62,7 +62,9 @@ def project(shares: Sequence[int], count: int, floors: Sequence[int], caps: Sequ
 
     if sum(amounts := shifted(0)) == total:
         return amounts
-    shift = bisect_right(range(-total, total + 1), total, key=lambda by: sum(shifted(by))) - total - 1
+    shifts = range(-total, total + 1)
+    first_too_large = bisect_right(shifts, total, key=lambda by: sum(shifted(by)))
+    shift = shifts.start + first_too_large - 1
     amounts, further = shifted(shift), shifted(shift + 1)
     movable = [slot for slot, amount in enumerate(amounts) if further[slot] > amount]
     for slot in movable[: total - sum(amounts)]:
@@ -79,7 +81,12 @@ def sample_counts(amounts: Sequence[int], draw: int) -> list[int]:
 def fit_supply(counts: Sequence[int], shares: Sequence[int], limits: Sequence[int]) -> list[int]:
     """Cut the counts to their limits, and hand what was cut to the slots with room, in proportion to their shares."""
     fitted = list(map(min, counts, limits))
+
+    def claim(slot: int) -> tuple[float, int]:
+        """To the next place. Of equal ones, the slot with fewer places wins."""
+        return shares[slot] / (fitted[slot] + 1), -fitted[slot]
+
     for _ in range(min(sum(counts), sum(limits)) - sum(fitted)):
         with_room = (slot for slot, limit in enumerate(limits) if fitted[slot] < limit)
-        fitted[max(with_room, key=lambda slot: (shares[slot] / (fitted[slot] + 1), -fitted[slot]))] += 1
+        fitted[max(with_room, key=claim)] += 1
     return fitted

@@ -63,9 +63,12 @@ def _reach(served: Served, slot: int, slots: int) -> tuple[float, float]:
 def _goal(low: float, high: float, reach: tuple[float, float], margin: float) -> tuple[float, float]:
     """A margin is given up where it would be out of reach, as it is for a target that a cap only just allows."""
     margin = min(margin, (high - low) / 4)
-    return low + margin * (low > 0 and low + margin <= reach[1]), high - margin * (
-        high < 1 and high - margin >= reach[0]
-    )
+    lowest, highest = reach
+    if low > 0 and low + margin <= highest:
+        low += margin
+    if high < 1 and high - margin >= lowest:
+        high -= margin
+    return low, high
 
 
 def _sweep(served: Served, goals: dict[int, tuple[float, float]], slots: int, tolerance: float) -> np.ndarray:
@@ -74,7 +77,9 @@ def _sweep(served: Served, goals: dict[int, tuple[float, float]], slots: int, to
     for _ in range(_MOST_SWEEPS):
         before = logs.copy()
         for slot, (low, high) in goals.items():
-            if not logs[slot] or abs(served(logs)[slot] - (low if logs[slot] > 0 else high)) > tolerance:
+            held_at = low if logs[slot] > 0 else high
+            is_settled = logs[slot] != 0 and abs(served(logs)[slot] - held_at) <= tolerance
+            if not is_settled:
                 logs[slot] = _smallest_move(served, logs, slot, low, high)
         if np.array_equal(logs, before):
             break
@@ -88,5 +93,8 @@ def _smallest_move(served: Served, logs: np.ndarray, slot: int, low: float, high
     if low - _NOISE <= (natural := share(0)) <= high + _NOISE:
         return 0
     sign, goal = (1, low) if natural < low else (-1, high)
-    steps = bisect_left(_STEPS, True, key=lambda step: sign * (share(sign * step * _LOG_STEP) - goal) >= -_NOISE)
-    return sign * steps * _LOG_STEP
+
+    def reaches_goal(steps: int) -> bool:
+        return sign * (share(sign * steps * _LOG_STEP) - goal) >= -_NOISE
+
+    return sign * bisect_left(_STEPS, True, key=reaches_goal) * _LOG_STEP

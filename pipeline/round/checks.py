@@ -124,8 +124,9 @@ def user_drift(users: int, live_users: int, click_growth: float, limits: CheckSe
 def share_drift(shares: Mapping[str, int], live: Mapping[str, int], limits: CheckSettings) -> Iterator[str]:
     """Among the slots that both have, so that adding a slot is no drift by itself."""
     common = [slot for slot in shares if slot in live]
+    new_total, old_total = (max(sum(mix[slot] for slot in common), 1) for mix in (shares, live))
     for slot in common:
-        new, old = (mix[slot] / max(sum(mix[other] for other in common), 1) for mix in (shares, live))
+        new, old = shares[slot] / new_total, live[slot] / old_total
         if abs(new - old) > limits.max_share_change:
             yield f"The mean share of {slot} moves from {old:.3f} to {new:.3f} {_limit(limits, 'max_share_change')}"
 

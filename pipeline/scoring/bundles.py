@@ -38,7 +38,10 @@ def add_bundle(feed: Feed, bundle: Bundle) -> Json:
 def import_bundle(feed: Feed, folder: Path) -> Json:
     from pipeline.scoring.predictors import load_predictor
 
-    bundle = Bundle.read(str(folder), lambda file: (folder / file).read_bytes() if (folder / file).is_file() else None)
+    def read_file(name: str) -> bytes | None:
+        return (folder / name).read_bytes() if (folder / name).is_file() else None
+
+    bundle = Bundle.read(str(folder), read_file)
     load_predictor(bundle)  # fail now rather than in tonight's round
     return add_bundle(feed, _fitting(feed.settings, bundle))
 

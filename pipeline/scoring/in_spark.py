@@ -21,9 +21,8 @@ SCHEMA = "user_id STRING, sequence_hash BIGINT, probabilities ARRAY<FLOAT>"
 def scorer_for(feed: Feed, bundle: Bundle, model: ModelSettings) -> Scorer:
     """With "auto" settled by a worker, since the driver's hardware may not be the one that scores."""
     if "statistical" in (model.head, bundle.facts.kind):
-        return Scorer(
-            feed.workdir.uri, bundle.id, "statistical", precision="fp32", kernels="portable"
-        )  # it has no engine
+        # It has no engine, so no setting of the engine may rename its scores.
+        return Scorer(feed.workdir.uri, bundle.id, "statistical", precision="fp32", kernels="portable")
     scorer = Scorer(feed.workdir.uri, bundle.id, model.head, model.precision, model.kernels)
     if "auto" not in (model.precision, model.kernels):
         return scorer

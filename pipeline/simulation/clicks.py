@@ -89,7 +89,8 @@ def _one_day(population: _Population, start: int, end: int, rng: np.random.Gener
     duration = np.round(_MEDIAN_SECONDS[token] * np.exp(0.8 * rng.standard_normal(len(token), np.float32)), 1)
     elapsed = offsets_of((1000 * duration).astype(np.int64) + 2000)[:-1]
     hour = rng.choice(24, len(user), p=_HOUR_WEIGHTS / _HOUR_WEIGHTS.sum()) + rng.random(len(user))
-    time = start + (hour / 24 * (end - start)).astype(np.int64)[session] + elapsed - elapsed[first_click][session]
+    session_start = start + (hour / 24 * (end - start)).astype(np.int64)
+    time = session_start[session] + elapsed - elapsed[first_click][session]
     clicks = {
         "user_id": population.ids.take(user[session]),
         "event_time": pa.array(time, pa.timestamp("ms", "UTC")),

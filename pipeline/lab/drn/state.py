@@ -20,7 +20,8 @@ def states(clicks: Histories, shares: np.ndarray, now: datetime) -> np.ndarray:
     """(users, features). The tokens of `clicks` are slots, or -1. `now` is in the local zone."""
     (users, slots), windows = shares.shape, len(_WINDOW_HOURS)
     window = np.searchsorted(np.array(_WINDOW_HOURS) * 3_600_000, epoch_ms(now) - clicks.time)
-    cell = ((clicks.user * slots + clicks.token) * windows + window)[(clicks.token >= 0) & (window < windows)]
+    is_counted = (clicks.token >= 0) & (window < windows)
+    cell = ((clicks.user * slots + clicks.token) * windows + window)[is_counted]
     counts = np.bincount(cell, minlength=users * slots * windows).reshape(users, slots, windows).cumsum(axis=2)
     by_slot = np.dstack([shares, np.log1p(counts) / 2]).reshape(users, slots * SLOT_FEATURES)
     turns = 2 * np.pi * np.array([now.weekday() / 7, now.hour / 24])
@@ -41,10 +42,10 @@ def activeness(clicks: Histories, now: int) -> np.ndarray:
     for visit in range(visits.max(initial=0)):
         users = np.flatnonzero(visits > visit)
         at = time[offsets[users] + visit]
-        level[users] = (
-            np.minimum(level[users] * np.exp(_DECAY_PER_MS * (since[users] - at)) + _GAIN, 1)
-            if visit
-            else _FIRST_ACTIVENESS
-        )
+        if visit == 0:
+            level[users] = _FIRST_ACTIVENESS
+        else:
+            decayed = level[users] * np.exp(_DECAY_PER_MS * (since[users] - at))
+            level[users] = np.minimum(decayed + _GAIN, 1)
         since[users] = at
     return level * np.exp(_DECAY_PER_MS * (since - now))

@@ -1,4 +1,4 @@
-"""DRN's transitions, from the record of what was served and the clicks that followed."""
+"""DRN's transitions, from what the ledger says was served and the clicks that followed."""
 
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta

@@ -93,4 +93,5 @@ class _Learner(nn.Module):
             best = (self.network(after) + self.agent.handicaps(transitions.next_state)).argmax(dim=1, keepdim=True)
             future = target(after).gather(1, best)[:, 0] * after.any(dim=1)
         reward = clicks + _BETA * after[:, ACTIVENESS]
-        return (self.network(state).gather(1, action.long()[:, None])[:, 0] - reward - _GAMMA * future).square().mean()
+        predicted = self.network(state).gather(1, action.long()[:, None])[:, 0]
+        return (predicted - reward - _GAMMA * future).square().mean()
