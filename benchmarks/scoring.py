@@ -37,7 +37,7 @@ def trained_bundle() -> Bundle:
         # In another process, so that no JVM is left running beside the measurement.
         command = [sys.executable, shipped.ENTRY_SCRIPT, "--config", config, "train", "--through", str(DAYS[-1])]
         subprocess.run(command, check=True, stdout=sys.stderr)
-        return current_bundle(Feed.of(settings))
+        return current_bundle(Feed(settings))
 
 
 if __name__ == "__main__":

@@ -32,7 +32,7 @@ class Deployment:
 
     def __init__(self, settings: Settings) -> None:
         self.settings, self.cutoff = settings, Cutoff.after(LAST_DAY, settings.timezone)
-        feed = Feed.of(settings)
+        feed = Feed(settings)
         snapshot = feed.workdir.artefacts.lineage(run_round(feed, self.cutoff).version).sequences
         rows = pq.read_table(feed.workdir.artefacts.data_files(snapshot), columns=["user_id", "time"]).to_pydict()
         self.users, self.clicks = rows["user_id"], list(map(len, rows["time"]))  # the log is 14 days long
@@ -41,7 +41,7 @@ class Deployment:
 
     def serve(self, **policy: object) -> dict[str, float]:
         """Each slot's share of the places served, and the cosine between users' pages and their predicted shares."""
-        feed = Feed.of(self.settings.model_copy(update={"quota": QuotaSettings(**policy)}))
+        feed = Feed(self.settings.model_copy(update={"quota": QuotaSettings(**policy)}))
         run_round(feed, self.cutoff, allow_drift=True)
         pages = sum(np.array([list(one.counts.values()) for one in self._read(f"r{n}")]) for n in range(REQUESTS))
         served = np.average(pages, 0, self.clicks)
@@ -59,7 +59,7 @@ if __name__ == "__main__":
         clicks = example.clicks.model_copy(update={"path": str(Path(sys.argv[1]).absolute())})
         private = {"workdir": scratch.settings.workdir, "redis": scratch.settings.redis}
         settings = example.model_copy(update=private | {"clicks": clicks})
-        train(Feed.of(settings), Cutoff.after(date(2022, 5, 6), settings.timezone))
+        train(Feed(settings), Cutoff.after(date(2022, 5, 6), settings.timezone))
         deployment = Deployment(settings)
         for rounding in ("closest", "sampled"):
             natural = deployment.serve(rounding=rounding)

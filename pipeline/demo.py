@@ -46,7 +46,7 @@ def run_demo(folder: Path, users: int) -> list[tuple[list[str], Quota]]:
     cutoff = Cutoff.after(yesterday(settings.timezone), settings.timezone)
     clicks = write_clicks(folder / "clicks", users, cutoff.window(_DAYS), settings.timezone)
     _log.info("Simulated %s clicks of %s users over %s days", f"{clicks:,}", f"{users:,}", _DAYS)
-    feed = Feed.of(settings)
+    feed = Feed(settings)
     train(feed, cutoff)
     run_round(feed, cutoff)
     recent = _recent_clicks(feed.workdir.artefacts)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from copy import copy
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,20 +22,24 @@ if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 
-@dataclass(frozen=True)
 class Feed:
-    settings: Settings
-    workdir: Workdir
-    config_file: Path | None = None
+    def __init__(self, settings: Settings, config_file: Path | None = None) -> None:
+        self.settings, self.config_file = settings, config_file
 
     @classmethod
     def open(cls, config: Path | None = None) -> Feed:
-        settings = load_settings(config)
-        return cls(settings, Workdir(settings.workdir), config_file(config))
+        return cls(load_settings(config), config_file(config))
 
-    @classmethod
-    def of(cls, settings: Settings) -> Feed:
-        return cls(settings, Workdir(settings.workdir))
+    def with_settings(self, settings: Settings) -> Feed:
+        """The same deployment, as an arm with its own [model] or [quota] sees it."""
+        feed = copy(self)
+        feed.settings = settings
+        return feed
+
+    @cached_property
+    def workdir(self) -> Workdir:
+        """Opened on first use, so that `get` works on a host that can reach only Redis."""
+        return Workdir(self.settings.workdir)
 
     @contextmanager
     def spark(self, doing: str) -> Iterator[SparkSession]:

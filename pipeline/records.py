@@ -4,11 +4,11 @@ import json
 from datetime import datetime
 from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, PlainSerializer
+from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer, ValidationError
 
 from pipeline.errors import InputError
 
-Json = dict[str, Any]  # only for what a command prints
+Json = dict[str, Any]  # what has no record of its own, such as a command's answer
 Stored = TypeVar("Stored", bound=BaseModel)
 
 Instant = Annotated[datetime, PlainSerializer(datetime.isoformat)]
@@ -24,9 +24,21 @@ class Record(BaseModel):
         return self.model_copy(update=fields)
 
 
-def unwrap(content: bytes, place: str, newest_format: int) -> Json:
-    """Stored JSON without its format number, which is checked."""
-    stored = json.loads(content)
-    if stored.pop("format") > newest_format:
-        raise InputError(f"{place} was written by a newer feedquota. Upgrade this installation.")
-    return stored
+def parse_record(kind: type[Stored], content: bytes, place: str, newest_format: int, **unstored: Any) -> Stored:
+    """From JSON that has a format number. `place` is the file or the key, for messages."""
+    try:
+        stored = json.loads(content)
+        if stored.pop("format") > newest_format:
+            raise InputError(f"{place} was written by a newer feedquota. Upgrade this installation.")
+        return kind.model_validate(stored | unstored)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        cause = f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}"
+    except (ValueError, KeyError, TypeError, AttributeError):
+        cause = "it is not a JSON object with a format number"
+    raise InputError(f"Cannot read {place} ({cause}). Restore or remove it.")
+
+
+def ignoring_unknown_keys(kind: type[BaseModel]) -> BeforeValidator:
+    """For a record's copy of settings. The config refuses a key that it does not know, but a rollback must not."""
+    return BeforeValidator(lambda stored: stored and kind.model_validate(stored, extra="ignore"))

@@ -30,7 +30,7 @@ def sandbox(configured: Settings) -> Iterator[tuple[Feed, Path]]:
         settings = Settings(
             workdir=f"{name}/var", clicks=clicks, spark=configured.spark, model=configured.model, redis=store
         )
-        yield Feed.of(settings), Path(name)
+        yield Feed(settings), Path(name)
 
 
 def _over_tcp(url: str) -> str:

@@ -34,7 +34,7 @@ def measure(configured: Settings, users: int, peer: Callable[[str, str], Json] |
     with sandbox(configured) as (capped, folder):
         limits = capped.settings.redis
         without_cap = limits.model_copy(update={"max_users_per_second": 0})
-        uncapped = Feed.of(capped.settings.model_copy(update={"redis": without_cap}))
+        uncapped = Feed(capped.settings.model_copy(update={"redis": without_cap}))
         assert limits.url
         url = limits.url.get_secret_value()
         server, (oldest, older, newest) = redis.Redis.from_url(url), _simulated_scores(capped, folder, users)

@@ -47,7 +47,8 @@ def get(
         return
     clicks = why["clicks"]
     by_token = dict(Counter(click["token"] for click in clicks).most_common())
-    show(shown | {"clicks": by_token} | {key: why[key] for key in ("probabilities", "drn") if key in why}, as_json)
+    without_rules = {key: value for key, value in why.items() if key != "rules"}
+    show(shown | without_rules | {"clicks": by_token}, as_json)
     print()
     show_rows(
         {"slot": slot, "share": quota.shares[slot], **rule, "count": quota.counts[slot]}

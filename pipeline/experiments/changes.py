@@ -55,7 +55,7 @@ def stop(feed: Feed) -> Json:
     ledger = feed.workdir.ledger
     live = ledger.last_live()
     is_served = live is not None and live.experiment is not None  # as it is after a stop that could not go live
-    if ledger.experiment().name is None and not is_served:
+    if not (ledger.has_experiment() or is_served):
         _log.info("No experiment is running, so nothing changes.")
         return _summary(NO_EXPERIMENT, ledger.live_version())
     ledger.set_experiment(NO_EXPERIMENT)

@@ -25,7 +25,11 @@ def explain(feed: Feed, quota: Quota) -> Json:
         explanation["probabilities"] = dict(zip(inputs.scores.tokens, row["probabilities"], strict=True))
     if inputs.decisions and (row := _row(feed, inputs.decisions, quota.user_id)):
         policy = quotas.policies[quota.arm].quota.policy
-        explanation[policy] = {"network": inputs.decisions.network, "move": row["move"], "random": row["random"]}
+        explanation[policy] = {
+            "network": inputs.decisions.network,
+            "move": row.get("move"),
+            "random": row.get("random"),
+        }
     if quota.counts:
         explanation["rules"] = _rules(quotas, quota)
     return explanation

@@ -27,8 +27,8 @@ def preview(feed: Feed, proposed: Settings) -> Json:
     with feed.spark("sample the scores") as spark:
         sample = Sample.draw(artefacts, scores, spark.read.parquet(artefacts.data_uri(scores)))
     live = Policy(scores.tokens, quotas.modalities, quotas.policies[quotas.arms[0].name].quota)
-    if "drn" in (live.settings.policy, proposed.quota.policy):
-        _log.warning("Warning: a preview leaves out DRN's moves, both before and after.")
+    for adjusted in sorted({live.settings.policy, proposed.quota.policy} - {"plain"}):
+        _log.warning('Warning: a preview leaves out the moves of the policy "%s", both before and after.', adjusted)
     before, after = (sample.solve(policy) for policy in (live, proposed.policy(scores.tokens)))
     slots = list(dict.fromkeys([*after.slots, *before.slots]))
 

@@ -12,7 +12,7 @@ from typing import Literal
 
 from pipeline.publishing.buckets import for_each_bucket
 from pipeline.publishing.session import Session
-from pipeline.records import Record, Stored, ZuluInstant, unwrap
+from pipeline.records import Record, Stored, ZuluInstant, parse_record
 from pipeline.store import keys
 from pipeline.store.client import request
 from pipeline.workdir.pointer import Hold, Pointer
@@ -138,4 +138,4 @@ class Control:
         [stored] = self.session.run([request("GET", self._key(name))])
         if stored is None:
             return None
-        return kind.model_validate(unwrap(stored, self._key(name).decode(), keys.FORMAT))
+        return parse_record(kind, stored, self._key(name).decode(), keys.FORMAT)

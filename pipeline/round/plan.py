@@ -1,11 +1,12 @@
 """What a round is to serve, settled once at its start: the arms, their bundles and their policies."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from pipeline.config import Settings
 from pipeline.feed import Feed
 from pipeline.round.adjusters import Adjuster, adjuster_for
 from pipeline.split import Experiment, Ranges
+from pipeline.workdir.artefacts import take_ticket
 
 
 @dataclass(frozen=True)
@@ -24,14 +25,16 @@ class Plan:
     experiment: Experiment
     arms: list[Arm]  # without an experiment, one that has every user
     bundle: str | None  # the current one
+    ticket: int  # from before the bundle was chosen
     rebuild: bool  # whether to ignore finished work
 
 
 def resolve_plan(feed: Feed, *, experiment: Experiment | None = None, rebuild: bool = False) -> Plan:
     """By default for the running experiment, if there is one."""
+    ticket = take_ticket()
     experiment = experiment or feed.workdir.ledger.experiment()
     arms = [_arm(feed, experiment, name) for name in experiment.arms]
-    return Plan(experiment, arms, feed.workdir.bundles.current_id(), rebuild)
+    return Plan(experiment, arms, feed.workdir.bundles.current_id(), ticket, rebuild)
 
 
 def _arm(feed: Feed, experiment: Experiment, name: str) -> Arm:
@@ -44,5 +47,5 @@ def _arm(feed: Feed, experiment: Experiment, name: str) -> Arm:
         has_quota=changes.has_quota,
         has_own_scores=changes.has_own_scores,
         bundle=changes.bundle,
-        adjuster=adjuster_for(replace(feed, settings=settings)) if changes.has_quota else None,
+        adjuster=adjuster_for(feed.with_settings(settings)) if changes.has_quota else None,
     )

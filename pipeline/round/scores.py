@@ -29,8 +29,10 @@ class RoundScores:
 
 
 def score_users(feed: Feed, plan: Plan, sequences: Sequences) -> RoundScores:
+    # A later round may have found the same sequences. Its ticket must not pass to this plan's older bundle.
+    ticket = min(plan.ticket, feed.workdir.artefacts.ticket(sequences))
     common = score_with(feed, sequences, require_bundle(feed, plan.bundle), feed.settings.model, rebuild=plan.rebuild)
-    finish_stage(feed, common, feed.workdir.artefacts.ticket(sequences))
+    finish_stage(feed, common, ticket)
     return score_arms(feed, plan, common)
 
 

@@ -10,7 +10,7 @@ from pyarrow import fs
 from pydantic import BaseModel
 
 from pipeline.files import locate
-from pipeline.records import Stored, unwrap
+from pipeline.records import Stored, parse_record
 
 FORMAT = 1
 
@@ -71,7 +71,7 @@ class Folder:
         content = self.read(relative)
         if content is None:
             return None
-        return kind.model_validate(unwrap(content, self.path(relative), FORMAT) | unstored)
+        return parse_record(kind, content, self.path(relative), FORMAT, **unstored)
 
     def write_record(self, relative: str, record: BaseModel | None) -> None:
         """None deletes it."""

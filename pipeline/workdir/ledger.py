@@ -49,5 +49,9 @@ class Ledger:
     def experiment(self) -> Experiment:
         return self._folder.read_record("served/experiment.json", Experiment) or NO_EXPERIMENT
 
+    def has_experiment(self) -> bool:
+        """Even one that cannot be read."""
+        return self._folder.read("served/experiment.json") is not None
+
     def set_experiment(self, experiment: Experiment) -> None:
         self._folder.write_record("served/experiment.json", experiment if experiment.name else None)

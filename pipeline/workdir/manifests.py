@@ -1,12 +1,12 @@
 """The kinds of artefact, each as the manifest that describes it."""
 
 from datetime import date
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 from pydantic import Field
 
 from pipeline.quota.settings import Modality, QuotaSettings
-from pipeline.records import Instant, Record
+from pipeline.records import Instant, Record, ignoring_unknown_keys
 from pipeline.split import NO_EXPERIMENT, Experiment
 from pipeline.workdir.pointer import ServedArm
 
@@ -74,15 +74,18 @@ class Scores(Artefact):
 
 
 class Decisions(Artefact):
-    """Shares after an adjuster's move. They stand in for scores, with the slots as their tokens."""
+    """Shares after an adjuster's move. They stand in for scores, with the slots as their tokens.
+
+    Columns: user_id, probabilities and, for `get --explain` if the adjuster has them, move and random.
+    """
 
     kind = "decisions"
     made_from = Scores
 
     bundle: str | None
     tokens: list[str]
-    network: str | None
-    series: str  # the same for a day's decisions by one network
+    network: str | None = None  # the bundle that decided, if one did
+    series: str | None = None  # the same for a day's decisions by one network
 
 
 class AppliedPolicy(Record):
@@ -90,7 +93,7 @@ class AppliedPolicy(Record):
 
     scores: str  # a reference to scores or decisions
     folding: dict[str, dict[str, float]]
-    quota: QuotaSettings = QuotaSettings()
+    quota: Annotated[QuotaSettings, ignoring_unknown_keys(QuotaSettings)] = QuotaSettings()
     multipliers: dict[str, float]
 
 
@@ -100,8 +103,8 @@ class Quotas(Artefact):
     kind = "quotas"
     made_from = Scores
 
-    split: Experiment | None = None
-    modalities: dict[str, Modality] = {}
+    split: Annotated[Experiment | None, ignoring_unknown_keys(Experiment)] = None
+    modalities: dict[str, Annotated[Modality, ignoring_unknown_keys(Modality)]] = {}
     slots: list[str]
     experiment: str | None
     arms: list[ServedArm]

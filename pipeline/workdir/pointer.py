@@ -37,12 +37,14 @@ class ServedArm(Record):
 class Pointer(Record):
     """Says which copy of which version readers use, as docs/key-format.md specifies."""
 
+    model_config = ConfigDict(extra="allow")  # a restored pointer keeps the keys that we do not know
+
     format: int = keys.FORMAT
     version: str
     day: date
     cutoff: ZuluInstant
     stale_at: int
-    ticket: int
+    ticket: int = 0
     users: int
     buckets: int
     slots: list[str]
@@ -69,7 +71,7 @@ class Hold(Record):
     by: str
     reason: str
     since: ZuluInstant
-    version: str | None  # that was rolled back to
+    version: str | None = None  # that was rolled back to
 
 
 def mean_shares(slots: Sequence[str], arms: Sequence[ServedArm]) -> dict[str, int]:

@@ -9,6 +9,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from pipeline import shipped
+from pipeline.round.going_live import go_live
+from pipeline.round.plan import resolve_plan
+from pipeline.round.quotas import allocate_quotas
+from pipeline.round.scores import score_users
 from pipeline.store import QuotaReader
 from tests.support.servers import free_port
 from tests.support.site import march
@@ -131,3 +135,12 @@ def test_tasks_may_have_a_fraction_of_a_core(bare_site):
     site.simulate(days=1, users=50).add_model()
     command = [sys.executable, shipped.ENTRY_SCRIPT, "--config", site.config, "run", "--day", "2026-03-01", "--json"]
     assert json.loads(subprocess.check_output(command))["outcome"] == "published"
+
+
+def test_a_slow_round_does_not_undo_a_promotion_that_a_later_round_has_served(site):
+    site.configure(model={"kind": "statistical"}).simulate(days=1, users=50).add_model()
+    slow_plan, sequences = resolve_plan(site.feed), site.snapshot(march(1))
+    promoted = site.cli("models", "promote", site.add_model(seed=1), "--json").json["id"]
+    assert site.cli("run", "--day", march(1), "--json").json["bundle"] == promoted
+    slow = allocate_quotas(site.feed, slow_plan, score_users(site.feed, slow_plan, sequences))
+    assert go_live(site.feed, slow).outcome == "superseded"

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
@@ -54,10 +54,13 @@ class Note(Record):
 
 
 class DrnAdjuster:
-    """Decides with the network that was current when the round was planned."""
-
     def __init__(self, feed: Feed) -> None:
-        self._feed, self._network = feed, feed.workdir.lab(KIND).current_id()
+        self._feed = feed
+
+    @cached_property
+    def _network(self) -> str | None:
+        """Read once, and as late as can be, so that a slow round does not bring back the network before an update."""
+        return self._feed.workdir.lab(KIND).current_id()
 
     @property
     def identity(self) -> str:

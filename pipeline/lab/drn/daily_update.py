@@ -2,7 +2,6 @@
 
 import logging
 import re
-from dataclasses import replace
 
 from pipeline.config.arms import ArmSettings
 from pipeline.cutoff import Cutoff
@@ -44,7 +43,7 @@ def update(feed: Feed, cutoff: Cutoff, *, rehearsal: bool = False, allow_drift: 
     if before and learnt_through == str(cutoff.day):
         network = before
     else:
-        network = _learn(replace(feed, settings=arms[0]), cutoff, before, rehearsal)
+        network = _learn(feed.with_settings(arms[0]), cutoff, before, rehearsal)
     shelf.save(network)
     shelf.set_current(network.id)
     try:

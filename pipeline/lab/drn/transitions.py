@@ -10,6 +10,7 @@ import pyarrow.dataset as ds
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from pipeline import revisions
 from pipeline.columns import to_matrix
 from pipeline.cutoff import Cutoff, epoch_ms
 from pipeline.digest import digest
@@ -99,7 +100,7 @@ def _read(artefacts: Artefacts, day: manifests.Transitions) -> Transitions:
 
 
 def _name(feed: Feed, cutoff: Cutoff) -> str:
-    return f"{cutoff.label}-{digest(feed.settings.slots)}"
+    return f"{cutoff.label}-{digest(feed.settings.slots, *revisions.in_name(revisions.DECISIONS))}"
 
 
 def _longest_stretch(timeline: Timeline, cutoff: Cutoff) -> _Stretch:
