@@ -21,7 +21,8 @@ users AS (
   GROUP BY user_id, read_day
 )
 
-SELECT problem, COUNT(DISTINCT COALESCE(user_id, '')) AS users, LEFT(MIN(user_id), 40) AS example
+-- In an array, a null id is counted too.
+SELECT problem, COUNT(DISTINCT ARRAY(user_id)) AS users, LEFT(MIN(user_id), 40) AS example
 FROM users
 WHERE problem IS NOT NULL
 GROUP BY problem

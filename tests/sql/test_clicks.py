@@ -59,8 +59,8 @@ def test_a_hash_survives_a_new_modality_a_new_spelling_and_a_new_partition(spark
 def test_a_time_out_of_range_is_blanked_whatever_else_is_wrong_with_its_row(spark, tokens):
     year_one = -62_135_596_800_000
     log = [line("", time=year_one), line("too long", time=year_one), line("a", time=year_one, malformed=True)]
-    problems = ["missing_user", "long_user_id", "malformed_line"]
-    assert pick(clicks(spark, log=log, tokens=tokens), "problem", "time") == [(problem, None) for problem in problems]
+    times = dict(pick(clicks(spark, log=log, tokens=tokens), "problem", "time"))
+    assert times == {"missing_user": None, "long_user_id": None, "malformed_line": None}
 
 
 def test_an_empty_item_is_no_item(spark, tokens):
