@@ -40,16 +40,18 @@ def measure(configured: Settings, users: int, peer: Callable[[str, str], Json] |
         server, (oldest, older, newest) = redis.Redis.from_url(url), _simulated_scores(capped, folder, users)
         publish(uncapped, _allocate(capped, oldest))  # starts Spark's Python workers
         second = _allocate(capped, newest)
+        started = time.perf_counter()
+        first = _allocate(capped, older)
+        bucketing = time.perf_counter() - started
         server.flushall()
         empty, started = server.info("memory")["used_memory"], time.perf_counter()
-        first, allocated = _allocate(capped, older), time.perf_counter()
         publish(uncapped, first)
-        published = time.perf_counter()
+        publishing = time.perf_counter() - started
         result = {
             "users": users,
             # Rounding the quotas and sorting them into buckets is done beforehand, by the quotas stage.
-            "bucket_and_publish_users_per_second": users / (published - started),
-            "publish_users_per_second": users / (published - allocated),
+            "bucket_and_publish_users_per_second": users / (bucketing + publishing),
+            "publish_users_per_second": users / publishing,
             "bytes_per_user": (server.info("memory")["used_memory"] - empty) / users,
         }
         result |= _idle(url, server, users)
