@@ -17,6 +17,7 @@ COPY requirements.txt ./
 RUN pip install --no-cache-dir --constraint requirements.txt \
     apache-airflow apache-airflow-providers-postgres pyspark torch
 COPY pyproject.toml README.md ./
+COPY clients/python clients/python
 COPY dags dags
 COPY pipeline pipeline
 COPY sql sql

@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow.parquet as pq
 
+from feedquota_client import QuotaReader
 from pipeline.bench.sandbox import sandbox
 from pipeline.config import Settings, load_settings
 from pipeline.cutoff import Cutoff
@@ -20,7 +21,6 @@ from pipeline.feed import Feed
 from pipeline.quota.likeness import cosine
 from pipeline.quota.settings import QuotaSettings
 from pipeline.round.run import run_round
-from pipeline.store import QuotaReader
 from pipeline.training.train import train
 
 LAST_DAY = date(2022, 5, 8)

@@ -1,4 +1,4 @@
-# Prometheus alert rules for the metrics that each round exports. See docs/runbook.md.
+# Prometheus alert rules for the metrics that each round exports. docs/operations.md says where they go.
 groups:
   - name: feedquota
     rules:

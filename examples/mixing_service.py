@@ -12,8 +12,8 @@ from dataclasses import asdict
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
+from feedquota_client import QuotaReader
 from pipeline.mixing import Candidate, mix
-from pipeline.store import QuotaReader
 
 DEFAULT_SHARES = {"article": 0.2, "video": 0.35, "mini_video": 0.3, "post": 0.15}
 LARGEST_PAGE = 50

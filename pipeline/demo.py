@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
+from feedquota_client import Quota
 from pipeline.config import DEFAULT_FILE, load_settings
 from pipeline.cutoff import Cutoff, yesterday
 from pipeline.errors import InputError
@@ -13,7 +14,6 @@ from pipeline.feed import Feed
 from pipeline.operations.lookup import get_quotas
 from pipeline.round.run import run_round
 from pipeline.simulation.clicks import write_clicks
-from pipeline.store import Quota
 from pipeline.training.train import train
 from pipeline.workdir.artefacts import Artefacts
 from pipeline.workdir.manifests import Sequences

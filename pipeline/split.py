@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Mapping
 
+from feedquota_client.keys import POINTS
 from pipeline.config.arms import ArmSettings
 from pipeline.errors import InputError
 from pipeline.section import Section
-from pipeline.store.keys import POINTS
 
 CONTROL = "control"
 

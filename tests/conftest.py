@@ -1,5 +1,6 @@
 import os
 import shutil
+from contextlib import ExitStack, closing
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
@@ -9,6 +10,7 @@ from hypothesis import settings
 from pipeline.config.spark import SparkSettings
 from pipeline.spark import session
 from tests.support.airflow import Airflow
+from tests.support.proxy import Proxy
 from tests.support.servers import RedisServer
 from tests.support.site import Site
 
@@ -56,6 +58,12 @@ def start_redis(tmp_path):
 @pytest.fixture
 def server(start_redis):
     return start_redis()
+
+
+@pytest.fixture
+def start_proxy():
+    with ExitStack() as proxies:
+        yield lambda port: proxies.enter_context(closing(Proxy(port)))
 
 
 @pytest.fixture

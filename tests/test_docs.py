@@ -5,20 +5,22 @@ import re
 import shlex
 import zlib
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import typer
+from prometheus_client import CollectorRegistry
 from pydantic import BaseModel
 
+from feedquota_client import QuotaReader
 from pipeline.cli.main import app
 from pipeline.config import Settings, load_settings
-from pipeline.quota.rounding import Rules, fit_supply, project, round_counts, sample_counts
 from pipeline.round.publish import publish
-from pipeline.store import QuotaReader, keys
 from tests.support.versions import make_version
 
 ROOT = Path(__file__).parents[1]
-PAGES = {page: page.read_text() for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+CLIENT_PAGES = sorted(ROOT.glob("clients/*/README.md"))
+PAGES = {page: page.read_text() for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *CLIENT_PAGES]}
 KEY_FORMAT = PAGES[ROOT / "docs/key-format.md"]
 
 
@@ -36,16 +38,30 @@ def numbers(row):
     return [list(map(int, cell.split(","))) for cell in row]
 
 
-def test_the_vectors_for_other_languages_are_what_the_reader_computes():
-    for user, *expected in vectors("| user id | crc32"):
-        found = zlib.crc32(user.encode()), keys.bucket_of(user.encode(), 15_625)
-        assert [*found, keys.point_of("launch", user), keys.point_of(user, "req-1")] == list(map(int, expected))
+def test_the_worked_cases_of_the_key_format_are_among_the_vectors():
+    shared = json.loads((ROOT / "clients/vectors.json").read_text())
+
+    def cases(section, *names):
+        return [[case[name] for name in names] for case in shared[section]]
+
+    for user, *hashed in vectors("| user id | crc32"):
+        assert [user, *map(int, hashed)] in cases("hashes", "user_id", "crc32", "bucket", "point", "draw")
+    rounding = cases("rounding", "shares", "count", "floors", "caps", "closest", "amounts", "sampled")
     for shares, [count], floors, caps, closest, amounts, *drawn in map(numbers, vectors("| shares | n |")):
-        bounds = Rules(10, floors, caps).bounds(count)
-        assert (round_counts(shares, count, *bounds), project(shares, count, *bounds)) == (closest, amounts)
-        assert [sample_counts(amounts, draw) for draw in (0, 6500, 9999)] == drawn
-    for shares, counts, limits, served in map(numbers, vectors("| shares | counts |")):
-        assert fit_supply(counts, shares, limits) == served
+        assert [shares, count, floors, caps, closest, amounts, drawn] in rounding
+    for row in map(numbers, vectors("| shares | counts |")):
+        assert row in cases("supply", "shares", "counts", "limits", "served")
+
+
+def test_the_readme_exports_a_readers_stats_to_prometheus(server):
+    reader, registry = QuotaReader.from_url(server.url, deadline=5), CollectorRegistry()
+    [example] = [block for block in blocks("python") if "prometheus_client" in block]
+    with mock.patch("prometheus_client.core.REGISTRY", registry):
+        exec(example, {"reader": reader})
+    reader.get("u")
+    labels = {"source": "unavailable", "reason": "not_published"}
+    assert registry.get_sample_value("feedquota_reader_lookups_total", labels) == 1
+    assert registry.get_sample_value("feedquota_reader_breaker_open") == 0
 
 
 def test_the_reader_understands_keys_written_from_the_specification(server):

@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from pipeline.store import QuotaReader
+from feedquota_client import QuotaReader
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 

@@ -22,7 +22,9 @@ def wheel(tmp_path_factory):
 
 def test_the_wheel_ships_every_query_and_dag(wheel):
     wanted = {f"pipeline/{file.relative_to(ROOT)}" for file in [*ROOT.glob("sql/*.sql"), *ROOT.glob("dags/*.py")]}
-    assert wanted | {"pipeline/template.toml", "pipeline/log4j2.properties"} <= set(zipfile.ZipFile(wheel).namelist())
+    assert wanted | {"pipeline/template.toml", "pipeline/log4j2.properties", "feedquota_client/py.typed"} <= set(
+        zipfile.ZipFile(wheel).namelist()
+    )
 
 
 def test_the_reader_works_in_a_venv_with_only_redis_and_the_wheel(wheel, bare_site, server, tmp_path):

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import redis
 
+from feedquota_client import QuotaReader
 from pipeline.bench.sandbox import sandbox
 from pipeline.config import Settings
 from pipeline.cutoff import DAY, Cutoff, yesterday
@@ -23,7 +24,6 @@ from pipeline.round.publish import publish
 from pipeline.round.quotas import allocate_quotas
 from pipeline.round.scores import RoundScores
 from pipeline.simulation.clicks import user_ids
-from pipeline.store import QuotaReader
 from pipeline.workdir.manifests import Quotas, Scores
 
 _LOOKUPS = 20_000

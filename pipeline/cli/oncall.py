@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
+from feedquota_client.rounding import LARGEST_COUNT
 from pipeline.cli.common import AsJson, named_numbers, show, show_rows
 from pipeline.errors import InputError
-from pipeline.quota.rounding import LARGEST_COUNT
 
 
 def get(

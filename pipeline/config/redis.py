@@ -4,9 +4,9 @@ from datetime import timedelta
 
 from pydantic import Field, SecretStr, field_validator
 
+from feedquota_client.keys import DEFAULT_NAMESPACE
+from feedquota_client.servers import Servers
 from pipeline.section import Duration, Section
-from pipeline.store.keys import DEFAULT_NAMESPACE
-from pipeline.store.servers import Servers
 
 EMBEDDED = "embedded"
 

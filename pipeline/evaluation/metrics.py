@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pipeline.quota.rounding import WHOLE
+from feedquota_client.rounding import WHOLE
 
 _RESAMPLES = 2000
 _RESAMPLES_AT_ONCE = 50

@@ -4,6 +4,7 @@ from datetime import date
 
 import numpy as np
 
+from feedquota_client.keys import POINTS
 from pipeline.cutoff import DAY, Cutoff, days_between
 from pipeline.errors import InputError
 from pipeline.experiments.lift import METRICS, SPLIT_ALARM, Totals, lift, split_p_value, users_by_arm
@@ -14,7 +15,6 @@ from pipeline.logs.window import survey_log
 from pipeline.records import Json
 from pipeline.spark import query
 from pipeline.split import percent_of
-from pipeline.store.keys import POINTS
 
 
 def report(feed: Feed, name: str | None, cutoff: Cutoff, *, pre_days: int, rehearsal: bool = False) -> Json:

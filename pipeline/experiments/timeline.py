@@ -7,8 +7,8 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from feedquota_client.keys import POINTS
 from pipeline.cutoff import DAY, end_of_day
-from pipeline.store.keys import POINTS
 from pipeline.workdir.pointer import Pointer
 
 LEFT_OUT = -1

@@ -8,6 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from feedquota_client import Quota
+from feedquota_client.keys import point_of
+from feedquota_client.rounding import WHOLE, project, round_counts, sample_counts
 from pipeline.evaluation.metrics import compare, served_distance
 from pipeline.lab.impressions.log import ImpressionLog, day_start
 from pipeline.mixing import Candidate, PageValue, mix
@@ -15,11 +18,8 @@ from pipeline.models.days import local_days
 from pipeline.models.histories import Histories, Predictor, offsets_of
 from pipeline.models.presets import SEQUENCE_LENGTH
 from pipeline.quota.policy import Policy
-from pipeline.quota.rounding import WHOLE, project, round_counts, sample_counts
 from pipeline.quota.targets import meet_targets
 from pipeline.section import merged
-from pipeline.store.keys import point_of
-from pipeline.store.quota import Quota
 
 NO_QUOTA = "none"
 

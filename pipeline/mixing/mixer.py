@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice, pairwise
 
-from pipeline.store.quota import Quota
+from feedquota_client import Quota
 
 
 @dataclass(frozen=True, slots=True)

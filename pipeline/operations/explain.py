@@ -5,10 +5,10 @@ from datetime import datetime
 
 import pyarrow.dataset as ds
 
+from feedquota_client import Quota
+from feedquota_client.rounding import WHOLE, round_counts
 from pipeline.feed import Feed
-from pipeline.quota.rounding import WHOLE, round_counts
 from pipeline.records import Json
-from pipeline.store import Quota
 from pipeline.workdir.manifests import Artefact, Quotas, Sequences
 
 

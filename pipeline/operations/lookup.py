@@ -2,10 +2,10 @@
 
 from contextlib import closing
 
+from feedquota_client import Quota, QuotaReader
 from pipeline.errors import FeedquotaError
 from pipeline.feed import Feed
 from pipeline.publishing.control import Control
-from pipeline.store import Quota, QuotaReader
 
 
 def get_quotas(feed: Feed, user_ids: list[str], count: int | None = None, request_id: str | None = None) -> list[Quota]:

@@ -2,8 +2,8 @@
 
 import time
 
+from feedquota_client.rounding import WHOLE
 from pipeline.feed import Feed
-from pipeline.quota.rounding import WHOLE
 from pipeline.records import Json
 from pipeline.workdir.manifests import Quotas
 from pipeline.workdir.pointer import Pointer, mean_shares

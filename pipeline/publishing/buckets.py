@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from feedquota_client.keys import MARKER
+from feedquota_client.steps import Request, pack, request
 from pipeline.publishing.session import Session
-from pipeline.store.client import Request, pack, request
-from pipeline.store.keys import MARKER
 from pipeline.workdir.artefacts import Artefacts
 from pipeline.workdir.manifests import Quotas
 

@@ -10,11 +10,11 @@ import time
 from dataclasses import dataclass
 from typing import Literal
 
+from feedquota_client import keys
+from feedquota_client.steps import request
 from pipeline.publishing.buckets import for_each_bucket
 from pipeline.publishing.session import Session
 from pipeline.records import Record, Stored, ZuluInstant, parse_record
-from pipeline.store import keys
-from pipeline.store.client import request
 from pipeline.workdir.pointer import Hold, Pointer
 
 Verdict = Literal["swapped", "held", "superseded", "lease_lost"]

@@ -2,10 +2,10 @@
 
 import pyarrow.compute as pc
 
+from feedquota_client.steps import describe
 from pipeline.errors import Refused
 from pipeline.publishing.buckets import Part
 from pipeline.publishing.session import Session
-from pipeline.store.servers import describe
 
 _COMPACT_BYTES = 64  # a longer field or value turns a bucket into a real hash table
 

@@ -6,31 +6,42 @@ from time import monotonic
 from typing import Any
 
 import redis
-from redis.exceptions import NoPermissionError, OutOfMemoryError
+from redis.exceptions import MovedError, NoPermissionError, OutOfMemoryError, ReadOnlyError
 
+from feedquota_client.blocking import BlockingTransport
+from feedquota_client.discovery import Discovery, Routes
+from feedquota_client.keys import Keys
+from feedquota_client.router import Router
+from feedquota_client.servers import Servers
+from feedquota_client.steps import Address, Request, Steps, describe, pack
 from pipeline.config.redis import RedisSettings
 from pipeline.errors import FeedquotaError, InputError
-from pipeline.store.client import Client, Request, pack
-from pipeline.store.keys import Keys
-from pipeline.store.servers import Address, describe
 
 
 class Session:
     def __init__(self, url: str, settings: RedisSettings) -> None:
         self.url, self.settings, self.keys = url, settings, Keys(settings.namespace)
         self._timeout = settings.timeout.total_seconds()
-        self._client = Client(url, self._timeout)
+        servers = Servers(url, self._timeout)
+        self._discovery, self._transport = Discovery(servers), BlockingTransport(servers, connections=1)
+        self._router = Router(self._discovery, self._transport, self._timeout)
 
     def __reduce__(self) -> tuple[type["Session"], tuple[str, RedisSettings]]:
         """An executor opens connections of its own."""
         return Session, (self.url, self.settings)
 
     def close(self) -> None:
-        self._client.close()
+        self._discovery.closed.set()
+        self._transport.close()
 
     def run(self, requests: Sequence[Request]) -> list[Any]:
         with self._plain_errors():
-            return self._client.run(requests, monotonic() + self._timeout)
+            self._routes()
+            try:
+                return self._replies(self._router.run(requests, monotonic() + self._timeout))
+            except (redis.ConnectionError, MovedError, ReadOnlyError):
+                self._discovery.refresh()  # another server may have taken over
+                return self._replies(self._router.run(requests, monotonic() + self._timeout))
 
     def script(self, source: str, keys: Sequence[bytes], *arguments: bytes | str | int) -> Any:
         # EVAL, since a restart or a failover forgets scripts that were loaded.
@@ -39,7 +50,7 @@ class Session:
     def shards(self) -> dict[Address, dict[str, str]]:
         """Each primary's INFO."""
         with self._plain_errors():
-            primaries = dict.fromkeys(self._client.routes(monotonic() + self._timeout).primaries)
+            primaries = dict.fromkeys(self._routes().primaries)
             reports = {primary: self._run_on(primary, pack("INFO")).decode().splitlines() for primary in primaries}
         return {
             primary: dict(line.split(":", 1) for line in lines if ":" in line) for primary, lines in reports.items()
@@ -59,15 +70,22 @@ class Session:
                     "Rerun once they have caught up, or lower redis.replicas."
                 )
 
+    def _routes(self) -> Routes:
+        return self._discovery.routes or self._discovery.refresh()
+
     def _run_on(self, primary: Address, command: bytes) -> Any:
-        [reply] = self._client.run_on(primary, [command], monotonic() + self._timeout)
-        if isinstance(reply, Exception):
-            raise reply
-        return reply
+        return self._replies(self._router.send([(primary, command)], monotonic() + self._timeout))[0]
+
+    def _replies(self, steps: Steps[list[Any]]) -> list[Any]:
+        replies = self._transport.run(steps)
+        for reply in replies:
+            if isinstance(reply, Exception):
+                raise reply
+        return replies
 
     @contextmanager
     def _plain_errors(self) -> Iterator[None]:
-        name = f"Redis at {self._client.servers}"
+        name = f"Redis at {self._discovery.servers}"
         try:
             yield
         except redis.AuthenticationError:

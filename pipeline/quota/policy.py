@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+from feedquota_client.rounding import Rules
 from pipeline.quota import vectorised
-from pipeline.quota.rounding import Rules
 from pipeline.quota.settings import Modality, QuotaSettings, slots_of
 
 

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field, NonNegativeInt, model_validator
 
-from pipeline.quota.rounding import Rules
+from feedquota_client.rounding import Rules
 from pipeline.section import Section
 
 

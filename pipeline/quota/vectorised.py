@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pipeline.quota.rounding import WHOLE
+from feedquota_client.rounding import WHOLE
 
 
 def quantise(weights: np.ndarray) -> np.ndarray:

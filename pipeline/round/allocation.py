@@ -10,16 +10,16 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, Row, SparkSession
 from pyspark.sql import functions as F
 
+from feedquota_client.keys import bucket_count
+from feedquota_client.rounding import Rules, quantise
 from pipeline.columns import to_lists, to_matrix
 from pipeline.errors import Refused
 from pipeline.publishing.buckets import BUCKETS_PER_PART
 from pipeline.quota.policy import Policy
-from pipeline.quota.rounding import Rules, quantise
 from pipeline.round.plan import Arm
 from pipeline.scoring.sample import Sample
 from pipeline.spark import query, write_parquet
 from pipeline.split import Experiment, Ranges
-from pipeline.store.keys import bucket_count
 from pipeline.workdir.artefacts import Artefacts, Attempt
 from pipeline.workdir.manifests import AppliedPolicy, Decisions, Quotas, Scores
 from pipeline.workdir.pointer import ServedArm

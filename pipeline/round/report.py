@@ -5,9 +5,9 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from feedquota_client.rounding import WHOLE
 from pipeline.errors import FeedquotaError, Refused
 from pipeline.feed import Feed
-from pipeline.quota.rounding import WHOLE
 from pipeline.reporting.metrics import export_metrics
 from pipeline.workdir.artefacts import Kind
 from pipeline.workdir.manifests import Quotas

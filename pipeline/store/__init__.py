@@ -1,6 +1,5 @@
-"""Quotas in Redis. Importing this package loads only redis and the standard library."""
+"""The reader, under the name that it first had."""
 
-from pipeline.store.quota import Quota
-from pipeline.store.reader import QuotaReader
+from feedquota_client import Quota, QuotaReader
 
 __all__ = ["Quota", "QuotaReader"]

@@ -5,10 +5,10 @@ from datetime import UTC, date, datetime
 
 from pydantic import ConfigDict, Field
 
-from pipeline.quota.rounding import Rules, quantise
+from feedquota_client import keys
+from feedquota_client.rounding import Rules, quantise
 from pipeline.records import Json, Record, ZuluInstant
 from pipeline.split import Ranges
-from pipeline.store import keys
 
 
 class ServedArm(Record):

@@ -4,10 +4,10 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
+from feedquota_client import QuotaReader
+from feedquota_client.keys import point_of
 from pipeline.round.publish import OutdatedSplit, publish
 from pipeline.scoring import sample
-from pipeline.store import QuotaReader
-from pipeline.store.keys import point_of
 from pipeline.workdir.manifests import Scores
 from tests.support.site import march
 

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
+from feedquota_client import QuotaReader
 from pipeline.experiments.timeline import Timeline
 from pipeline.lab.drn.transitions import _longest_stretch
-from pipeline.store import QuotaReader
 from pipeline.workdir.manifests import Transitions
 from tests.support.site import march
 from tests.support.versions import make_pointer

@@ -12,9 +12,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from feedquota_client import Quota
 from pipeline.mixing import Candidate, PageValue, mix
 from pipeline.round.publish import publish
-from pipeline.store import Quota
 from tests.support.versions import make_version
 
 ROOT = Path(__file__).parents[2]

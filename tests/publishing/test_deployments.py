@@ -1,13 +1,13 @@
 """The publisher and the reader on Redis as it is deployed."""
 
-import subprocess
 from contextlib import suppress
 
 import pytest
 
+from feedquota_client import QuotaReader
 from pipeline.errors import FeedquotaError, InputError, Refused
 from pipeline.round.publish import publish
-from pipeline.store import QuotaReader
+from tests.support.deployments import make_certificate, start_cluster, start_replica, start_sentinel
 from tests.support.servers import free_port, wait_until
 from tests.support.versions import assert_whole, make_version, midway, polling, user_ids
 
@@ -42,31 +42,15 @@ def test_acl_users_with_the_documented_rights(bare_site, start_redis):
 
 
 def test_tls_with_a_password_and_a_private_authority(bare_site, start_redis, tmp_path):
-    key, certificate, port = tmp_path / "key.pem", tmp_path / "certificate.pem", free_port()
-    request = "openssl req -x509 -newkey rsa:2048 -nodes -days 1 -subj /CN=redis -addext subjectAltName=IP:127.0.0.1"
-    subprocess.run([*request.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
-    start_redis(
-        f"tls-port {port}", f"tls-cert-file {certificate}", f"tls-key-file {key}", "tls-auth-clients no", password="pw"
-    )
+    (config, certificate), port = make_certificate(tmp_path), free_port()
+    start_redis(f"tls-port {port}", *config, password="pw")
     url = f"rediss://:pw@127.0.0.1:{port}"
     assert_publishes_reads_and_rolls_back(bare_site, f"{url}?ssl_ca_certs={certificate}")
     assert QuotaReader.from_url(url).get("u0000001").source == "unavailable"
 
 
-@pytest.fixture
-def cluster(start_redis):
-    ports = [free_port() for _ in range(3)]
-    nodes = [start_redis("cluster-enabled yes", f"cluster-port {port}") for port in ports]
-    for number, node in enumerate(nodes):
-        node.client.execute_command("CLUSTER", "ADDSLOTSRANGE", 5462 * number, min(5462 * number + 5461, 16383))
-        node.client.execute_command("CLUSTER", "SET-CONFIG-EPOCH", number + 1)
-    for node in nodes[1:]:
-        node.client.execute_command("CLUSTER", "MEET", "127.0.0.1", nodes[0].port, ports[0])
-    wait_until(lambda: all("cluster_state:ok" in node.client.execute_command("CLUSTER", "INFO") for node in nodes))
-    return nodes
-
-
-def test_a_three_node_cluster_through_a_resharding(bare_site, cluster):
+def test_a_three_node_cluster_through_a_resharding(bare_site, start_redis):
+    cluster = start_cluster(start_redis)
     url = f"redis://127.0.0.1:{free_port()},127.0.0.1:{cluster[1].port}"  # the first seed is down
     assert_publishes_reads_and_rolls_back(bare_site, url)
     assert all(len(node.copies()) == 2 for node in cluster)
@@ -94,9 +78,7 @@ def test_a_three_node_cluster_through_a_resharding(bare_site, cluster):
 
 @pytest.fixture
 def replica(server, start_redis):
-    replica = start_redis(f"replicaof 127.0.0.1 {server.port}")
-    wait_until(lambda: server.client.info("replication").get("slave0", {}).get("state") == "online")
-    return replica
+    return start_replica(start_redis, server)
 
 
 def test_no_swap_until_the_replicas_have_the_buckets(bare_site, server, replica):
@@ -110,12 +92,10 @@ def test_no_swap_until_the_replicas_have_the_buckets(bare_site, server, replica)
 
 
 def test_a_sentinel_failover_mid_publish(bare_site, server, replica, start_redis):
-    config = [f"sentinel monitor feeds 127.0.0.1 {server.port} 1", "sentinel down-after-milliseconds feeds 1000"]
-    sentinel = start_redis(*config, "sentinel failover-timeout feeds 2000", sentinel=True, password="watch")
+    sentinel = start_sentinel(start_redis, server, password="watch")
     url = f"redis+sentinel://127.0.0.1:{sentinel.port}/feeds/0?sentinel_password=watch"
     assert_publishes_reads_and_rolls_back(bare_site, url)
     bare_site.cli("resume")
-    wait_until(lambda: [row for row in sentinel.client.sentinel_slaves("feeds") if row["master-link-status"] == "ok"])
     version = make_version(bare_site, 3, (1, 5, 3, 1), USERS)
 
     def fail_over():

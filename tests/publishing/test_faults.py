@@ -5,10 +5,10 @@ from types import SimpleNamespace
 
 import pytest
 
+from feedquota_client import QuotaReader
 from pipeline.errors import FeedquotaError, Refused
 from pipeline.publishing import buckets, publisher
 from pipeline.round.publish import publish
-from pipeline.store import QuotaReader
 from tests.support.servers import wait_until
 from tests.support.versions import assert_whole, make_version, midway, polling, user_ids
 

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
+from feedquota_client.rounding import Rules, fit_supply, project, quantise, round_counts, sample_counts
 from pipeline.quota import vectorised
 from pipeline.quota.policy import Policy
-from pipeline.quota.rounding import Rules, fit_supply, project, quantise, round_counts, sample_counts
 from pipeline.quota.settings import Modality, QuotaSettings
 
 

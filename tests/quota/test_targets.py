@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize
 
+from feedquota_client.rounding import project, round_counts
 from pipeline.errors import Refused
 from pipeline.quota.policy import Policy
-from pipeline.quota.rounding import project, round_counts
 from pipeline.quota.settings import Modality, QuotaSettings
 from pipeline.quota.targets import meet_targets
 

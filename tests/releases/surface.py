@@ -35,6 +35,15 @@ PYTHON_NAMES = {
         "Quota.within",
         *(f"QuotaReader.{name}" for name in ("from_url", "get", "get_many", "close")),
     ],
+    "feedquota_client": [
+        "Quota",
+        "Stats",
+        *(
+            f"{reader}.{name}"
+            for reader in ("QuotaReader", "AsyncQuotaReader")
+            for name in ("from_url", "get", "get_many", "stats", "close")
+        ),
+    ],
     "pipeline.mixing": ["mix", "Candidate", "Page", "PageValue"],
     # What copies of the DAG files import.
     "pipeline.config": ["load_settings"],

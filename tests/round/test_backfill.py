@@ -1,7 +1,7 @@
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from pipeline.store import QuotaReader
+from feedquota_client import QuotaReader
 from tests.support.site import march
 
 HEADER = "user_id,event_time,modality\n"

@@ -8,12 +8,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from feedquota_client import QuotaReader
 from pipeline import shipped
 from pipeline.round.going_live import go_live
 from pipeline.round.plan import resolve_plan
 from pipeline.round.quotas import allocate_quotas
 from pipeline.round.scores import score_users
-from pipeline.store import QuotaReader
 from tests.support.servers import free_port
 from tests.support.site import march
 

@@ -10,10 +10,10 @@ from unittest import mock
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from feedquota_client import QuotaReader
+from feedquota_client.keys import bucket_count
 from pipeline.publishing import buckets
 from pipeline.simulation import clicks
-from pipeline.store import QuotaReader
-from pipeline.store.keys import bucket_count
 from pipeline.workdir.artefacts import take_ticket
 from pipeline.workdir.manifests import Quotas
 from pipeline.workdir.pointer import Pointer

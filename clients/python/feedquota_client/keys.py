@@ -38,11 +38,3 @@ def bucket_of(user_id: bytes, buckets: int) -> int:
 def point_of(salt: str, text: str) -> int:
     """From 0 to 9,999, as if at random. It assigns users to arms, and seeds sampled rounding."""
     return int.from_bytes(hashlib.sha256(f"{salt}:{text}".encode(errors="surrogatepass")).digest()[:4]) % POINTS
-
-
-def decode_value(value: bytes) -> tuple[int, list[int], list[int]]:
-    """A user's arm number, counts and shares. In an arm without a quota, both lists are empty."""
-    arm, counts, shares = value.split(b"|")[:3]
-    if not counts:
-        return int(arm), [], []
-    return int(arm), list(map(int, counts.split(b","))), list(map(int, shares.split(b",")))

@@ -1,0 +1,79 @@
+"""The transport that blocks the calling thread, for no longer than each exchange's deadline."""
+
+import threading
+import time
+from time import monotonic
+
+import redis
+
+from feedquota_client.connections import Connection
+from feedquota_client.pool import Pool
+from feedquota_client.servers import Servers, as_redis_error
+from feedquota_client.steps import Address, Answers, Exchange, Result, Steps
+
+MOST_CONNECTIONS = 64  # to one server
+
+
+class BlockingTransport:
+    def __init__(self, servers: Servers, grace: float = 0, connections: int = MOST_CONNECTIONS) -> None:
+        """A server has `grace` seconds to answer, even if this process was too busy to ask it before the deadline."""
+        self._servers, self._grace, self._connections = servers, grace, connections
+        self._pools: dict[Address, Pool] = {}
+
+    def run(self, steps: Steps[Result]) -> Result:
+        try:
+            exchange = next(steps)
+            while True:
+                exchange = steps.send(self._carry_out(exchange))
+        except StopIteration as finished:
+            result: Result = finished.value
+            return result
+
+    def in_background(self, steps: Steps[None]) -> None:
+        threading.Thread(target=self.run, args=[steps], name="feedquota-probe", daemon=True).start()
+
+    def drop(self, address: Address) -> None:
+        self._pool(address).drop_idle()
+
+    def close(self) -> None:
+        for pool in list(self._pools.values()):
+            pool.close()
+
+    def _carry_out(self, exchange: Exchange) -> Answers:
+        """Asks every server before it waits for any, so that a silent one does not use up the time of the others."""
+        commands, deadline = exchange
+        if not commands:
+            time.sleep(max(deadline - monotonic(), 0))
+        answers: Answers = {}
+        owing: dict[Address, Connection] = {}
+        try:
+            for address, some in commands.items():
+                try:
+                    connection = owing[address] = self._pool(address).take(self._with_grace(deadline))
+                    connection.send_by(self._with_grace(deadline), some)
+                except Exception as error:
+                    answers[address] = as_redis_error(error)
+            for address, some in commands.items():
+                if address in answers:
+                    continue
+                try:
+                    answers[address] = [owing[address].read_reply() for _ in some]
+                except Exception as error:
+                    answers[address] = as_redis_error(error)
+                else:
+                    self._pools[address].give_back(owing.pop(address))
+        finally:
+            for address, connection in owing.items():
+                # A server that closed the connection last used has also closed those that were idle for longer.
+                if isinstance(answers.get(address), redis.ConnectionError):
+                    self.drop(address)
+                self._pools[address].replace(connection)
+        return answers
+
+    def _with_grace(self, deadline: float) -> float:
+        return max(deadline, monotonic() + self._grace)
+
+    def _pool(self, address: Address) -> Pool:
+        if address not in self._pools:
+            self._pools.setdefault(address, Pool(self._servers, address, self._connections))
+        return self._pools[address]
