@@ -1,0 +1,40 @@
+package feedquota
+
+import "fmt"
+
+// PageOption describes the page that a lookup is for.
+type PageOption func(*page)
+
+type page struct {
+	count        int
+	requestID    string
+	hasCount     bool
+	hasRequestID bool
+	available    map[string]int
+}
+
+// WithCount sets the number of places, from 0 to MaxCount. Without it, the page has the published size.
+func WithCount(count int) PageOption {
+	return func(p *page) { p.count, p.hasCount = count, true }
+}
+
+// WithRequestID seeds sampled rounding, where that is configured.
+func WithRequestID(id string) PageOption {
+	return func(p *page) { p.requestID, p.hasRequestID = id, true }
+}
+
+// WithAvailable limits the slots in short supply, as Quota.Within does.
+func WithAvailable(available map[string]int) PageOption {
+	return func(p *page) { p.available = available }
+}
+
+func newPage(options []PageOption) (page, error) {
+	var p page
+	for _, option := range options {
+		option(&p)
+	}
+	if p.count < 0 || p.count > MaxCount {
+		return p, fmt.Errorf("feedquota: the count must be from 0 to %d, not %d", MaxCount, p.count)
+	}
+	return p, nil
+}

@@ -1,0 +1,128 @@
+package feedquota
+
+import (
+	"encoding/json"
+	"log/slog"
+	"os"
+	"reflect"
+	"testing"
+)
+
+// cases reads one section of the vectors that all clients share.
+func cases[Case any](t *testing.T, section string) []Case {
+	t.Helper()
+	var found []Case
+	if err := json.Unmarshal(vectors(t)[section], &found); err != nil || len(found) == 0 {
+		t.Fatalf("no %s cases: %v", section, err)
+	}
+	return found
+}
+
+func vectors(t *testing.T) (sections map[string]json.RawMessage) {
+	t.Helper()
+	text, err := os.ReadFile("../vectors.json")
+	if err == nil {
+		err = json.Unmarshal(text, &sections)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return sections
+}
+
+func expect(t *testing.T, about, got, want any) {
+	t.Helper()
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("%+v: got %v, want %v", about, got, want)
+	}
+}
+
+func TestBucketsPointsAndDraws(t *testing.T) {
+	for _, c := range cases[struct {
+		UserID          string `json:"user_id"`
+		RequestID       string `json:"request_id"`
+		Experiment      string
+		Buckets, Bucket int64
+		Point, Draw     int
+	}](t, "hashes") {
+		expect(t, c, bucketOf(c.UserID, c.Buckets), c.Bucket)
+		expect(t, c, pointOf(c.Experiment, c.UserID), c.Point)
+		expect(t, c, pointOf(c.UserID, c.RequestID), c.Draw)
+	}
+}
+
+func TestBothRoundings(t *testing.T) {
+	for _, c := range cases[struct {
+		PageSize                                      int `json:"page_size"`
+		Count                                         int
+		Shares, Floors, Caps, Closest, Amounts, Draws []int
+		Sampled                                       [][]int
+	}](t, "rounding") {
+		rules := bounds{c.PageSize, c.Floors, c.Caps}.resized(c.Count)
+		expect(t, c, rules.closest(c.Shares), c.Closest)
+		expect(t, c, rules.project(c.Shares), c.Amounts)
+		for place, draw := range c.Draws {
+			expect(t, c, sample(c.Amounts, draw), c.Sampled[place])
+		}
+	}
+}
+
+func TestShortSupply(t *testing.T) {
+	for _, c := range cases[struct{ Shares, Counts, Limits, Served []int }](t, "supply") {
+		expect(t, c, fitSupply(c.Counts, c.Shares, c.Limits), c.Served)
+	}
+}
+
+func TestDefaultShares(t *testing.T) {
+	for _, c := range cases[struct {
+		Weights []float64
+		Shares  []int
+	}](t, "defaults") {
+		expect(t, c, quantise(c.Weights), c.Shares)
+	}
+}
+
+func TestWhichPointersAreUsable(t *testing.T) {
+	for _, c := range cases[struct {
+		About, Text string
+		Usable      bool
+	}](t, "pointers") {
+		_, err := parsePointer(c.Text, "feedquota")
+		expect(t, c.About, err == nil, c.Usable)
+	}
+}
+
+func TestFromValueToQuota(t *testing.T) {
+	live, err := parsePointer(string(vectors(t)["pointer"]), "feedquota")
+	if err != nil {
+		t.Fatal(err)
+	}
+	reader := Reader{log: newQuietLog(slog.New(slog.DiscardHandler))}
+	for _, c := range cases[struct {
+		UserID     string  `json:"user_id"`
+		RequestID  *string `json:"request_id"`
+		Value      any
+		Count      *int
+		Available  map[string]int
+		About, Arm string
+		Counts     []int
+		Source     Source
+		Reason     Reason
+		Unfilled   int
+	}](t, "lookups") {
+		p := page{available: c.Available}
+		if c.Count != nil {
+			WithCount(*c.Count)(&p)
+		}
+		if c.RequestID != nil {
+			WithRequestID(*c.RequestID)(&p)
+		}
+		quota := reader.quota(live, c.UserID, reader.interpret(c.UserID, reply{value: []any{c.Value, "1"}}), p)
+		counts := []int{}
+		for _, slot := range quota.Slots() {
+			counts = append(counts, quota.Counts[slot])
+		}
+		got := []any{counts, quota.Source, quota.Reason, quota.Arm, quota.Unfilled}
+		expect(t, c.About, got, []any{c.Counts, c.Source, c.Reason, c.Arm, c.Unfilled})
+	}
+}
