@@ -1,0 +1,127 @@
+package feedquota;
+
+import static feedquota.Rounding.WHOLE;
+import static feedquota.Rounding.sum;
+
+import com.fasterxml.jackson.databind.DeserializationFeature;
+import com.fasterxml.jackson.databind.JsonNode;
+import com.fasterxml.jackson.databind.ObjectMapper;
+import java.io.IOException;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.Comparator;
+import java.util.List;
+import java.util.Set;
+import java.util.function.Function;
+
+/** Reads the pointer's JSON, and refuses one from which some lookup could not be answered. */
+final class PointerParser {
+  private static final ObjectMapper JSON =
+      new ObjectMapper().enable(DeserializationFeature.FAIL_ON_TRAILING_TOKENS);
+
+  private PointerParser() {}
+
+  static Version parse(byte[] stored, String namespace) {
+    JsonNode pointer;
+    try {
+      pointer = JSON.readTree(stored);
+    } catch (IOException error) {
+      throw new IllegalArgumentException("it is not JSON", error);
+    }
+    JsonNode format = pointer.path("format");
+    require(
+        format.isInt() && format.intValue() == Keys.FORMAT,
+        "its format is not " + Keys.FORMAT + "; upgrade this reader");
+
+    List<String> slots = list(pointer.path("slots"), PointerParser::text);
+    require(!slots.isEmpty(), "it has no slots");
+    require(Set.copyOf(slots).size() == slots.size(), "a slot is repeated");
+    List<Arm> arms = list(pointer.path("arms"), arm -> arm(arm, slots.size()));
+    String experiment = pointer.hasNonNull("experiment") ? text(pointer.get("experiment")) : "";
+    require(
+        !arms.isEmpty() && (experiment.isEmpty() || coverEveryPoint(arms)),
+        "it leaves users without an arm");
+
+    return new Version(
+        text(pointer.path("version")),
+        text(pointer.path("day")),
+        number(pointer.path("stale_at"), Long.MIN_VALUE, Long.MAX_VALUE),
+        experiment,
+        namespace + ":" + text(pointer.path("copy")) + ":",
+        number(pointer.path("buckets"), 1, Long.MAX_VALUE),
+        slots,
+        arms);
+  }
+
+  private static Arm arm(JsonNode stored, int slots) {
+    int pageSize = (int) number(stored.path("page_size"), 1, Page.MAX_COUNT);
+    int[] floors = wholeNumbers(stored.path("floors"), slots);
+    int[] caps = wholeNumbers(stored.path("caps"), slots);
+    Arrays.setAll(caps, slot -> Math.min(caps[slot], pageSize));
+    for (int slot = 0; slot < slots; slot++) {
+      require(floors[slot] <= caps[slot], "an arm has a floor above its cap");
+    }
+    require(sum(floors) <= pageSize && pageSize <= sum(caps), "no page can obey an arm's rules");
+
+    JsonNode shares = stored.path("fallback");
+    int[] fallback = wholeNumbers(shares, shares.isEmpty() ? 0 : slots);
+    require(fallback.length == 0 || sum(fallback) == WHOLE, "an arm's fallback is not a whole");
+    return new Arm(
+        text(stored.path("name")),
+        list(stored.path("points"), PointerParser::range),
+        new Bounds(pageSize, floors, caps),
+        text(stored.path("rounding")).equals("sampled"),
+        fallback);
+  }
+
+  private static Arm.Range range(JsonNode stored) {
+    int[] ends = wholeNumbers(stored, 2);
+    return new Arm.Range(ends[0], ends[1]);
+  }
+
+  private static boolean coverEveryPoint(List<Arm> arms) {
+    List<Arm.Range> ranges =
+        arms.stream()
+            .flatMap(arm -> arm.points().stream())
+            .sorted(Comparator.comparingInt(Arm.Range::start))
+            .toList();
+    int covered = 0;
+    for (Arm.Range range : ranges) {
+      if (range.start() <= covered) {
+        covered = Math.max(covered, range.end());
+      }
+    }
+    return covered >= Keys.POINTS;
+  }
+
+  private static int[] wholeNumbers(JsonNode stored, int length) {
+    List<Long> numbers = list(stored, item -> number(item, 0, WHOLE));
+    require(numbers.size() == length, "an arm has a list of the wrong length");
+    return numbers.stream().mapToInt(Long::intValue).toArray();
+  }
+
+  private static <T> List<T> list(JsonNode stored, Function<JsonNode, T> parse) {
+    require(stored.isArray(), "a list is missing");
+    List<T> items = new ArrayList<>();
+    stored.forEach(item -> items.add(parse.apply(item)));
+    return List.copyOf(items);
+  }
+
+  private static String text(JsonNode stored) {
+    require(stored.isTextual(), "a name is missing or is not text");
+    return stored.textValue();
+  }
+
+  private static long number(JsonNode stored, long least, long most) {
+    require(stored.isIntegralNumber() && stored.canConvertToLong(), "a whole number is missing");
+    long number = stored.longValue();
+    require(least <= number && number <= most, "a number is out of range");
+    return number;
+  }
+
+  private static void require(boolean holds, String otherwise) {
+    if (!holds) {
+      throw new IllegalArgumentException(otherwise);
+    }
+  }
+}

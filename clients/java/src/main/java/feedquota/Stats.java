@@ -1,0 +1,20 @@
+package feedquota;
+
+import java.time.Duration;
+import java.util.Map;
+import java.util.Optional;
+
+/**
+ * What a reader has answered since it was built. Each user of a batch counts.
+ *
+ * @param lookups the answers of each kind
+ * @param stale the answers from an overdue version, or from none
+ * @param pointerAge the time since Redis last gave a pointer that the reader could use
+ * @param breakerOpen whether the reader has stopped waiting for any server
+ */
+public record Stats(
+    Map<Outcome, Long> lookups, long stale, Optional<Duration> pointerAge, boolean breakerOpen) {
+
+  /** A kind of answer. */
+  public record Outcome(Source source, Optional<Reason> reason) {}
+}
