@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+STATICCHECK := honnef.co/go/tools/cmd/staticcheck@v0.8.2
+export PATH := $(CURDIR)/.toolchains/bin:$(PATH)
 
-.PHONY: install demo airflow replay test lint
+.PHONY: install demo airflow replay test lint build-clients test-clients
 
 install: .venv/installed
 	@scripts/install-system-packages
@@ -31,7 +33,18 @@ replay: install
 	$(BIN)/feedquota lab replay --from 2022-05-07 --to 2022-05-08 --output var/replay
 
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+
+# The Go and Java clients, and the drivers through which the fault suite and the benchmark use them.
+build-clients: install
+	@scripts/install-client-toolchains
+	cd clients/go && go build -o build/driver ./internal/driver
+	cd clients/java && mvn --batch-mode --quiet test-compile dependency:copy-dependencies -DincludeScope=runtime
+
+test-clients: build-clients
+	cd clients/go && test -z "$$(gofmt -l . | tee /dev/stderr)" && go vet ./... && go run $(STATICCHECK) ./... && go test ./...
+	cd clients/java && mvn --batch-mode --quiet checkstyle:check test
+	$(BIN)/pytest clients/suite
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -1,0 +1,34 @@
+import pytest
+
+from clients.suite.drivers import COMMANDS, Fleet
+from clients.suite.outcomes import DEADLINE, USERS, assert_all_serve_within
+from pipeline.round.publish import publish
+from tests.conftest import bare_site, server, site, spark, start_proxy, start_redis  # noqa: F401
+from tests.support.versions import make_version
+
+
+@pytest.fixture
+def start_fleet():
+    fleets = []
+
+    def start(*ports, commands=COMMANDS, deadline=DEADLINE, **target):
+        fleets.append(Fleet(commands))
+        fleets[-1].each(lambda driver: driver.connect(ports, deadline, **target))
+        return fleets[-1]
+
+    yield start
+    for fleet in fleets:
+        fleet.close()
+
+
+@pytest.fixture
+def serve(bare_site, start_fleet):  # noqa: F811
+    """Publishes a version to a URL, and returns a fleet that is reading it."""
+
+    def serve(url, *ports, **target):
+        publish(bare_site.configure(redis={"url": url}).feed, make_version(bare_site, 1, users=USERS))
+        fleet = start_fleet(*ports, **target)
+        assert_all_serve_within(fleet, 30)
+        return fleet
+
+    return serve
