@@ -43,7 +43,7 @@ func (c *pointerCache) age() (age time.Duration, known bool) {
 // accept takes Redis's answer, unless one to a later question has overtaken it. It reports whether there was an answer.
 func (c *pointerCache) accept(answer reply, askedAt time.Time) bool {
 	missing := errors.Is(answer.err, redis.Nil)
-	if answer.err != nil && !missing && !answer.isWrongType() {
+	if answer.err != nil && !missing && !answer.isRefusal("WRONGTYPE") {
 		c.log.warn("cannot read the pointer", "error", answer.err)
 		return false
 	}

@@ -34,8 +34,8 @@ func (r reply) isFromRedis() bool {
 	return errors.As(r.err, &refusal)
 }
 
-func (r reply) isWrongType() bool {
-	return r.err != nil && redis.HasErrorPrefix(r.err, "WRONGTYPE")
+func (r reply) isRefusal(kind string) bool {
+	return r.err != nil && redis.HasErrorPrefix(r.err, kind)
 }
 
 // execute takes one round trip, and as long as go-redis does.

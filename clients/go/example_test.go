@@ -26,7 +26,7 @@ func Example() {
 
 	quota, err := reader.Get(ctx, "u42", feedquota.WithCount(10), feedquota.WithRequestID("req-1"))
 	if err != nil {
-		log.Fatal(err) // only for a count out of range
+		log.Fatal(err) // only for a bad option, such as a negative count
 	}
 	fmt.Println(quota.Within(map[string]int{"video": 3}).Counts, quota.Source)
 }

@@ -36,5 +36,10 @@ func newPage(options []PageOption) (page, error) {
 	if p.count < 0 || p.count > MaxCount {
 		return p, fmt.Errorf("feedquota: the count must be from 0 to %d, not %d", MaxCount, p.count)
 	}
+	for slot, supply := range p.available {
+		if supply < 0 {
+			return p, fmt.Errorf("feedquota: the supply of %q must be 0 or more, not %d", slot, supply)
+		}
+	}
 	return p, nil
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -58,11 +59,11 @@ func NewReader(ctx context.Context, client redis.UniversalClient, options Option
 	patience := cmp.Or(options.Deadline, 50*time.Millisecond) * 4 / 5
 	r.router = &router{client: client, patience: patience, log: r.log, workers: make(workers)}
 	r.router.running, r.stop = context.WithCancel(context.Background())
-	r.reload(ctx, time.Now().Add(connectTime))
+	r.warmUp(ctx)
 	return r, nil
 }
 
-// Get gives one user's quota. Once the deadline of ctx has passed, that is a fallback. Only a bad count is an error.
+// Get gives one user's quota. Once the deadline of ctx has passed, that is a fallback. Only a bad option is an error.
 func (r *Reader) Get(ctx context.Context, userID string, options ...PageOption) (Quota, error) {
 	quotas, err := r.GetMany(ctx, []string{userID}, options...)
 	if err != nil {
@@ -113,6 +114,19 @@ func (r *Reader) Close() {
 	r.stop()
 }
 
+// warmUp reads the pointer and some users, which has go-redis connect to a Cluster's shards.
+func (r *Reader) warmUp(ctx context.Context) {
+	deadline := time.Now().Add(connectTime)
+	r.reload(ctx, deadline)
+	if live, _ := r.pointer.get(); live != nil {
+		anybody := make([]string, BatchSize)
+		for number := range anybody {
+			anybody[number] = strconv.Itoa(number)
+		}
+		r.fetch(ctx, live, anybody, deadline, false)
+	}
+}
+
 // read takes every user from one version. If that proves to have been replaced, they are all read again, once.
 func (r *Reader) read(
 	ctx context.Context, from *version, userIDs []string, p page, deadline time.Time, mayRestart bool,
@@ -126,7 +140,8 @@ func (r *Reader) read(
 		if lost && !checksPointer {
 			r.reload(ctx, deadline)
 		}
-		if lost || checksPointer {
+		// Whole answers from the version before are better than a second read that would run out of time.
+		if lost || checksPointer && time.Until(deadline) > r.router.patience/2 {
 			if latest, _ := r.pointer.get(); latest != from {
 				return r.read(ctx, latest, userIDs, p, deadline, false)
 			}
@@ -171,7 +186,7 @@ func (r *Reader) reload(ctx context.Context, deadline time.Time) bool {
 func (r *Reader) interpret(userID string, answer reply) found {
 	fields, _ := answer.value.([]any)
 	switch {
-	case answer.isWrongType():
+	case answer.isRefusal("WRONGTYPE"):
 		return found{reason: ReasonBadValue}
 	case answer.err != nil || len(fields) != 2:
 		r.log.warn("quotas are falling back", "error", answer.err)

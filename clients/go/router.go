@@ -13,7 +13,6 @@ import (
 
 const (
 	connectTime = time.Second
-	retryTime   = 250 * time.Millisecond
 	lingerTime  = 3 * time.Second // that a command runs on after its lookup, so that a slow connection still gets made
 )
 
@@ -111,14 +110,27 @@ func (r *router) split(requests []request) []*call {
 	return calls
 }
 
-// serverOf is empty except on a Cluster that has answered once. Until then, go-redis would block to find the routes.
+// serverOf is empty except on a Cluster.
 func (r *router) serverOf(key string) string {
-	if cluster, ok := r.client.(*redis.ClusterClient); ok && r.hasAnswered.Load() {
-		if primary, err := cluster.MasterForKey(r.running, key); err == nil {
+	if _, ok := r.client.(*redis.ClusterClient); ok {
+		if primary := r.primaryOf(key); primary != nil {
 			return primary.Options().Addr
 		}
 	}
 	return ""
+}
+
+// primaryOf is nil on a Cluster that has not answered yet, where go-redis would block to find the routes.
+func (r *router) primaryOf(key string) (primary *redis.Client) {
+	switch client := r.client.(type) {
+	case *redis.Client:
+		primary = client
+	case *redis.ClusterClient:
+		if r.hasAnswered.Load() {
+			primary, _ = client.MasterForKey(r.running, key)
+		}
+	}
+	return primary
 }
 
 func (r *router) breakerOf(server string) *breaker {
@@ -152,6 +164,9 @@ func (r *router) collect(ctx context.Context, one *call, askedAt, deadline time.
 	switch {
 	case err == nil && got[0].isFromRedis():
 		one.breaker.noteAnswer()
+		if got[0].isRefusal("CLUSTERDOWN") {
+			r.refreshRoutes() // the node may have left the Cluster
+		}
 	case err == nil:
 		r.noteFailure(one, got[0].err, askedAt)
 	case errors.Is(err, errLate):
@@ -176,36 +191,5 @@ func await(ctx context.Context, replies chan []reply, deadline time.Time) ([]rep
 			return <-replies, nil
 		}
 		return nil, errLate
-	}
-}
-
-func (r *router) noteFailure(one *call, cause error, askedAt time.Time) {
-	r.refreshRoutes()
-	if one.breaker.noteFailure(askedAt) {
-		r.log.warn("Redis is not answering", "server", one.server, "error", cause)
-		go r.probe(one)
-	}
-}
-
-// probe repeats a request that failed. It closes the breaker once that is answered in time, or goes to another server.
-func (r *router) probe(failed *call) {
-	defer failed.breaker.close()
-	answersWithin := func(wait time.Duration) bool {
-		got, err := await(r.running, r.start(r.running, failed.requests[:1]), time.Now().Add(wait))
-		return err == nil && got[0].isFromRedis()
-	}
-	for r.running.Err() == nil && r.serverOf(failed.requests[0].key) == failed.server && !answersWithin(r.patience) {
-		r.refreshRoutes()
-		select {
-		case <-r.running.Done():
-		case <-time.After(retryTime):
-		}
-	}
-}
-
-// refreshRoutes returns at once. Unasked, go-redis can take a minute to see that a Cluster has failed over.
-func (r *router) refreshRoutes() {
-	if cluster, ok := r.client.(*redis.ClusterClient); ok {
-		cluster.ReloadState(r.running)
 	}
 }

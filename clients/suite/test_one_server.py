@@ -8,10 +8,12 @@ import pytest
 
 from clients.suite.drivers import CLIENTS
 from clients.suite.outcomes import (
+    RECOVERY_SECONDS,
     SERVED,
     SOME,
     USERS,
     assert_all_recover,
+    assert_all_serve_within,
     assert_all_stop_waiting,
     counts_of,
     outcomes,
@@ -59,6 +61,17 @@ def test_replies_come_late_or_byte_by_byte(server, start_proxy, serve, fault, se
         fleet.all_give(True, lambda driver: ("fallback", "redis_unavailable") in outcomes(driver))
     setattr(proxy, fault, 0)
     assert_all_recover(fleet)
+
+
+def test_a_firewall_forgets_every_open_connection(server, start_proxy, serve):
+    proxy = start_proxy(server.port)
+    fleet = serve(server.url, proxy.port)
+    for driver in fleet.drivers.values():
+        driver.crowd([SOME[:1]], workers=64, seconds=0.3)
+    assert_all_serve_within(fleet, 30)
+    proxy.forget_connections()
+    # The clients have first to find out, which takes three deadlines and a timeout of a second.
+    assert_all_serve_within(fleet, 2 + RECOVERY_SECONDS)
 
 
 def test_junk_costs_only_the_users_that_it_is_stored_for(server, serve):

@@ -24,7 +24,7 @@ class Session:
         self._timeout = settings.timeout.total_seconds()
         servers = Servers(url, self._timeout)
         self._discovery, self._transport = Discovery(servers), BlockingTransport(servers, connections=1)
-        self._router = Router(self._discovery, self._transport, self._timeout)
+        self._router = Router(self._discovery, self._transport)
 
     def __reduce__(self) -> tuple[type["Session"], tuple[str, RedisSettings]]:
         """An executor opens connections of its own."""

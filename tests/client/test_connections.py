@@ -6,13 +6,15 @@ import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from unittest import mock
 
 import pytest
 
 from feedquota_client import AsyncQuotaReader, QuotaReader
 from feedquota_client.breaker import Breaker
 from pipeline.round.publish import publish
-from tests.support.deployments import make_certificate, start_cluster
+from tests.support.deployments import make_certificate, start_cluster, wait_for_replica
 from tests.support.servers import free_port, wait_until
 from tests.support.versions import make_version
 
@@ -60,6 +62,23 @@ def test_a_crowd_shares_the_connections_that_redis_allows(live, server, open_rea
     with ThreadPoolExecutor(64) as threads:
         assert all(threads.map(serves, [reader] * 3000))
     assert reader.stats().lookups == {("model", None): 3000}
+
+
+def test_a_pool_grows_although_its_first_callers_run_out_of_time(live, server, start_proxy):
+    proxy = start_proxy(server.port)
+    proxy.reply_delay = 0.05
+    reader = QuotaReader.from_url(proxy.url, deadline=0.3)
+    with ThreadPoolExecutor(32) as threads:
+        wait_until(lambda: all(list(threads.map(serves, [reader] * 200))))
+
+
+def test_a_process_that_cannot_start_a_thread_falls_back_and_then_recovers(live, server):
+    reader = QuotaReader.from_url(server.url, deadline=0.1)
+    server.freeze()
+    with mock.patch.object(threading.Thread, "start", side_effect=RuntimeError("can't start new thread")):
+        assert not any(serves(reader) for _ in range(5))
+    server.thaw()
+    wait_until(lambda: serves(reader))
 
 
 def test_a_late_reply_never_reaches_the_next_lookup(live, server, open_reader):
@@ -172,6 +191,46 @@ def test_the_loop_runs_while_redis_is_frozen_and_a_cancelled_lookup_harms_no_oth
             return [quota.reason for quota in await asyncio.gather(*lookups[1:])]
 
     assert asyncio.run(story()) == ["unknown_user", None]
+
+
+def test_callers_who_always_cancel_still_get_a_silent_connection_replaced(live, server, start_proxy):
+    proxy = start_proxy(server.port)
+
+    async def story():
+        async with asyncio.timeout(30), AsyncQuotaReader.from_url(proxy.url, deadline=0.3) as reader:
+            proxy.forget_connections()
+            while ("model", None) not in reader.stats().lookups:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(reader.get(USER), 0.05)
+        return reader.stats().lookups
+
+    assert asyncio.run(story())["fallback", "redis_unavailable"] >= 3
+
+
+def test_closing_during_a_lookup_leaves_no_task_behind(live, server):
+    async def story():
+        reader = await AsyncQuotaReader.from_url(server.url, deadline=30)
+        server.freeze()
+        lookup = asyncio.create_task(reader.get(USER))
+        await asyncio.sleep(0.05)
+        await reader.close()
+        return (await lookup).reason, len(asyncio.all_tasks())
+
+    assert asyncio.run(story()) == ("redis_unavailable", 1)
+
+
+def test_a_node_that_has_left_the_cluster_is_no_longer_asked(start_redis, bare_site, open_reader):
+    old, new = start_cluster(start_redis, shards=1, spare=1)
+    old_id = old.client.execute_command("CLUSTER", "MYID")
+    wait_until(lambda: new.client.execute_command("CLUSTER", "REPLICATE", old_id))
+    wait_for_replica(old)
+    publish(bare_site.configure(redis={"url": old.url}).feed, make_version(bare_site, 1))
+    reader = open_reader(f"redis://127.0.0.1:{old.port},127.0.0.1:{new.port}")
+    new.client.execute_command("CLUSTER", "FAILOVER", "TAKEOVER")
+    wait_until(lambda: old.client.info("replication")["role"] == "slave")
+    new.client.execute_command("CLUSTER", "FORGET", old_id)
+    old.client.execute_command("CLUSTER", "RESET")
+    wait_until(lambda: serves(reader))
 
 
 def test_a_cluster_whose_acl_hides_its_slots_is_named(start_redis, bare_site, open_reader, caplog):

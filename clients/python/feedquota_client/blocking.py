@@ -1,6 +1,5 @@
 """The transport that blocks the calling thread, for no longer than each exchange's deadline."""
 
-import threading
 import time
 from time import monotonic
 
@@ -10,6 +9,7 @@ from feedquota_client.connections import Connection
 from feedquota_client.pool import Pool
 from feedquota_client.servers import Servers, as_redis_error
 from feedquota_client.steps import Address, Answers, Exchange, Result, Steps
+from feedquota_client.threads import in_a_thread
 
 MOST_CONNECTIONS = 64  # to one server
 
@@ -29,8 +29,8 @@ class BlockingTransport:
             result: Result = finished.value
             return result
 
-    def in_background(self, steps: Steps[None]) -> None:
-        threading.Thread(target=self.run, args=[steps], name="feedquota-probe", daemon=True).start()
+    def in_background(self, steps: Steps[None]) -> bool:
+        return in_a_thread("probe", self.run, steps)
 
     def drop(self, address: Address) -> None:
         self._pool(address).drop_idle()
@@ -44,30 +44,26 @@ class BlockingTransport:
         commands, deadline = exchange
         if not commands:
             time.sleep(max(deadline - monotonic(), 0))
+        # Those with a connection at hand come first, since waiting for one can take all the time.
+        servers = sorted(commands, key=lambda one: self._pool(one).is_empty) if len(commands) > 1 else commands
         answers: Answers = {}
-        owing: dict[Address, Connection] = {}
+        lent: dict[Address, Connection] = {}
         try:
-            for address, some in commands.items():
+            for address in servers:
                 try:
-                    connection = owing[address] = self._pool(address).take(self._with_grace(deadline))
-                    connection.send_by(self._with_grace(deadline), some)
+                    connection = lent[address] = self._pool(address).take(self._with_grace(deadline))
+                    connection.send_by(self._with_grace(deadline), commands[address])
                 except Exception as error:
                     answers[address] = as_redis_error(error)
-            for address, some in commands.items():
-                if address in answers:
-                    continue
+            for address, connection in lent.items():
                 try:
-                    answers[address] = [owing[address].read_reply() for _ in some]
+                    if address not in answers:
+                        answers[address] = connection.read_replies()
                 except Exception as error:
                     answers[address] = as_redis_error(error)
-                else:
-                    self._pools[address].give_back(owing.pop(address))
         finally:
-            for address, connection in owing.items():
-                # A server that closed the connection last used has also closed those that were idle for longer.
-                if isinstance(answers.get(address), redis.ConnectionError):
-                    self.drop(address)
-                self._pools[address].replace(connection)
+            for address, connection in lent.items():
+                _give_back(self._pools[address], connection, answers.get(address))
         return answers
 
     def _with_grace(self, deadline: float) -> float:
@@ -77,3 +73,15 @@ class BlockingTransport:
         if address not in self._pools:
             self._pools.setdefault(address, Pool(self._servers, address, self._connections))
         return self._pools[address]
+
+
+def _give_back(pool: Pool, connection: Connection, answer: object) -> None:
+    if isinstance(answer, list):
+        pool.give_back(connection)
+    elif isinstance(answer, redis.TimeoutError) and connection.owed:
+        pool.give_back_late(connection)
+    else:
+        # A server that closed the connection last used has also closed those that were idle for longer.
+        if isinstance(answer, redis.ConnectionError):
+            pool.drop_idle()
+        pool.replace(connection)

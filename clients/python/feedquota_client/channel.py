@@ -3,7 +3,8 @@
 import asyncio
 from collections import deque
 from contextlib import suppress
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import redis
 import redis.asyncio
@@ -14,31 +15,32 @@ from feedquota_client.steps import Address
 Answer = asyncio.Future[list[Any] | redis.RedisError]
 
 
-class _Call(NamedTuple):
+@dataclass(slots=True)
+class Call:
     commands: list[bytes]
     answer: Answer
 
 
 class Channel:
     def __init__(self, servers: Servers, address: Address) -> None:
-        self._unsent: list[_Call] = []
-        self._unanswered: deque[_Call] = deque()
+        self._unsent: list[Call] = []
+        self._unanswered: deque[Call] = deque()
         self._has_unsent = asyncio.Event()
         self.is_connected = self.has_ended = False
         self.task = asyncio.create_task(self._serve(servers, address), name="feedquota-connection")
 
-    def submit(self, commands: list[bytes]) -> Answer:
-        """Commands wait while the connection is being made. Cancel the answer to withdraw them."""
-        call = _Call(commands, self.task.get_loop().create_future())
+    def submit(self, commands: list[bytes]) -> Call:
+        """Commands wait while the connection is being made. They are withdrawn if their answer is set first."""
+        call = Call(commands, self.task.get_loop().create_future())
         self._unsent.append(call)
         self._has_unsent.set()
-        return call.answer
+        return call
 
     async def _serve(self, servers: Servers, address: Address) -> None:
         connection, writing = None, None
         cause: redis.RedisError = redis.ConnectionError("the connection was closed")
         try:
-            connection = await asyncio.to_thread(_prepare, servers, address)
+            connection = await _prepare(servers, address)
             await connection.connect()
             connection.socket_timeout, self.is_connected = None, True  # callers have their own deadlines
             writing = asyncio.create_task(self._write(connection))
@@ -83,9 +85,9 @@ class Channel:
                 replies = []
 
 
-def _prepare(servers: Servers, address: Address) -> redis.asyncio.Connection:
+async def _prepare(servers: Servers, address: Address) -> redis.asyncio.Connection:
     """Loading the certificate authorities takes tens of milliseconds, which must not be the event loop's."""
     connection = servers.async_connection(address)
     if isinstance(connection, redis.asyncio.SSLConnection):
-        connection.ssl_context.get()
+        await asyncio.to_thread(connection.ssl_context.get)
     return connection

@@ -1,6 +1,7 @@
 """redis-py's blocking connections, with a deadline for a whole exchange, not a timeout for each socket call."""
 
 import socket
+from contextlib import suppress
 from time import monotonic
 from typing import Any
 
@@ -34,6 +35,8 @@ class DeadlineSocket:
 
 
 class Connection(redis.connection.AbstractConnection):
+    owed = 0  # replies
+
     def _connect(self) -> Any:
         self._deadline_socket = DeadlineSocket(super()._connect())  # type: ignore[safe-super]
         return self._deadline_socket
@@ -42,13 +45,26 @@ class Connection(redis.connection.AbstractConnection):
         """The deadline also holds for reading the replies."""
         self._deadline_socket.deadline = deadline
         self.send_packed_command([b"".join(commands)], check_health=False)
+        self.owed = len(commands)
 
-    def read_reply(self) -> Any:
-        """A reply that is an error is returned, not raised."""
-        try:
-            return self.read_response()
-        except redis.ResponseError as error:
-            return error
+    def read_replies(self, deadline: float | None = None) -> list[Any]:
+        """Those that are errors are returned, not raised. After a timeout, it can go on with a new deadline."""
+        if deadline is not None:
+            self._deadline_socket.deadline = deadline
+        replies = []
+        while self.owed:
+            try:
+                replies.append(self.read_response(disconnect_on_error=False))
+            except redis.ResponseError as error:
+                replies.append(error)
+            self.owed -= 1
+        return replies
+
+    def open(self) -> None:
+        """A server at its limit of clients accepts a connection and only then refuses it, so this waits for a reply."""
+        self.send_command("PING", check_health=False)
+        with suppress(redis.ResponseError):
+            self.read_response()
 
 
 class TcpConnection(Connection, redis.Connection):

@@ -10,10 +10,9 @@ from redis.crc import key_slot
 from redis.exceptions import NoPermissionError
 
 from feedquota_client.logs import warn
-from feedquota_client.servers import Servers, as_redis_error
+from feedquota_client.servers import RETRY_SECONDS, Servers, as_redis_error
 from feedquota_client.steps import Address
-
-RETRY_SECONDS = 0.25
+from feedquota_client.threads import in_a_thread
 
 
 @dataclass(frozen=True)
@@ -38,8 +37,8 @@ class Discovery:
         self._silent: list[Address] = []  # the servers that failed to answer, the latest last
 
     def refresh_soon(self) -> None:
-        if self._refreshing.acquire(blocking=False):
-            threading.Thread(target=self._refresh_in_background, name="feedquota-discovery", daemon=True).start()
+        if self._refreshing.acquire(blocking=False) and not in_a_thread("discovery", self._refresh_in_background):
+            self._refreshing.release()
 
     def refresh(self) -> Routes:
         """Ask the URL's servers, and on a Cluster also the known ones, until one answers."""

@@ -13,8 +13,8 @@ from feedquota_client.logs import warn
 from feedquota_client.pointer import PointerCache
 from feedquota_client.question import Question
 from feedquota_client.quota import Quota, Reason
-from feedquota_client.router import CONNECT_SECONDS, Router
-from feedquota_client.servers import Servers
+from feedquota_client.router import Router
+from feedquota_client.servers import CONNECT_SECONDS, Servers
 from feedquota_client.stats import Stats, Tally
 from feedquota_client.steps import Request, Steps, Transport
 from feedquota_client.version import Version
@@ -86,8 +86,10 @@ class Lookups:
             lost = may_restart and "missing_bucket" in found
             if lost and not checks_pointer:
                 yield from self._reload(deadline)
+            # Whole answers from the version before are better than a second read that would run out of time.
+            has_time = checks_pointer and deadline - monotonic() > self._patience / 2
             latest = self._pointer.version
-            if (lost or checks_pointer) and latest and latest is not version:
+            if (lost or has_time) and latest and latest is not version:
                 return (yield from self._read(latest, question, deadline, may_restart=False))
             quotas += map(_quota, repeat(version), users, found, repeat(question))
             deadline = monotonic() + self._patience

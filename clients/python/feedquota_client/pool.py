@@ -1,7 +1,6 @@
 """One server's blocking connections. Unlike redis-py's pools, it never connects in the thread that asks."""
 
 import threading
-from collections import deque
 from concurrent.futures import Future
 from contextlib import suppress
 from time import monotonic
@@ -9,9 +8,9 @@ from time import monotonic
 import redis
 
 from feedquota_client.connections import Connection
-from feedquota_client.discovery import RETRY_SECONDS
-from feedquota_client.servers import Servers, as_redis_error
+from feedquota_client.servers import CONNECT_SECONDS, RETRY_SECONDS, Servers, as_redis_error
 from feedquota_client.steps import Address
+from feedquota_client.threads import in_a_thread
 
 
 class Pool:
@@ -19,18 +18,22 @@ class Pool:
         self._servers, self._address, self._limit = servers, address, limit
         self._lock = threading.Lock()
         self._idle: list[Connection] = []
-        self._waiting: deque[Future[Connection]] = deque()
+        self._waiting: dict[Future[Connection], float] = {}  # in order, each with when half of its wait is over
         self._size = 0  # idle or lent
         self._connecting = self._closed = False
         self._may_grow_at = 0.0
 
+    @property
+    def is_empty(self) -> bool:
+        return not self._idle
+
     def take(self, deadline: float) -> Connection:
-        """An idle connection, or else the next that is given back or made. Callers are served in turn."""
+        """An idle connection, or else the next that is given back or made."""
         with self._lock:
             if self._idle:
                 return self._idle.pop()
             turn: Future[Connection] = Future()
-            self._waiting.append(turn)
+            self._waiting[turn] = (monotonic() + deadline) / 2
             self._grow()
         try:
             with suppress(TimeoutError):
@@ -38,21 +41,25 @@ class Pool:
         finally:
             with self._lock:
                 if not turn.done():
-                    self._waiting.remove(turn)
+                    del self._waiting[turn]
                     turn.set_exception(redis.TimeoutError("no connection within the deadline"))
         return turn.result()
 
     def give_back(self, connection: Connection) -> None:
         with self._lock:
             if self._waiting:
-                self._waiting.popleft().set_result(connection)
+                self._next_turn().set_result(connection)
             else:
                 self._idle.append(connection)
         if self._closed:
             self.drop_idle()
 
+    def give_back_late(self, connection: Connection) -> None:
+        """For one that still owes replies. Most are only slow, and making another would add to the server's load."""
+        if not in_a_thread("drain", self._drain, connection):
+            self.replace(connection)
+
     def replace(self, connection: Connection) -> None:
-        """For a connection that failed, or that still owes replies."""
         connection.disconnect()
         with self._lock:
             self._size -= 1
@@ -69,19 +76,32 @@ class Pool:
         self._closed = True
         self.drop_idle()
 
+    def _next_turn(self) -> Future[Connection]:
+        """The first caller with time to use a connection. In strict order, a long queue would make everybody late."""
+        now = monotonic()
+        in_time = (turn for turn, halfway in self._waiting.items() if now < halfway)
+        turn = next(in_time, next(reversed(self._waiting)))
+        del self._waiting[turn]
+        return turn
+
+    def _drain(self, connection: Connection) -> None:
+        try:
+            connection.read_replies(monotonic() + CONNECT_SECONDS)
+        except Exception:
+            self.replace(connection)
+        else:
+            self.give_back(connection)
+
     def _grow(self) -> None:
         """One connection at a time, so that a crowd of callers does not storm a server that is already slow."""
         may_grow = self._size == 0 or (self._size < self._limit and monotonic() >= self._may_grow_at)
-        if may_grow and not self._connecting:
-            threading.Thread(target=self._connect, name="feedquota-connect", daemon=True).start()
-            self._connecting = True
+        if may_grow and not self._connecting and (self._waiting or not self._closed):
+            self._connecting = in_a_thread("connect", self._connect)
 
     def _connect(self) -> None:
         try:
             connection = self._servers.connection(self._address)
-            # A server that is at its limit of clients accepts the connection, and only then refuses it.
-            connection.send_command("PING", check_health=False)
-            connection.read_reply()
+            connection.open()
         except Exception as error:
             self._note_refusal(as_redis_error(error))
             return
@@ -98,4 +118,4 @@ class Pool:
         with self._lock:
             self._connecting, self._may_grow_at = False, monotonic() + RETRY_SECONDS
             while self._size == 0 and self._waiting:
-                self._waiting.popleft().set_exception(error)
+                self._next_turn().set_exception(error)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import SupportsInt
 
+from feedquota_client.quota import refuse_negative_supply
 from feedquota_client.rounding import LARGEST_COUNT
 
 Id = str | bytes | int
@@ -26,6 +27,8 @@ def ask(
     places = None if count is None else int(count)
     if places is not None and not (places == count and 0 <= places <= LARGEST_COUNT):
         raise ValueError(f"count must be a whole number from 0 to {LARGEST_COUNT:,}, not {count!r}")
+    if available:
+        refuse_negative_supply(available)
     return Question(list(map(_text, user_ids)), places, None if request_id is None else _text(request_id), available)
 
 

@@ -32,8 +32,7 @@ class Quota:
 
     def within(self, available: Mapping[str, int]) -> "Quota":
         """With no more of a slot than is `available`. The rest goes to the user's next preferences, within caps."""
-        if min(available.values(), default=0) < 0:
-            raise ValueError("available must map slots to counts of 0 or more")
+        refuse_negative_supply(available)
         # Not an error, since a new version may drop a slot that the service still names.
         if self.counts and (unknown := available.keys() - self.counts.keys()):
             warn("available names %s, but the slots are %s", sorted(map(str, unknown)), list(self.counts))
@@ -43,3 +42,8 @@ class Quota:
         fitted = fit_supply(counts, [round(self.shares[slot] * WHOLE) for slot in self.counts], limits)
         unfilled = self.unfilled + sum(counts) - sum(fitted)
         return replace(self, counts=dict(zip(self.counts, fitted, strict=True)), unfilled=unfilled, _caps=limits)
+
+
+def refuse_negative_supply(available: Mapping[str, int]) -> None:
+    if min(available.values(), default=0) < 0:
+        raise ValueError("available must map slots to counts of 0 or more")

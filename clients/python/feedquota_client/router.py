@@ -6,14 +6,13 @@ from time import monotonic
 from typing import Any
 
 import redis
-from redis.exceptions import AskError, MovedError
+from redis.exceptions import AskError, ClusterDownError, MovedError
 
 from feedquota_client.breaker import Breaker
-from feedquota_client.discovery import RETRY_SECONDS, Discovery, Routes
+from feedquota_client.discovery import Discovery, Routes
 from feedquota_client.logs import warn
+from feedquota_client.servers import CONNECT_SECONDS, RETRY_SECONDS
 from feedquota_client.steps import Address, Answers, Exchange, Request, Steps, Transport, describe, pack, pause
-
-CONNECT_SECONDS = 1.0
 
 _PING, _ASKING = pack("PING"), pack("ASKING")
 
@@ -21,8 +20,8 @@ _PING, _ASKING = pack("PING"), pack("ASKING")
 class Router:
     """Commands may run twice, so they must be idempotent."""
 
-    def __init__(self, discovery: Discovery, transport: Transport, patience: float) -> None:
-        """A server whose breaker has opened is used again once it answers within `patience` seconds."""
+    def __init__(self, discovery: Discovery, transport: Transport, patience: float | None = None) -> None:
+        """A server whose breaker has opened is used again once it answers within `patience`. Without, none opens."""
         self.discovery, self._transport, self._patience = discovery, transport, patience
         self._breakers: dict[Address, Breaker] = {}
 
@@ -95,6 +94,10 @@ class Router:
             elif isinstance(reply, AskError):  # the key has just moved, in a resharding that is still under way
                 address = reply.host or address[0], reply.port
                 again.append((address, _ASKING))
+            elif isinstance(reply, ClusterDownError):  # the node may have left the Cluster
+                self.discovery.suspect(address)
+                self.discovery.refresh_soon()
+                continue
             elif not isinstance(reply, redis.ConnectionError) or self._breaker_of(address).cause:
                 continue
             places[len(again)] = place
@@ -111,16 +114,18 @@ class Router:
     def _note_failure(self, address: Address, error: redis.RedisError, asked_at: float) -> None:
         self.discovery.suspect(address)
         self.discovery.refresh_soon()
-        if self._breaker_of(address).note_failure(error, asked_at):
+        breaker = self._breaker_of(address)
+        if self._patience is not None and breaker.note_failure(error, asked_at):
             warn("Redis at %s is not answering: %s", describe(address), error, about=address)
-            self._transport.in_background(self._probe(address))
+            if not self._transport.in_background(self._probe(address, self._patience)):
+                breaker.close()
 
-    def _probe(self, address: Address) -> Steps[None]:
+    def _probe(self, address: Address, patience: float) -> Steps[None]:
         """Closes the breaker once the server answers in time, or no longer serves any key."""
         discovery = self.discovery
         while not discovery.closed.is_set() and discovery.routes and address in discovery.routes.primaries:
-            connected = yield from self._ping(address, max(CONNECT_SECONDS, self._patience))
-            if connected and (yield from self._ping(address, self._patience)):
+            connected = yield from self._ping(address, max(CONNECT_SECONDS, patience))
+            if connected and (yield from self._ping(address, patience)):
                 break
             if not connected:
                 self._transport.drop(address)

@@ -14,6 +14,9 @@ from redis.connection import AbstractConnection, parse_url
 from feedquota_client.connections import Connection, TcpConnection, TlsConnection, UnixConnection
 from feedquota_client.steps import Address, describe
 
+CONNECT_SECONDS = 1.0
+RETRY_SECONDS = 0.25
+
 _URL_FORMS = "redis://HOST:PORT/DB, rediss://..., unix://PATH or redis+sentinel://HOST:PORT,HOST:PORT/SERVICE/DB"
 _BLOCKING: dict[str, type[Connection]] = {"redis": TcpConnection, "rediss": TlsConnection, "unix": UnixConnection}
 _ASYNC: dict[str, Any] = {

@@ -28,7 +28,8 @@ Steps = Generator[Exchange, Answers, Result]
 
 
 class Transport(Protocol):
-    def in_background(self, steps: Steps[None]) -> None: ...
+    def in_background(self, steps: Steps[None]) -> bool:
+        """Whether they could be started."""
 
     def drop(self, address: Address) -> None:
         """Give up the open connections to a server. Later exchanges make new ones."""

@@ -65,6 +65,7 @@ func connect(to target) redis.UniversalClient {
 	options := &redis.UniversalOptions{
 		Addrs: to.Addresses, IsClusterMode: to.Cluster, MasterName: to.Service, Password: to.Password,
 		DialTimeout: time.Second, DialerRetries: 1, ReadTimeout: time.Second,
+		PoolSize:              80, // as on 8 cores
 		ContextTimeoutEnabled: !slices.Contains(os.Args, "plain"),
 	}
 	if to.Authority != "" {

@@ -83,11 +83,16 @@ final class Lookup {
     for (String userId : batch) {
       found.add(interpret(userId, replies.get(found.size())));
     }
-    if (replies.size() > batch.size()) {
+    boolean lost = mayRestart && found.contains(Found.nothing(Reason.MISSING_BUCKET));
+    boolean hasPointer = replies.size() > batch.size();
+    if (hasPointer) {
       shared.pointer.accept(replies.get(batch.size()), askedAt);
-      keepOrRestart(batch, found);
-    } else if (mayRestart && found.contains(Found.nothing(Reason.MISSING_BUCKET))) {
+    } else if (lost) {
       return reload().thenRun(() -> keepOrRestart(batch, found));
+    }
+    // Whole answers from the version before are better than a second read that runs out of time.
+    if (lost || (hasPointer && deadline - System.nanoTime() > shared.patience / 2)) {
+      keepOrRestart(batch, found);
     } else {
       keep(batch, found);
     }

@@ -44,7 +44,8 @@ public final class QuickRecovery {
   public static ClusterTopologyRefreshOptions.Builder topologyRefresh() {
     return ClusterTopologyRefreshOptions.builder()
         .refreshTriggersReconnectAttempts(1)
-        .adaptiveRefreshTriggersTimeout(RETRY);
+        .adaptiveRefreshTriggersTimeout(RETRY)
+        .enablePeriodicRefresh(Duration.ofSeconds(30));
   }
 
   /** Netty calls it on one thread. It keeps at most one timer, however many commands pass. */

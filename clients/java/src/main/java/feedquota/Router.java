@@ -80,7 +80,8 @@ final class Router {
   private void noteFailure(Call call, Throwable cause, long askedAt) {
     // A caller's interruption says nothing about the server.
     if (!Thread.currentThread().isInterrupted() && breakerOf(call.server).noteFailure(askedAt)) {
-      QuietLog.warn("Redis is not answering {0}: {1}", call.server, cause);
+      QuietLog.warn(
+          "Redis {0} is not answering: {1}", call.server.isEmpty() ? "server" : call.server, cause);
       probe(call);
     }
   }

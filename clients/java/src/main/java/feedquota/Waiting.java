@@ -2,6 +2,7 @@ package feedquota;
 
 import static java.util.concurrent.TimeUnit.NANOSECONDS;
 
+import java.util.concurrent.CancellationException;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.TimeoutException;
@@ -16,7 +17,7 @@ enum Waiting {
         answers.get(deadline - System.nanoTime(), NANOSECONDS);
       } catch (InterruptedException interruption) {
         Thread.currentThread().interrupt();
-      } catch (ExecutionException | TimeoutException expected) {
+      } catch (CancellationException | ExecutionException | TimeoutException expected) {
         // Each command says for itself what became of it.
       }
       return OVER;
