@@ -54,6 +54,7 @@ func (c *pointerCache) accept(answer reply, askedAt time.Time) bool {
 	}
 	c.answeredAt = askedAt
 	if missing {
+		c.log.warn("nothing is live in this namespace and database", "namespace", c.namespace)
 		return true
 	}
 	if stored, _ := answer.value.(string); c.version == nil || stored != c.stored {

@@ -3,6 +3,7 @@ package feedquota
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -189,7 +190,9 @@ func (r *Reader) interpret(userID string, answer reply) found {
 	case answer.isRefusal("WRONGTYPE"):
 		return found{reason: ReasonBadValue}
 	case answer.err != nil || len(fields) != 2:
-		r.log.warn("quotas are falling back", "error", answer.err)
+		if !errors.Is(answer.err, context.Canceled) {
+			r.log.warn("quotas are falling back", "error", answer.err)
+		}
 		return found{reason: ReasonRedisUnavailable}
 	case fields[1] == nil:
 		return found{reason: ReasonMissingBucket}

@@ -1,6 +1,7 @@
 package feedquota
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -12,7 +13,7 @@ const retryTime = 250 * time.Millisecond
 func (r *router) noteFailure(one *call, cause error, askedAt time.Time) {
 	r.refreshRoutes()
 	if one.breaker.noteFailure(askedAt) {
-		r.log.warn("Redis is not answering", "server", one.server, "error", cause)
+		r.log.warn("Redis is not answering", "server", cmp.Or(one.server, "primary"), "error", cause)
 		go r.probe(one)
 	}
 }

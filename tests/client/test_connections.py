@@ -72,6 +72,18 @@ def test_a_pool_grows_although_its_first_callers_run_out_of_time(live, server, s
         wait_until(lambda: all(list(threads.map(serves, [reader] * 200))))
 
 
+def test_a_new_reader_in_a_process_that_is_far_behind_does_not_blame_redis(live, server):
+    reader = QuotaReader.from_url(server.url)
+
+    def handle_a_request(_):
+        served = serves(reader)
+        any(number < 0 for number in range(100_000))  # the service's own work, which holds the interpreter
+        return served
+
+    with ThreadPoolExecutor(32) as threads:
+        assert sum(threads.map(handle_a_request, range(200))) > 160
+
+
 def test_a_process_that_cannot_start_a_thread_falls_back_and_then_recovers(live, server):
     reader = QuotaReader.from_url(server.url, deadline=0.1)
     server.freeze()

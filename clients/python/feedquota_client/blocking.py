@@ -67,7 +67,11 @@ class BlockingTransport:
         return answers
 
     def _with_grace(self, deadline: float) -> float:
-        return max(deadline, monotonic() + self._grace)
+        """The further behind this process already is, the less a little more waiting costs."""
+        now = monotonic()
+        if now + self._grace <= deadline:
+            return deadline
+        return now + min(max(self._grace, now - deadline), 10 * self._grace)
 
     def _pool(self, address: Address) -> Pool:
         if address not in self._pools:

@@ -31,6 +31,7 @@ class PointerCache:
             return
         self._answered_at = asked_at
         if stored is None:
+            warn("Nothing is live in the namespace %r of this database", self._keys.namespace, about=self._keys)
             return
         try:
             if self.version is None or stored != self._stored:

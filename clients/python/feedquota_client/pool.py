@@ -3,7 +3,7 @@
 import threading
 from concurrent.futures import Future
 from contextlib import suppress
-from time import monotonic
+from time import monotonic, process_time
 
 import redis
 
@@ -21,6 +21,7 @@ class Pool:
         self._waiting: dict[Future[Connection], float] = {}  # in order, each with when half of its wait is over
         self._size = 0  # idle or lent
         self._connecting = self._closed = False
+        self._is_answering = False  # whether the connection that last came back had answered in time
         self._may_grow_at = 0.0
 
     @property
@@ -36,8 +37,7 @@ class Pool:
             self._waiting[turn] = (monotonic() + deadline) / 2
             self._grow()
         try:
-            with suppress(TimeoutError):
-                turn.exception(deadline - monotonic())
+            self._wait_for(turn, deadline - monotonic())
         finally:
             with self._lock:
                 if not turn.done():
@@ -46,20 +46,17 @@ class Pool:
         return turn.result()
 
     def give_back(self, connection: Connection) -> None:
-        with self._lock:
-            if self._waiting:
-                self._next_turn().set_result(connection)
-            else:
-                self._idle.append(connection)
-        if self._closed:
-            self.drop_idle()
+        self._is_answering = True
+        self._pass_on(connection)
 
     def give_back_late(self, connection: Connection) -> None:
         """For one that still owes replies. Most are only slow, and making another would add to the server's load."""
+        self._is_answering = False
         if not in_a_thread("drain", self._drain, connection):
             self.replace(connection)
 
     def replace(self, connection: Connection) -> None:
+        self._is_answering = False
         connection.disconnect()
         with self._lock:
             self._size -= 1
@@ -76,6 +73,30 @@ class Pool:
         self._closed = True
         self.drop_idle()
 
+    def _wait_for(self, turn: Future[Connection], seconds: float) -> None:
+        """Waits on while the server answers and only this process is behind, since it is then late whatever it does."""
+        give_up_at = monotonic() + CONNECT_SECONDS
+        while True:
+            started, worked = monotonic(), process_time()
+            with suppress(TimeoutError):
+                turn.exception(seconds)
+            ended = monotonic()
+            is_overloaded = process_time() - worked > seconds / 2 or ended - started > 1.1 * seconds
+            if turn.done() or ended > give_up_at or not (is_overloaded and self._is_answering and self._size):
+                return
+            with self._lock:
+                if turn in self._waiting:
+                    self._waiting[turn] = give_up_at
+
+    def _pass_on(self, connection: Connection) -> None:
+        with self._lock:
+            if self._waiting:
+                self._next_turn().set_result(connection)
+            else:
+                self._idle.append(connection)
+        if self._closed:
+            self.drop_idle()
+
     def _next_turn(self) -> Future[Connection]:
         """The first caller with time to use a connection. In strict order, a long queue would make everybody late."""
         now = monotonic()
@@ -90,7 +111,7 @@ class Pool:
         except Exception:
             self.replace(connection)
         else:
-            self.give_back(connection)
+            self._pass_on(connection)
 
     def _grow(self) -> None:
         """One connection at a time, so that a crowd of callers does not storm a server that is already slow."""
@@ -107,7 +128,7 @@ class Pool:
             return
         with self._lock:
             self._size += 1
-        self.give_back(connection)
+        self._pass_on(connection)
         with self._lock:
             self._connecting = False
             if self._waiting:

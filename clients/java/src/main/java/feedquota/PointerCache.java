@@ -54,6 +54,7 @@ final class PointerCache {
     }
     answeredAt = askedAt;
     if (answer == null) {
+      QuietLog.warn("Nothing is live in the namespace {0} of this database", namespace);
       return;
     }
     try {
