@@ -2,10 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from operator import le
 from typing import Any
 
 from feedquota_client.rounding import LARGEST_COUNT, WHOLE, Rules, project, round_counts, sample_counts
+
+# In an outage everybody has the same shares, and a batch's fallbacks are built after the wait, when time is short.
+_project = lru_cache(maxsize=128)(project)
 
 
 @dataclass(frozen=True)
@@ -53,7 +57,7 @@ class Arm:
         floors, caps = self.rules.bounds(count)
         if draw is None:
             return round_counts(shares, count, floors, caps)
-        return sample_counts(project(shares, count, floors, caps), draw)
+        return sample_counts(_project(tuple(shares), count, tuple(floors), tuple(caps)), draw)
 
 
 def _whole_numbers(stored: Any, length: int) -> list[int]:

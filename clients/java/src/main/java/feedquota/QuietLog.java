@@ -2,12 +2,12 @@ package feedquota;
 
 import java.lang.System.Logger;
 import java.util.Map;
+import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.TimeUnit;
 
 /** Warns from the request path, where one fault would otherwise be logged for each request. */
 final class QuietLog {
-  private static final Logger LOGGER = System.getLogger("feedquota");
   private static final long QUIET_NANOS = TimeUnit.SECONDS.toNanos(30);
   private static final Map<String, Long> LOGGED_AT = new ConcurrentHashMap<>();
 
@@ -17,7 +17,9 @@ final class QuietLog {
     long now = System.nanoTime();
     Long last = LOGGED_AT.putIfAbsent(message, now);
     if (last == null || (now - last >= QUIET_NANOS && LOGGED_AT.replace(message, last, now))) {
-      LOGGER.log(Logger.Level.WARNING, message, arguments);
+      // A first line can take as long as a whole deadline, while the logger's classes load.
+      CompletableFuture.runAsync(
+          () -> System.getLogger("feedquota").log(Logger.Level.WARNING, message, arguments));
     }
   }
 }

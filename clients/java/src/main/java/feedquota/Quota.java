@@ -93,7 +93,8 @@ public final class Quota {
     }
     if (!slots.containsAll(available.keySet())) {
       // Not an error, since a new version may drop a slot that the service still names.
-      QuietLog.warn("The supply names {0}, but the slots are {1}", available.keySet(), slots);
+      QuietLog.warn(
+          "The supply names {0}, but the slots are {1}", List.copyOf(available.keySet()), slots);
     }
     int[] limits = new int[slots.size()];
     Arrays.setAll(
