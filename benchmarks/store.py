@@ -1,4 +1,4 @@
-"""Publishing beside Feast, and lookups beside a bare GET, with 1M simulated users.
+"""Publishing beside Feast, and lookups during a publish, with 1M simulated users.
 
 python -m benchmarks.store
 """
@@ -17,7 +17,6 @@ if __name__ == "__main__":
         "bucket_and_publish_over_feast": result["bucket_and_publish_users_per_second"]
         / result["feast_users_per_second"],
         "publish_alone_over_feast": result["publish_users_per_second"] / result["feast_users_per_second"],
-        "median_over_bare_get": result["get_median_us"] / result["bare_get_median_us"],
         "p99_publishing_over_idle": result["get_p99_us_publishing"] / result["get_p99_us_idle"],
     }
     print(json.dumps(result | ratios, indent=2))

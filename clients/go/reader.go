@@ -59,6 +59,7 @@ func NewReader(ctx context.Context, client redis.UniversalClient, options Option
 	// The rest of the deadline is for waking up and building the answer.
 	patience := cmp.Or(options.Deadline, 50*time.Millisecond) * 4 / 5
 	r.router = &router{client: client, patience: patience, log: r.log, workers: make(workers)}
+	r.router.deadlines.slack = patience / 20
 	r.router.running, r.stop = context.WithCancel(context.Background())
 	r.warmUp(ctx)
 	return r, nil

@@ -24,11 +24,12 @@ var (
 // router ends each wait by a deadline, whatever the client's own timeouts and retries are, and keeps one server's
 // failure from costing the commands of another.
 type router struct {
-	client   redis.UniversalClient
-	patience time.Duration
-	log      *quietLog
-	running  context.Context // ends when the reader is closed
-	workers  workers
+	client    redis.UniversalClient
+	patience  time.Duration
+	log       *quietLog
+	running   context.Context // ends when the reader is closed
+	workers   workers
+	deadlines deadlines
 
 	hasAnswered atomic.Bool
 	breakers    sync.Map // from a server's address to its *breaker
@@ -79,9 +80,7 @@ func (r *router) mayRunHere(ctx context.Context, deadline time.Time) bool {
 }
 
 func (r *router) runHere(ctx context.Context, requests []request, askedAt, deadline time.Time) []reply {
-	bounded, cancel := context.WithDeadline(context.WithoutCancel(ctx), deadline)
-	defer cancel()
-	replies := execute(bounded, r.client, requests)
+	replies := execute(r.deadlines.bound(context.WithoutCancel(ctx), deadline), r.client, requests)
 	if !replies[0].isFromRedis() {
 		r.noteFailure(&call{breaker: r.breakerOf(""), requests: requests}, replies[0].err, askedAt)
 	}

@@ -93,19 +93,21 @@ func (v *version) quota(userID string, stored found, p page) Quota {
 
 // decode gives no arm for a value that the publisher could not have stored.
 func (v *version) decode(value string) (own *arm, counts, shares []int) {
-	parts := strings.SplitN(value, "|", 4)
-	if len(parts) < 3 {
+	armText, rest, _ := strings.Cut(value, "|")
+	countsText, rest, hasShares := strings.Cut(rest, "|")
+	sharesText, _, _ := strings.Cut(rest, "|")
+	slots := len(v.slots)
+	numbers := make([]int, 1+2*slots)
+	if !hasShares || !readNumbers(armText, numbers[:1]) || numbers[0] >= len(v.arms) {
 		return nil, nil, nil
 	}
-	number := numbers(parts[0], 1)
-	if number == nil || number[0] >= len(v.arms) {
-		return nil, nil, nil
-	}
-	own = v.arms[number[0]]
-	if len(own.fallback) == 0 && parts[1] == "" && parts[2] == "" {
+	own, counts, shares = v.arms[numbers[0]], numbers[1:1+slots], numbers[1+slots:]
+	if len(own.fallback) == 0 && countsText == "" && sharesText == "" {
 		return own, nil, nil
 	}
-	counts, shares = numbers(parts[1], len(own.fallback)), numbers(parts[2], len(own.fallback))
+	if len(own.fallback) == 0 || !readNumbers(countsText, counts) || !readNumbers(sharesText, shares) {
+		return nil, nil, nil
+	}
 	if !own.rules.admit(counts) || sum(shares) != whole {
 		return nil, nil, nil
 	}
@@ -125,18 +127,19 @@ func (v *version) armOf(userID string) *arm {
 	return v.arms[0]
 }
 
-// numbers gives nil unless the text is length numbers with commas between them.
-func numbers(text string, length int) []int {
-	if strings.Count(text, ",") != length-1 {
-		return nil
-	}
-	parsed := make([]int, 0, length)
-	for digits := range strings.SplitSeq(text, ",") {
-		number, err := strconv.ParseUint(digits, 10, 32)
-		if err != nil || len(digits) > mostDigits {
-			return nil
+// readNumbers reports whether the text has just enough numbers, with commas between them, to fill the zeroed slice.
+func readNumbers(text string, into []int) bool {
+	place, digits := 0, 0
+	for _, character := range []byte(text) {
+		switch {
+		case '0' <= character && character <= '9' && digits < mostDigits:
+			into[place] = 10*into[place] + int(character-'0')
+			digits++
+		case character == ',' && digits > 0 && place < len(into)-1:
+			place, digits = place+1, 0
+		default:
+			return false
 		}
-		parsed = append(parsed, int(number))
 	}
-	return parsed
+	return digits > 0 && place == len(into)-1
 }
