@@ -32,7 +32,8 @@ def test_the_reader_works_in_a_venv_with_only_redis_and_the_wheel(wheel, bare_si
     venv.create(tmp_path / "venv")
     packages = next((tmp_path / "venv/lib").glob("*/site-packages"))
     zipfile.ZipFile(wheel).extractall(packages)
-    (packages / "redis").symlink_to(Path(redis.__file__).parent)
+    for name in ("redis", "async_timeout"):  # redis-py needs the second before Python 3.11.3, as on Debian 12
+        (packages / name).symlink_to(Path(redis.__file__).parents[1] / name)
     script = (
         f"from pipeline.store import QuotaReader as R; print(R.from_url({server.url!r}, deadline=5).get('u0000001'))"
     )
