@@ -42,7 +42,7 @@ build-clients: install
 	cd clients/java && mvn --batch-mode --quiet test-compile dependency:copy-dependencies -DincludeScope=runtime
 
 test-clients: build-clients
-	cd clients/go && test -z "$$(gofmt -l . | tee /dev/stderr)" && go vet ./... && go run $(STATICCHECK) ./... && go test ./...
+	cd clients/go && ! gofmt -l . | grep . && go vet ./... && go run $(STATICCHECK) ./... && go test ./...
 	cd clients/java && mvn --batch-mode --quiet checkstyle:check test
 	$(BIN)/pytest clients/suite
 
