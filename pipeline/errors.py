@@ -1,10 +1,23 @@
 """Failures with a known cause. The message names the thing, the cause and the way out."""
 
+import re
+
+# Control characters, line separators, changes of writing direction, and halves of surrogate pairs.
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """One line that cannot steer a terminal or forge a line of a log."""
+    return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
 
 class FeedquotaError(Exception):
-    """Something outside the input went wrong, such as an unreachable Redis."""
+    """Something outside the input went wrong, such as an unreachable Redis. Each argument is a line."""
 
     exit_code = 1
+
+    def __str__(self) -> str:
+        return "\n".join(map(printable, self.args))
 
 
 class InputError(FeedquotaError):

@@ -15,7 +15,7 @@ from rich.console import Console
 from rich.table import Table
 
 from pipeline.cutoff import Cutoff, yesterday
-from pipeline.errors import InputError
+from pipeline.errors import InputError, printable
 from pipeline.feed import Feed
 from pipeline.workdir.scratch import Reply
 
@@ -47,7 +47,7 @@ def _parse_day(text: str) -> date:
     except ValueError:
         day = date.min
     if not 1970 <= day.year <= 9000:
-        raise typer.BadParameter(f'"{text}" is not a day. Write it as YYYY-MM-DD.')
+        raise typer.BadParameter(f'"{printable(text)}" is not a day. Write it as YYYY-MM-DD.')
     return day
 
 
@@ -92,7 +92,7 @@ def show(result: Mapping[str, Any], as_json: bool) -> None:
         return
     width = max(map(len, result)) + 2
     for key, value in result.items():
-        print(f"{key:{width}}{cell(value)}")
+        print(f"{printable(key):{width}}{cell(value)}")
 
 
 def show_rows(rows: Iterable[Mapping[str, Any]], as_json: bool = False) -> None:
@@ -102,7 +102,7 @@ def show_rows(rows: Iterable[Mapping[str, Any]], as_json: bool = False) -> None:
         return
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for key in rows[0] if rows else ["none yet"]:
-        table.add_column(key, overflow="fold")
+        table.add_column(printable(key), overflow="fold")
     for row in rows:
         table.add_row(*map(cell, row.values()))
     console().print(table)
@@ -119,7 +119,7 @@ def cell(value: Any) -> str:
         case float():
             return f"{value:,.4f}".rstrip("0").rstrip(".")
         case Mapping():
-            return ", ".join(f"{key} {cell(item)}" for key, item in value.items()) or "-"
+            return ", ".join(f"{printable(str(key))} {cell(item)}" for key, item in value.items()) or "-"
         case list():
             return ", ".join(map(cell, value)) or "-"
-    return str(value)
+    return printable(str(value))

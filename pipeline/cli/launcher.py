@@ -30,5 +30,5 @@ def launch(feed: Feed, *arguments: str) -> str:
             "Read its output above, and check that the driver shares this workdir."
         )
     if reply.exit_code:
-        raise _ERRORS[reply.exit_code](reply.text)
+        raise _ERRORS[reply.exit_code](*reply.text.splitlines())
     return reply.text

@@ -10,7 +10,7 @@ import typer
 from pipeline import __version__
 from pipeline.cli import bench, lab, models, oncall, policy, rounds, start
 from pipeline.cli.common import Invocation
-from pipeline.errors import FeedquotaError
+from pipeline.errors import FeedquotaError, printable
 
 # A traceback's local variables could show a password.
 app = typer.Typer(
@@ -69,7 +69,7 @@ def _options(
 class _StderrHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         # Looked up each time, because a progress bar swaps it to keep lines above itself.
-        print(record.getMessage(), file=sys.stderr)
+        print(printable(record.getMessage()), file=sys.stderr)
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -84,6 +84,6 @@ def main(arguments: list[str] | None = None) -> None:
         invocation.reply(str(error), error.exit_code)
         sys.exit(error.exit_code)
     except OSError as error:
-        sys.exit(f"{error}. Check the path, its permissions and the free space.")
+        sys.exit(f"{printable(str(error))}. Check the path, its permissions and the free space.")
     finally:
         log.removeHandler(handler)

@@ -34,7 +34,7 @@ def load_settings(path: Path | None = None, *, environment: bool = True) -> Sett
     try:
         return Settings(**merged(values, _read_environment() if environment else {}))
     except ValidationError as error:
-        raise InputError(f"{path or 'Settings'}: {problems_in(error)}") from None
+        raise InputError(*(f"{path or 'Settings'}: {problem}" for problem in problems_in(error))) from None
 
 
 def _read_file(path: Path) -> dict[str, Any]:

@@ -57,8 +57,8 @@ class Settings(Section):
             quota.rules(self.slots)
             return self.model_copy(update={"model": ModelSettings(**model), "quota": quota})
         except ValueError as error:
-            problems = problems_in(error) if isinstance(error, ValidationError) else f"{error}."
-            raise InputError(f"{name}: {problems}") from None
+            problems = problems_in(error) if isinstance(error, ValidationError) else [f"{error}."]
+            raise InputError(*(f"{name}: {problem}" for problem in problems)) from None
 
     @field_validator("modalities")
     @classmethod
@@ -79,9 +79,9 @@ class Settings(Section):
         return self
 
 
-def problems_in(error: ValidationError) -> str:
+def problems_in(error: ValidationError) -> list[str]:
     """Only the place and the complaint: the value could be a password."""
-    return "\n".join(_describe(problem["loc"], problem["type"], problem["msg"]) for problem in error.errors())
+    return [_describe(problem["loc"], problem["type"], problem["msg"]) for problem in error.errors()]
 
 
 def _describe(place: tuple[int | str, ...], kind: str, message: str) -> str:

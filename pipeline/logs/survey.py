@@ -118,8 +118,8 @@ class Survey:
         examples = ", ".join(f'"{row.value}": {row.rows:,}' for row in values)
         also = "".join(f", and {count:,} {_PROBLEMS[other][0]}" for other, count in others)
         raise InputError(
-            f"{name}: {count:,} of {rows:,} rows {what} ({examples}){also}.\n"
-            f"{way_out}, or raise clicks.max_bad_share (now {limit})."
+            f"{name}: {count:,} of {rows:,} rows {what} ({examples}){also}.",
+            f"{way_out}, or raise clicks.max_bad_share (now {limit}).",
         )
 
     def refuse_empty_day(self) -> None:

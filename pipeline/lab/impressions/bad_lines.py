@@ -25,11 +25,10 @@ def numbered_lines(uri: str) -> Iterator[tuple[int, str]]:
 
 def tolerate(examples: Sequence[str], bad: int, total: int, max_share: float) -> None:
     """Each example names its file, its line and its fault."""
-    listed = "".join(f"\n  {example.removeprefix('file://')}" for example in examples[:SHOWN])
+    listed = [f"  {example.removeprefix('file://')}" for example in examples[:SHOWN]]
     if bad > max_share * total:
-        raise InputError(
-            f"{bad:,} of {total:,} lines are malformed:{listed}\n"
-            f"Correct them, or raise clicks.max_bad_share (now {max_share:g})."
-        )
+        way_out = f"Correct them, or raise clicks.max_bad_share (now {max_share:g})."
+        raise InputError(f"{bad:,} of {total:,} lines are malformed:", *listed, way_out)
     if bad:
-        _log.warning("Skipping %s malformed lines of %s:%s", f"{bad:,}", f"{total:,}", listed)
+        for line in (f"Skipping {bad:,} malformed lines of {total:,}:", *listed):
+            _log.warning("%s", line)
