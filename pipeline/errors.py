@@ -26,6 +26,17 @@ class InputError(FeedquotaError):
     exit_code = 2
 
 
+class Damaged(InputError):
+    """Something stored is missing, or is not what was written. The message names the file or the key."""
+
+    def __init__(self, fault: str, way_out: str) -> None:
+        super().__init__(fault, way_out)
+        self.fault = fault
+
+    def __str__(self) -> str:
+        return printable(". ".join(self.args))
+
+
 class Refused(FeedquotaError):
     """A check kept a round from going live. Retrying alone will not help."""
 

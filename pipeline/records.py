@@ -6,7 +6,8 @@ from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer, ValidationError
 
-from pipeline.errors import InputError
+from pipeline.digest import digest
+from pipeline.errors import Damaged, InputError
 
 Json = dict[str, Any]  # what has no record of its own, such as a command's answer
 Stored = TypeVar("Stored", bound=BaseModel)
@@ -24,19 +25,31 @@ class Record(BaseModel):
         return self.model_copy(update=fields)
 
 
-def parse_record(kind: type[Stored], content: bytes, place: str, newest_format: int, **unstored: Any) -> Stored:
-    """From JSON that has a format number. `place` is the file or the key, for messages."""
+def with_checksum(fields: Json) -> bytes:
+    return json.dumps(fields | {"checksum": digest(fields)}).encode()
+
+
+def parse_record(
+    kind: type[Stored], content: bytes, place: str, newest_format: int, way_out: str, **unstored: Any
+) -> Stored:
+    """From JSON that has a format number and, unless Redis or release 0.1 stored it, a checksum.
+
+    `place` is the file or the key, and `way_out` what to do if it is damaged.
+    """
     try:
         stored = json.loads(content)
-        if stored.pop("format") > newest_format:
+        if stored["format"] > newest_format:
             raise InputError(f"{place} was written by a newer feedquota. Upgrade this installation.")
+        if "checksum" in stored and stored.pop("checksum") != digest(stored):
+            raise Damaged(f"Cannot read {place} (it does not match its checksum)", way_out)
+        del stored["format"]
         return kind.model_validate(stored | unstored)
     except ValidationError as error:
         problem = error.errors()[0]
         cause = f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}"
     except (ValueError, KeyError, TypeError, AttributeError):
         cause = "it is not a JSON object with a format number"
-    raise InputError(f"Cannot read {place} ({cause}). Restore or remove it.")
+    raise Damaged(f"Cannot read {place} ({cause})", way_out)
 
 
 def ignoring_unknown_keys(kind: type[BaseModel]) -> BeforeValidator:

@@ -23,6 +23,7 @@ from pipeline.models.histories import Histories
 from pipeline.records import Json
 from pipeline.round.run import run_round
 from pipeline.scoring.bundles import add_bundle
+from pipeline.scoring.predictors import HstuPredictor
 from pipeline.simulation.clicks import user_ids, write_clicks
 from pipeline.workdir.manifests import Sequences
 from pipeline.workdir.reports import Report
@@ -37,11 +38,7 @@ def measure(configured: Settings, users: int, days: int) -> Json:
         model, zone = settings.model, settings.timezone
         cutoff = Cutoff.after(yesterday(zone) - DAY, zone)
         clicks = write_clicks(folder / "clicks", users, cutoff.window(days), zone)
-        predictor = untrained_predictor(model.preset, model.precision, model.kernels)
-        hstu = predictor.engine.model
-        facts = Facts("hstu", asdict(hstu.config), zone.key, "untrained", "untrained", metrics={})
-        facts = replace(facts, tokens=settings.tokens, statistical=predictor.statistical)
-        add_bundle(feed, Bundle(facts, {name: weight.cpu().numpy() for name, weight in hstu.state_dict().items()}))
+        predictor = add_untrained_bundle(feed)
         with feed.spark("start"):
             pass
 
@@ -67,6 +64,16 @@ def measure(configured: Settings, users: int, days: int) -> Json:
         "refresh_seconds": refresh_seconds,
         "refresh_stage_seconds": refresh.seconds,
     }
+
+
+def add_untrained_bundle(feed: Feed) -> HstuPredictor:
+    model, zone = feed.settings.model, feed.settings.timezone
+    predictor = untrained_predictor(model.preset, model.precision, model.kernels)
+    hstu = predictor.engine.model
+    facts = Facts("hstu", asdict(hstu.config), zone.key, "untrained", "untrained", metrics={})
+    facts = replace(facts, tokens=feed.settings.tokens, statistical=predictor.statistical)
+    add_bundle(feed, Bundle(facts, {name: weight.cpu().numpy() for name, weight in hstu.state_dict().items()}))
+    return predictor
 
 
 def _timed_round(feed: Feed, cutoff: Cutoff) -> tuple[Report, float]:

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from pipeline import __version__
-from pipeline.cli import bench, lab, models, oncall, policy, rounds, start
+from pipeline.cli import bench, erasure, lab, models, oncall, policy, rounds, start
 from pipeline.cli.common import Invocation
 from pipeline.errors import FeedquotaError, printable
 
@@ -28,9 +28,11 @@ _PANELS: dict[str, list[Any]] = {
         oncall.resume,
         oncall.publish,
         oncall.verify,
+        oncall.claim,
+        erasure.erase,
     ],
     "Models": [models.train, models.evaluate],
-    "Policy and launch": [policy.preview],
+    "Policy and launch": [policy.preview, policy.apply],
 }
 for panel, commands in _PANELS.items():
     for command in commands:

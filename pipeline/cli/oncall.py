@@ -107,3 +107,10 @@ def verify(context: typer.Context, as_json: AsJson = False) -> None:
     from pipeline.operations.verify import verify
 
     show(verify(context.obj.feed), as_json)
+
+
+def claim(context: typer.Context, as_json: AsJson = False) -> None:
+    """Take over the Redis namespace from the workdir that owns it, which can then no longer publish there."""
+    from pipeline.operations.claim import claim
+
+    show(claim(context.obj.feed), as_json)

@@ -38,6 +38,17 @@ def preview(
     show(preview(context.obj.feed, settings.for_arm("--set", ArmSettings(quota=quota))), as_json)
 
 
+def apply(context: typer.Context, allow_drift: AllowDrift = False, as_json: AsJson = False) -> None:
+    """Publish the config's quota policy on the live round's scores, through the checks. It reads no clicks."""
+    from pipeline.round.going_live import republish
+
+    feed = context.obj.feed
+    report = republish(feed, allow_drift=allow_drift)
+    if report is None:
+        raise InputError(f"{feed.settings.workdir} has no live round to apply a policy to. Run `feedquota run` first.")
+    show(report.as_printed(), as_json)
+
+
 @experiment.command()
 def start(
     context: typer.Context,

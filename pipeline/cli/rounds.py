@@ -11,6 +11,7 @@ from pipeline.errors import InputError
 from pipeline.round.plan import resolve_plan
 from pipeline.round.report import reporting_failure
 from pipeline.workdir.manifests import Quotas, Scores, Sequences
+from pipeline.workdir.sweep import despite_erasures
 
 stage = typer.Typer(no_args_is_help=True, help="Run one of a round's four steps, and print its reference.")
 
@@ -92,7 +93,7 @@ def sequences(
         raise InputError("--day and --cutoff both say where the clicks end. Give one of them.")
     feed, end = context.obj.feed, _cutoff_at(context, cutoff) if cutoff else context.obj.end_of(day)
     with reporting_failure(feed):
-        built = build_sequences(feed, end, allow_empty_day=allow_empty_day)
+        built = despite_erasures(feed.workdir, lambda: build_sequences(feed, end, allow_empty_day=allow_empty_day))
     _answer(context, built.ref)
 
 
@@ -103,8 +104,8 @@ def scores(context: typer.Context, ref: Ref) -> None:
 
     feed = context.obj.feed
     with reporting_failure(feed):
-        snapshot = feed.workdir.artefacts.open(Sequences, ref)
-        scored = score_users(feed, resolve_plan(feed), snapshot)
+        snapshot = feed.workdir.artefacts.require(Sequences, ref)
+        scored = despite_erasures(feed.workdir, lambda: score_users(feed, resolve_plan(feed), snapshot))
     _answer(context, scored.common.ref)
 
 
@@ -115,10 +116,14 @@ def quotas(context: typer.Context, ref: Ref) -> None:
     from pipeline.round.scores import score_arms
 
     feed = context.obj.feed
-    with reporting_failure(feed):
+
+    def allocate() -> Quotas:
         common, plan = feed.workdir.artefacts.open(Scores, ref), resolve_plan(feed)
         # The reference names only the common scores. An arm's own are found, unless the arm is newer than they are.
-        allocated = allocate_quotas(feed, plan, score_arms(feed, plan, common))
+        return allocate_quotas(feed, plan, score_arms(feed, plan, common))
+
+    with reporting_failure(feed):
+        allocated = despite_erasures(feed.workdir, allocate)
     _answer(context, allocated.ref)
 
 
@@ -128,7 +133,7 @@ def publish(context: typer.Context, ref: Ref, allow_drift: AllowDrift = False) -
     from pipeline.round.going_live import go_live
 
     feed = context.obj.feed
-    report = go_live(feed, feed.workdir.artefacts.open(Quotas, ref), allow_drift=allow_drift)
+    report = go_live(feed, feed.workdir.artefacts.require(Quotas, ref), allow_drift=allow_drift)
     _answer(context, report.version or "")
 
 

@@ -19,6 +19,7 @@ class RedisSettings(Section):
     lease: Duration = Field(timedelta(minutes=15), gt=timedelta(0))
     max_users_per_second: int = Field(100_000, ge=0)  # for each shard; 0 lifts the cap
     replicas: int | None = Field(None, ge=0)
+    check_room: bool = True
 
     @property
     def is_embedded(self) -> bool:

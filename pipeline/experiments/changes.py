@@ -5,10 +5,10 @@ import re
 from collections.abc import Mapping
 
 from pipeline.config.arms import NAME_PATTERN, ArmSettings
-from pipeline.errors import InputError
+from pipeline.errors import FeedquotaError, InputError, Refused
 from pipeline.feed import Feed
 from pipeline.records import Json
-from pipeline.round.going_live import go_live, plan_again
+from pipeline.round.going_live import republish
 from pipeline.scoring.bundles import require_bundle
 from pipeline.split import CONTROL, NO_EXPERIMENT, Experiment, percent_of
 from pipeline.workdir.manifests import Quotas
@@ -52,8 +52,9 @@ def ramp(feed: Feed, percents: Mapping[str, float], *, allow_drift: bool = False
 
 def stop(feed: Feed) -> Json:
     """The way back is never refused for drift, and stands even if it cannot go live yet."""
+    _catch_up(feed)
     ledger = feed.workdir.ledger
-    live = ledger.last_live()
+    live = next(ledger.readable_swaps(), None)
     is_served = live is not None and live.experiment is not None  # as it is after a stop that could not go live
     if not (ledger.has_experiment() or is_served):
         _log.info("No experiment is running, so nothing changes.")
@@ -73,18 +74,29 @@ def change_to(feed: Feed, experiment: Experiment, *, allow_drift: bool = False) 
     try:
         return _summary(experiment, _republish(feed, allow_drift))
     except BaseException:
-        live = feed.workdir.artefacts.find(Quotas, ledger.live_version())
+        live = feed.workdir.artefacts.peek(Quotas, ledger.live_version())
         if not (live and live.is_split_as(experiment)):
             ledger.set_experiment(before)
         raise
 
 
 def _republish(feed: Feed, allow_drift: bool) -> str | None:
-    live = feed.workdir.artefacts.lineage(feed.workdir.ledger.live_version())
-    if live.quotas is None or live.scores is None:
-        _log.info("Nothing is live yet, so this takes effect with the first round.")
-        return None
-    return go_live(feed, plan_again(feed, live.quotas), allow_drift=allow_drift).version
+    has_served, _ = feed.workdir.ledger.last_swap()
+    if report := has_served and republish(feed, allow_drift=allow_drift):
+        return report.version
+    _log.info("Nothing is live yet, so this takes effect with the first round.")
+    return None
+
+
+def _catch_up(feed: Feed) -> None:
+    """Refuses a stranger. A Redis that is away is no reason to let an experiment go on."""
+    try:
+        with feed.publisher() as publisher:
+            publisher.take_charge()
+    except Refused:
+        raise
+    except FeedquotaError:
+        return
 
 
 def _summary(experiment: Experiment, version: str | None) -> Json:

@@ -17,8 +17,10 @@ from pipeline.cutoff import DAY, Cutoff, days_between, epoch_ms
 from pipeline.digest import digest
 from pipeline.errors import InputError
 from pipeline.logs.columns import standard_columns
+from pipeline.logs.erased import without_erased
 from pipeline.logs.files import ADDED, File, list_files, read_files
 from pipeline.spark import query
+from pipeline.workdir.erasures import Erasures
 
 # A partition is a dt= value. A log that has none is the single partition None.
 Partition = date | None
@@ -30,13 +32,19 @@ class ClickLog:
     """The log's partitions that can hold clicks from `first_day` up to `cutoff`."""
 
     def __init__(
-        self, spark: SparkSession, settings: ClickSettings, tokens: Collection[str], first_day: date, cutoff: Cutoff
+        self,
+        spark: SparkSession,
+        settings: ClickSettings,
+        tokens: Collection[str],
+        first_day: date,
+        cutoff: Cutoff,
+        erasures: Erasures,
     ) -> None:
         if settings.source is None:
             raise InputError("The config names no click log. Set clicks.path, clicks.table or clicks.query.")
         self.spark, self.settings, self.source = spark, settings, settings.source
         self.tokens = sorted(tokens)
-        self.cutoff = cutoff
+        self.cutoff, self._erasures = cutoff, erasures
         self.days = days_between(first_day, cutoff.day)
         # Partitions may follow another time zone, or the time of arrival.
         self._partition_days = days_between(first_day - DAY, cutoff.day + DAY)
@@ -74,7 +82,8 @@ class ClickLog:
     def clicks(self, partitions: Collection[Partition], since: date) -> DataFrame:
         """The good clicks of `partitions` from the start of `since` to the cutoff, as sql/good_clicks.sql has them."""
         start, end = epoch_ms(self.cutoff.start_of(since)), epoch_ms(self.cutoff.instant)
-        return query("good_clicks", {"clicks": self.rows(partitions)}, start=start, end=end, most=MOST_DAILY_CLICKS)
+        good = query("good_clicks", {"clicks": self.rows(partitions)}, start=start, end=end, most=MOST_DAILY_CLICKS)
+        return without_erased(good, self._erasures, start)
 
     def _scan(self, partitions: Collection[Partition]) -> DataFrame:
         settings = self.settings

@@ -20,7 +20,7 @@ def survey_log(
     settings = feed.settings
     first_day = cutoff.window(days or settings.clicks.lookback_days)[0]
     with feed.spark("read the click log") as spark:
-        log = ClickLog(spark, settings.clicks, settings.tokens, first_day, cutoff)
+        log = ClickLog(spark, settings.clicks, settings.tokens, first_day, cutoff, feed.workdir.erasures)
         survey = Survey(log, saved or feed.workdir.surveys, rescan=rescan)
         survey.refuse_bad_rows()
     if not survey.clicks:

@@ -65,7 +65,8 @@ class Bundle:
         """`needs` are the facts that only this kind of bundle has."""
         described, weights = read_file(FACTS), read_file(WEIGHTS)
         if described is None or weights is None:
-            raise InputError(f"{name} is not a bundle: it needs {FACTS} and {WEIGHTS}. See `feedquota models list`.")
+            lacking = FACTS if described is None else WEIGHTS
+            raise InputError(f"{name} is not a bundle: {name}/{lacking} is missing. See `feedquota models list`.")
         with _naming_damage(name):
             stored = json.loads(described)
             if stored["format"] > FORMAT:
@@ -73,7 +74,7 @@ class Bundle:
             if missing := [key for key in (*_REQUIRED, *needs) if stored.get(key) is None]:
                 raise KeyError(missing[0])
             if stored["weights_sha256"] != hashlib.sha256(weights).hexdigest():
-                raise ValueError("the weights do not match their checksum")
+                raise ValueError(f"{name}/{WEIGHTS} does not match its checksum")
             return cls(Facts.of(stored), safetensors.load(weights))
 
     def files(self) -> dict[str, bytes]:

@@ -46,7 +46,8 @@ def examine(feed: Feed, cutoff: Cutoff) -> Iterator[Json]:
 
     def redis() -> str:
         with feed.publisher() as publisher:
-            live, last, hold = publisher.control.live(), publisher.last_live(), publisher.hold()
+            publisher.ownership.standing()
+            live, last, hold = publisher.control.live(), publisher.served.last_live(), publisher.served.hold()
         if live != last:
             raise FeedquotaError("Redis does not have what was last live. Run `feedquota publish`.")
         return f"{live.version if live else 'nothing'} is live" + (f", held by {hold.by}" if hold else "")
@@ -54,7 +55,9 @@ def examine(feed: Feed, cutoff: Cutoff) -> Iterator[Json]:
     def eviction() -> str:
         with feed.redis() as session:
             refuse_unfit_shards(session, needed_bytes=0)
-            return ", ".join(sorted({info["maxmemory_policy"] for info in session.shards().values()}))
+            return ", ".join(
+                sorted({info.get("maxmemory_policy", "not reported") for info in session.shards().values()})
+            )
 
     for check in (config, java, spark, clicks, bundle, redis, eviction):
         try:

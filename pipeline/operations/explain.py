@@ -13,9 +13,9 @@ from pipeline.workdir.manifests import Artefact, Quotas, Sequences
 
 
 def explain(feed: Feed, quota: Quota) -> Json:
-    """What retention has deleted is left empty."""
+    """What is damaged, or retention has deleted, is left empty."""
     explanation: Json = {"clicks": [], "probabilities": {}, "rules": {}}
-    quotas = feed.workdir.artefacts.find(Quotas, quota.version)
+    quotas = feed.workdir.artefacts.peek(Quotas, quota.version)
     if quotas is None or quota.arm is None:
         return explanation
     inputs = feed.workdir.artefacts.inputs_of(quotas, quota.arm)
@@ -37,7 +37,10 @@ def explain(feed: Feed, quota: Quota) -> Json:
 
 def _row(feed: Feed, artefact: Artefact, user_id: str) -> Json | None:
     artefacts = feed.workdir.artefacts
-    table = ds.dataset(artefacts.data_files(artefact), filesystem=artefacts.files)
+    whole = artefacts.reusable(type(artefact), artefact.name)
+    if whole is None:
+        return None
+    table = ds.dataset(artefacts.data_files(whole), filesystem=artefacts.files)
     return next(iter(table.head(1, filter=ds.field("user_id") == user_id).to_pylist()), None)
 
 

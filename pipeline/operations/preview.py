@@ -24,6 +24,7 @@ def preview(feed: Feed, proposed: Settings) -> Json:
     scores, quotas = lineage.scores, lineage.quotas
     if scores is None or quotas is None:
         raise InputError(f"{feed.settings.workdir} has no live round to try a policy on. Run `feedquota run` first.")
+    scores = artefacts.checked(scores)
     with feed.spark("sample the scores") as spark:
         sample = Sample.draw(artefacts, scores, spark.read.parquet(artefacts.data_uri(scores)))
     live = Policy(scores.tokens, quotas.modalities, quotas.policies[quotas.arms[0].name].quota)

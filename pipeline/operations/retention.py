@@ -1,10 +1,26 @@
-"""Prunes the workdir."""
+"""Deletes from the workdir what it should no longer hold."""
 
+import logging
 import time
+from contextlib import suppress
 
+from pipeline.errors import Damaged, FeedquotaError
 from pipeline.feed import Feed
 from pipeline.workdir import Workdir
-from pipeline.workdir.manifests import KINDS_WITH_USER_DATA, Artefact, Sequences
+from pipeline.workdir.manifests import KINDS_WITH_USER_DATA, Artefact, Quotas, Sequences
+from pipeline.workdir.sweep import outdated, sweep
+
+_log = logging.getLogger(__name__)
+
+
+def tidy_workdir(feed: Feed) -> None:
+    """After a round, whose outcome it cannot change. It also finishes an erasure that was killed."""
+    try:
+        prune(feed)
+        for kind, name in outdated(feed.workdir, KINDS_WITH_USER_DATA):
+            sweep(feed.workdir, kind, name)
+    except (FeedquotaError, OSError) as error:
+        _log.warning("Warning: the workdir is not tidied until the next round. %s", error)
 
 
 def prune(feed: Feed) -> None:
@@ -14,13 +30,15 @@ def prune(feed: Feed) -> None:
     """
     settings, artefacts, now = feed.settings, feed.workdir.artefacts, time.time()
     daily, rolling = (now - keep.total_seconds() for keep in (settings.retention.daily, settings.retention.rolling))
-    needed = {(artefact.kind, artefact.name) for artefact in _needed(feed.workdir)}
+    needed = _needed(feed.workdir)
     for kind in KINDS_WITH_USER_DATA:
         for name in artefacts.names(kind):
-            used = artefacts.last_used(kind, name)
-            if (kind.kind, name) in needed or used >= max(daily, rolling):
+            used = feed.workdir.tickets.last_used(kind, name)
+            if f"{kind.kind}/{name}" in needed or used >= max(daily, rolling):
                 continue
-            artefact = artefacts.find(kind, name)
+            artefact = None
+            with suppress(Damaged):
+                artefact = artefacts.find(kind, name)
             is_rolling = artefact and not (artefact.ends_day or artefact.keep)
             if used < (rolling if is_rolling else daily):
                 artefacts.discard(kind, name)
@@ -28,16 +46,18 @@ def prune(feed: Feed) -> None:
     feed.workdir.surveys.forget(before=min(daily, now - settings.clicks.lookback_days * 86400))
 
 
-def _needed(workdir: Workdir) -> list[Artefact]:
+def _needed(workdir: Workdir) -> set[str]:
+    """References."""
     artefacts, last, hold = workdir.artefacts, workdir.ledger.last_live(), workdir.ledger.hold()
     versions = [last.version, last.follows] if last else []
     if hold:
         versions.append(hold.version)
-    needed = []
+    needed: list[Artefact] = []
     for lineage in map(artefacts.lineage, versions):
         needed += lineage.artefacts
         if quotas := lineage.quotas:
             needed += [made for arm in quotas.policies for made in artefacts.inputs_of(quotas, arm).artefacts]
-    if merge_base := artefacts.latest(Sequences, lambda snapshot: snapshot.ends_day):
+    if merge_base := next((snapshot for snapshot in artefacts.manifests(Sequences) if snapshot.ends_day), None):
         needed.append(merge_base)
-    return needed
+    # A version whose manifest is damaged has no lineage, but stays so that the manifest can be restored.
+    return {artefact.ref for artefact in needed} | {f"{Quotas.kind}/{version}" for version in versions}

@@ -1,44 +1,86 @@
 """Going back to an earlier version, and putting Redis back as the ledger has it. None of this needs Spark."""
 
+import logging
+import secrets
+from contextlib import suppress
 from datetime import UTC, datetime
+from itertools import chain
 
 from pipeline.errors import InputError
 from pipeline.feed import Feed
+from pipeline.publishing.failover import durably
 from pipeline.publishing.publisher import Publisher
-from pipeline.publishing.restore import restore, restore_last_live, retained
+from pipeline.publishing.restore import go_back, restore_last_live
 from pipeline.reporting.metrics import export_metrics
+from pipeline.workdir.manifests import Quotas
 from pipeline.workdir.pointer import Hold
+
+_log = logging.getLogger(__name__)
 
 
 def rollback(feed: Feed, *, to: str | None, by: str, reason: str) -> None:
-    """Make an earlier version live and hold publishing."""
+    """Make an earlier version live and hold publishing. If it cannot do both, it does neither."""
     with feed.publisher() as publisher:
-        previous = _previous_version(publisher)
-        version = to or previous
+        publisher.take_charge()
+        version = to.removeprefix(f"{Quotas.kind}/") if to else _previous_version(publisher)
         if not version:
             raise InputError("No version was live before this one. Choose one from `feedquota versions` with --to.")
-        quotas = retained(feed.workdir, version)
-        # The hold comes first, so that no round can slip in behind the swap.
-        publisher.set_hold(Hold(by=by, reason=reason, since=datetime.now(UTC), version=quotas.name))
-        served = (pointer for pointer in feed.workdir.ledger.swaps() if pointer.version == quotas.name)
-        restore(publisher, quotas, next(served, publisher.pointer_to(quotas)), force=True)
-    export_metrics(feed)
+        if to:
+            _warn_unless_it_passed_the_checks(publisher, version)
+        now = datetime.fromtimestamp(publisher.session.now() // 1_000_000, UTC)
+        hold = Hold(id=secrets.token_hex(6), by=by, reason=reason, since=now, version=version)
+
+        def change() -> None:
+            publisher.take_charge()
+            go_back(publisher, hold)
+
+        durably(publisher.control, change, needs_replicas=False)
+        publisher.tidy()
+        export_metrics(feed, served=publisher.served)
 
 
 def resume(feed: Feed) -> None:
     with feed.publisher() as publisher:
-        publisher.set_hold(None)
-    export_metrics(feed)
+
+        def change() -> None:
+            publisher.take_charge()
+            publisher.served.lift_hold()
+
+        durably(publisher.control, change, needs_replicas=False)
+        export_metrics(feed, served=publisher.served)
 
 
 def refill(feed: Feed) -> None:
     with feed.publisher() as publisher:
-        restore_last_live(publisher)
-    export_metrics(feed)
+
+        def change() -> None:
+            publisher.take_charge(may_move=True)
+            restore_last_live(publisher)
+
+        durably(publisher.control, change)
+        publisher.tidy()
+        export_metrics(feed, served=publisher.served)
 
 
 def _previous_version(publisher: Publisher) -> str | None:
-    last, hold = publisher.last_live(), publisher.hold()
-    if hold:  # so that repeating a rollback goes no further back
-        return hold.version
+    with suppress(InputError, OSError):
+        if (hold := publisher.served.hold()) and hold.version:  # so that repeating a rollback goes no further back
+            return hold.version
+    try:
+        last = publisher.served.last_live()
+    except (InputError, OSError):
+        if (last := publisher.control.live()) is None:
+            raise
     return last.follows if last else None
+
+
+def _warn_unless_it_passed_the_checks(publisher: Publisher, version: str) -> None:
+    workdir = publisher.workdir
+    with suppress(InputError, OSError):
+        served = chain(publisher.control.kept(), workdir.ledger.readable_swaps())
+        if any(pointer.version == version for pointer in served) or version not in workdir.artefacts.names(Quotas):
+            return
+        if findings := workdir.reports.refusals().get(version):
+            _log.warning("Warning: the checks refused %s, and a rollback skips them. %s", version, findings)
+        else:
+            _log.warning("Warning: %s was never served, and may never have been checked.", version)

@@ -1,12 +1,20 @@
 """What is live, and what could be put back. Needs neither Spark nor torch."""
 
+import logging
 import time
+from contextlib import suppress
 
-from feedquota_client.rounding import WHOLE
+from pipeline.errors import InputError, Refused
 from pipeline.feed import Feed
+from pipeline.publishing.ownership import Standing
+from pipeline.publishing.publisher import Publisher
 from pipeline.records import Json
+from pipeline.reporting.metrics import export_metrics
+from pipeline.workdir import Workdir
 from pipeline.workdir.manifests import Quotas
-from pipeline.workdir.pointer import Pointer, mean_shares
+from pipeline.workdir.pointer import Hold, Pointer, mean_shares, served_shares
+
+_log = logging.getLogger(__name__)
 
 _KNOWN_ONLY_WHEN_LIVE = (
     "version",
@@ -16,6 +24,7 @@ _KNOWN_ONLY_WHEN_LIVE = (
     "stale",
     "bundle",
     "shares",
+    "served_shares",
     "experiment",
     "arms",
     "previous",
@@ -24,16 +33,23 @@ _KNOWN_ONLY_WHEN_LIVE = (
 
 def status(feed: Feed) -> Json:
     with feed.publisher() as publisher:
-        live, hold = publisher.control.live(), publisher.hold()
+        is_a_stranger = not _look(feed, publisher)
+        live = publisher.control.read("pointer", Pointer)
+        hold = publisher.control.read("hold", Hold) if is_a_stranger else publisher.served.hold()
+    if live and not any(arm.served for arm in live.arms):
+        with suppress(InputError, OSError):
+            live = as_it_is_now(feed.workdir, live)
     served = _served(live) if live else dict.fromkeys(_KNOWN_ONLY_WHEN_LIVE) | {"users": 0}
-    return served | {"held": hold is not None, "hold": hold and hold.model_dump(mode="json", exclude={"version"})}
+    shown = hold and hold.model_dump(mode="json", include={"by", "reason", "since"})
+    return served | {"held": hold is not None, "hold": shown}
 
 
 def versions(feed: Feed) -> list[Json]:
     """Every version that the workdir can restore, the latest cutoff first."""
     with feed.publisher() as publisher:
-        live = publisher.control.live()
-    artefacts, oldest_first = feed.workdir.artefacts, reversed(list(feed.workdir.ledger.swaps()))
+        _look(feed, publisher)
+        live = publisher.control.read("pointer", Pointer)
+    oldest_first, refused = reversed(list(feed.workdir.ledger.readable_swaps())), feed.workdir.reports.refusals()
     served = {pointer.version: pointer for pointer in oldest_first}
 
     def state_of(version: str) -> str:
@@ -41,9 +57,10 @@ def versions(feed: Feed) -> list[Json]:
             return "live"
         if live and version == live.follows:
             return "previous"
-        return "served" if version in served else "never served"
+        if version in served:
+            return "served"
+        return "refused" if version in refused else "never served"
 
-    finished = filter(None, (artefacts.find(Quotas, name) for name in reversed(artefacts.names(Quotas))))
     return [
         {
             "version": quotas.name,
@@ -53,8 +70,28 @@ def versions(feed: Feed) -> list[Json]:
             "state": state_of(quotas.name),
             "live_since": _live_since(served.get(quotas.name)),
         }
-        for quotas in finished
+        for quotas in feed.workdir.artefacts.manifests(Quotas)
     ]
+
+
+def as_it_is_now(workdir: Workdir, pointer: Pointer) -> Pointer:
+    """With its version's own counts. A pointer may predate an erasure, and release 0.1's have no served shares."""
+    quotas = workdir.artefacts.peek(Quotas, pointer.version)
+    if quotas and (quotas.files is None or quotas.erased_through < workdir.erasures.latest):
+        quotas = workdir.artefacts.reusable(Quotas, pointer.version)
+    return quotas.describe_in(pointer) if quotas else pointer
+
+
+def _look(feed: Feed, publisher: Publisher) -> bool:
+    """Catch the workdir up with Redis, which is left as it is. False if the namespace is somebody else's."""
+    try:
+        standing = publisher.ownership.standing()
+    except Refused as refusal:
+        _log.warning("Warning: %s", refusal)
+        return False
+    if standing is not Standing.VACANT and publisher.served.catch_up_ledger(quietly=True):
+        export_metrics(feed)
+    return True
 
 
 def _served(live: Pointer) -> Json:
@@ -62,7 +99,8 @@ def _served(live: Pointer) -> Json:
         "live_since": _live_since(live),
         "stale": time.time() > live.stale_at,
         "bundle": live.arms[0].bundle,
-        "shares": {slot: share / WHOLE for slot, share in mean_shares(live.slots, live.arms).items()},
+        "shares": mean_shares(live.slots, live.arms),
+        "served_shares": served_shares(live.slots, live.arms),
         "experiment": live.experiment,
         "arms": {arm.name: arm.users for arm in live.arms},
         "previous": live.follows,

@@ -12,7 +12,9 @@ from pipeline.workdir.pointer import Pointer
 
 def verify(feed: Feed) -> Json:
     with feed.publisher() as publisher:
-        live, last = publisher.control.live(), publisher.last_live()
+        publisher.ownership.standing()
+        publisher.served.catch_up_ledger(quietly=True)
+        live, last = publisher.control.live(), publisher.served.last_live()
         if last is None:
             raise FeedquotaError("Nothing has been published. Run `feedquota run` first.")
         differences = list(_differences(publisher, live, last))
@@ -24,7 +26,10 @@ def verify(feed: Feed) -> Json:
 def _differences(publisher: Publisher, live: Pointer | None, last: Pointer) -> Iterator[str]:
     if live != last:
         yield f"Redis serves {live.version if live else 'nothing'}, but the record has {last.version}"
-    elif faults := publisher.faulty_buckets(retained(publisher.workdir, last.version), last.copy_name, every_user=True):
+    elif faults := publisher.faulty_buckets(retained(publisher.workdir, last.version), last.copy_name):
         yield f"{faults:,} of {last.buckets:,} buckets of {last.version} differ from the record"
-    if publisher.workdir.ledger.hold() and not publisher.control.hold():
-        yield "Redis has lost the hold"
+    if any(kept.erased_through < publisher.workdir.erasures.latest for kept in publisher.control.kept()):
+        yield "Redis has missed an erasure"
+    hold, in_redis = publisher.served.hold(), publisher.control.stored("hold")
+    if bool(hold) != bool(in_redis):
+        yield "Redis has lost the hold" if hold else "Redis has a hold that was lifted"

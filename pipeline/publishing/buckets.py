@@ -3,11 +3,11 @@
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from feedquota_client.keys import MARKER
 from feedquota_client.steps import Request, pack, request
@@ -36,11 +36,11 @@ class Part:
     def read(cls, artefacts: Artefacts, quotas: Quotas, number: int) -> "Part":
         size = quotas.buckets_per_part
         buckets = range(number * size, min((number + 1) * size, quotas.buckets))
-        files = artefacts.data_files(quotas, part=number)
-        if not files:
+        files = [name for name in artefacts.data.names(quotas) if name.startswith(f"part={number}/")]
+        tables = list(filter(len, (artefacts.data.read(quotas, file) for file in files)))
+        if not tables:
             return cls(buckets, np.zeros(len(buckets) + 1, int), pa.array([], pa.string()), pa.array([], pa.string()))
-        rows = pa.concat_tables(pq.ParquetFile(file, filesystem=artefacts.files).read() for file in files)
-        rows = rows.sort_by("bucket")
+        rows = pa.concat_tables(tables).sort_by("bucket")
         starts = np.searchsorted(rows["bucket"].to_numpy(), np.arange(buckets.start, buckets.stop + 1))
         return cls(buckets, starts, rows["user_id"].combine_chunks(), encode_values(rows))
 
@@ -94,12 +94,25 @@ def faulty_buckets(session: Session, part: Part, copy: str, *, every_user: bool 
     return faults
 
 
-def for_each_bucket(session: Session, copy: str, buckets: range, command: str, *arguments: int) -> int:
-    """The sum of the replies."""
-    return sum(
-        sum(session.run([request(command, session.keys.bucket(copy, bucket), *arguments) for bucket in some]))
-        for some in _pipelines(buckets, 4 * _BUCKETS_PER_PIPELINE)
-    )
+def incomplete_buckets(session: Session, copy: str, buckets: range) -> int:
+    """How many buckets do not have the number of users that their marker says. It needs nothing but Redis."""
+    sizes = for_each_bucket(session, copy, buckets, "HLEN")
+    markers = for_each_bucket(session, copy, buckets, "HGET", MARKER)
+    return sum(marker != b"%d" % (size - 1) for size, marker in zip(sizes, markers, strict=True))
+
+
+def keep_buckets(session: Session, copy: str, buckets: range) -> int:
+    """Stop them from expiring. Returns how many are gone."""
+    for_each_bucket(session, copy, buckets, "PERSIST")  # its reply cannot tell a lost bucket from one kept already
+    return sum(ttl != -1 for ttl in for_each_bucket(session, copy, buckets, "PTTL"))
+
+
+def for_each_bucket(session: Session, copy: str, buckets: range, command: str, *arguments: bytes | int) -> list[Any]:
+    """The replies."""
+    replies = []
+    for some in _pipelines(buckets, 4 * _BUCKETS_PER_PIPELINE):
+        replies += session.run([request(command, session.keys.bucket(copy, bucket), *arguments) for bucket in some])
+    return replies
 
 
 def _pipelines(buckets: range, size: int = _BUCKETS_PER_PIPELINE) -> Iterator[range]:

@@ -1,141 +1,159 @@
-"""The pointer, the hold and the leases: everything that decides which copy is live.
-
-A version is a round's quotas. A copy is one attempt's write of a version into Redis, under its own key prefix, so no
-two writers ever share a key.
-"""
+"""The small keys that decide which copy is live, and the script that swaps it."""
 
 import json
 import secrets
 import time
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, Literal
 
 from feedquota_client import keys
 from feedquota_client.steps import request
-from pipeline.publishing.buckets import for_each_bucket
+from pipeline.errors import Damaged, FeedquotaError
+from pipeline.publishing.clock import outranks
 from pipeline.publishing.session import Session
-from pipeline.records import Record, Stored, ZuluInstant, parse_record
+from pipeline.records import Record, Stored, parse_record
 from pipeline.workdir.pointer import Hold, Pointer
 
-Verdict = Literal["swapped", "held", "superseded", "lease_lost"]
+Verdict = Literal["swapped", "held", "superseded", "lease_lost", "erased", "disowned"]
 
-_LEASE = """
-local copies, lease = unpack(KEYS)
-local now = redis.call('TIME')
-redis.call('HSET', copies, ARGV[1], ARGV[2])
-redis.call('SET', lease, 1, 'PX', ARGV[3])
-return now[1] * 1000 + math.floor(now[2] / 1000) + ARGV[3]
+KEPT = ("pointer", "previous")  # the keys whose copies stay
+_TURN_MS = 20_000
+_WAYS_OUT = {
+    "hold": "Lift the hold with `feedquota resume`, or set it again with `feedquota rollback`.",
+    "owner": "If the namespace is this workdir's, run `feedquota claim`.",
+}
+
+# Over maxmemory, Redis lets a script write once it has run a command that frees memory. The flag allow-oom would do
+# the same, but only from Redis 7.
+_PRELUDE = """
+local scratch = table.remove(KEYS, 1)
+redis.call('DEL', scratch)
+local function get(key) return redis.call('GET', key) or '' end
+local function names(key, copy) return string.find(get(key), '"' .. copy .. '"', 1, true) end
 """
 
 _SWAP = """
-local pointer, previous, hold, lease = unpack(KEYS)
-local new, expected_copy, restoring = cjson.decode(ARGV[1]), ARGV[2], ARGV[3] == '1'
-local stored, kept = redis.call('GET', pointer), redis.call('GET', previous)
-local live = stored and cjson.decode(stored)
-if live and live.copy == new.copy then return 'swapped' end
-if not restoring then
-  if redis.call('EXISTS', hold) == 1 then return 'held' end
-  if live and (new.cutoff < live.cutoff or new.cutoff == live.cutoff and new.ticket < live.ticket) then
-    return 'superseded'
+local pointer, previous, hold, lease, owner, erased = unpack(KEYS)
+local new, expected, copy, our_owner, erased_through, new_hold, restoring, keep_live = unpack(ARGV)
+if get(owner) ~= our_owner then return 'disowned' end
+local live = get(pointer)
+if live ~= new then
+  if restoring == '0' and get(hold) ~= '' then return 'held' end
+  if live ~= expected then return 'moved' end
+  if not (names(pointer, copy) or names(previous, copy)) then
+    if (tonumber(get(erased)) or 0) > tonumber(erased_through) then return 'erased' end
+    if get(lease) == '' then return 'lease_lost' end
   end
+  redis.call('SET', pointer, new)
+  if keep_live == '1' then redis.call('SET', previous, live) end
+  redis.call('DEL', lease)
 end
-if redis.call('EXISTS', lease) == 0 and not (kept and cjson.decode(kept).copy == new.copy) then return 'lease_lost' end
-if (live and live.copy or '') ~= expected_copy then return 'moved' end
-redis.call('SET', pointer, ARGV[1])
-if live and live.version ~= new.version then redis.call('SET', previous, stored) end
-redis.call('DEL', lease)
+if new_hold ~= '' then redis.call('SET', hold, new_hold) end
 return 'swapped'
 """
 
-# Once a copy is neither live nor previous and has no lease, nothing can make it live, so it is safe to delete.
-_REVOKE = """
-local pointer, previous, lease = unpack(KEYS)
-for _, key in ipairs({pointer, previous}) do
-  local stored = redis.call('GET', key)
-  if stored and cjson.decode(stored).copy == ARGV[1] then return 0 end
-end
-if ARGV[2] == '0' and redis.call('EXISTS', lease) == 1 then return 0 end
-redis.call('DEL', lease)
+_REPLACE = """
+local expected, new, milliseconds = unpack(ARGV)
+local stored = get(KEYS[1])
+if stored == new then return 1 end
+if stored ~= expected then return 0 end
+if new == '' then redis.call('DEL', KEYS[1]) else redis.call('SET', KEYS[1], new) end
+if milliseconds ~= '0' then redis.call('PEXPIRE', KEYS[1], milliseconds) end
 return 1
 """
 
-
-@dataclass(frozen=True)
-class Lease:
-    """A publisher's right, for a limited time, to write one copy and make it live."""
-
-    copy: str
-    expires_at: int  # epoch milliseconds, by Redis's clock
+_TOUCH = "redis.call('SET', scratch, 1) redis.call('DEL', scratch)"
 
 
-class _Registered(Record):
-    """A copy's entry in the list of copies."""
-
-    buckets: int
-    order: tuple[ZuluInstant, int] | None  # a restore has none, since no round can beat it
+def encode(record: Record | None) -> bytes:
+    if record is None:
+        return b""
+    return json.dumps({"format": keys.FORMAT} | record.model_dump(mode="json"), separators=(",", ":")).encode()
 
 
 class Control:
     def __init__(self, session: Session) -> None:
         self.session, self._key = session, session.keys.control
 
+    # Reading
+
+    def stored(self, name: str) -> bytes:
+        """Empty if there is no such key."""
+        return self.session.run([request("GET", self._key(name))])[0] or b""
+
+    def parse(self, name: str, kind: type[Stored], stored: bytes) -> Stored | None:
+        way_out = _WAYS_OUT.get(name, "`feedquota publish` puts the record back.")
+        place = f"the Redis key {self._key(name).decode()}"
+        return parse_record(kind, stored, place, keys.FORMAT, way_out) if stored else None
+
+    def read(self, name: str, kind: type[Stored]) -> Stored | None:
+        return self.parse(name, kind, self.stored(name))
+
+    def pointer_in(self, stored: bytes) -> Pointer | None:
+        """None for a damaged one too, so that the next swap can replace it."""
+        with suppress(Damaged):
+            return self.parse("pointer", Pointer, stored)
+        return None
+
     def live(self) -> Pointer | None:
-        return self._read("pointer", Pointer)
+        return self.pointer_in(self.stored("pointer"))
 
-    def previous(self) -> Pointer | None:
-        return self._read("previous", Pointer)
+    def kept(self) -> list[Pointer]:
+        """The live pointer and then the previous one, as far as they exist."""
+        return [pointer for name in KEPT if (pointer := self.pointer_in(self.stored(name)))]
 
-    def hold(self) -> Hold | None:
-        return self._read("hold", Hold)
+    def erased_through(self) -> int:
+        """The instant of the latest erasure that Redis was told of."""
+        stored = self.stored("erased")
+        return int(stored) if stored.isdigit() else 0
 
-    def set_hold(self, hold: Hold | None) -> None:
-        key = self._key("hold")
-        stored = hold and json.dumps({"format": keys.FORMAT} | hold.model_dump(mode="json"))
-        self.session.run([request("SET", key, stored) if stored else request("DEL", key)])
+    # Writing. All of it works over maxmemory.
 
-    def lease(self, pointer: Pointer, seconds: float, *, restoring: bool) -> Lease:
-        """Register a new copy, before any of its buckets exists, so that cleanup can always find them."""
-        copy = secrets.token_hex(4)
-        entry = _Registered(buckets=pointer.buckets, order=None if restoring else pointer.order)
-        script_keys = self._key("copies"), self._key(f"lease:{copy}")
-        return Lease(copy, self.session.script(_LEASE, script_keys, copy, entry.model_dump_json(), int(seconds * 1000)))
+    def script(self, source: str, names: tuple[str, ...], *arguments: bytes | str | int) -> Any:
+        return self.session.script(_PRELUDE + source, list(map(self._key, ("scratch", *names))), *arguments)
 
-    def lease_stands(self, copy: str) -> bool:
-        return bool(self.session.run([request("EXISTS", self._key(f"lease:{copy}"))])[0])
+    def replace(self, name: str, expected: bytes, new: bytes, *, milliseconds: int = 0) -> bool:
+        """Unless somebody else has changed the key meanwhile. Empty stands for no key."""
+        return bool(self.script(_REPLACE, (name,), expected, new, milliseconds))
 
-    def swap(self, pointer: Pointer, *, restoring: bool) -> Verdict:
-        """Make a copy live. A restore ignores the hold and the order of rounds."""
-        script_keys = *map(self._key, ("pointer", "previous", "hold")), self._key(f"lease:{pointer.copy_name}")
+    def overwrite(self, name: str, new: bytes) -> None:
+        while not self.replace(name, self.stored(name), new):
+            pass
+
+    def touch(self) -> None:
+        """A write that changes nothing. WAIT vouches only for what came before its own connection's last write."""
+        self.script(_TOUCH, ())
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        """Keeps other commands out of a short change to both Redis and the workdir."""
+        token = secrets.token_hex(8).encode()
+        while not self.replace("turn", b"", token, milliseconds=_TURN_MS):
+            time.sleep(0.05)
+        try:
+            yield
+        finally:
+            with suppress(FeedquotaError):
+                self.replace("turn", token, b"")
+
+    def swap(self, pointer: Pointer, owner: bytes, after: int, *, restoring: bool, hold: Hold | None) -> Verdict:
+        """Make a copy live, and set the `hold` with it. A restore ignores a hold and the order of rounds.
+
+        `owner` is what the owner's key must hold, and `after` the time of the ledger's last swap.
+        """
+        names = (*KEPT, "hold", f"lease:{pointer.copy_name}", "owner", "erased")
         while True:
-            live = self.live()
-            live_copy, last_swap = (live.copy_name, live.live_since) if live else ("", 0)
-            # Later than the last swap even if this host's clock is behind: the ledger is ordered by it.
-            stamped = pointer.changed(live_since=max(time.time_ns() // 1000, last_swap + 1))
-            stored = json.dumps(stamped.model_dump(mode="json"), separators=(",", ":"))
-            verdict = self.session.script(_SWAP, script_keys, stored, live_copy, int(restoring)).decode()
-            if verdict != "moved":
+            now, stored = self.session.now(), self.stored("pointer")
+            live = self.pointer_in(stored)
+            if live and live.copy_name == pointer.copy_name and live.live_since >= after:
+                new = stored
+            elif live and not restoring and outranks(live, pointer, now):
+                return "superseded"
+            else:
+                # Later than the last swap whatever the clock says: the ledger is ordered by it.
+                new = encode(pointer.changed(live_since=max(now, after + 1, live.live_since + 1 if live else 0)))
+            keep_live = live is not None and live.version != pointer.version
+            about = pointer.copy_name, owner, pointer.erased_through, encode(hold), int(restoring), int(keep_live)
+            if (verdict := self.script(_SWAP, names, new, stored, *about).decode()) != "moved":
                 return verdict
-
-    def clean_up(self) -> None:
-        """Delete every copy that is not live, not previous and not being written by an attempt that can still win."""
-        live, previous = self.live(), self.previous()
-        # Readers may hold on to what was live before the previous version for their cache time.
-        last_read = previous.live_since // 1000 + int(keys.POINTER_CACHE_SECONDS * 1000) if previous else 0
-        [listed] = self.session.run([request("HGETALL", self._key("copies"))])
-        for copy, stored in zip(listed[::2], listed[1::2], strict=True):
-            entry = _Registered.model_validate_json(stored)
-            beaten = bool(live and entry.order and entry.order < live.order)
-            self.discard(copy.decode(), entry.buckets, revoke=beaten, not_before=last_read)
-
-    def discard(self, copy: str, buckets: int, *, revoke: bool, not_before: int = 0) -> None:
-        """Delete a copy at `not_before` (epoch ms), unless it is live, previous or, without `revoke`, leased."""
-        script_keys = self._key("pointer"), self._key("previous"), self._key(f"lease:{copy}")
-        if self.session.script(_REVOKE, script_keys, copy, int(revoke)):
-            for_each_bucket(self.session, copy, range(buckets), "PEXPIREAT", max(not_before, 1))
-            self.session.run([request("HDEL", self._key("copies"), copy)])
-
-    def _read(self, name: str, kind: type[Stored]) -> Stored | None:
-        [stored] = self.session.run([request("GET", self._key(name))])
-        if stored is None:
-            return None
-        return parse_record(kind, stored, self._key(name).decode(), keys.FORMAT)

@@ -8,14 +8,19 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from pipeline.errors import FeedquotaError, Refused
+from pipeline.errors import FeedquotaError, InputError, Refused
 from pipeline.publishing import buckets
 from pipeline.publishing.buckets import Part
-from pipeline.publishing.control import Control, Lease, Verdict
+from pipeline.publishing.control import Control, Verdict
+from pipeline.publishing.copies import Copies, Lease
+from pipeline.publishing.erasing import announce_erasures
+from pipeline.publishing.ownership import Ownership, Standing
 from pipeline.publishing.room import bytes_per_user, refuse_unfit_shards
+from pipeline.publishing.served import Served
 from pipeline.publishing.session import Session
 from pipeline.workdir import Workdir
 from pipeline.workdir.artefacts import Artefacts
+from pipeline.workdir.erasures import Overtaken
 from pipeline.workdir.manifests import Quotas
 from pipeline.workdir.pointer import Hold, Pointer
 
@@ -38,6 +43,22 @@ THIS_PROCESS = Writers()
 class Publisher:
     def __init__(self, session: Session, workdir: Workdir) -> None:
         self.session, self.workdir, self.control = session, workdir, Control(session)
+        self.copies, self.ownership = Copies(self.control), Ownership(self.control, workdir)
+        self.served = Served(self.control, workdir.ledger)
+        self._owner: bytes | None = None
+
+    def take_charge(self, *, may_move: bool = False) -> bool:
+        """Before any change: refuse a stranger, and catch Redis and the ledger up with each other.
+
+        What `may_move` is also let into an empty namespace other than the workdir's own. It is taken, and the former
+        one given up, only once a copy is written there. Until then this returns False.
+        """
+        if self.ownership.standing() is not Standing.VACANT:
+            self._move_in()
+            return True
+        if not may_move:
+            self.ownership.refuse_vacant()
+        return False
 
     def pointer_to(self, quotas: Quotas) -> Pointer:
         return Pointer(
@@ -45,84 +66,94 @@ class Publisher:
             day=quotas.day,
             cutoff=quotas.cutoff,
             stale_at=int((quotas.cutoff + self.session.settings.stale_after).timestamp()),
-            ticket=self.workdir.artefacts.ticket(quotas),
+            ticket=self.workdir.tickets.of(quotas),
             users=quotas.users,
             buckets=quotas.buckets,
             slots=quotas.slots,
             experiment=quotas.experiment,
             arms=quotas.arms,
+            erased_through=quotas.erased_through,
         )
 
     def put(
-        self, quotas: Quotas, pointer: Pointer, writers: Writers = THIS_PROCESS, *, restoring: bool = False
+        self,
+        quotas: Quotas,
+        pointer: Pointer,
+        writers: Writers = THIS_PROCESS,
+        *,
+        restoring: bool = False,
+        hold: Hold | None = None,
     ) -> Verdict:
         """Whatever the verdict, Redis is left with no key of a copy that did not go live."""
-        self.control.clean_up()
+        quotas = self.workdir.artefacts.checked(quotas)
+        self.workdir.erasures.verify()
+        if not restoring:  # a restore that finds no room must have deleted nothing
+            self.copies.clean_up()
         refuse_unfit_shards(self.session, quotas.users * bytes_per_user(next(self._parts(quotas))))
+        self._move_in()
+        announce_erasures(self.control, self.workdir)
+        pointer = quotas.describe_in(pointer)
         cap = self.session.settings.max_users_per_second * len(self.session.shards()) or math.inf
         with self._leased(pointer, restoring, min(cap / 2, _SLOWEST_USERS_PER_SECOND)) as lease:
-            faults = self._write(quotas, lease, writers, cap)
-            # Without its lease a copy may be half deleted, and the swap then says why the lease went.
-            if self.control.lease_stands(lease.copy):
-                kept = buckets.for_each_bucket(self.session, lease.copy, range(quotas.buckets), "PERSIST")
-                faults = faults or quotas.buckets - kept
-                if faults and self.control.lease_stands(lease.copy):
-                    raise Refused(
-                        f"{faults:,} of {quotas.buckets:,} buckets read back from Redis differ from what was "
-                        "written (limit 0). Look for a restart, a failover or evictions, then rerun."
-                    )
-                self.session.wait_for_replicas()
-            verdict = self.swap(pointer.changed(copy_name=lease.copy), restoring=restoring)
+            self._keep(quotas, lease, faults=self._write(quotas, lease, writers, cap))
+            self.workdir.erasures.confirm()
+            verdict = self.swap(pointer.changed(copy_name=lease.copy), restoring=restoring, hold=hold)
         if verdict == "lease_lost":
             raise FeedquotaError("The new copy's lease ran out, or Redis lost it. Nothing was swapped; rerun.")
         return verdict
 
-    def swap(self, pointer: Pointer, *, restoring: bool) -> Verdict:
+    def swap(self, pointer: Pointer, *, restoring: bool, hold: Hold | None = None) -> Verdict:
+        if self._owner is None:
+            self._move_in()
         if not pointer.went_live:  # a restored pointer still follows what it followed
             pointer = pointer.changed(follows=self._version_before(pointer.version))
-        verdict = self.control.swap(pointer, restoring=restoring)
+        last_swap, _ = self.workdir.ledger.last_swap()
+        verdict = self.control.swap(pointer, self._owner or b"", last_swap, restoring=restoring, hold=hold)
+        if verdict == "erased":
+            raise Overtaken
+        if verdict == "disowned":
+            self.ownership.standing()
+            raise FeedquotaError("Redis lost the namespace's owner while this ran. Nothing was swapped; rerun.")
         if verdict == "swapped":
-            try:
-                self.last_live()
-                # Until replicas have the new pointer, a failover could bring back the one before.
-                self.session.wait_for_replicas()
-                self.control.clean_up()
-            except FeedquotaError as error:
-                _log.warning("The version is live, but old copies stay until the next round. %s", error)
+            self.served.catch_up_ledger()
         return verdict
 
-    def last_live(self) -> Pointer | None:
-        """What Redis serves or, if it has lost data, what the ledger says that it should."""
-        if live := self.control.live():
-            self.workdir.ledger.record_swap(live)  # in case its publisher died just after the swap
-        return self.workdir.ledger.last_live()
+    def tidy(self) -> None:
+        """Only once the replicas have the pointer. Until then, a failover could bring back the one before."""
+        try:
+            self.copies.clean_up()
+        except FeedquotaError as error:
+            _log.warning("Warning: old copies stay in Redis until the next round. %s", error)
 
-    def hold(self) -> Hold | None:
-        return self.workdir.ledger.hold() or self.control.hold()
+    def faulty_buckets(self, quotas: Quotas, copy: str) -> int:
+        """How many differ from the workdir in any user."""
+        return sum(buckets.faulty_buckets(self.session, part, copy, every_user=True) for part in self._parts(quotas))
 
-    def set_hold(self, hold: Hold | None) -> None:
-        """Redis's copy stops a swap that is under way. The workdir's outlives Redis."""
-        self.control.set_hold(hold)
-        self.workdir.ledger.set_hold(hold)
-
-    def is_whole(self, quotas: Quotas, copy: str, *, every_user: bool = False) -> bool:
-        """Without `every_user` it goes by the sizes of the buckets alone, which is quick."""
-        if every_user:
-            return not self.faulty_buckets(quotas, copy, every_user=True)
-        fields = buckets.for_each_bucket(self.session, copy, range(quotas.buckets), "HLEN")
-        return fields == quotas.users + quotas.buckets
-
-    def faulty_buckets(self, quotas: Quotas, copy: str, *, every_user: bool = False) -> int:
-        return sum(
-            buckets.faulty_buckets(self.session, part, copy, every_user=every_user) for part in self._parts(quotas)
-        )
+    def _move_in(self) -> None:
+        self._owner = self.ownership.secure()
+        self.served.catch_up_ledger(quietly=True)
+        self.served.catch_up_redis()
 
     def _version_before(self, version: str) -> str | None:
         """Where a rollback from `version` goes, which is never to another copy of itself."""
-        last = self.last_live()
+        last = self.control.live() or next(self.workdir.ledger.readable_swaps(), None)
+        with suppress(InputError):
+            last = self.served.last_live()
         if last is None:
             return None
         return last.follows if last.version == version else last.version
+
+    def _keep(self, quotas: Quotas, lease: Lease, faults: int) -> None:
+        # Without its lease a copy may be half deleted, and the swap then says why the lease went.
+        if not self.copies.lease_stands(lease.copy):
+            return
+        faults = faults or buckets.keep_buckets(self.session, lease.copy, range(quotas.buckets))
+        if faults and self.copies.lease_stands(lease.copy):
+            raise Refused(
+                f"{faults:,} of {quotas.buckets:,} buckets read back from Redis differ from what was "
+                "written (limit 0). Look for a restart, a failover or evictions, then rerun."
+            )
+        self.session.wait_for_replicas()
 
     def _write(self, quotas: Quotas, lease: Lease, writers: Writers, users_per_second: float) -> int:
         """Returns the number of buckets that did not read back as written."""
@@ -136,23 +167,18 @@ class Publisher:
         return sum(results)
 
     def _parts(self, quotas: Quotas) -> Iterator[Part]:
-        if (found := self.workdir.artefacts.count_rows(quotas)) != quotas.users:
-            raise Refused(
-                f"{self.workdir.artefacts.data_uri(quotas)} holds {found:,} of its {quotas.users:,} users. "
-                "Restore its files, or rebuild the day with `feedquota backfill --rebuild`."
-            )
         return (Part.read(self.workdir.artefacts, quotas, number) for number in range(buckets.part_count(quotas)))
 
     @contextmanager
     def _leased(self, pointer: Pointer, restoring: bool, users_per_second: float) -> Iterator[Lease]:
         seconds = self.session.settings.lease.total_seconds() + pointer.users / users_per_second
-        lease = self.control.lease(pointer, seconds, restoring=restoring)
+        lease = self.copies.lease(pointer, seconds, restoring=restoring)
         try:
             yield lease
         finally:
             # If Redis is gone, the buckets expire with the lease or go in the next cleanup.
             with suppress(FeedquotaError):
-                self.control.discard(lease.copy, pointer.buckets, revoke=True)
+                self.copies.discard(lease.copy, pointer.buckets, revoke=True)
 
 
 def _write_parts(

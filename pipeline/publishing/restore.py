@@ -1,38 +1,61 @@
 """Puts an earlier version back into Redis, from a copy that it still has or else from the workdir."""
 
+import logging
+
 from pipeline.errors import InputError
+from pipeline.publishing.buckets import incomplete_buckets
+from pipeline.publishing.erasing import mend_kept_copies
 from pipeline.publishing.publisher import Publisher
 from pipeline.workdir import Workdir
 from pipeline.workdir.manifests import Quotas
-from pipeline.workdir.pointer import Pointer
+from pipeline.workdir.pointer import Hold
+
+_log = logging.getLogger(__name__)
 
 
 def retained(workdir: Workdir, version: str) -> Quotas:
-    quotas = workdir.artefacts.find(Quotas, version)
-    if quotas is None:
+    if version not in workdir.artefacts.names(Quotas):
         raise InputError(f'{workdir.uri} does not hold the version "{version}". See `feedquota versions`.')
-    return quotas
+    return workdir.artefacts.open(Quotas, version)
 
 
-def restore(publisher: Publisher, quotas: Quotas, pointer: Pointer, *, force: bool, every_user: bool = False) -> None:
-    """With `force`, neither a hold nor a later round can keep it from going live."""
-    for kept in (publisher.control.live(), publisher.control.previous()):
-        if kept is None or kept.version != quotas.name:
+def go_back(publisher: Publisher, hold: Hold) -> None:
+    """Make the hold's version live, and set the hold in the same step. A copy that Redis keeps needs no workdir."""
+    assert hold.version
+    _mend_if_possible(publisher)
+    for kept in publisher.control.kept():
+        if kept.version != hold.version or incomplete_buckets(publisher.session, kept.copy_name, range(kept.buckets)):
             continue
-        is_whole = publisher.is_whole(quotas, kept.copy_name, every_user=every_user)
-        if is_whole and publisher.swap(kept, restoring=force) != "lease_lost":
+        if publisher.swap(kept, restoring=True, hold=hold) == "swapped":
             return
-    publisher.put(quotas, pointer, restoring=force)
+    quotas = retained(publisher.workdir, hold.version)
+    served = (pointer for pointer in publisher.workdir.ledger.readable_swaps() if pointer.version == quotas.name)
+    publisher.put(quotas, next(served, None) or publisher.pointer_to(quotas), restoring=True, hold=hold)
 
 
 def restore_last_live(publisher: Publisher) -> None:
     # In this order, so that a round that swaps in between is not taken for a Redis that is out of date.
-    live, last, hold = publisher.control.live(), publisher.last_live(), publisher.hold()
+    live, last, hold = publisher.control.live(), publisher.served.last_live(), publisher.served.hold()
     if last is None:
         raise InputError(f"{publisher.workdir.uri} has no record of a live version. Run `feedquota run` first.")
-    if hold:
-        publisher.set_hold(hold)
     serves_what_was_rolled_back = live is not None and live.order > last.order
     # Otherwise a round that runs now may win.
     force = hold is not None or serves_what_was_rolled_back
-    restore(publisher, retained(publisher.workdir, last.version), last, force=force, every_user=True)
+    quotas = retained(publisher.workdir, last.version)
+    _mend_if_possible(publisher)
+    for kept in publisher.control.kept():
+        if kept.version != quotas.name or publisher.faulty_buckets(quotas, kept.copy_name):
+            continue
+        if publisher.swap(kept, restoring=force) != "lease_lost":
+            return
+    publisher.put(quotas, last, restoring=force)
+
+
+def _mend_if_possible(publisher: Publisher) -> None:
+    """An erasure may have been killed, or Redis restored from before one."""
+    if not publisher.control.kept():
+        return
+    try:
+        mend_kept_copies(publisher.control, publisher.workdir)
+    except (InputError, OSError) as error:
+        _log.warning("Warning: could not check Redis for erased users. %s", error)

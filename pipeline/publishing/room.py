@@ -1,11 +1,16 @@
 """Whether a Redis deployment can take another copy and keep it."""
 
+import logging
+import re
+
 import pyarrow.compute as pc
 
 from feedquota_client.steps import describe
 from pipeline.errors import Refused
 from pipeline.publishing.buckets import Part
-from pipeline.publishing.session import Session
+from pipeline.publishing.session import Info, Session
+
+_log = logging.getLogger(__name__)
 
 _COMPACT_BYTES = 64  # a longer field or value turns a bucket into a real hash table
 
@@ -20,18 +25,32 @@ def bytes_per_user(part: Part) -> float:
 
 
 def refuse_unfit_shards(session: Session, needed_bytes: float) -> None:
+    """A managed service may leave any figure out of its INFO. What it does not tell is not checked."""
     shards = session.shards()
     for primary, info in shards.items():
-        name, policy = f"Redis at {describe(primary)}", info["maxmemory_policy"]
+        name, policy = f"Redis at {describe(primary)}", info.get("maxmemory_policy", "")
         if policy.startswith("allkeys"):
             raise Refused(
                 f"{name} has maxmemory-policy {policy}, which would silently drop live quotas. "
                 "Set it to noeviction or a volatile-* policy."
             )
-        limit, needed = int(info["maxmemory"]), needed_bytes / len(shards)
-        free = limit - int(info["used_memory"]) + int(info.get("mem_not_counted_for_evict", 0))
-        if limit and needed > free:
-            raise Refused(
-                f"{name} has {max(free, 0) / 1e6:,.1f} MB free under its maxmemory of {limit / 1e6:,.1f} MB, "
-                f"and the new version needs about {needed / 1e6:,.1f} MB. Make room for three versions, then rerun."
-            )
+        limit, needed = _bytes(info, "maxmemory"), needed_bytes / len(shards)
+        free = limit - _bytes(info, "used_memory") + _bytes(info, "mem_not_counted_for_evict")
+        if not (limit and needed > free and session.settings.check_room):
+            continue
+        shortage = (
+            f"{name} has {max(free, 0) / 1e6:,.1f} MB free under its maxmemory of {limit / 1e6:,.1f} MB, "
+            f"and the new version needs about {needed / 1e6:,.1f} MB."
+        )
+        if not (policy.startswith("volatile") and _has_expiring_keys(info) and needed < limit):
+            raise Refused(f"{shortage} Make room for three versions, then rerun.")
+        # Such a server is always full. If it evicts the new copy's own buckets, reading them back shows it.
+        _log.warning("Warning: %s It will evict keys that have an expiry.", shortage)
+
+
+def _bytes(info: Info, name: str) -> int:
+    return int(info[name]) if info.get(name, "").isdecimal() else 0
+
+
+def _has_expiring_keys(info: Info) -> bool:
+    return any(re.search(r"\bexpires=[1-9]", counts) for name, counts in info.items() if name.startswith("db"))

@@ -17,13 +17,27 @@ from feedquota_client.steps import Address, Request, Steps, describe, pack
 from pipeline.config.redis import RedisSettings
 from pipeline.errors import FeedquotaError, InputError
 
+_SEED_SECONDS = 2.0  # for one of several servers that could each say where the primary is
+
+Info = dict[str, str]
+
+
+class ReplicasBehind(FeedquotaError):
+    """The primary has the writes, but a failover could lose them."""
+
+
+def parse_info(reply: bytes) -> Info:
+    return dict(line.split(":", 1) for line in reply.decode(errors="replace").splitlines() if ":" in line)
+
 
 class Session:
     def __init__(self, url: str, settings: RedisSettings) -> None:
         self.url, self.settings, self.keys = url, settings, Keys(settings.namespace)
         self._timeout = settings.timeout.total_seconds()
         servers = Servers(url, self._timeout)
-        self._discovery, self._transport = Discovery(servers), BlockingTransport(servers, connections=1)
+        self.hasty_servers = Servers(url, min(self._timeout, _SEED_SECONDS))
+        self._discovery = Discovery(self.hasty_servers if len(servers.seeds) > 1 else servers)
+        self._transport = BlockingTransport(servers, connections=1)
         self._router = Router(self._discovery, self._transport)
 
     def __reduce__(self) -> tuple[type["Session"], tuple[str, RedisSettings]]:
@@ -35,6 +49,7 @@ class Session:
         self._transport.close()
 
     def run(self, requests: Sequence[Request]) -> list[Any]:
+        """A request whose reply is lost runs again, so its reply must not depend on whether it ran before."""
         with self._plain_errors():
             self._routes()
             try:
@@ -47,14 +62,22 @@ class Session:
         # EVAL, since a restart or a failover forgets scripts that were loaded.
         return self.run([(keys[0], pack("EVAL", source, len(keys), *keys, *arguments))])[0]
 
-    def shards(self) -> dict[Address, dict[str, str]]:
+    def now(self) -> int:
+        """In epoch microseconds. Every host sees this clock, so it is the one that orders what they do."""
+        [(seconds, microseconds)] = self.run([(self.keys.control("pointer"), pack("TIME"))])
+        return int(seconds) * 1_000_000 + int(microseconds)
+
+    def primaries(self, *, ask_again: bool = False) -> list[Address]:
+        with self._plain_errors():
+            return list(dict.fromkeys((self._discovery.refresh() if ask_again else self._routes()).primaries))
+
+    def shards(self) -> dict[Address, Info]:
         """Each primary's INFO."""
         with self._plain_errors():
-            primaries = dict.fromkeys(self._routes().primaries)
-            reports = {primary: self._run_on(primary, pack("INFO")).decode().splitlines() for primary in primaries}
-        return {
-            primary: dict(line.split(":", 1) for line in lines if ":" in line) for primary, lines in reports.items()
-        }
+            try:
+                return self._info_of(self.primaries())
+            except redis.ConnectionError:
+                return self._info_of(self.primaries(ask_again=True))
 
     def wait_for_replicas(self) -> None:
         """Until replicas have this session's writes. WAIT speaks for one connection, and we keep one a shard."""
@@ -65,10 +88,13 @@ class Session:
             with self._plain_errors():
                 reached = wanted and self._run_on(primary, pack("WAIT", wanted, int(self._timeout * 900) + 1))
             if reached < wanted:
-                raise FeedquotaError(
+                raise ReplicasBehind(
                     f"Only {reached} of {wanted} replicas of {describe(primary)} confirmed the writes. "
                     "Rerun once they have caught up, or lower redis.replicas."
                 )
+
+    def _info_of(self, primaries: list[Address]) -> dict[Address, Info]:
+        return {primary: parse_info(self._run_on(primary, pack("INFO"))) for primary in primaries}
 
     def _routes(self) -> Routes:
         return self._discovery.routes or self._discovery.refresh()

@@ -1,30 +1,48 @@
 """Prometheus metrics. A batch job has no server to scrape, so they go to a file or a Pushgateway."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
+from http.client import HTTPException
+from typing import TypeVar
 from urllib.parse import unquote, urlsplit
 
 from prometheus_client import CollectorRegistry, Gauge, generate_latest, push_to_gateway
 from prometheus_client.exposition import basic_auth_handler
 
+from pipeline.errors import FeedquotaError
 from pipeline.feed import Feed
-from pipeline.workdir.pointer import Hold, Pointer
+from pipeline.publishing.served import Served
+from pipeline.workdir.pointer import Hold, Pointer, served_shares
 from pipeline.workdir.reports import Report
 
 _log = logging.getLogger(__name__)
 
+_Record = TypeVar("_Record")
 
-def export_metrics(feed: Feed) -> None:
-    """From what the workdir says now. Failing to is only a warning."""
-    namespace, ledger, reports = feed.settings.redis.namespace, feed.workdir.ledger, feed.workdir.reports
-    registry = _collect(namespace, ledger.last_live(), ledger.hold(), reports.last())
+
+def export_metrics(feed: Feed, *, report: Report | None = None, served: Served | None = None) -> None:
+    """From what the workdir says now, unless the caller knows better. Failing to is only a warning."""
+    namespace, reports, source = feed.settings.redis.namespace, feed.workdir.reports, served or feed.workdir.ledger
+    live, hold = _if_readable(source.last_live), _if_readable(source.hold)
+    registry = _collect(namespace, live, hold, report or _if_readable(reports.last))
     try:
         reports.save_metrics(generate_latest(registry))
+    except OSError as error:
+        _log.warning("Warning: could not save the metrics. %s", error)
+    try:
         if gateway := feed.settings.metrics.pushgateway:
             _push(gateway.get_secret_value(), namespace, registry)
-    except OSError as error:
-        _log.warning("Warning: could not export the metrics: %s", error)
+    except (OSError, HTTPException, ValueError) as error:
+        _log.warning("Warning: could not push the metrics to metrics.pushgateway: %.200s", error)
+
+
+def _if_readable(read: Callable[[], _Record | None]) -> _Record | None:
+    try:
+        return read()
+    except (FeedquotaError, OSError) as error:
+        _log.warning("Warning: some metrics are left out. %s", error)
+        return None
 
 
 def _collect(namespace: str, live: Pointer | None, hold: Hold | None, report: Report | None) -> CollectorRegistry:
@@ -44,6 +62,8 @@ def _collect(namespace: str, live: Pointer | None, hold: Hold | None, report: Re
         gauge("live_cutoff_timestamp_seconds", "The live version's cutoff.", live.cutoff.timestamp())
         gauge("live_stale_timestamp_seconds", "When readers start to call it stale.", live.stale_at)
         gauge("live_users", "Users in the live version.", live.users)
+        on_pages = served_shares(live.slots, live.arms)
+        gauges("live_served_share", "Each slot's part of a page, after floors and caps.", "slot", on_pages)
     if report:
         gauge("round_timestamp_seconds", "When the last round ended.", report.finished)
         gauge("round_failed", "1 if the last round failed or was refused.", report.outcome in ("failed", "refused"))
@@ -53,6 +73,7 @@ def _collect(namespace: str, live: Pointer | None, hold: Hold | None, report: Re
         gauge("round_users_scored", "Users whom the model scored.", report.users_scored)
         gauge("round_users_reused", "Users whose score was reused.", report.users_reused)
         gauges("round_share", "The mean share of each slot.", "slot", report.shares)
+        gauges("round_served_share", "Each slot's part of a page, after floors and caps.", "slot", report.served_shares)
         gauges("round_stage_seconds", "Time spent in each stage.", "stage", report.seconds)
     return registry
 

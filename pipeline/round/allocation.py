@@ -47,23 +47,34 @@ class Allocation:
 
 
 def write_quotas(
-    spark: SparkSession, artefacts: Artefacts, experiment: Experiment, allocations: list[Allocation], attempt: Attempt
+    spark: SparkSession,
+    artefacts: Artefacts,
+    experiment: Experiment,
+    allocations: list[Allocation],
+    attempt: Attempt,
+    earlier: Quotas | None,
 ) -> Quotas:
-    """Quotas that break a rule get no manifest, so nothing can publish them."""
+    """Quotas that break a rule get no manifest, so nothing can publish them.
+
+    What depends on all users together is taken from the `earlier` build of the same version, if one is given.
+    """
     solved, tables = [], []
     for number, allocation in enumerate(allocations):
         everybody = spark.read.parquet(artefacts.data_uri(allocation.source))
         users = members(everybody, experiment.name, allocation.arm.points).select("user_id", "probabilities")
-        allocation = _meeting_targets(artefacts, allocation, users)
+        allocation = _meeting_targets(artefacts, allocation, users, earlier)
         allocate = partial(_allocate, number, allocation.policy_for_source, allocation.arm.has_quota)
         solved.append(allocation)
         tables.append(users.mapInArrow(allocate, _SCHEMA))
-    buckets, all_arms = bucket_count(solved[0].scores.users), reduce(DataFrame.union, tables)
+    buckets = earlier.buckets if earlier else bucket_count(solved[0].scores.users)
+    all_arms = reduce(DataFrame.union, tables)
     bucketed = query("bucketed_quotas", {"quotas": all_arms}, buckets=buckets, buckets_per_part=BUCKETS_PER_PART)
     write_parquet(bucketed, artefacts.data_uri(attempt), "part")
 
     totals = _totals(spark.read.parquet(artefacts.data_uri(attempt)), [one.policy.rules for one in solved])
     arms = [_served(one, [row for row in totals if row.arm == number]) for number, one in enumerate(solved)]
+    if earlier:
+        arms = [arm.changed(fallback=before.fallback) for arm, before in zip(arms, earlier.arms, strict=True)]
     return Quotas(
         **attempt.finish(),
         users=sum(arm.users for arm in arms),
@@ -85,11 +96,16 @@ def members(users: DataFrame, experiment: str | None, points: Ranges) -> DataFra
     return query("points", {"users": users}, salt=experiment).where(is_member).drop("point")
 
 
-def _meeting_targets(artefacts: Artefacts, allocation: Allocation, users: DataFrame) -> Allocation:
+def _meeting_targets(
+    artefacts: Artefacts, allocation: Allocation, users: DataFrame, earlier: Quotas | None
+) -> Allocation:
     if not (allocation.arm.has_quota and allocation.policy.settings.targets):
         return allocation
-    solved = Sample.draw(artefacts, allocation.source, users).solve(allocation.policy_for_source)
-    return replace(allocation, policy=replace(allocation.policy, multipliers=solved.multipliers))
+    if earlier:
+        multipliers = earlier.policies[allocation.arm.name].multipliers
+    else:
+        multipliers = Sample.draw(artefacts, allocation.source, users).solve(allocation.policy_for_source).multipliers
+    return replace(allocation, policy=replace(allocation.policy, multipliers=multipliers))
 
 
 def _allocate(arm: int, policy: Policy, has_quota: bool, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

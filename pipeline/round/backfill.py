@@ -1,11 +1,12 @@
 """Runs the daily round for each day of a range."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import date
 
 from pipeline.config.model import ModelSettings
 from pipeline.cutoff import Cutoff, days_between
-from pipeline.errors import InputError, Refused
+from pipeline.errors import Damaged, InputError, Refused
 from pipeline.feed import Feed
 from pipeline.logs.survey import Survey
 from pipeline.logs.window import survey_day
@@ -13,10 +14,11 @@ from pipeline.records import Json
 from pipeline.reporting.progress import progress_bar
 from pipeline.round.going_live import go_live, require_redis
 from pipeline.round.plan import Plan, resolve_plan
-from pipeline.round.quotas import allocate_quotas, version_name
+from pipeline.round.quotas import version_name
 from pipeline.round.report import reporting_failure
-from pipeline.round.scores import score_users, scores_name
-from pipeline.round.sequences import build_sequences, snapshot_name
+from pipeline.round.run import build_quotas
+from pipeline.round.scores import scores_name
+from pipeline.round.sequences import snapshot_name
 from pipeline.scoring.bundles import require_bundle
 from pipeline.scoring.in_spark import scorer_for
 from pipeline.workdir.manifests import Quotas
@@ -33,10 +35,8 @@ def backfill(
         for cutoff in cutoffs:
             with reporting_failure(feed):
                 plan = resolve_plan(feed, rebuild=rebuild)
-                sequences = build_sequences(feed, cutoff, allow_empty_day=allow_empty_day, rebuild=rebuild)
-                scores = score_users(feed, plan, sequences)
-                quotas = allocate_quotas(feed, plan, scores)
-            action = "built" if quotas.built_under(feed.workdir.artefacts.ticket(quotas)) else "skipped"
+                quotas = build_quotas(feed, plan, cutoff, allow_empty_day=allow_empty_day)
+            action = "built" if quotas.built_under(feed.workdir.tickets.of(quotas)) else "skipped"
             try:
                 outcome = go_live(feed, quotas, allow_drift=allow_drift).outcome
             except Refused as refusal:
@@ -54,8 +54,16 @@ def dry_run(feed: Feed, first: date, last: date, *, rebuild: bool, allow_empty_d
     surveys = feed.workdir.surveys.without_writing()
     for cutoff in cutoffs:
         version = _version_for(feed, plan, survey_day(feed, cutoff, allow_empty_day=allow_empty_day, saved=surveys))
-        is_done = feed.workdir.artefacts.find(Quotas, version) and not rebuild
+        is_done = not rebuild and _is_whole(feed, version)
         yield {"day": str(cutoff.day), "action": "skip" if is_done else "build", "version": version}
+
+
+def _is_whole(feed: Feed, version: str) -> bool:
+    with suppress(Damaged):
+        if quotas := feed.workdir.artefacts.find(Quotas, version):
+            feed.workdir.artefacts.data.verify(quotas)
+            return True
+    return False
 
 
 def _version_for(feed: Feed, plan: Plan, survey: Survey) -> str:

@@ -14,8 +14,9 @@ from pipeline.config.checks import CheckSettings
 from pipeline.cutoff import Cutoff
 from pipeline.errors import Refused
 from pipeline.feed import Feed
+from pipeline.operations.status import as_it_is_now
 from pipeline.workdir.manifests import Quotas, Sequences, Volume
-from pipeline.workdir.pointer import Pointer, mean_shares
+from pipeline.workdir.pointer import Pointer, mean_shares, served_shares
 
 _log = logging.getLogger(__name__)
 
@@ -40,15 +41,17 @@ def refuse_drift(feed: Feed, new: Quotas, live: Pointer | None, *, allow_drift: 
 
 def _findings(feed: Feed, new: Quotas, live: Pointer | None) -> Iterator[str]:
     artefacts, limits = feed.workdir.artefacts, feed.settings.checks
-    snapshot = artefacts.ancestors(new).sequences
+    snapshot = artefacts.snapshot_behind(new)
     live_snapshot = artefacts.lineage(live.version).sequences if live else None
     if snapshot:
         for day in _days_to_check(feed.settings, snapshot, live, live_snapshot):
             yield from volume_drift(snapshot.volumes, day, limits)
     if live and new.day not in limits.exceptions:
         click_growth = snapshot.rows / live_snapshot.rows if snapshot and live_snapshot else 1
+        live = as_it_is_now(feed.workdir, live)
         yield from user_drift(new.users, live.users, click_growth, limits)
-        yield from share_drift(mean_shares(new.slots, new.arms), mean_shares(live.slots, live.arms), limits)
+        for what, shares in {"mean share": mean_shares, "served share": served_shares}.items():
+            yield from share_drift(shares(new.slots, new.arms), shares(live.slots, live.arms), limits, what)
 
 
 def _days_to_check(
@@ -121,14 +124,16 @@ def user_drift(users: int, live_users: int, click_growth: float, limits: CheckSe
         yield f"It has {users:,} users, {change:+.0%} on the live {live_users:,} {_limit(limits, 'max_user_change')}"
 
 
-def share_drift(shares: Mapping[str, int], live: Mapping[str, int], limits: CheckSettings) -> Iterator[str]:
+def share_drift(
+    shares: Mapping[str, float], live: Mapping[str, float], limits: CheckSettings, what: str = "mean share"
+) -> Iterator[str]:
     """Among the slots that both have, so that adding a slot is no drift by itself."""
     common = [slot for slot in shares if slot in live]
-    new_total, old_total = (max(sum(mix[slot] for slot in common), 1) for mix in (shares, live))
+    new_total, old_total = (sum(mix[slot] for slot in common) or 1 for mix in (shares, live))
     for slot in common:
         new, old = shares[slot] / new_total, live[slot] / old_total
-        if abs(new - old) > limits.max_share_change:
-            yield f"The mean share of {slot} moves from {old:.3f} to {new:.3f} {_limit(limits, 'max_share_change')}"
+        if round(abs(new - old), 9) > limits.max_share_change:
+            yield f"The {what} of {slot} moves from {old:.3f} to {new:.3f} {_limit(limits, 'max_share_change')}"
 
 
 def _limit(limits: CheckSettings, name: str) -> str:

@@ -2,19 +2,23 @@
 
 from pipeline.errors import FeedquotaError
 from pipeline.feed import Feed
+from pipeline.publishing.ownership import Standing
 from pipeline.round.plan import Plan, resolve_plan
-from pipeline.round.publish import OutdatedSplit, publish
+from pipeline.round.publish import OutdatedSplit, publish, refuse_if_held
 from pipeline.round.report import reporting_failure
 from pipeline.workdir.manifests import Quotas, Scores
 from pipeline.workdir.reports import Report
+from pipeline.workdir.sweep import despite_erasures
 
 _MOST_PLANS = 10
 
 
 def require_redis(feed: Feed) -> None:
     """Fail before the work, not after it."""
-    with feed.redis() as redis:
-        redis.shards()
+    with feed.publisher() as publisher:
+        publisher.session.shards()
+        if publisher.ownership.standing() is not Standing.VACANT:
+            despite_erasures(feed.workdir, lambda: feed.workdir.erasures.confirm(publisher.control.erased_through()))
 
 
 def go_live(feed: Feed, quotas: Quotas, *, allow_drift: bool = False) -> Report:
@@ -28,20 +32,45 @@ def go_live(feed: Feed, quotas: Quotas, *, allow_drift: bool = False) -> Report:
         raise FeedquotaError(f"The experiment changed {_MOST_PLANS} times during this round. Rerun once it is settled.")
 
 
+def republish(feed: Feed, *, allow_drift: bool = False) -> Report | None:
+    """Serve the live round's scores under today's split and policy. None if this workdir has no live round."""
+    report, replanned = None, None
+    for _ in range(_MOST_PLANS):
+        with feed.publisher() as publisher:
+            publisher.take_charge(may_move=True)
+            live = publisher.served.last_live()
+            if live is None or live == replanned or live.version not in feed.workdir.artefacts.names(Quotas):
+                break
+            refuse_if_held(publisher)
+        earlier = feed.workdir.artefacts.require(Quotas, live.version)
+        if earlier.source is None:
+            break
+        quotas, replanned = plan_again(feed, earlier), live
+        feed.workdir.tickets.stamp(quotas, live.ticket)
+        report = go_live(feed, quotas, allow_drift=allow_drift)
+        if report.outcome != "superseded":  # by a round that may have begun before the change
+            break
+    return report
+
+
 def plan_again(feed: Feed, earlier: Quotas) -> Quotas:
     """Quotas for the same scores under today's split and policy. Only an arm that is new has to be scored."""
     # Here, so that publishing finished quotas needs no Spark.
     from pipeline.round.quotas import allocate_quotas
     from pipeline.round.scores import score_arms
 
-    plan = resolve_plan(feed)
-    common = feed.workdir.artefacts.open(Scores, f"scores/{earlier.source}")
-    scores = score_arms(feed, plan, common, kept=_scores_of_unchanged_arms(feed, plan, earlier))
-    return allocate_quotas(feed, plan, scores)
+    def stages() -> Quotas:
+        plan = resolve_plan(feed)
+        common = feed.workdir.artefacts.open(Scores, f"scores/{earlier.source}")
+        scores = score_arms(feed, plan, common, kept=_scores_of_unchanged_arms(feed, plan, earlier))
+        return allocate_quotas(feed, plan, scores)
+
+    return despite_erasures(feed.workdir, stages)
 
 
 def _scores_of_unchanged_arms(feed: Feed, plan: Plan, earlier: Quotas) -> dict[str, Scores]:
-    before = earlier.split.arms if earlier.split else {}
+    artefacts, before = feed.workdir.artefacts, earlier.split.arms if earlier.split else {}
     unchanged = (name for name, arm in plan.experiment.arms.items() if before.get(name) == arm)
-    found = {name: feed.workdir.artefacts.inputs_of(earlier, name).scores for name in unchanged}
-    return {name: scores for name, scores in found.items() if scores}
+    found = {name: artefacts.inputs_of(earlier, name).scores for name in unchanged}
+    whole = {name: artefacts.reusable(Scores, scores.name) for name, scores in found.items() if scores}
+    return {name: scores for name, scores in whole.items() if scores}

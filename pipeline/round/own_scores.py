@@ -1,14 +1,18 @@
 """A team's own scores, in place of the first two stages."""
 
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
 from pipeline import revisions
-from pipeline.cutoff import Cutoff
+from pipeline.cutoff import Cutoff, epoch_ms
 from pipeline.digest import digest
 from pipeline.feed import Feed
+from pipeline.logs.erased import without_erased
 from pipeline.logs.files import list_files
 from pipeline.logs.score_files import read_scores
 from pipeline.spark import write_parquet
-from pipeline.workdir.artefacts import take_ticket
 from pipeline.workdir.manifests import Scores
+from pipeline.workdir.tickets import take_ticket
 
 
 def import_scores(feed: Feed, cutoff: Cutoff, location: str) -> Scores:
@@ -16,12 +20,19 @@ def import_scores(feed: Feed, cutoff: Cutoff, location: str) -> Scores:
     artefacts, ticket = feed.workdir.artefacts, take_ticket()
     tokens = [token for token in feed.settings.tokens if feed.settings.modalities[token].slot]
     name = f"{cutoff.label}-{digest(list_files(location), tokens, *revisions.in_name(revisions.OWN_SCORES))}"
-    scores = artefacts.find(Scores, name)
+    scores = artefacts.reusable(Scores, name)
     if scores is None:
         attempt = artefacts.begin(Scores, name, cutoff)
         with feed.spark(f"read {location}") as spark:
-            write_parquet(read_scores(spark, location, tokens).drop("day"), artefacts.data_uri(attempt))
+            table = _of_users_not_erased(feed, cutoff, read_scores(spark, location, tokens).drop("day"))
+            write_parquet(table, artefacts.data_uri(attempt))
         users = artefacts.count_rows(attempt)
         scores = artefacts.commit(Scores(**attempt.finish(), users=users, bundle=None, tokens=tokens, scored=0))
-    artefacts.stamp(scores, ticket)
+    feed.workdir.tickets.stamp(scores, ticket)
     return scores
+
+
+def _of_users_not_erased(feed: Feed, cutoff: Cutoff, scores: DataFrame) -> DataFrame:
+    """Their model may have used any click of the lookback window, so each score counts as the window's first click."""
+    start = epoch_ms(cutoff.start_of(cutoff.window(feed.settings.clicks.lookback_days)[0]))
+    return without_erased(scores.withColumn("time", F.lit(start)), feed.workdir.erasures, start).drop("time")

@@ -6,7 +6,7 @@ from pipeline.config import Settings
 from pipeline.feed import Feed
 from pipeline.round.adjusters import Adjuster, adjuster_for
 from pipeline.split import Experiment, Ranges
-from pipeline.workdir.artefacts import take_ticket
+from pipeline.workdir.tickets import take_ticket
 
 
 @dataclass(frozen=True)

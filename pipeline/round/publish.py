@@ -3,19 +3,22 @@
 import logging
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from pipeline.errors import FeedquotaError, Refused
 from pipeline.feed import Feed
-from pipeline.operations.retention import prune
+from pipeline.operations.retention import tidy_workdir
 from pipeline.publishing.buckets import part_count
+from pipeline.publishing.clock import by_redis_clock, outranks
+from pipeline.publishing.erasing import mend_kept_copies
+from pipeline.publishing.failover import durably
 from pipeline.publishing.publisher import THIS_PROCESS, Publisher, Writers
 from pipeline.publishing.restore import restore_last_live
 from pipeline.round.checks import refuse_drift
 from pipeline.round.report import report_round, reporting_failure
 from pipeline.workdir.manifests import Quotas
-from pipeline.workdir.pointer import Pointer
 from pipeline.workdir.reports import Outcome, Report
+from pipeline.workdir.sweep import despite_erasures
 
 _log = logging.getLogger(__name__)
 
@@ -27,23 +30,36 @@ class OutdatedSplit(FeedquotaError):
     """An experiment was started, ramped or stopped after the round was planned. The round must not undo that."""
 
 
+class _Try(NamedTuple):
+    outcome: Outcome
+    quotas: Quotas  # as they are after any erasure
+    warnings: list[str]  # what the checks found and let through
+
+
 def publish(feed: Feed, quotas: Quotas, *, allow_drift: bool = False) -> Report:
     _decline_outdated_split(feed, quotas)
-    started = time.time()
+    started, tries = time.time(), list[_Try]()
     with reporting_failure(feed, quotas), feed.publisher() as publisher:
-        outcome, warnings = _make_live(feed, publisher, quotas, allow_drift)
-    if outcome == "superseded":
+
+        def try_once() -> None:
+            tries.append(despite_erasures(feed.workdir, lambda: _make_live(feed, publisher, quotas, allow_drift)))
+
+        durably(publisher.control, try_once)
+        publisher.tidy()
+    # After a failover that lost nothing, the second try finds the first one's work.
+    ended = next((one for one in reversed(tries) if one.outcome != "unchanged"), tries[-1])
+    if ended.outcome == "superseded":
         _log.info(
             "A later round is live, so this one is only recorded. To serve a correction, run `feedquota refresh`."
         )
-    report = report_round(feed, quotas, outcome, warnings, publish_seconds=time.time() - started)
-    prune(feed)
+    report = report_round(feed, ended.quotas, ended.outcome, ended.warnings, publish_seconds=time.time() - started)
+    tidy_workdir(feed)
     _decline_outdated_split(feed, quotas)  # it may have changed during the publish
     return report
 
 
 def refuse_if_held(publisher: Publisher) -> None:
-    if hold := publisher.hold():
+    if hold := publisher.served.hold():
         raise Refused(
             f"Publishing is on hold since {hold.since:%FT%TZ}, by {hold.by}: {hold.reason}. "
             "Lift the hold with `feedquota resume`, then rerun."
@@ -55,26 +71,26 @@ def _decline_outdated_split(feed: Feed, quotas: Quotas) -> None:
         raise OutdatedSplit(f"The experiment changed while {quotas.name} was being made. Rerun.")
 
 
-def _make_live(feed: Feed, publisher: Publisher, quotas: Quotas, allow_drift: bool) -> tuple[Outcome, list[str]]:
-    """The outcome, and what the checks found and let through."""
+def _make_live(feed: Feed, publisher: Publisher, quotas: Quotas, allow_drift: bool) -> _Try:
+    if publisher.take_charge(may_move=True):
+        mend_kept_copies(publisher.control, feed.workdir)
     refuse_if_held(publisher)
-    pointer, live, last = publisher.pointer_to(quotas), publisher.control.live(), publisher.last_live()
-    if live and live == last and _is_whole_copy(publisher, live, quotas):
-        publisher.control.clean_up()
-        return "unchanged", []
-    if last and pointer.order < last.order:
+    quotas, now = feed.workdir.artefacts.checked(quotas), publisher.session.now()
+    pointer = by_redis_clock(publisher.pointer_to(quotas), now)
+    live, last = publisher.control.live(), publisher.served.last_live()
+    if live and live == last and live.version == quotas.name and not publisher.faulty_buckets(quotas, live.copy_name):
+        return _Try("unchanged", quotas, [])
+    if last and outranks(last, pointer, publisher.session.now()):
         if live != last:  # Redis was emptied, which is no reason to serve an older day
             restore_last_live(publisher)
-        return "superseded", []
+        return _Try("superseded", quotas, [])
     warnings = refuse_drift(feed, quotas, last, allow_drift=allow_drift)
-    if publisher.put(quotas, pointer, _writers_for(feed, quotas)) == "swapped":
-        return "published", warnings
-    refuse_if_held(publisher)
-    return "superseded", warnings
-
-
-def _is_whole_copy(publisher: Publisher, live: Pointer, quotas: Quotas) -> bool:
-    return live.version == quotas.name and publisher.is_whole(quotas, live.copy_name, every_user=True)
+    verdict = publisher.put(quotas, pointer, _writers_for(feed, quotas))
+    if verdict != "swapped":
+        refuse_if_held(publisher)
+    if verdict == "held":
+        raise FeedquotaError("A hold was set and lifted while this round was being published. Rerun.")
+    return _Try("published" if verdict == "swapped" else "superseded", quotas, warnings)
 
 
 def _writers_for(feed: Feed, quotas: Quotas) -> Writers:

@@ -1,8 +1,10 @@
 """The third stage: each user's arm, shares and counts."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 
 from pipeline import revisions
+from pipeline.errors import Damaged
 from pipeline.feed import Feed
 from pipeline.round.allocation import Allocation, write_quotas
 from pipeline.round.plan import Arm, Plan
@@ -14,14 +16,15 @@ from pipeline.workdir.manifests import Quotas, Scores
 
 def allocate_quotas(feed: Feed, plan: Plan, scores: RoundScores) -> Quotas:
     artefacts = feed.workdir.artefacts
-    ticket = artefacts.ticket(scores.common)
+    ticket = feed.workdir.tickets.of(scores.common)
     name = version_name(feed, plan, scores.common.name, {arm: own.name for arm, own in scores.own.items()})
-    quotas = None if plan.rebuild else artefacts.find(Quotas, name)
+    quotas = None if plan.rebuild else artefacts.reusable(Quotas, name)
     if quotas is None:
         allocations = [_allocation(plan, arm, scores.of(arm)) for arm in plan.arms]
         attempt = artefacts.begin(Quotas, name, scores.common)
         with feed.spark("allocate the quotas") as spark:
-            quotas = artefacts.commit(write_quotas(spark, artefacts, plan.experiment, allocations, attempt))
+            written = write_quotas(spark, artefacts, plan.experiment, allocations, attempt, _as_first_built(feed, name))
+            quotas = artefacts.commit(written)
     return finish_stage(feed, quotas, ticket)
 
 
@@ -33,6 +36,13 @@ def version_name(feed: Feed, plan: Plan, common_scores: str, own_scores: Mapping
     ]
     split = plan.experiment.model_dump()
     return name_after(common_scores, own_scores, feed.settings.slots, folding, policies, split, revisions.QUOTAS)
+
+
+def _as_first_built(feed: Feed, name: str) -> Quotas | None:
+    """Built again without erased users, a version would get other multipliers, and so change for everybody else."""
+    with suppress(Damaged):
+        return feed.workdir.artefacts.find(Quotas, name) if feed.workdir.erasures.latest else None
+    return None
 
 
 def _allocation(plan: Plan, arm: Arm, scores: Scores) -> Allocation:

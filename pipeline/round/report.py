@@ -5,13 +5,12 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from feedquota_client.rounding import WHOLE
 from pipeline.errors import FeedquotaError, Refused
 from pipeline.feed import Feed
 from pipeline.reporting.metrics import export_metrics
 from pipeline.workdir.artefacts import Kind
 from pipeline.workdir.manifests import Quotas
-from pipeline.workdir.pointer import mean_shares
+from pipeline.workdir.pointer import mean_shares, served_shares
 from pipeline.workdir.reports import Outcome, Report
 
 _log = logging.getLogger(__name__)
@@ -19,7 +18,7 @@ _log = logging.getLogger(__name__)
 
 def finish_stage(feed: Feed, artefact: Kind, ticket: int) -> Kind:
     """Mark the artefact as used by this round, whether the stage built it or found it."""
-    feed.workdir.artefacts.stamp(artefact, ticket)
+    feed.workdir.tickets.stamp(artefact, ticket)
     _log.info("%s: %s users", artefact.ref, f"{artefact.users:,}")
     return artefact
 
@@ -41,15 +40,18 @@ def reporting_failure(feed: Feed, quotas: Quotas | None = None) -> Iterator[None
 
 
 def _saved(feed: Feed, report: Report) -> Report:
-    feed.workdir.reports.save(report)
-    export_metrics(feed)
+    try:
+        feed.workdir.reports.save(report)
+    except OSError as error:
+        _log.warning("Warning: could not save the round's report. %s", error)
+    export_metrics(feed, report=report)
     return report
 
 
 def _report(feed: Feed, quotas: Quotas | None, outcome: Outcome, publish_seconds: float = 0) -> Report:
     if quotas is None:
         return Report(outcome=outcome, finished=time.time())
-    lineage, ticket = feed.workdir.artefacts.ancestors(quotas), feed.workdir.artefacts.ticket(quotas)
+    lineage, ticket = feed.workdir.artefacts.ancestors(quotas), feed.workdir.tickets.of(quotas)
     snapshot, scores = lineage.sequences, lineage.scores
     scored = scores.scored if scores and scores.built_under(ticket) else 0
     seconds = {made.kind: made.finished - made.started if made.built_under(ticket) else 0 for made in lineage.artefacts}
@@ -65,7 +67,8 @@ def _report(feed: Feed, quotas: Quotas | None, outcome: Outcome, publish_seconds
         rejects=snapshot.rejects if snapshot else {},
         users_scored=scored,
         users_reused=quotas.users - scored,
-        shares={slot: share / WHOLE for slot, share in mean_shares(quotas.slots, quotas.arms).items()},
+        shares=mean_shares(quotas.slots, quotas.arms),
+        served_shares=served_shares(quotas.slots, quotas.arms),
         seconds={stage: round(spent, 2) for stage, spent in seconds.items()},
         finished=time.time(),
     )

@@ -30,7 +30,7 @@ class RoundScores:
 
 def score_users(feed: Feed, plan: Plan, sequences: Sequences) -> RoundScores:
     # A later round may have found the same sequences. Its ticket must not pass to this plan's older bundle.
-    ticket = min(plan.ticket, feed.workdir.artefacts.ticket(sequences))
+    ticket = min(plan.ticket, feed.workdir.tickets.of(sequences))
     common = score_with(feed, sequences, require_bundle(feed, plan.bundle), feed.settings.model, rebuild=plan.rebuild)
     finish_stage(feed, common, ticket)
     return score_arms(feed, plan, common)
@@ -38,11 +38,11 @@ def score_users(feed: Feed, plan: Plan, sequences: Sequences) -> RoundScores:
 
 def score_arms(feed: Feed, plan: Plan, common: Scores, kept: Mapping[str, Scores] | None = None) -> RoundScores:
     """Adds the scores of the arms that have their own, but for those that are `kept` from an earlier plan."""
-    artefacts, own = feed.workdir.artefacts, {}
+    tickets, own = feed.workdir.tickets, {}
     for arm in plan.arms:
         if arm.has_own_scores:
             own[arm.name] = (kept or {}).get(arm.name) or _score_arm(feed, plan, arm, common)
-            artefacts.stamp(own[arm.name], artefacts.ticket(common))
+            tickets.stamp(own[arm.name], tickets.of(common))
     return RoundScores(common, own)
 
 
@@ -52,8 +52,9 @@ def score_with(
     artefacts, started = feed.workdir.artefacts, time.time()
     scorer = scorer_for(feed, bundle, model)
     name = scores_name(sequences.name, scorer)
-    if not rebuild and (finished := artefacts.find(Scores, name)):
+    if not rebuild and (finished := artefacts.reusable(Scores, name)):
         return finished
+    sequences = artefacts.checked(sequences)
     attempt = artefacts.begin(Scores, name, sequences, started=started)
     with feed.spark("score the sequences") as spark:
         return artefacts.commit(score_snapshot(spark, feed.workdir, sequences, scorer, attempt, from_scratch=rebuild))
@@ -70,6 +71,6 @@ def _score_arm(feed: Feed, plan: Plan, arm: Arm, common: Scores) -> Scores:
             f"The arm {arm.name} has a model of its own, which --scores gives no clicks to score. "
             "Run without --scores, or stop the experiment."
         )
-    sequences = feed.workdir.artefacts.open(Sequences, common.source)
+    sequences = feed.workdir.artefacts.require(Sequences, common.source)
     bundle = require_bundle(feed, arm.bundle or common.bundle)
     return score_with(feed, sequences, bundle, arm.settings.model, rebuild=plan.rebuild)

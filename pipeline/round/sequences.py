@@ -12,14 +12,15 @@ from pipeline.logs.window import survey_day
 from pipeline.models.presets import SEQUENCE_LENGTH
 from pipeline.round.report import finish_stage
 from pipeline.spark import query, write_parquet
-from pipeline.workdir.artefacts import Artefacts, take_ticket
+from pipeline.workdir.artefacts import Artefacts
 from pipeline.workdir.manifests import Sequences
+from pipeline.workdir.tickets import take_ticket
 
 
 def build_sequences(feed: Feed, cutoff: Cutoff, *, allow_empty_day: bool = False, rebuild: bool = False) -> Sequences:
     artefacts, ticket = feed.workdir.artefacts, take_ticket()
     survey = survey_day(feed, cutoff, allow_empty_day=allow_empty_day, rescan=rebuild)
-    snapshot = None if rebuild else artefacts.find(Sequences, snapshot_name(survey))
+    snapshot = None if rebuild else artefacts.reusable(Sequences, snapshot_name(survey))
     if snapshot is None:
         if not cutoff.ends_day:
             _prepare_base(feed, survey)
@@ -58,7 +59,7 @@ def _find_base(artefacts: Artefacts, survey: Survey) -> Sequences | None:
         common_days = fingerprints.keys() & base.fingerprints.keys()
         return covers and all(fingerprints[day] == base.fingerprints[day] for day in common_days)
 
-    return artefacts.latest(Sequences, fits, before=survey.log.cutoff.label)
+    return artefacts.latest_reusable(Sequences, fits, before=survey.log.cutoff.label)
 
 
 def _write_snapshot(artefacts: Artefacts, survey: Survey, base: Sequences | None) -> Sequences:

@@ -1,10 +1,12 @@
 """Adds, lists and promotes bundles, and checks that one fits the config before it is used."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from pipeline.config import Settings
-from pipeline.errors import InputError
+from pipeline.errors import Damaged, InputError
 from pipeline.feed import Feed
 from pipeline.models.bundle import Bundle
 from pipeline.records import Json
@@ -32,7 +34,7 @@ def add_bundle(feed: Feed, bundle: Bundle) -> Json:
     shelf.save(bundle)
     if shelf.current_id() is None:
         shelf.set_current(bundle.id)
-    return _summary(shelf, bundle.id)
+    return _summary(shelf, bundle.id, shelf.current_id())
 
 
 def import_bundle(feed: Feed, folder: Path) -> Json:
@@ -51,18 +53,33 @@ def promote(feed: Feed, bundle_id: str) -> Json:
     if experiment := feed.workdir.ledger.experiment().name:
         _log.warning("Warning: this also changes every arm of %s that names no bundle.", experiment)
     feed.workdir.bundles.set_current(bundle_id)
-    return _summary(feed.workdir.bundles, bundle_id)
+    return _summary(feed.workdir.bundles, bundle_id, bundle_id)
 
 
 def list_bundles(feed: Feed) -> list[Json]:
-    return [_summary(feed.workdir.bundles, bundle_id) for bundle_id in feed.workdir.bundles.ids()]
+    """Damage is only a warning, since this list is the way out of it."""
+    shelf, current, rows = feed.workdir.bundles, None, []
+    with _warning_of_damage():
+        current = shelf.current_id()
+    for bundle_id in shelf.ids():
+        with _warning_of_damage():
+            rows.append(_summary(shelf, bundle_id, current))
+    return rows
 
 
-def _summary(shelf: Shelf, bundle_id: str) -> Json:
+@contextmanager
+def _warning_of_damage() -> Iterator[None]:
+    try:
+        yield
+    except Damaged as damage:
+        _log.warning("Warning: %s", damage)
+
+
+def _summary(shelf: Shelf, bundle_id: str, current: str | None) -> Json:
     facts = shelf.facts(bundle_id)
     return {
         "id": bundle_id,
-        "current": bundle_id == shelf.current_id(),
+        "current": bundle_id == current,
         "kind": facts.kind,
         "preset": facts.preset,
         "tokens": facts.tokens,

@@ -78,7 +78,8 @@ def _nearest_scores(artefacts: Artefacts, key: str, name: str) -> Scores | None:
     def fits(scores: Scores) -> bool:
         return scores.scoring == key
 
-    return artefacts.latest(Scores, fits, before=name.partition("-")[0] + "~") or artefacts.latest(Scores, fits)
+    up_to_this_cutoff = name.partition("-")[0] + "~"
+    return artefacts.latest_reusable(Scores, fits, up_to_this_cutoff) or artefacts.latest_reusable(Scores, fits)
 
 
 def _task_count(spark: SparkSession, users: int) -> int:

@@ -27,9 +27,9 @@ class Sample:
     @classmethod
     def draw(cls, artefacts: Artefacts, scores: Scores | Decisions, users: DataFrame) -> "Sample":
         """From `users`, which are rows of `scores`. A team's own scores have no clicks, so all weigh alike."""
-        spark, snapshot = users.sparkSession, artefacts.ancestors(scores).sequences
+        spark, snapshot = users.sparkSession, artefacts.snapshot_behind(scores)
         sequences = (
-            spark.read.parquet(artefacts.data_uri(snapshot))
+            spark.read.parquet(artefacts.data_uri(artefacts.checked(snapshot)))
             if snapshot
             else spark.sql("SELECT '' AS user_id, ARRAY(0L) AS time LIMIT 0")
         )

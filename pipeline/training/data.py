@@ -1,14 +1,12 @@
 """Training data on disk, read one file at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
-from pyarrow import fs
 
 from pipeline.cutoff import Cutoff, epoch_ms
 from pipeline.errors import InputError
@@ -47,7 +45,7 @@ class Period:
 
 @dataclass(frozen=True)
 class HistoryFiles:
-    filesystem: fs.FileSystem
+    read_file: Callable[[str], pa.Table]
     paths: list[str]
     tokens: list[str]
 
@@ -59,8 +57,7 @@ class HistoryFiles:
 
     def _batches(self, rng: np.random.Generator | None = None) -> Iterator[pa.RecordBatch]:
         for path in self.paths if rng is None else rng.permutation(self.paths).tolist():
-            table = pq.ParquetFile(path, filesystem=self.filesystem).read()
-            yield from filter(len, table.combine_chunks().to_batches())
+            yield from filter(len, self.read_file(path).combine_chunks().to_batches())
 
 
 @dataclass(frozen=True)

@@ -3,13 +3,19 @@
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
+import pyarrow as pa
+
+from pipeline.errors import Damaged
 from pipeline.feed import Feed
 from pipeline.logs.survey import Survey
 from pipeline.round.sequences import latest_clicks
 from pipeline.spark import write_parquet
 from pipeline.training.data import HistoryFiles
+from pipeline.workdir import Workdir
 from pipeline.workdir.manifests import WholeHistories
+from pipeline.workdir.sweep import despite_erasures
 
 _LONGEST_HISTORY = 100_000  # beyond this a user is a robot
 _CLICKS_PER_FILE = 2_000_000  # what training holds in memory
@@ -18,14 +24,31 @@ _CLICKS_PER_FILE = 2_000_000  # what training holds in memory
 @contextmanager
 def whole_histories(feed: Feed, survey: Survey) -> Iterator[HistoryFiles]:
     """Every click of the survey's window, by user, in files that last as long as the context."""
-    artefacts, cutoff = feed.workdir.artefacts, survey.log.cutoff
-    attempt = artefacts.begin(WholeHistories, f"{cutoff.label}-{secrets.token_hex(6)}", cutoff)
+    artefacts, name = feed.workdir.artefacts, f"{survey.log.cutoff.label}-{secrets.token_hex(6)}"
     try:
-        with feed.spark("collect the histories"):
-            histories = latest_clicks(survey, survey.log.days[0], _LONGEST_HISTORY).drop("row_hash")
-            # The files must not depend on the cluster's size, or a seed would not repeat a run.
-            in_files = histories.repartition(-(-survey.clicks // _CLICKS_PER_FILE), "user_id")
-            write_parquet(in_files.sortWithinPartitions("user_id"), artefacts.data_uri(attempt))
-        yield HistoryFiles(artefacts.files, artefacts.data_files(attempt), survey.log.tokens)
+        written = despite_erasures(feed.workdir, lambda: _write(feed, survey, name))
+        read_file = partial(_read_file, feed.settings.workdir, name)
+        yield HistoryFiles(read_file, artefacts.data.names(written), survey.log.tokens)
     finally:
-        artefacts.discard(WholeHistories, attempt.name)
+        artefacts.discard(WholeHistories, name)
+
+
+def _write(feed: Feed, survey: Survey, name: str) -> WholeHistories:
+    artefacts = feed.workdir.artefacts
+    attempt = artefacts.begin(WholeHistories, name, survey.log.cutoff)
+    with feed.spark("collect the histories"):
+        histories = latest_clicks(survey, survey.log.days[0], _LONGEST_HISTORY).drop("row_hash")
+        # The files must not depend on the cluster's size, or a seed would not repeat a run.
+        in_files = histories.repartition(-(-survey.clicks // _CLICKS_PER_FILE), "user_id")
+        write_parquet(in_files.sortWithinPartitions("user_id"), artefacts.data_uri(attempt))
+    return artefacts.commit(WholeHistories(**attempt.finish(), users=artefacts.count_rows(attempt)))
+
+
+def _read_file(workdir: str, name: str, file: str) -> pa.Table:
+    """Through the manifest each time, so that a long training goes on after an erasure, without those users."""
+    artefacts = Workdir(workdir).artefacts
+    histories = artefacts.require(WholeHistories, name)
+    try:
+        return artefacts.data.read(histories, file)
+    except Damaged:
+        return artefacts.data.read(artefacts.checked(histories), file)

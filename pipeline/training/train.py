@@ -55,6 +55,7 @@ def _prepared(feed: Feed, cutoff: Cutoff) -> Iterator[tuple[Recipe, str]]:
     # More epochs or patience carry on the same run. Anything else starts a new one.
     steering = training.model_dump(include={"seed", "validation_days", "batch_clicks", "learning_rate"})
     revision = revisions.in_name(revisions.TRAINING)
-    run = digest(snapshot_name(survey), steering, model.preset, model.horizon, process_count(), *revision)
+    erased = [latest] if (latest := feed.workdir.erasures.latest) else []
+    run = digest(snapshot_name(survey), steering, model.preset, model.horizon, process_count(), *revision, *erased)
     with whole_histories(feed, survey) as files:
         yield Recipe(files, period, training), run

@@ -7,21 +7,25 @@ from pyarrow import fs
 from pipeline.errors import InputError
 from pipeline.workdir.artefacts import Artefacts
 from pipeline.workdir.bundles import Shelf
+from pipeline.workdir.erasures import Erasures
 from pipeline.workdir.folder import Folder
 from pipeline.workdir.ledger import Ledger
 from pipeline.workdir.reports import Reports
 from pipeline.workdir.scratch import Checkpoints, Replies
 from pipeline.workdir.surveys import Surveys
+from pipeline.workdir.tickets import Tickets
 
 
 class Workdir:
     def __init__(self, location: str) -> None:
         self._folder = folder = Folder(location)
-        self.uri = folder.uri
-        self.artefacts = Artefacts(folder)
+        self.uri, self.location = folder.uri, folder.location
+        self.erasures = Erasures(folder)
+        self.artefacts = Artefacts(folder, self.erasures)
+        self.tickets = Tickets(folder)
         self.bundles = Shelf(folder)
         self.ledger = Ledger(folder)
-        self.reports = Reports(folder)
+        self.reports = Reports(folder, self.erasures)
         self.surveys = Surveys(folder)
         self.checkpoints = Checkpoints(folder)
         self.replies = Replies(folder)
@@ -29,6 +33,9 @@ class Workdir:
     def lab(self, kind: str) -> Shelf:
         """The bundles of one of the lab's models, with a current one of their own."""
         return Shelf(Folder(f"{self._folder.location}/lab/{kind}"), needs=())
+
+    def discard_embedded_redis_data(self) -> None:
+        self._folder.delete("redis/dump.rdb")
 
     def embedded_redis_folder(self) -> Path:
         if not isinstance(self._folder.files, fs.LocalFileSystem):

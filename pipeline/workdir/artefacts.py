@@ -1,29 +1,30 @@
 """What the stages store.
 
-An artefact is immutable and named by its cutoff and a hash of its inputs. Each attempt writes its own data folder
-and then the manifest that points to it, so a half-written artefact does not exist as far as readers can tell.
+An artefact is named by its cutoff and a hash of its inputs. Each attempt writes its own data folder and then the
+manifest that points to it, so a half-written artefact does not exist as far as readers can tell.
+
+`find`, `peek`, `manifests` and the lineages give manifests alone. Whatever goes on to read the data gets the artefact
+from `open`, `reusable` or `checked`, which prove its files and take erased users out of them.
 """
 
 import secrets
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from datetime import date, datetime
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from pipeline.cutoff import Cutoff
 from pipeline.digest import digest
-from pipeline.errors import InputError
-from pipeline.records import Record
+from pipeline.errors import Damaged, InputError
+from pipeline.workdir import mending
+from pipeline.workdir.data_files import DataFiles
+from pipeline.workdir.erasures import Erased, Erasures, Overtaken
 from pipeline.workdir.folder import Folder, is_plain_name
 from pipeline.workdir.manifests import Artefact, Decisions, Quotas, Scores, Sequences
+from pipeline.workdir.tally import tallied
 
 Kind = TypeVar("Kind", bound=Artefact)
-
-
-def take_ticket() -> int:
-    """Orders rounds at one cutoff: the one that read its inputs later has the higher ticket, and wins."""
-    return time.time_ns() // 1000
 
 
 def name_after(source: str, *inputs: object) -> str:
@@ -43,6 +44,11 @@ class Attempt:
     day: date
     ends_day: bool
     source: str | None
+    erased_through: int
+
+    @property
+    def folder(self) -> str:
+        return f"{self.ref}/{self.attempt}"
 
     def finish(self) -> dict[str, Any]:
         """The fields that every kind of manifest has, but for `users`."""
@@ -64,70 +70,114 @@ class Lineage:
         return [made for made in (self.sequences, self.scores, self.decisions, self.quotas) if made]
 
 
-class _Ticket(Record):
-    ticket: int
-
-
 class Artefacts:
-    def __init__(self, folder: Folder) -> None:
-        self._folder, self.files = folder, folder.files
+    def __init__(self, folder: Folder, erasures: Erasures) -> None:
+        self._folder, self._erasures = folder, erasures
+        self.files, self.data = folder.files, DataFiles(folder)
+        self._proven: dict[str, Any] = {}  # by attempt folder, so that a command reads each for its checksums once
 
-    # Finding
+    # Manifests
+
+    def names(self, kind: type[Artefact]) -> list[str]:
+        """Oldest cutoff first, unfinished artefacts included."""
+        return self._folder.names(kind.kind)
 
     def find(self, kind: type[Kind], name: str | None) -> Kind | None:
         """By its name or its reference."""
         name = (name or "").removeprefix(f"{kind.kind}/")
         if not is_plain_name(name):
             return None
-        return self._folder.read_record(f"{kind.kind}/{name}/manifest.json", kind, name=name)
+        way_out = "Restore it, or run its round again, which rebuilds it."
+        return self._folder.read_record(f"{kind.kind}/{name}/manifest.json", kind, way_out, name=name)
 
-    def open(self, kind: type[Kind], ref: str) -> Kind:
-        artefact = self.find(kind, ref)
-        if artefact is None:
-            raise InputError(
-                f'"{ref}" names no finished {kind.kind} in {self._folder.uri}. Pass what the {kind.kind} stage printed.'
-            )
-        return artefact
+    def require(self, kind: type[Kind], ref: str) -> Kind:
+        if artefact := self.find(kind, ref):
+            return artefact
+        name = ref.removeprefix(f"{kind.kind}/")
+        if name in self.names(kind):
+            fault = f"{self._folder.place(f'{kind.kind}/{name}/manifest.json')} is missing"
+            raise Damaged(fault, "Restore it, or run its round again, which rebuilds it.")
+        raise InputError(
+            f'"{ref}" names no finished {kind.kind} in {self._folder.uri}. Pass what the {kind.kind} stage printed.'
+        )
 
-    def names(self, kind: type[Artefact]) -> list[str]:
-        """Oldest cutoff first, unfinished artefacts included."""
-        return self._folder.names(kind.kind)
+    def peek(self, kind: type[Kind], ref: str | None) -> Kind | None:
+        """For an artefact that was finished once, and that can be done without. Damage is only a warning."""
+        try:
+            return self.require(kind, ref) if ref and ref.rpartition("/")[2] in self.names(kind) else None
+        except Damaged as damage:
+            self._folder.pass_over(damage.fault)
+            return None
 
-    def latest(self, kind: type[Kind], fits: Callable[[Kind], bool], before: str = "~") -> Kind | None:
-        """The artefact that `fits` with the latest cutoff, among those whose name sorts before `before`."""
-        found = (self.find(kind, name) for name in reversed(self.names(kind)) if name < before)
-        return next((artefact for artefact in found if artefact and fits(artefact)), None)
+    def manifests(self, kind: type[Kind], before: str = "~") -> Iterator[Kind]:
+        """Those that can be read, the latest cutoff first, among the artefacts whose name sorts before `before`."""
+        names = (name for name in reversed(self.names(kind)) if name < before)
+        read = (self._folder.read_if_sound(f"{kind.kind}/{name}/manifest.json", kind, name=name) for name in names)
+        return filter(None, read)
 
     def lineage(self, version: str | None) -> Lineage:
-        return self.ancestors(self.find(Quotas, version))
+        return self.ancestors(self.peek(Quotas, version))
 
     def ancestors(self, artefact: Artefact | None) -> Lineage:
         by_kind: dict[str, Any] = {}
         while artefact:
             by_kind[artefact.kind] = artefact
-            artefact = self.find(artefact.made_from, artefact.source) if artefact.made_from else None
+            artefact = self.peek(artefact.made_from, artefact.source) if artefact.made_from else None
         return Lineage(**by_kind)
 
     def inputs_of(self, quotas: Quotas, arm: str) -> Lineage:
         """What one arm's quotas were made from."""
         ref = quotas.policies[arm].scores
-        return self.ancestors(self.find(Scores, ref) or self.find(Decisions, ref))
+        return self.ancestors(self.peek(Scores if ref.startswith(Scores.kind) else Decisions, ref))
 
-    # Reading
+    def snapshot_behind(self, artefact: Artefact) -> Sequences | None:
+        """For what must not go on without it. Only a team's own scores, and what is made from them, have none."""
+        while artefact.made_from and artefact.source:
+            artefact = self.require(artefact.made_from, artefact.source)
+        return artefact if isinstance(artefact, Sequences) else None
+
+    # Artefacts that are fit to read
+
+    def open(self, kind: type[Kind], ref: str) -> Kind:
+        return self.checked(self.require(kind, ref))
+
+    def reusable(self, kind: type[Kind], name: str) -> Kind | None:
+        """None if it has to be built, which for a damaged one comes with a warning."""
+        try:
+            found = self.find(kind, name)
+            return self.checked(found) if found else None
+        except Damaged as damage:
+            self._folder.pass_over(damage.fault)
+            return None
+
+    def latest_reusable(self, kind: type[Kind], fits: Callable[[Kind], bool], before: str = "~") -> Kind | None:
+        fitting = filter(fits, self.manifests(kind, before))
+        return next(filter(None, (self.reusable(kind, artefact.name) for artefact in fitting)), None)
+
+    def checked(self, artefact: Kind) -> Kind:
+        """The artefact, once its files have proved whole and hold no erased user."""
+        self._erasures.confirm(artefact.erased_through)
+        try:
+            if artefact.folder not in self._proven:
+                proven = artefact.changed(files=self.data.verify(artefact))
+                self._proven[artefact.folder] = self._tallied(proven) if artefact.files is None else proven
+            proven = self._proven[artefact.folder]
+            return self._mended(proven) if proven.erased_through < self._erasures.latest else proven
+        except (Damaged, FileNotFoundError):
+            # Another command may have mended it, and deleted these files.
+            self._erasures.confirm()
+            newer = self.find(type(artefact), artefact.name)
+            if newer is None or newer.attempt == artefact.attempt:
+                raise
+            return self.checked(newer)
 
     def data_uri(self, artefact: Artefact | Attempt) -> str:
         """For Spark."""
-        return f"{self._folder.uri}/{artefact.ref}/{artefact.attempt}"
+        return f"{self._folder.uri}/{artefact.folder}"
 
-    def data_files(self, artefact: Artefact | Attempt, part: int | None = None) -> list[str]:
+    def data_files(self, artefact: Artefact) -> list[str]:
         """For pyarrow, on `self.files`."""
-        folder = f"{artefact.ref}/{artefact.attempt}" + ("" if part is None else f"/part={part}")
-        return sorted(file.path for file in self._folder.entries(folder, recursive=True) if file.extension == "parquet")
-
-    def count_rows(self, artefact: Artefact | Attempt) -> int:
-        from pyarrow import parquet
-
-        return sum(parquet.read_metadata(file, filesystem=self.files).num_rows for file in self.data_files(artefact))
+        return [self._folder.path(f"{artefact.folder}/{name}") for name in self.data.names(artefact)]
 
     # Writing
 
@@ -136,31 +186,68 @@ class Artefacts:
     ) -> Attempt:
         """`origin` is the artefact that it is made from or, if there is none, its cutoff."""
         cutoff, source = (origin.instant, None) if isinstance(origin, Cutoff) else (origin.cutoff, origin.name)
-        ref, attempt = f"{kind.kind}/{name}", secrets.token_hex(4)
-        return Attempt(ref, name, attempt, started or time.time(), cutoff, origin.day, origin.ends_day, source)
+        identity = f"{kind.kind}/{name}", name, self._new_attempt(), started or time.time()
+        return Attempt(*identity, cutoff, origin.day, origin.ends_day, source, self._erasures.latest)
+
+    def count_rows(self, attempt: Attempt) -> int:
+        return self.data.count_rows(attempt.folder)
 
     def commit(self, artefact: Kind) -> Kind:
-        self._folder.write_record(f"{artefact.ref}/manifest.json", artefact)
-        return artefact
+        self._erasures.confirm()
+        if artefact.erased_through < self._erasures.latest:
+            raise Overtaken
+        sealed = self._tallied(artefact.changed(files=self.data.seal(artefact.folder)))
+        self._folder.write_record(f"{artefact.ref}/manifest.json", sealed)
+        self._erasures.confirm()  # an erasure in between may have taken this for an unfinished attempt
+        self._proven[artefact.folder] = sealed
+        return sealed
+
+    def withdraw(self, kind: type[Artefact], name: str) -> None:
+        """Make it unfinished."""
+        self._folder.delete(f"{kind.kind}/{name}/manifest.json")
 
     def discard(self, kind: type[Artefact], name: str) -> None:
-        # The manifest goes first, so that an interrupted deletion leaves nothing that looks finished.
-        self._folder.delete(f"{kind.kind}/{name}/manifest.json")
+        self.withdraw(kind, name)  # first, so that an interrupted deletion leaves nothing that looks finished
         self._folder.delete_folder(f"{kind.kind}/{name}")
 
-    # Tickets
+    def _tallied(self, artefact: Kind) -> Kind:
+        return cast(Kind, tallied(self.data, artefact)) if isinstance(artefact, Quotas) else artefact
 
-    def stamp(self, artefact: Artefact, ticket: int) -> None:
-        """Record that the round with `ticket` found the artefact up to date."""
-        if ticket > self.ticket(artefact):
-            self._folder.write_record(f"{artefact.ref}/ticket.json", _Ticket(ticket=ticket))
+    # Erasure
 
-    def ticket(self, artefact: Artefact) -> int:
-        stamped = self._folder.read_record(f"{artefact.ref}/ticket.json", _Ticket)
-        return stamped.ticket if stamped else 0
+    def users_among(self, artefact: Artefact, erased: Erased) -> list[str]:
+        found = mending.find_users(self._folder, artefact.folder, self.data.names(artefact), erased)
+        return [user for in_file in found for user in in_file.users]
 
-    def last_used(self, kind: type[Artefact], name: str) -> float:
-        """In epoch seconds. Every use rewrites the ticket, and an unfinished artefact has only its data to go by."""
-        ticket = self.files.get_file_info(self._folder.path(f"{kind.kind}/{name}/ticket.json"))
-        files = [ticket] if ticket.is_file else self._folder.entries(f"{kind.kind}/{name}", recursive=True)
-        return max((file.mtime.timestamp() for file in files if file.mtime), default=time.time())
+    def outdated_attempts(self, kind: type[Artefact], name: str) -> list[str]:
+        """The folders, finished or not, of the attempts that began before the latest erasure."""
+        folders = (entry.base_name for entry in self._folder.entries(f"{kind.kind}/{name}") if not entry.is_file)
+        outdated = (folder for folder in folders if _erasure_obeyed_by(folder) < self._erasures.latest)
+        return [f"{kind.kind}/{name}/{folder}" for folder in outdated]
+
+    def discard_outdated_attempts(self, kind: type[Artefact], name: str) -> None:
+        """But for the one that the manifest names, which has to be mended or discarded first."""
+        named = self._folder.read_if_sound(f"{kind.kind}/{name}/manifest.json", kind, name=name)
+        for folder in self.outdated_attempts(kind, name):
+            if not (named and folder == named.folder):
+                self._folder.delete_folder(folder)
+
+    def _new_attempt(self) -> str:
+        latest = self._erasures.latest
+        return f"{secrets.token_hex(4)}-{latest}" if latest else secrets.token_hex(4)
+
+    def _mended(self, artefact: Kind) -> Kind:
+        """A new attempt under the same name. Nobody else's row changes."""
+        erased = self._erasures.after(artefact.erased_through)
+        found = mending.find_users(self._folder, artefact.folder, self.data.names(artefact), erased)
+        users = artefact.users - sum(len(in_file.users) for in_file in found)
+        mended = artefact.changed(attempt=self._new_attempt(), users=users, erased_through=self._erasures.latest)
+        mending.copy_without(self._folder, artefact.folder, mended.folder, found)
+        mended = self.commit(mended)
+        self._folder.delete_folder(artefact.folder)
+        return mended
+
+
+def _erasure_obeyed_by(attempt: str) -> int:
+    instant = attempt.partition("-")[2]
+    return int(instant) if instant.isdecimal() else 0

@@ -1,12 +1,25 @@
-"""What was served, and what may be: every swap, the hold and the running experiment."""
+"""What was served, and what may be: every swap, the hold, the running experiment and the namespace's token."""
 
 from collections.abc import Iterator
 from datetime import datetime
 
+from pipeline.errors import Damaged, InputError
 from pipeline.records import Record
 from pipeline.split import NO_EXPERIMENT, Experiment
 from pipeline.workdir.folder import Folder
 from pipeline.workdir.pointer import Hold, Pointer
+
+_SWAPS = "served/swaps"
+_HOLD = "served/hold.json"
+_EXPERIMENT = "served/experiment.json"
+_DEED = "served/owner.json"
+
+
+class Deed(Record):
+    """The workdir's proof that it owns a namespace. Redis holds the same token."""
+
+    token: str
+    address: str  # a hash of where the namespace is, which tells an emptied Redis from another one
 
 
 class _Swap(Record):
@@ -17,16 +30,37 @@ class Ledger:
     def __init__(self, folder: Folder) -> None:
         self._folder = folder
 
-    def record_swap(self, pointer: Pointer) -> None:
-        file = f"served/swaps/{pointer.live_since}-{pointer.copy_name}.json"
-        if self._folder.read(file) is None:
-            self._folder.write_record(file, _Swap(pointer=pointer))
+    # Swaps
+
+    def record_swap(self, pointer: Pointer) -> bool:
+        """Whether there was anything to write."""
+        file = f"{_SWAPS}/{pointer.live_since}-{pointer.copy_name}.json"
+        recorded = self._folder.read_if_sound(file, _Swap)
+        if recorded and recorded.pointer.erased_through >= pointer.erased_through:
+            return False
+        self._folder.write_record(file, _Swap(pointer=pointer))
+        return True
 
     def swaps(self) -> Iterator[Pointer]:
         """The pointers that were live, the latest first."""
-        for name in reversed(self._folder.names("served/swaps")):
-            if swap := self._folder.read_record(f"served/swaps/{name}", _Swap):
-                yield swap.pointer
+        swaps = (self._folder.read_record(file, _Swap) for file in self._swap_files())
+        return (swap.pointer for swap in swaps if swap)
+
+    def readable_swaps(self) -> Iterator[Pointer]:
+        for file in self._swap_files():
+            try:
+                if swap := self._folder.read_record(file, _Swap):
+                    yield swap.pointer
+            except InputError as error:
+                self._folder.pass_over(error.fault if isinstance(error, Damaged) else str(error).rstrip("."))
+
+    def last_swap(self) -> tuple[int, str]:
+        """Its time and its copy, which the file's name tells even if the file is torn."""
+        for file in self._swap_files():
+            since, _, copy = file.rpartition("/")[2].removesuffix(".json").partition("-")
+            if since.isdecimal():
+                return int(since), copy
+        return 0, ""
 
     def last_live(self) -> Pointer | None:
         return next(self.swaps(), None)
@@ -40,18 +74,58 @@ class Ledger:
         live = self.last_live()
         return live is not None and live.cutoff >= instant
 
+    def _swap_files(self) -> list[str]:
+        return [f"{_SWAPS}/{name}" for name in reversed(self._folder.names(_SWAPS))]
+
+    # The hold
+
     def hold(self) -> Hold | None:
-        return self._folder.read_record("served/hold.json", Hold)
+        way_out = "It was a hold. Lift it with `feedquota resume`, or set it again with `feedquota rollback`."
+        hold = self._folder.read_record(_HOLD, Hold, way_out)
+        return None if hold is None or self.was_lifted(hold) else hold
 
     def set_hold(self, hold: Hold | None) -> None:
-        self._folder.write_record("served/hold.json", hold)
+        if hold:
+            self._folder.write_record(_HOLD, hold)
+        else:
+            self._folder.delete(_HOLD)
+
+    def record_lifted(self, hold: Hold) -> None:
+        self._folder.write_record(f"served/lifted/{hold.id}.json", Record())
+
+    def was_lifted(self, hold: Hold) -> bool:
+        return self._folder.has(f"served/lifted/{hold.id}.json")
+
+    # The experiment
 
     def experiment(self) -> Experiment:
-        return self._folder.read_record("served/experiment.json", Experiment) or NO_EXPERIMENT
+        way_out = "Restore it, or run `feedquota experiment stop` to go on without an experiment."
+        expected = self._folder.has(_DEED)
+        experiment = self._folder.read_record(_EXPERIMENT, Experiment, way_out)
+        if experiment is None and expected:
+            raise Damaged(f"{self._folder.place(_EXPERIMENT)} is missing", way_out)
+        return experiment or NO_EXPERIMENT
 
     def has_experiment(self) -> bool:
         """Even one that cannot be read."""
-        return self._folder.read("served/experiment.json") is not None
+        try:
+            return self.experiment().name is not None
+        except InputError:
+            return True
 
     def set_experiment(self, experiment: Experiment) -> None:
-        self._folder.write_record("served/experiment.json", experiment if experiment.name else None)
+        self._folder.write_record(_EXPERIMENT, experiment)
+
+    # The namespace
+
+    def deed(self) -> Deed | None:
+        return self._folder.read_if_sound(_DEED, Deed)
+
+    def deed_place(self) -> str:
+        return self._folder.place(_DEED)
+
+    def set_deed(self, deed: Deed) -> None:
+        # From now on "no experiment" is written down too, so that a lost file cannot end one unnoticed.
+        if not (self._folder.has(_EXPERIMENT) or self._folder.has(_DEED)):
+            self.set_experiment(NO_EXPERIMENT)
+        self._folder.write_record(_DEED, deed)

@@ -8,12 +8,20 @@ from pydantic import Field
 from pipeline.quota.settings import Modality, QuotaSettings
 from pipeline.records import Instant, Record, ignoring_unknown_keys
 from pipeline.split import NO_EXPERIMENT, Experiment
-from pipeline.workdir.pointer import ServedArm
+from pipeline.workdir.pointer import Pointer, ServedArm
+
+
+class DataFile(Record):
+    path: str  # inside the attempt's folder
+    size: int
+    rows: int
+    crc32: int
 
 
 class Artefact(Record):
     kind: ClassVar[str]  # its folder in the workdir
     made_from: ClassVar[type["Artefact"] | None] = None  # the kind of its source
+    columns: ClassVar[set[str]] = {"user_id"}  # those that we read without Spark
 
     name: str = Field(exclude=True)  # its cutoff, and a hash of its inputs
     attempt: str  # the folder that has its data
@@ -25,11 +33,18 @@ class Artefact(Record):
     users: int
     source: str | None = None
     keep: bool = False  # for as long as a daily round's, although it is a rolling round's
+    files: list[DataFile] | None = None  # release 0.1 listed none
+    erased_through: int = 0  # the instant of the latest erasure that its data obeys, in epoch ms
 
     @property
     def ref(self) -> str:
         """What one stage's command hands to the next."""
         return f"{self.kind}/{self.name}"
+
+    @property
+    def folder(self) -> str:
+        """Of its data."""
+        return f"{self.ref}/{self.attempt}"
 
     def built_under(self, ticket: int) -> bool:
         """Whether the round that holds `ticket` made it, rather than found it."""
@@ -102,6 +117,7 @@ class Quotas(Artefact):
 
     kind = "quotas"
     made_from = Scores
+    columns = {"user_id", "arm", "shares", "counts", "bucket"}
 
     split: Annotated[Experiment | None, ignoring_unknown_keys(Experiment)] = None
     modalities: dict[str, Annotated[Modality, ignoring_unknown_keys(Modality)]] = {}
@@ -115,6 +131,12 @@ class Quotas(Artefact):
     def is_split_as(self, experiment: Experiment) -> bool:
         return (self.split or NO_EXPERIMENT) == experiment
 
+    def describe_in(self, pointer: Pointer) -> Pointer:
+        """A pointer to this version, with what an erasure or a rebuild may have changed since it was written."""
+        return pointer.changed(
+            users=self.users, buckets=self.buckets, arms=self.arms, erased_through=self.erased_through
+        )
+
 
 class Transitions(Artefact):
     """What users were served on a day and what they then did, for an adjuster to learn from."""
@@ -126,7 +148,7 @@ class Transitions(Artefact):
 
 
 class WholeHistories(Artefact):
-    """What training and evaluation read. They are deleted after use and never get a manifest."""
+    """What training and evaluation read. They are deleted after use."""
 
     kind = "histories"
 

@@ -1,12 +1,14 @@
-"""The two records that say what is served. Redis has the current ones, and the ledger keeps them too."""
+"""The records that say what is served. Redis has the current ones, and the ledger keeps them too."""
 
 from collections.abc import Sequence
 from datetime import UTC, date, datetime
+from typing import Any
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, model_validator
 
 from feedquota_client import keys
-from feedquota_client.rounding import Rules, quantise
+from feedquota_client.rounding import WHOLE, Rules, quantise
+from pipeline.digest import digest
 from pipeline.records import Json, Record, ZuluInstant
 from pipeline.split import Ranges
 
@@ -25,6 +27,7 @@ class ServedArm(Record):
     caps: list[int]
     rounding: str
     fallback: list[int]  # the mean shares, or none in an arm without a quota
+    served: list[int] = []  # the mean counts over the page size, in ten-thousandths; release 0.1 has none
 
     @property
     def rules(self) -> Rules:
@@ -50,10 +53,11 @@ class Pointer(Record):
     slots: list[str]
     experiment: str | None
     arms: list[ServedArm]
+    erased_through: int = 0  # the instant of the latest erasure that the copy obeys, in epoch ms
     # The swap fills these in.
     copy_name: str = Field("", alias="copy")
     follows: str | None = None  # the version that a rollback goes to
-    live_since: int = 0  # epoch microseconds
+    live_since: int = 0  # epoch microseconds, by Redis's clock
 
     @property
     def order(self) -> tuple[datetime, int]:
@@ -68,14 +72,33 @@ class Pointer(Record):
 class Hold(Record):
     """Keeps every round from going live, from a rollback until `resume`."""
 
+    id: str = Field(pattern=r"^\w+$")  # `resume` records it, so that a restored Redis cannot revive it
     by: str
     reason: str
     since: ZuluInstant
     version: str | None = None  # that was rolled back to
 
+    @model_validator(mode="before")
+    @classmethod
+    def _with_an_id(cls, stored: Any) -> Any:
+        """Release 0.1's have none, and get the same one from Redis as from the ledger."""
+        return {"id": digest(stored)} | stored if isinstance(stored, dict) else stored
 
-def mean_shares(slots: Sequence[str], arms: Sequence[ServedArm]) -> dict[str, int]:
-    """In ten-thousandths, over the users who have a quota."""
-    with_quota = [arm for arm in arms if arm.fallback and arm.users]
-    totals = [sum(arm.fallback[slot] * arm.users for arm in with_quota) for slot in range(len(slots))]
-    return dict(zip(slots, quantise(totals), strict=True)) if with_quota else {}
+
+def mean_shares(slots: Sequence[str], arms: Sequence[ServedArm]) -> dict[str, float]:
+    """Before rounding, floors and caps."""
+    return _mean_over_users(slots, [(arm.users, arm.fallback) for arm in arms])
+
+
+def served_shares(slots: Sequence[str], arms: Sequence[ServedArm]) -> dict[str, float]:
+    """The part of a page that each slot gets, after rounding, floors and caps."""
+    return _mean_over_users(slots, [(arm.users, arm.served) for arm in arms])
+
+
+def _mean_over_users(slots: Sequence[str], arms: list[tuple[int, list[int]]]) -> dict[str, float]:
+    """Of the arms that have a quota."""
+    weighted = [[share * users for share in shares] for users, shares in arms if shares and users]
+    if not weighted:
+        return {}
+    means = quantise([sum(slot) for slot in zip(*weighted, strict=True)])
+    return {slot: mean / WHOLE for slot, mean in zip(slots, means, strict=True)}

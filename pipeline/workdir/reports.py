@@ -1,14 +1,21 @@
 """What people and monitoring read: rounds' reports, the metrics file and HTML pages."""
 
+import re
+from contextlib import suppress
 from datetime import UTC, date, datetime
 from typing import Literal
 
 from pydantic import SerializerFunctionWrapHandler, model_serializer
 
+from pipeline.errors import InputError
 from pipeline.records import Instant, Json, Record
+from pipeline.workdir.erasures import Erased, Erasures
 from pipeline.workdir.folder import Folder
 
 Outcome = Literal["published", "unchanged", "superseded", "refused", "failed"]
+
+_QUOTED = re.compile(r'"([^"]+)"')  # how an error shows a value from the log
+_CUT_AT = 40  # by sql/bad_values.sql
 
 
 class Report(Record):
@@ -25,6 +32,7 @@ class Report(Record):
     users_scored: int | None = None
     users_reused: int | None = None
     shares: dict[str, float] = {}
+    served_shares: dict[str, float] = {}
     seconds: dict[str, float] = {}  # by stage
     warnings: list[str] = []
     error: str | None = None
@@ -39,23 +47,72 @@ class Report(Record):
 
 
 class Reports:
-    def __init__(self, folder: Folder) -> None:
-        self._folder = folder
+    def __init__(self, folder: Folder, erasures: Erasures) -> None:
+        self._folder, self._erasures = folder, erasures
 
     def save(self, report: Report) -> None:
+        if report.error and _QUOTED.search(report.error):
+            try:
+                self._erasures.look_again()
+                error = _without(self._erasures.after(0), report.error)
+            except InputError:  # there is no telling who is on a damaged list
+                error = _QUOTED.sub('"..."', report.error)
+            report = report.changed(error=error)
         self._folder.write_record(f"reports/{datetime.now(UTC):%Y%m%dT%H%M%S.%fZ}-{report.outcome}.json", report)
 
     def last(self) -> Report | None:
         names = self._folder.names("reports")
-        return self._folder.read_record(f"reports/{names[-1]}", Report) if names else None
+        return self._read(names[-1]) if names else None
+
+    def refusals(self) -> dict[str, str]:
+        """The versions that the checks refused, each with what they found."""
+        reports = (self._read(name) for name in self._folder.names("reports") if name.endswith("-refused.json"))
+        errors = ((report.version, report.error.splitlines()) for report in reports if report and report.error)
+        # A round that met a hold or a full Redis was refused too, but not for its quotas.
+        return {
+            version: " ".join(lines[1:-1]) for version, lines in errors if version and lines[0].startswith("Refused ")
+        }
+
+    def redact(self, erased: Erased, *, dry_run: bool = False) -> int:
+        """Take the users out of the errors that quote them. Returns how many reports did."""
+        count = 0
+        for name in self._folder.names("reports"):
+            report = self._read(name)
+            error = report and report.error and _without(erased, report.error)
+            if report and error == report.error:
+                continue
+            count += 1
+            if report and not dry_run:
+                self._folder.write_record(f"reports/{name}", report.changed(error=error))
+            elif not dry_run:  # there is no telling whom a damaged report names
+                self._folder.delete(f"reports/{name}")
+        return count
 
     def forget(self, before: float) -> None:
         self._folder.delete_older("reports", before)
 
     def save_metrics(self, text: bytes) -> None:
-        self._folder.write("metrics/feedquota.prom", text)
+        file = "metrics/feedquota.prom"
+        try:
+            self._folder.write(file, text)
+        except OSError:
+            # On a full disk the old file's room is all there is, and no file is better than one that says all is well.
+            with suppress(OSError):
+                self._folder.delete(file)
+            self._folder.write(file, text)
 
     def save_page(self, name: str, page: str) -> str:
         """Returns where it is."""
         self._folder.write(f"evaluations/{name}.html", page.encode())
         return f"{self._folder.location}/evaluations/{name}.html"
+
+    def _read(self, name: str) -> Report | None:
+        return self._folder.read_if_sound(f"reports/{name}", Report)
+
+
+def _without(erased: Erased, error: str) -> str:
+    def redacted(quoted: re.Match[str]) -> str:
+        may_be_erased = len(quoted[1]) == _CUT_AT or erased.instants_of([quoted[1]]).any()
+        return '"(erased)"' if may_be_erased else quoted[0]
+
+    return _QUOTED.sub(redacted, error) if len(erased) else error

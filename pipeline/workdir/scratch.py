@@ -1,5 +1,9 @@
 """Files that last only as long as the command that needs them."""
 
+import zlib
+
+from safetensors import SafetensorError, deserialize
+
 from pipeline.digest import digest
 from pipeline.records import Record
 from pipeline.workdir.folder import FORMAT, Folder
@@ -12,17 +16,41 @@ class Checkpoints:
         self._folder = folder
 
     def find(self, run: str) -> bytes | None:
-        return self._folder.read(self._file(run))
+        for name in self._names(run):
+            content = self._folder.read(f"checkpoints/{name}") or b""
+            if name == self._name(run, content) or (name == f"{run}-v{FORMAT}.safetensors" and _loads(content)):
+                return content
+            self._folder.pass_over(f"{self._folder.place(f'checkpoints/{name}')} is damaged")
+        return None
 
     def save(self, run: str, checkpoint: bytes) -> None:
-        self._folder.write(self._file(run), checkpoint)
+        earlier, name = self._names(run), self._name(run, checkpoint)
+        self._folder.write(f"checkpoints/{name}", checkpoint)
+        for other in set(earlier) - {name}:
+            self._folder.delete(f"checkpoints/{other}")
 
-    def discard(self, run: str) -> None:
-        self._folder.delete(self._file(run))
+    def discard(self, run: str = "") -> None:
+        """By default, every run's."""
+        for name in self._names(run):
+            self._folder.delete(f"checkpoints/{name}")
+
+    def __len__(self) -> int:
+        return len(self._names(""))
+
+    def _names(self, run: str) -> list[str]:
+        return [name for name in self._folder.names("checkpoints") if name.startswith(run)]
 
     @staticmethod
-    def _file(run: str) -> str:
-        return f"checkpoints/{run}-v{FORMAT}.safetensors"
+    def _name(run: str, checkpoint: bytes) -> str:
+        return f"{run}-v{FORMAT}.{zlib.crc32(checkpoint):08x}.safetensors"
+
+
+def _loads(checkpoint: bytes) -> bool:
+    """For release 0.1's, whose names have no checksum."""
+    try:
+        return bool(deserialize(checkpoint))
+    except SafetensorError:
+        return False
 
 
 class Reply(Record):
@@ -43,6 +71,13 @@ class Replies:
         reply = self._folder.read_record(self._file(name), Reply)
         self._folder.delete(self._file(name))
         return reply
+
+    def discard_errors(self) -> None:
+        """They can quote users' ids. The task that waits for one then says that it found no reply."""
+        for name in self._folder.names("replies"):
+            reply = self._folder.read_if_sound(f"replies/{name}", Reply)
+            if reply is None or reply.exit_code:
+                self._folder.delete(f"replies/{name}")
 
     @staticmethod
     def _file(name: str) -> str:

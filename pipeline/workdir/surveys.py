@@ -26,7 +26,7 @@ class Surveys:
         self._folder = folder
 
     def find(self, key: str) -> list[Group] | None:
-        survey = self._folder.read_record(f"surveys/{key}.json", _Survey)
+        survey = self._folder.read_if_sound(f"surveys/{key}.json", _Survey)
         return survey.groups if survey else None
 
     def save(self, key: str, groups: list[Group]) -> None:

@@ -10,6 +10,7 @@ from pipeline.lab.drn.adjuster import Note
 from pipeline.operations.readiness import clicks_are_ready
 from pipeline.workdir.pointer import Hold
 from tests.support.site import march
+from tests.support.versions import publish_days, served
 
 
 def test_the_daily_dag_runs_to_success_and_leaves_quotas_in_redis(airflow, bare_site):
@@ -56,3 +57,11 @@ def test_the_drn_dag_publishes_a_network_and_its_perturbation(airflow, site):
     network, arms = site.workdir.lab("drn").current_id(), site.workdir.ledger.last_live().arms
     assert network.startswith("20260301-")
     assert [(note.network, note.explore) for note in map(Note.of, arms)] == [(network, False), (network, True)]
+
+
+def test_the_erase_dag_takes_ids_and_a_file_and_no_id_passes_for_a_flag(airflow, bare_site, server):
+    users = ["--dry-run", "42", "in a file", "stays"]
+    publish_days(bare_site.configure(airflow={"retry_delay": 0}), [1], users=users)
+    file = str(bare_site.write("ids.txt", "in a file"))
+    assert airflow.run_dag(bare_site, "feedquota_erase", users=["--dry-run", 42], file=file)[0] == "success"
+    assert list(served(server.url, users)) == ["stays"]

@@ -14,7 +14,7 @@ SHOWN = "user_id,item_id,event_time,clicked\na,007,2026-03-02 10:00,1\na,7,2026-
 def log_of(site, files, **lab):
     for name, text in files.items():
         site.write(name, text)
-    return read_log(site.configure(lab=lab).settings)
+    return read_log(site.configure(lab=lab).feed)
 
 
 def lists_of(log):
@@ -81,3 +81,9 @@ def test_malformed_table_lines_are_named_and_tolerated_up_to_the_limit(site, cap
     assert "impressions.csv, line 6" in caplog.text
     with pytest.raises(InputError, match=r'no column "seen".*lab.impressions.columns.clicked'):
         log_of(site, {}, impressions={"columns": {"clicked": "seen"}})
+
+
+def test_the_lab_reads_nothing_of_an_erased_user(bare_site):
+    bare_site.cli("erase", "U1")
+    log = log_of(bare_site, {"train/news.tsv": NEWS, "train/behaviors.tsv": BEHAVIORS}, format="mind")
+    assert (list(log.profiles.index), len(log.clicks.time)) == (["U2"], 1)

@@ -4,11 +4,10 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
 from pipeline.round.publish import publish
 from pipeline.workdir.manifests import Quotas
-from tests.support.versions import make_version
+from tests.support.versions import make_version, publish_days
 
 
 @pytest.fixture
@@ -18,20 +17,7 @@ def site(bare_site):
 
 @pytest.fixture
 def versions(site):
-    versions = [make_version(site, day, (day, 4, 5 - day, 1)) for day in (1, 2, 3, 4)]
-    for version in versions:
-        publish(site.feed, version)
-    return [version.name for version in versions]
-
-
-def status(site, *keys):
-    found = site.cli("status", "--json").json
-    return tuple(found[key] for key in keys)
-
-
-def metrics(site):
-    families = text_string_to_metric_families((site.folder / "var/metrics/feedquota.prom").read_text())
-    return {sample.name: sample.value for family in families for sample in family.samples}
+    return publish_days(site, (1, 2, 3, 4))
 
 
 def test_rollback_holds_publishing_until_resume_and_repeating_it_goes_no_further(site, server, versions):
@@ -40,16 +26,16 @@ def test_rollback_holds_publishing_until_resume_and_repeating_it_goes_no_further
         rolled = site.cli("rollback", "--by", "on-call", "--reason", "too few videos", "--json").json
         assert (rolled["version"], rolled["held"]) == (versions[2], True)
     assert server.copies() <= copies
-    assert metrics(site)["feedquota_hold_since_timestamp_seconds"] > 0
+    assert site.metrics()["feedquota_hold_since_timestamp_seconds"] > 0
     refused = site.cli("stage", "publish", versions[3], "--allow-drift")
     assert refused.code == 3
     assert "by on-call: too few videos" in refused.err
     assert site.cli("resume", "--json").json["held"] is False
-    assert metrics(site)["feedquota_hold_since_timestamp_seconds"] == 0
+    assert site.metrics()["feedquota_hold_since_timestamp_seconds"] == 0
     assert site.cli("rollback", "--json").json["version"] == versions[1]
     site.cli("resume")
     assert site.cli("stage", "publish", versions[3], "--allow-drift").code == 0
-    assert status(site, "version", "previous") == (versions[3], versions[1])
+    assert site.status("version", "previous") == (versions[3], versions[1])
 
 
 def test_rollback_restores_any_listed_version_from_the_record(site, versions):
@@ -59,7 +45,7 @@ def test_rollback_restores_any_listed_version_from_the_record(site, versions):
         zip([never, *versions], ["never served", "served", "served", "previous", "live"], strict=True)
     )
     assert site.cli("rollback", "--to", "nope").code == 2
-    assert status(site, "held") == (False,)
+    assert site.status("held") == (False,)
     for version in listed:
         site.cli("rollback", "--to", version)
         assert site.cli("verify", "--json").json["version"] == version
@@ -98,7 +84,7 @@ def test_an_older_day_never_replaces_what_was_last_live(site, server, versions, 
     if emptied:
         server.client.flushall()
     result = site.cli("stage", "publish", versions[0])
-    assert (result.code, status(site, "version")) == (0, (versions[3],))
+    assert (result.code, site.status("version")) == (0, (versions[3],))
     assert "feedquota refresh" in result.err
 
 
@@ -111,10 +97,10 @@ def test_retention_spares_the_live_and_the_previous_version(site, versions):
 
 def test_alert_rules_use_metrics_that_are_exported_and_a_refusal_shows_in_them(site, versions):
     rules = (Path(__file__).parents[2] / "examples/alerts.yml").read_text()
-    assert set(re.findall(r"feedquota_\w+", rules)) <= metrics(site).keys()
-    assert metrics(site)["feedquota_round_failed"] == 0
+    assert set(re.findall(r"feedquota_\w+", rules)) <= site.metrics().keys()
+    assert site.metrics()["feedquota_round_failed"] == 0
     assert site.cli("stage", "publish", make_version(site, 5, users=10).ref).code == 3
-    assert (metrics(site)["feedquota_round_failed"], metrics(site)["feedquota_live_users"]) == (1, 1000)
+    assert (site.metrics()["feedquota_round_failed"], site.metrics()["feedquota_live_users"]) == (1, 1000)
 
 
 def test_metrics_are_pushed_to_a_gateway_with_its_login(site):

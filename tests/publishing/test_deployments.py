@@ -3,17 +3,17 @@
 from contextlib import suppress
 
 import pytest
+import redis
 
 from feedquota_client import QuotaReader
 from pipeline.errors import FeedquotaError, InputError, Refused
 from pipeline.round.publish import publish
 from tests.support.deployments import make_certificate, start_cluster, start_replica, start_sentinel
+from tests.support.faults import PUBLISHER_ACL, READER_ACL, with_least_rights
 from tests.support.servers import free_port, wait_until
 from tests.support.versions import assert_whole, make_version, midway, polling, user_ids
 
 USERS = 20_000
-PUBLISHER_ACL = "~feedquota:* +@read +@write +eval +time +info +wait +ping +select +asking +cluster|slots"
-READER_ACL = "~feedquota:* +get +hmget +ping +select +asking +cluster|slots"
 
 
 def assert_publishes_reads_and_rolls_back(site, url, reader_url=None):
@@ -39,6 +39,16 @@ def test_acl_users_with_the_documented_rights(bare_site, start_redis):
     with pytest.raises(InputError, match="refused the login") as raised:
         publish(bare_site.configure(redis={"url": f"redis://:hunter2@{host}"}).feed, make_version(bare_site, 3))
     assert "hunter2" not in str(raised.value) + str(bare_site.workdir.reports.last())
+
+
+def test_the_publishers_rights_are_few_and_those_of_release_1_still_do(bare_site, server):
+    client = redis.Redis.from_url(with_least_rights(server))
+    for command in (["FLUSHALL"], ["FLUSHDB"], ["SWAPDB", 0, 1], ["KEYS", "*"], ["EVAL", "redis.call('FLUSHALL')", 0]):
+        with pytest.raises(redis.ResponseError, match=r"permissions|can't run"):
+            client.execute_command(*command)
+    rights = "~feedquota:* +@read +@write +eval +time +info +wait +ping +select +asking +cluster|slots"
+    server.client.execute_command("ACL", "SETUSER", "old", "on", ">secret", *rights.split())
+    assert_publishes_reads_and_rolls_back(bare_site, server.url.replace("//", "//old:secret@"))
 
 
 def test_tls_with_a_password_and_a_private_authority(bare_site, start_redis, tmp_path):

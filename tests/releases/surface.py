@@ -180,8 +180,9 @@ def _tour_rounds(run):
     run("refresh", "--cutoff 2026-03-03T12:00 --allow-drift")
     run("run", "--day 2026-03-03 --allow-drift")
     run("get", "u0000001 --explain --available video=1")
-    for command in ("rollback", "status", "versions", "publish", "verify", "resume"):
+    for command in ("rollback", "status", "versions", "publish", "verify", "resume", "claim", "apply"):
         run(command)
+    run("erase", "u0000002 --dry-run")
 
 
 def _tour_lab(site, run):

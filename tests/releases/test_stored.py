@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from pipeline.store import QuotaReader
+from tests.support.faults import DAMAGES, damage, places_naming
 from tests.support.site import Site
 
 ARCHIVE = Path(__file__).with_name("release-1.tar.gz")
@@ -87,6 +88,27 @@ def test_the_next_day_builds_on_the_stored_sequences_and_gives_the_same_counts(o
     site.assert_serves(site.answers["next_day"]["quotas"], tolerance=1.1e-4)
     [snapshot] = set((site.folder / "var/sequences").iterdir()) - stored_snapshots
     assert json.loads((snapshot / "manifest.json").read_text())["merged_from"] == max(stored_snapshots).name
+
+
+@pytest.mark.parametrize("name", DEPLOYMENTS)
+def test_a_user_is_erased_from_what_was_stored_and_the_others_read_the_same(open_stored, server, name):
+    site = open_stored(name)
+    quotas = site.answers["quotas"]
+    user = next(user for user, quota in quotas.items() if quota["source"] == "model")
+    assert sum(site.status("served_shares")[0].values()) == pytest.approx(1)
+    assert site.cli("erase", user, "--json").json["users_found"] == 1
+    assert (places_naming(user, site, server), site.cli("verify").code) == ([], 0)
+    site.assert_serves({other: quota for other, quota in quotas.items() if other != user})
+
+
+@pytest.mark.parametrize("how", DAMAGES)
+def test_a_damaged_file_is_not_published_although_its_manifest_has_no_checksums(open_stored, server, how):
+    site = open_stored("held_experiment")
+    [file] = site.folder.glob(f"var/quotas/{site.answers['commands']['status']['version']}/*/*/*.parquet")
+    damage(file, how, where=0.1)
+    server.client.flushall()
+    refused = site.cli("publish")
+    assert (refused.code, str(file.parents[1]) in refused.err, server.copies()) == (2, True, set())
 
 
 def test_the_hold_holds_and_the_experiment_ramps_without_scoring_and_stops(open_stored, spark):

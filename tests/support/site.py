@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 
 import pyarrow.parquet as pq
 import torch
+from prometheus_client.parser import text_string_to_metric_families
 
 from pipeline.cli.main import main
 from pipeline.cutoff import Cutoff
@@ -73,7 +74,6 @@ class Site:
     def __init__(self, folder, redis_url="embedded"):
         folder.mkdir(exist_ok=True)
         self.folder, self.config, self.clicks = folder, folder / "feedquota.toml", folder / "clicks"
-        self.workdir = Workdir(str(folder / "var"))
         self._values = {"clicks": {"path": "clicks"}, "redis": {"url": redis_url}, "model": {"precision": "fp32"}}
         self.configure(checks={"max_share_change": 0.15})  # made-up versions differ by a whole slot in ten
 
@@ -90,6 +90,11 @@ class Site:
     @property
     def feed(self):
         return Feed.open(self.config)
+
+    @property
+    def workdir(self):
+        """Opened afresh, as each command does."""
+        return Workdir(str(self.folder / "var"))
 
     @property
     def settings(self):
@@ -126,6 +131,14 @@ class Site:
             except SystemExit as stop:
                 code = stop.code
         return Result(code, out.getvalue(), err.getvalue())
+
+    def status(self, *keys):
+        found = self.cli("status", "--json").json
+        return tuple(found[key] for key in keys)
+
+    def metrics(self):
+        families = text_string_to_metric_families((self.folder / "var/metrics/feedquota.prom").read_text())
+        return {sample.name: sample.value for family in families for sample in family.samples}
 
     def cutoff(self, day):
         return Cutoff.after(day, self.settings.timezone)

@@ -3,7 +3,7 @@
 import itertools
 import threading
 import zlib
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from unittest import mock
 
@@ -13,10 +13,11 @@ import pyarrow.parquet as pq
 from feedquota_client import QuotaReader
 from feedquota_client.keys import bucket_count
 from pipeline.publishing import buckets
+from pipeline.round.publish import publish
 from pipeline.simulation import clicks
-from pipeline.workdir.artefacts import take_ticket
 from pipeline.workdir.manifests import Quotas
 from pipeline.workdir.pointer import Pointer
+from pipeline.workdir.tickets import take_ticket
 from tests.support.site import march
 
 SLOTS = ["article", "video", "mini_video", "post"]
@@ -50,7 +51,8 @@ def make_version(site, day, counts=(1, 4, 3, 2), users=1000, slots=SLOTS, **chan
         buckets=buckets,
         buckets_per_part=100,
     )
-    artefacts.stamp(artefacts.commit(version), take_ticket())
+    version = artefacts.commit(version)
+    site.workdir.tickets.stamp(version, take_ticket())
     return version
 
 
@@ -70,6 +72,21 @@ def make_pointer(went_live, arms, experiment=None):
         arms=[{"name": str(number), "bundle": None, "users": 1} | rules | arm for number, arm in enumerate(arms)],
         live_since=round(went_live.timestamp() * 1e6),
     )
+
+
+def served(url, users):
+    """What a new reader gets from the model for those users."""
+    with closing(QuotaReader.from_url(url, deadline=10)) as reader:
+        quotas = reader.get_many(user_ids(users) if isinstance(users, int) else users)
+    return {quota.user_id: (quota.counts, quota.shares) for quota in quotas if quota.source == "model"}
+
+
+def publish_days(site, days, users=1000):
+    """Returns the versions' names. Each differs from the one before by one place in ten."""
+    versions = [make_version(site, day, (day, 4, 5 - day, 1), users) for day in days]
+    for version in versions:
+        assert publish(site.feed, version).outcome == "published"
+    return [version.name for version in versions]
 
 
 @contextmanager

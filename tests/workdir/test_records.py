@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from pipeline.records import with_checksum
 from pipeline.round.publish import publish
 from tests.support.versions import make_version
 
@@ -25,9 +26,12 @@ def test_a_rollback_passes_over_unknown_settings_and_keeps_the_pointers_unknown_
     manifest["policies"]["default"]["quota"]["novelty"] = 1
     manifest["modalities"] = {"video": {"slot": "video", "novelty": 1}}
     manifest["split"] = {"name": "launch", "arms": {"control": {"novelty": 1}}}
-    file.write_text(json.dumps(manifest | {"novelty": 1}))
+    del manifest["checksum"]
+    file.write_bytes(with_checksum(manifest | {"novelty": 1}))
     assert bare_site.cli("rollback", "--json").json["version"] == versions[0].name
     assert json.loads(server.client.get(POINTER))["novelty"] == 1
+    server.client.flushall()
+    assert bare_site.cli("rollback", "--json").json["version"] == versions[0].name
 
 
 @pytest.mark.parametrize("content", ["", "[]", "7", '{"by": "me"}', '{"format": 1, "by": "secret"}'])
@@ -41,7 +45,7 @@ def test_stop_clears_an_experiment_that_cannot_be_read(bare_site, versions):
     file = bare_site.folder / "var/served/experiment.json"
     file.write_text('{"format": 1, "name": "launch", "arms": {"control": {"novelty": 1}}}')
     assert "arms.control.novelty" in bare_site.cli("stage", "publish", versions[1].ref).err
-    assert (bare_site.cli("experiment", "stop").code, file.exists()) == (0, False)
+    assert bare_site.cli("experiment", "stop").code == bare_site.cli("stage", "publish", versions[1].ref).code == 0
 
 
 def test_get_needs_only_redis(bare_site, versions):

@@ -72,11 +72,11 @@ class DrnAdjuster:
         settings, artefacts = self._feed.settings, self._feed.workdir.artefacts
         folding, quota = settings.model_dump(include={"modalities"}), settings.quota
         name = name_after(scores.name, folding, settings.slots, quota.page_size, quota.explore, self.identity)
-        decisions = None if rebuild else artefacts.find(Decisions, name)
+        decisions = None if rebuild else artefacts.reusable(Decisions, name)
         if decisions is None:
             snapshot = artefacts.open(Sequences, scores.source)
             decisions = artefacts.commit(self._write(scores, snapshot, artefacts.begin(Decisions, name, scores)))
-        artefacts.stamp(decisions, artefacts.ticket(scores))
+        self._feed.workdir.tickets.stamp(decisions, self._feed.workdir.tickets.of(scores))
         return decisions
 
     def note(self, decisions: Decisions) -> Json:
@@ -96,7 +96,7 @@ class DrnAdjuster:
             inputs = query("drn_inputs", tables, day=str(now.date()))
             write_parquet(inputs.mapInArrow(decide, _SCHEMA), artefacts.data_uri(attempt))
         series = digest(now.date(), self._network, settings.quota.explore)
-        earlier = artefacts.latest(Decisions, lambda other: other.series == series and other.name != attempt.name)
+        others = (other for other in artefacts.manifests(Decisions) if other.name != attempt.name)
         return Decisions(
             **attempt.finish(),
             users=artefacts.count_rows(attempt),
@@ -105,7 +105,7 @@ class DrnAdjuster:
             network=self._network,
             series=series,
             # Tomorrow's update learns from the day's first, by when a rolling round would have been pruned.
-            keep=earlier is None,
+            keep=not any(other.series == series for other in others),
         )
 
 

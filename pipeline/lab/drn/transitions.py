@@ -79,15 +79,16 @@ def record(feed: Feed, cutoff: Cutoff, *, rehearsal: bool) -> manifests.Transiti
 def recall(feed: Feed, days: list[date]) -> list[Transitions]:
     artefacts = feed.workdir.artefacts
     cutoffs = (Cutoff.after(day, feed.settings.timezone) for day in days)
-    found = (artefacts.find(manifests.Transitions, _name(feed, cutoff)) for cutoff in cutoffs)
-    return [_read(artefacts, day) for day in found if day and day.users]
+    found = (artefacts.peek(manifests.Transitions, _name(feed, cutoff)) for cutoff in cutoffs)
+    whole = (artefacts.checked(day) for day in found if day)
+    return [_read(artefacts, day) for day in whole if day.users]
 
 
 def _decisions_at(feed: Feed, cutoff: Cutoff) -> manifests.Decisions:
     """For the state that each user was in when the day ended."""
     sequences = build_sequences(feed, cutoff)
     scores = score_with(feed, sequences, current_bundle(feed), feed.settings.model)
-    finish_stage(feed, scores, feed.workdir.artefacts.ticket(sequences))
+    finish_stage(feed, scores, feed.workdir.tickets.of(sequences))
     return DrnAdjuster(feed).adjust(scores)
 
 

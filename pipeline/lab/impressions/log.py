@@ -14,6 +14,7 @@ from pipeline.cutoff import Cutoff, end_of_day, epoch_ms
 from pipeline.errors import InputError
 from pipeline.models.days import EPOCH, local_days
 from pipeline.models.histories import Histories, offsets_of
+from pipeline.workdir.erasures import Erased
 
 NEVER = np.iinfo(np.int64).max  # the publish time of an item that has none and was never shown
 
@@ -27,6 +28,20 @@ class Tables:
     profiles: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=["user_id"]))
     # Clicks from before a user's first list, oldest first, with no times
     earlier: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=["user_id", "item_id"]))
+
+    def without(self, erased: Erased) -> "Tables":
+        """Less all that is known of each erased user from before their erasure."""
+        if not len(erased):
+            return self
+
+        def erased_at(table: pd.DataFrame) -> np.ndarray:
+            places, user_ids = pd.factorize(table.user_id)
+            return erased.instants_of(user_ids)[places]
+
+        shown_until = erased_at(self.shown)
+        shown = self.shown[(shown_until == 0) | (self.shown.time >= shown_until)]
+        profiles, earlier = (table[erased_at(table) == 0] for table in (self.profiles, self.earlier))
+        return Tables(shown, self.items, profiles, earlier)
 
 
 class TimeIndex:

@@ -13,7 +13,7 @@ from pipeline.cutoff import Cutoff
 from pipeline.errors import InputError
 from pipeline.evaluation.evaluate import cutoff_of_test, refuse_seen
 from pipeline.feed import Feed
-from pipeline.lab.impressions.log import ImpressionLog
+from pipeline.lab.impressions.log import ImpressionLog, Tables
 from pipeline.lab.impressions.mind import read_mind
 from pipeline.lab.impressions.table import TableReader
 from pipeline.lab.rankers.neural import MODELS, NeuralRanker, train_ranker
@@ -27,17 +27,21 @@ from pipeline.training.data import Period
 _log = logging.getLogger(__name__)
 
 
-def read_log(settings: Settings) -> ImpressionLog:
+def read_log(feed: Feed) -> ImpressionLog:
+    tables = _read_tables(feed.settings).without(feed.workdir.erasures.after(0))
+    return ImpressionLog.of(tables, feed.settings.timezone)
+
+
+def _read_tables(settings: Settings) -> Tables:
     lab, zone = settings.lab, settings.timezone
     folder = lab.path or settings.clicks.path or ""
     if not folder and (lab.format == "mind" or not (lab.impressions.table and lab.items.table)):
         raise InputError("The config names no impression log. Set lab.path.")
     if lab.format == "mind":
-        return ImpressionLog.of(read_mind(folder, zone, settings.clicks.max_bad_share), zone)
+        return read_mind(folder, zone, settings.clicks.max_bad_share)
     with spark.plain_errors("read the impression log"):
         hive = any(source.table for source in (lab.impressions, lab.items, lab.profiles))
-        tables = TableReader(spark.session(settings.spark, zone, hive=hive), folder, settings.clicks).read(lab)
-    return ImpressionLog.of(tables, zone)
+        return TableReader(spark.session(settings.spark, zone, hive=hive), folder, settings.clicks).read(lab)
 
 
 def period_of(settings: Settings, log: ImpressionLog, cutoff: Cutoff) -> Period:
@@ -47,7 +51,7 @@ def period_of(settings: Settings, log: ImpressionLog, cutoff: Cutoff) -> Period:
 
 def train(feed: Feed, cutoff: Cutoff, kinds: Sequence[str]) -> list[Json]:
     settings = feed.settings
-    log, trained = read_log(settings), []
+    log, trained = read_log(feed), []
     for kind in kinds or MODELS:
         bundle = train_ranker(kind, log, period_of(settings, log, cutoff), settings.training)
         shelf = feed.workdir.lab(kind)
@@ -75,7 +79,7 @@ class Test:
         refuse_seen(bundles.values(), first, settings.timezone)
         if missing := [kind for kind in MODELS if kind not in bundles]:
             _log.info("Not trained yet: %s. See `feedquota lab ranker train`.", ", ".join(missing))
-        log = read_log(settings)
+        log = read_log(feed)
         if not len(lists := log.lists_between(first, cutoff)):
             raise InputError(f"The impression log has no list from {first} to {last}. Check the days and the timezone.")
         rankers: dict[str, Ranker] = {BASELINE: Popularity(log, settings.lab.half_life)}

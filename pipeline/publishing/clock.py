@@ -1,0 +1,39 @@
+"""Keeps a host with a wrong clock from winning over the others. Redis's clock is the one that counts."""
+
+import logging
+from datetime import UTC, datetime, timedelta
+
+from pipeline.errors import Refused
+from pipeline.workdir.pointer import Pointer
+from pipeline.workdir.tickets import CLOCK_TOLERANCE, take_ticket
+
+_log = logging.getLogger(__name__)
+
+
+def by_redis_clock(pointer: Pointer, now: int) -> Pointer:
+    """With its ticket corrected for this host's clock. `now` is Redis's, in epoch microseconds."""
+    ahead = round(take_ticket() - now, -6)
+    if abs(ahead) > CLOCK_TOLERANCE:
+        gap, side = timedelta(microseconds=abs(ahead)), "ahead of" if ahead > 0 else "behind"
+        _log.warning("Warning: this host's clock is %s %s Redis's. Set both right.", gap, side)
+    else:
+        ahead = 0
+    if _is_in_the_future(pointer.cutoff, now):
+        raise Refused(
+            f"The cutoff {pointer.cutoff:%FT%TZ} is in the future by Redis's clock, which says "
+            f"{datetime.fromtimestamp(now / 1e6, UTC):%FT%TZ}. Set the clocks right, then rerun."
+        )
+    # An earlier stage may have run on a host with a sound clock. Its ticket is not in the future, and needs no change.
+    ticket = pointer.ticket - ahead if pointer.ticket > now or ahead < 0 else pointer.ticket
+    return pointer.changed(ticket=now if ticket > now + CLOCK_TOLERANCE or (ahead and ticket > now) else ticket)
+
+
+def outranks(live: Pointer, new: Pointer, now: int) -> bool:
+    """Whether `live` is a later round than `new`. A time that has not come yet makes no round later."""
+    if _is_in_the_future(live.cutoff, now):
+        return False
+    return new.order < (live.cutoff, live.ticket if live.ticket <= now + CLOCK_TOLERANCE else 0)
+
+
+def _is_in_the_future(instant: datetime, now: int) -> bool:
+    return instant.timestamp() * 1e6 > now + CLOCK_TOLERANCE

@@ -1,0 +1,148 @@
+"""One workdir owns a namespace: both hold the same token."""
+
+import logging
+import re
+import secrets
+import socket
+from datetime import UTC, datetime
+from enum import Enum, auto
+
+from pipeline.digest import digest
+from pipeline.errors import Damaged, InputError, Refused
+from pipeline.publishing.control import Control, encode
+from pipeline.records import Record
+from pipeline.workdir import Workdir
+from pipeline.workdir.ledger import Deed
+from pipeline.workdir.manifests import Quotas
+
+_log = logging.getLogger(__name__)
+
+_TAKE_OVER = "Give this deployment a redis.namespace of its own or, to take this one over, run `feedquota claim`."
+
+
+class Owner(Record):
+    token: str
+    # For people. A workdir may move, and hosts may mount it in different places.
+    workdir: str
+    host: str
+    since: int  # epoch microseconds
+
+    def __str__(self) -> str:
+        return f"the workdir {self.workdir} (from {self.host}, {datetime.fromtimestamp(self.since / 1e6, UTC):%FT%TZ})"
+
+
+class Standing(Enum):
+    OURS = auto()
+    UNMARKED = auto()  # ours, but one side lacks the token: it is new, was emptied, or dates from release 0.1
+    VACANT = auto()  # empty, while the workdir owns a namespace elsewhere
+
+
+class Ownership:
+    def __init__(self, control: Control, workdir: Workdir) -> None:
+        self._control, self._workdir, self._ledger = control, workdir, workdir.ledger
+        settings = control.session.settings
+        self._namespace = f'The namespace "{settings.namespace}"'
+        url = settings.url.get_secret_value() if settings.url else ""
+        self._address = digest(_without_secrets(url), re.findall(r"[?&]db=(\d+)", url), settings.namespace)
+
+    def standing(self) -> Standing:
+        """Refuses a stranger, and writes nothing."""
+        owner, deed = self._owner(), self._deed()
+        if owner is None:
+            return self._standing_without_owner(deed)
+        if deed and deed.token == owner.token:
+            return Standing.OURS if deed.address == self._address else Standing.UNMARKED
+        if deed is None and self._made_the_last_swap(owner):
+            return Standing.UNMARKED
+        if owner.workdir != _without_secrets(self._workdir.location):
+            raise Refused(f"{self._namespace} belongs to {owner}, and not to {self._workdir.location}. {_TAKE_OVER}")
+        cause = "it has published to another Redis or namespace since" if deed else "that file is missing or damaged"
+        raise Refused(
+            f"{self._namespace} belongs to {owner}, but {self._ledger.deed_place()} does not hold its token: {cause}. "
+            "Check redis.url and, if this is the Redis that the workdir should serve, run `feedquota claim`."
+        )
+
+    def refuse_vacant(self) -> None:
+        raise Refused(
+            f"{self._namespace} of this Redis is empty, and {self._workdir.location} owns one elsewhere. "
+            "Check redis.url or, to move here, run `feedquota publish` or `feedquota claim`."
+        )
+
+    def secure(self) -> bytes:
+        """Give the token to the side that lacks it. Returns the owner's key, which a swap must find unchanged."""
+        stored = self._control.stored("owner")
+        if self.standing() is Standing.OURS and stored:
+            return stored
+        with self._control.turn():
+            try:
+                self._mark(self.standing())
+            except OSError as error:
+                if self.standing() is Standing.VACANT:
+                    raise
+                _log.warning("Warning: could not record that this workdir owns the namespace. %s", error)
+            return self._control.stored("owner")
+
+    def claim(self) -> Owner | None:
+        """Returns the owner that it replaced."""
+        with self._control.turn():
+            former = None
+            try:
+                former = self._control.read("owner", Owner)
+            except Damaged:
+                _log.warning("Warning: the record of the former owner is damaged.")
+            self._renew()
+            return former
+
+    def _standing_without_owner(self, deed: Deed | None) -> Standing:
+        live = self._control.live()
+        if live is None:
+            return Standing.VACANT if deed and deed.address != self._address else Standing.UNMARKED
+        if live.version in self._workdir.artefacts.names(Quotas):
+            return Standing.UNMARKED
+        raise Refused(
+            f"{self._namespace} belongs to another workdir: it serves {live.version}, which "
+            f"{self._workdir.location} does not hold. {_TAKE_OVER}"
+        )
+
+    def _made_the_last_swap(self, owner: Owner) -> bool:
+        """A copy's name is random, so the ledger can vouch for a workdir that has lost its token."""
+        kept, (_, copy) = self._control.kept(), self._ledger.last_swap()
+        is_same_place = owner.workdir == _without_secrets(self._workdir.location)
+        return any(one.copy_name == copy and (is_same_place or one.live_since >= owner.since) for one in kept)
+
+    def _mark(self, standing: Standing) -> None:
+        if standing is Standing.OURS:
+            return
+        owner, deed = self._owner(), self._deed()
+        if owner:
+            self._ledger.set_deed(Deed(token=owner.token, address=self._address))
+        elif deed and deed.address == self._address:
+            self._set_owner(deed.token)
+        else:
+            if deed:
+                _log.warning("Warning: this workdir moves to this Redis. Its former one now needs `feedquota claim`.")
+            self._renew()
+
+    def _renew(self) -> None:
+        deed = Deed(token=secrets.token_hex(16), address=self._address)
+        self._ledger.set_deed(deed)
+        self._set_owner(deed.token)
+
+    def _set_owner(self, token: str) -> None:
+        place, now = _without_secrets(self._workdir.location), self._control.session.now()
+        owner = Owner(token=token, workdir=place, host=socket.gethostname(), since=now)
+        self._control.overwrite("owner", encode(owner))
+
+    def _owner(self) -> Owner | None:
+        return self._control.read("owner", Owner)
+
+    def _deed(self) -> Deed | None:
+        try:
+            return self._ledger.deed()
+        except (InputError, OSError) as error:
+            _log.warning("Warning: %s", error)
+            return None
+
+
+def _without_secrets(uri: str) -> str:
+    return re.sub(r"://.*@", "://", uri.partition("?")[0]) if "://" in uri else uri

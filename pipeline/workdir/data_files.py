@@ -1,0 +1,124 @@
+"""An artefact's Parquet files, and the proof that they are the ones that its manifest describes."""
+
+import re
+import zlib
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import TypeVar
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from pipeline.errors import Damaged
+from pipeline.workdir.folder import Folder
+from pipeline.workdir.manifests import Artefact, DataFile
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+
+_HIDDEN = re.compile(r"(^|/)[._]")  # from Spark too
+_CHUNK_BYTES = 1 << 20
+_MOST_THREADS = 8
+
+
+def in_threads(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:
+    with ThreadPoolExecutor(min(pa.cpu_count(), _MOST_THREADS)) as pool:
+        return list(pool.map(work, items))
+
+
+class DataFiles:
+    def __init__(self, folder: Folder) -> None:
+        self._folder = folder
+
+    def stored_in(self, attempt_folder: str) -> list[str]:
+        return sorted(name for name in self._everything_in(attempt_folder) if not _HIDDEN.search(name))
+
+    def names(self, artefact: Artefact) -> list[str]:
+        return self.stored_in(artefact.folder) if artefact.files is None else [file.path for file in artefact.files]
+
+    def count_rows(self, attempt_folder: str) -> int:
+        return sum(self._rows_in(f"{attempt_folder}/{name}") for name in self.stored_in(attempt_folder))
+
+    def seal(self, attempt_folder: str) -> list[DataFile]:
+        """Describe the files that were written there, and delete what their writer left beside them."""
+        self._folder.delete_folder(f"{attempt_folder}/_temporary")
+        for name in self._everything_in(attempt_folder):
+            if name.endswith(".crc"):  # Hadoop would blame a sound file for a damaged one of these
+                self._folder.delete(f"{attempt_folder}/{name}")
+        return in_threads(partial(self._describe, attempt_folder), self.stored_in(attempt_folder))
+
+    def verify(self, artefact: Artefact) -> list[DataFile]:
+        """Returns the files, which for release 0.1's artefacts it describes as they are."""
+        stored = self.stored_in(artefact.folder)
+        if artefact.files is None:
+            files = in_threads(partial(self._decode_and_describe, artefact), stored)
+            if (rows := sum(file.rows for file in files)) != artefact.users:
+                raise self._damage(artefact, "", f"holds {rows:,} of its {artefact.users:,} users")
+            return files
+        if strays := sorted(set(stored).difference(self.names(artefact))):
+            raise self._damage(artefact, strays[0], "is not in the manifest")
+        in_threads(partial(self._verify_file, artefact), artefact.files)
+        return artefact.files
+
+    def read(self, artefact: Artefact, name: str, columns: list[str] | None = None) -> pa.Table:
+        """The bytes that are decoded are the bytes that were checked."""
+        content = self._folder.read(f"{artefact.folder}/{name}")
+        if content is None:
+            raise self._damage(artefact, name, "is missing")
+        for file in artefact.files or []:
+            if file.path == name:
+                self._compare(artefact, file, len(content), zlib.crc32(content))
+        return pq.ParquetFile(pa.BufferReader(content)).read(columns)
+
+    def _everything_in(self, attempt_folder: str) -> list[str]:
+        root = self._folder.path(f"{attempt_folder}/")
+        entries = self._folder.entries(attempt_folder, recursive=True)
+        return [entry.path.removeprefix(root) for entry in entries if entry.is_file]
+
+    def _describe(self, attempt_folder: str, name: str) -> DataFile:
+        size, crc32 = self._measure(f"{attempt_folder}/{name}")
+        return DataFile(path=name, size=size, rows=self._rows_in(f"{attempt_folder}/{name}"), crc32=crc32)
+
+    def _rows_in(self, file: str) -> int:
+        return pq.read_metadata(self._folder.path(file), filesystem=self._folder.files).num_rows
+
+    def _measure(self, file: str) -> tuple[int, int]:
+        size = crc32 = 0
+        with self._folder.files.open_input_stream(self._folder.path(file)) as stream:
+            while chunk := stream.read(_CHUNK_BYTES):
+                size, crc32 = size + len(chunk), zlib.crc32(chunk, crc32)
+        return size, crc32
+
+    def _verify_file(self, artefact: Artefact, file: DataFile) -> None:
+        try:
+            self._compare(artefact, file, *self._measure(f"{artefact.folder}/{file.path}"))
+        except FileNotFoundError:
+            raise self._damage(artefact, file.path, "is missing") from None
+
+    def _compare(self, artefact: Artefact, file: DataFile, size: int, crc32: int) -> None:
+        if size != file.size:
+            raise self._damage(artefact, file.path, f"has {size:,} bytes, not {file.size:,}")
+        if crc32 != file.crc32:
+            raise self._damage(artefact, file.path, "does not match its checksum")
+
+    def _decode_and_describe(self, artefact: Artefact, name: str) -> DataFile:
+        """For release 0.1's files. Their manifest has no checksums, but Spark gave each of their pages one."""
+        path = self._folder.path(f"{artefact.folder}/{name}")
+        try:
+            with pq.ParquetFile(path, filesystem=self._folder.files, page_checksum_verification=True) as file:
+                if artefact.columns <= set(file.schema_arrow.names):
+                    rows = sum(map(len, file.iter_batches()))
+                    return self._describe(artefact.folder, name).changed(rows=rows)
+                cause = "a column is missing"
+        except (OSError, ValueError, pa.ArrowException) as error:
+            cause = str(error).strip().rstrip(".")
+        raise self._damage(artefact, name, f"cannot be read ({cause})")
+
+    def _damage(self, artefact: Artefact, name: str, fault: str) -> Damaged:
+        day = artefact.day
+        rebuild = f"backfill --from {day} --to {day}" if artefact.ends_day else "refresh"
+        way_out = f"Restore it, or build the round again with `feedquota {rebuild}`."
+        if artefact.kind == "transitions":  # what was served then cannot be served again
+            way_out = f"Restore it, or remove {self._folder.place(artefact.ref)} to learn without that day."
+        return Damaged(f"{self._folder.place(f'{artefact.folder}/{name}')} {fault}", way_out)

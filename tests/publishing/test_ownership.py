@@ -1,0 +1,110 @@
+"""One workdir owns a namespace."""
+
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from pipeline.errors import Refused
+from pipeline.round.publish import publish
+from tests.support.faults import DAMAGES, damage, files_of
+from tests.support.site import Site, march
+from tests.support.versions import make_version, midway, publish_days
+
+OWNER = "feedquota:{control}:owner"
+
+
+@pytest.fixture
+def site(bare_site):
+    return bare_site
+
+
+@pytest.fixture
+def versions(site):
+    return publish_days(site, (1, 2))
+
+
+@pytest.fixture
+def stranger(tmp_path, server):
+    return Site(tmp_path / "stranger", server.url)
+
+
+def contents(site):
+    return {file: file.read_bytes() for file in files_of(site)}
+
+
+def test_a_stranger_is_told_who_owns_the_namespace_and_changes_nothing(site, stranger, server, versions):
+    foreign, keys = make_version(stranger, 3, slots=["a", "b", "c", "d"]), set(server.client.keys())
+    commands = ["rollback", "resume", "publish", "verify", "apply", "erase u0000001", "experiment stop"]
+    for command in [*commands, f"run --day {march(3)}", f"stage publish {foreign.ref} --allow-drift"]:
+        refused = stranger.cli(*command.split())
+        assert refused.code == 3, command
+        assert all(part in refused.err for part in (str(site.folder / "var"), "feedquota claim")), command
+    assert "belongs to" in stranger.cli("status").err
+    assert (set(server.client.keys()), site.status("version", "held")) == (keys, (versions[1], False))
+    assert not (stranger.folder / "var/served").exists()
+
+
+def test_a_claim_passes_the_namespace_on_and_the_former_owner_becomes_the_stranger(site, stranger, versions):
+    claimed = stranger.cli("claim", "--json").json
+    assert (claimed["former_owner"], claimed["version"]) == (str(site.folder / "var"), versions[1])
+    assert stranger.cli("claim", "--json").json["former_owner"] is None
+    assert site.cli("rollback").code == 3
+    publish_days(stranger, [3])
+    assert stranger.cli("rollback", "--json").json["version"] == versions[1]
+
+
+def test_a_claim_during_a_publish_keeps_it_from_swapping(site, stranger, server, versions):
+    with midway(lambda: stranger.cli("claim")), pytest.raises(Refused, match="belongs to"):
+        publish(site.feed, make_version(site, 3, (2, 4, 3, 1), users=20_000), allow_drift=True)
+    assert (stranger.status("version"), len(server.copies())) == ((versions[1],), 2)
+
+
+def test_a_namespace_without_a_token_is_adopted_only_by_the_workdir_that_has_its_version(
+    site, stranger, server, versions
+):
+    server.client.delete(OWNER)
+    (site.folder / "var/served/owner.json").unlink()
+    assert stranger.cli("stage", "publish", make_version(stranger, 3).ref).code == 3
+    publish_days(site, [3])
+    assert server.client.exists(OWNER)
+
+
+def test_one_workdir_serves_one_redis_at_a_time(site, server, start_redis, versions):
+    staging, before = start_redis(), contents(site)
+    site.configure(redis={"url": staging.url})
+    assert [site.cli(*command).code for command in (["rollback"], ["resume"], ["erase", "u0000001"])] == [3, 3, 3]
+    assert (contents(site), staging.client.keys()) == (before, [])
+
+    assert site.cli("publish", "--json").json["version"] == versions[1]
+    before = contents(site.configure(redis={"url": server.url}))
+    refused = site.cli("rollback")
+    assert (refused.code, "another Redis" in refused.err, contents(site)) == (3, True, before)
+    site.cli("claim")
+    assert site.cli("rollback", "--json").json["version"] == versions[0]
+    assert site.configure(redis={"url": staging.url}).cli("resume").code == 3
+
+
+def test_an_emptied_redis_a_new_address_and_a_moved_workdir_need_no_claim(
+    site, server, start_proxy, tmp_path, versions
+):
+    server.client.flushall()
+    assert site.cli("rollback", "--json").json["version"] == versions[0]
+    moved = Site(tmp_path / "moved", start_proxy(server.port).url)
+    shutil.move(site.folder / "var", moved.folder)
+    assert moved.cli("resume", "--json").json["held"] is False
+
+
+@pytest.mark.parametrize("how", DAMAGES)
+def test_a_workdir_that_has_lost_its_token_is_known_by_its_last_swap(site, versions, how):
+    token = site.workdir.ledger.deed()
+    damage(site.folder / "var/served/owner.json", how)
+    assert site.cli("rollback", "--json").json["version"] == versions[0]
+    assert site.workdir.ledger.deed() == token
+
+
+def test_first_publishers_that_race_agree_on_the_token(site):
+    version = make_version(site, 1)
+    with ThreadPoolExecutor(4) as pool:
+        assert "published" in set(pool.map(lambda _: publish(site.feed, version).outcome, range(4)))
+    assert site.cli("verify").code == 0

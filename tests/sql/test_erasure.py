@@ -1,0 +1,25 @@
+"""Leaving out what erased users did."""
+
+import hashlib
+
+from tests.support.queries import Query
+
+EVENTS = "user_id STRING, time BIGINT"
+without_erased = Query(
+    "without_erased", {"events": EVENTS, "erased": "user_hash STRING, erased_at BIGINT"}, EVENTS, key="k", latest=20
+)
+
+
+def hashed(text):
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def test_no_events_give_none_and_an_empty_list_takes_none(spark):
+    assert without_erased(spark) == []
+    assert without_erased(spark, events=[("a", 1)]) == [("a", 1)]
+
+
+def test_each_user_loses_the_events_before_their_own_erasure(spark):
+    erased = [(hashed("ka"), 10), (hashed("k用户"), 20), (hashed("b"), 20)]
+    events = [("a", 9), ("a", 10), ("b", 9), ("用户", 19), ("用户", 20)]
+    assert without_erased(spark, events=events, erased=erased) == [("a", 10), ("b", 9), ("用户", 20)]

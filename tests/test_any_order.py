@@ -1,0 +1,146 @@
+"""Whatever is done to a deployment, in any order, readers get one whole version that passed the checks.
+
+THOROUGH=N runs N times as many sequences, each twice as long.
+"""
+
+import itertools
+from contextlib import closing
+from unittest import mock
+
+from hypothesis import HealthCheck, Phase, seed, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
+
+from feedquota_client import QuotaReader
+from pipeline.publishing.control import Control
+from pipeline.publishing.copies import Copies
+from pipeline.round import publish
+from pipeline.round.checks import refuse_drift
+from tests.support.faults import DAMAGES, THOROUGH, damage, files_of, places_naming, with_least_rights
+from tests.support.site import Site, march
+from tests.support.versions import user_ids
+
+USERS = user_ids(40)
+DAYS = st.integers(1, 4)
+
+
+class Deployment(RuleBasedStateMachine):
+    def __init__(self, folder, server):
+        super().__init__()
+        server.client.flushall()
+        self.server, self.site = server, Site(folder, with_least_rights(server))
+        self.site.configure(model={"kind": "statistical"}, checks={"max_user_change": 5}, arms={"same": {}})
+        self.site.simulate(days=4, users=len(USERS)).add_model()
+        self.passed = {}  # each version's counts, as they were when it first passed the checks
+        self.erased, self.experiments = set(), itertools.count()
+        self.held_at, self.may_be_empty, self.is_damaged = None, True, False
+
+    def command(self, *arguments):
+        def checking(feed, quotas, *arguments, **options):
+            findings = refuse_drift(feed, quotas, *arguments, **options)
+            rows = self.site.rows(quotas)
+            self.passed.setdefault(quotas.name, {user: row["counts"] for user, row in rows.items()})
+            return findings
+
+        with mock.patch.object(publish, "refuse_drift", checking):
+            result = self.site.cli(*arguments)
+        assert result.code in (0, 2, 3, 130), result.err
+        return result
+
+    @initialize()
+    def first_round(self):
+        assert self.command("run", "--day", march(1)).code == 0
+
+    @rule(day=DAYS)
+    def run(self, day):
+        result = self.command("run", "--day", march(day), "--allow-drift")
+        assert self.is_damaged or result.code == (3 if self.held_at else 0), result.err
+
+    @rule(day=DAYS)
+    def refresh(self, day):
+        self.command("refresh", "--cutoff", f"{march(day)}T18:00")
+
+    @rule(day=DAYS, rebuild=st.sampled_from([[], ["--rebuild"]]))
+    def backfill(self, day, rebuild):
+        self.command("backfill", "--from", march(day), "--to", march(day), *rebuild)
+
+    @rule(floor=st.sampled_from([2, 3, 7]))
+    def apply(self, floor):
+        self.site.configure(quota={"floors": {"post": floor}})
+        self.command("apply")
+
+    @rule()
+    def rollback(self):
+        result = self.command("rollback", "--json")
+        if result.code == 0:
+            assert self.is_damaged or self.held_at in (None, result.json["version"])
+            self.held_at = result.json["version"]
+
+    @rule()
+    def resume(self):
+        assert self.command("resume").code == 0 or self.is_damaged
+        self.held_at = self.held_at if self.server.client.exists("feedquota:{control}:hold") else None
+
+    @rule(change=st.sampled_from(["start", "ramp", "stop"]))
+    def experiment(self, change):
+        arguments = {"start": [f"trial{next(self.experiments)}", "same=30"], "ramp": ["same=60"], "stop": []}
+        self.command("experiment", change, *arguments[change])
+
+    @rule(user=st.sampled_from(USERS))
+    def erase(self, user):
+        result = self.command("erase", user)
+        assert result.code == 0 or self.is_damaged, result.err
+        if result.code == 0:
+            self.erased.add(user)
+
+    @rule(which=st.integers(0, 1000), how=st.sampled_from(DAMAGES))
+    def damage_a_file(self, which, how):
+        # A hold needs one of its two copies.
+        files = [file for file in files_of(self.site) if (file.name, how) != ("hold.json", "deleted")]
+        damage(files[which % len(files)], how)
+        self.is_damaged = True
+
+    @rule(refill=st.booleans())
+    def empty_redis(self, refill):
+        self.server.client.flushall()
+        self.may_be_empty = True
+        assert not refill or self.command("publish").code == 0 or self.is_damaged
+
+    @rule(day=DAYS, after_the_swap=st.booleans())
+    def kill_a_publisher(self, day, after_the_swap):
+        """It neither records nor cleans up."""
+        swap = Control.swap
+
+        def dying(*arguments, **options):
+            if after_the_swap:
+                swap(*arguments, **options)
+            raise KeyboardInterrupt
+
+        with mock.patch.object(Control, "swap", dying), mock.patch.object(Copies, "discard"):
+            self.command("run", "--day", march(day), "--allow-drift")
+
+    @invariant()
+    def readers_get_one_whole_version_that_passed_the_checks(self):
+        with closing(QuotaReader.from_url(self.server.url, deadline=10)) as reader:
+            quotas = reader.get_many(USERS)
+        [version] = {quota.version for quota in quotas}
+        if version is None:
+            assert self.may_be_empty
+            return
+        self.may_be_empty = False
+        assert version == (self.held_at or version)
+        expected = {user: counts for user, counts in self.passed[version].items() if user not in self.erased}
+        assert {quota.user_id: list(quota.counts.values()) for quota in quotas if quota.source == "model"} == expected
+        assert {quota.reason for quota in quotas} <= {None, "unknown_user"}
+
+    @invariant()
+    def erased_users_are_nowhere(self):
+        assert [place for user in self.erased for place in places_naming(user, self.site, self.server)] == []
+
+
+def test_in_any_order(tmp_path, server, spark):
+    folders = (tmp_path / str(number) for number in itertools.count())
+    sizes = {"max_examples": 3 * THOROUGH or 2, "stateful_step_count": 40 if THOROUGH else 20}
+    # Each sequence takes a minute, so one that fails is shown as it is.
+    chosen = settings(**sizes, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
+    run_state_machine_as_test(seed(THOROUGH)(lambda: Deployment(next(folders), server)), settings=chosen)
