@@ -41,3 +41,7 @@ class Refused(FeedquotaError):
     """A check kept a round from going live. Retrying alone will not help."""
 
     exit_code = 3
+
+
+class Stranger(Refused):
+    """This workdir does not own the Redis namespace."""

@@ -39,7 +39,7 @@ def parse_record(
     try:
         stored = json.loads(content)
         if stored["format"] > newest_format:
-            raise InputError(f"{place} was written by a newer feedquota. Upgrade this installation.")
+            raise InputError(f"{place} was written by a newer feedquota, or is damaged. Upgrade, or restore it.")
         if "checksum" in stored and stored.pop("checksum") != digest(stored):
             raise Damaged(f"Cannot read {place} (it does not match its checksum)", way_out)
         del stored["format"]

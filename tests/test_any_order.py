@@ -4,6 +4,7 @@ THOROUGH=N runs N times as many sequences, each twice as long.
 """
 
 import itertools
+import re
 from contextlib import closing
 from unittest import mock
 
@@ -33,7 +34,7 @@ class Deployment(RuleBasedStateMachine):
         self.site.simulate(days=4, users=len(USERS)).add_model()
         self.passed = {}  # each version's counts, as they were when it first passed the checks
         self.erased, self.experiments = set(), itertools.count()
-        self.held_at, self.may_be_empty, self.is_damaged = None, True, False
+        self.held_at, self.may_be_empty, self.damaged = None, True, []
 
     def command(self, *arguments):
         def checking(feed, quotas, *arguments, **options):
@@ -47,6 +48,12 @@ class Deployment(RuleBasedStateMachine):
         assert result.code in (0, 2, 3, 130), result.err
         return result
 
+    def expect(self, result, code=0):
+        """Or else a message that names a damaged file, or the version that it belongs to."""
+        names = [str(file) for file in self.damaged]
+        names += [name for file in self.damaged for name in re.findall(r"/quotas/([^/]+)", str(file))]
+        assert result.code == code or any(name in result.err for name in names), result.err
+
     @initialize()
     def first_round(self):
         assert self.command("run", "--day", march(1)).code == 0
@@ -54,7 +61,7 @@ class Deployment(RuleBasedStateMachine):
     @rule(day=DAYS)
     def run(self, day):
         result = self.command("run", "--day", march(day), "--allow-drift")
-        assert self.is_damaged or result.code == (3 if self.held_at else 0), result.err
+        self.expect(result, 3 if self.held_at else 0)
 
     @rule(day=DAYS)
     def refresh(self, day):
@@ -73,13 +80,15 @@ class Deployment(RuleBasedStateMachine):
     def rollback(self):
         result = self.command("rollback", "--json")
         if result.code == 0:
-            assert self.is_damaged or self.held_at in (None, result.json["version"])
+            assert self.held_at in (None, result.json["version"])
             self.held_at = result.json["version"]
 
     @rule()
     def resume(self):
-        assert self.command("resume").code == 0 or self.is_damaged
-        self.held_at = self.held_at if self.server.client.exists("feedquota:{control}:hold") else None
+        result = self.command("resume")
+        self.expect(result)
+        if result.code == 0:
+            self.held_at = None
 
     @rule(change=st.sampled_from(["start", "ramp", "stop"]))
     def experiment(self, change):
@@ -89,22 +98,24 @@ class Deployment(RuleBasedStateMachine):
     @rule(user=st.sampled_from(USERS))
     def erase(self, user):
         result = self.command("erase", user)
-        assert result.code == 0 or self.is_damaged, result.err
+        self.expect(result)
         if result.code == 0:
             self.erased.add(user)
 
     @rule(which=st.integers(0, 1000), how=st.sampled_from(DAMAGES))
     def damage_a_file(self, which, how):
-        # A hold needs one of its two copies.
-        files = [file for file in files_of(self.site) if (file.name, how) != ("hold.json", "deleted")]
-        damage(files[which % len(files)], how)
-        self.is_damaged = True
+        # With Redis emptied as well, nothing could tell that one of these had been there.
+        only_traces = ("hold.json", "swaps", "lifted") if how == "deleted" else ()
+        files = [file for file in files_of(self.site) if not set(file.parts[-2:]).intersection(only_traces)]
+        self.damaged.append(files[which % len(files)])
+        damage(self.damaged[-1], how)
 
     @rule(refill=st.booleans())
     def empty_redis(self, refill):
         self.server.client.flushall()
         self.may_be_empty = True
-        assert not refill or self.command("publish").code == 0 or self.is_damaged
+        if refill:
+            self.expect(self.command("publish"))
 
     @rule(day=DAYS, after_the_swap=st.booleans())
     def kill_a_publisher(self, day, after_the_swap):
@@ -132,6 +143,12 @@ class Deployment(RuleBasedStateMachine):
         expected = {user: counts for user, counts in self.passed[version].items() if user not in self.erased}
         assert {quota.user_id: list(quota.counts.values()) for quota in quotas if quota.source == "model"} == expected
         assert {quota.reason for quota in quotas} <= {None, "unknown_user"}
+
+    @invariant()
+    def a_hold_stands_until_it_is_lifted(self):
+        result = self.command("status", "--json")
+        self.expect(result)
+        assert result.code or result.json["held"] == bool(self.held_at)
 
     @invariant()
     def erased_users_are_nowhere(self):

@@ -15,6 +15,9 @@ def erase(
         str | None, typer.Option("--file", metavar="FILE", help="One id a line, or CSV with a user_id column.")
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count what would be removed.")] = False,
+    restart_list: Annotated[
+        bool, typer.Option("--restart-list", help="The list of erased users is lost, and these are all of them.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Remove users from Redis and the workdir, and never use their clicks so far again. It cannot be undone."""
@@ -22,6 +25,7 @@ def erase(
     from pipeline.operations.user_lists import users_to_erase
 
     feed = context.obj.feed
-    removed = erase(feed, users_to_erase(users or [], file, feed.settings.clicks.columns.user_id), dry_run=dry_run)
+    ids = users_to_erase(users or [], file, feed.settings.clicks.columns.user_id)
+    removed = erase(feed, ids, dry_run=dry_run, restart_list=restart_list)
     show(removed, as_json)
     context.obj.reply(json.dumps(removed))

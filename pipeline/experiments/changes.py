@@ -81,8 +81,8 @@ def change_to(feed: Feed, experiment: Experiment, *, allow_drift: bool = False) 
 
 
 def _republish(feed: Feed, allow_drift: bool) -> str | None:
-    has_served, _ = feed.workdir.ledger.last_swap()
-    if report := has_served and republish(feed, allow_drift=allow_drift):
+    report = republish(feed, allow_drift=allow_drift) if feed.workdir.ledger.has_swaps() else None
+    if report:
         return report.version
     _log.info("Nothing is live yet, so this takes effect with the first round.")
     return None

@@ -4,8 +4,8 @@ import logging
 
 from pipeline.errors import Damaged, Refused
 from pipeline.feed import Feed
+from pipeline.publishing.control import KEPT, encode
 from pipeline.publishing.failover import durably
-from pipeline.publishing.ownership import Standing
 from pipeline.publishing.publisher import Publisher
 from pipeline.records import Json
 
@@ -36,14 +36,20 @@ def claim(feed: Feed) -> Json:
 
 def _is_ours(publisher: Publisher) -> bool:
     try:
-        return publisher.ownership.standing() is not Standing.VACANT
+        return publisher.ownership.standing().is_ours
     except (Refused, Damaged):
         return False
 
 
 def _take_on_erasures(publisher: Publisher) -> None:
     """From now on this workdir's list of erased users is the one that counts."""
-    ours = publisher.workdir.erasures.latest
-    if publisher.control.erased_through() > ours:
+    control, ours = publisher.control, publisher.workdir.erasures.latest
+    if control.erased_through() > ours:
         _log.warning("Warning: users were erased here who are not on this workdir's list. Erase them again.")
-    publisher.control.overwrite("erased", b"%d" % ours)
+    control.overwrite("erased", b"%d" % ours)
+    our_copies = {pointer.copy_name for pointer in publisher.workdir.ledger.readable_swaps()}
+    for name in KEPT:
+        stored = control.stored(name)
+        pointer = control.pointer_in(stored)
+        if pointer and pointer.copy_name not in our_copies:  # it obeys another list, so ours is yet to be applied
+            control.replace(name, stored, encode(pointer.changed(erased_through=0)))

@@ -5,16 +5,14 @@ the users out of it. So the rest can be killed at any point, and a rerun or the 
 """
 
 import logging
-import re
 import time
 from collections.abc import Collection, Iterable
 from contextlib import suppress
+from itertools import islice
 
 import pyarrow as pa
 
-from pipeline.errors import InputError
 from pipeline.feed import Feed
-from pipeline.publishing.control import encode
 from pipeline.publishing.erasing import announce_erasures, find_users, mend_kept_copies
 from pipeline.publishing.failover import durably
 from pipeline.publishing.ownership import Standing
@@ -34,38 +32,43 @@ _log = logging.getLogger(__name__)
 _EXPIRY_SECONDS = 0.25  # for Redis to notice keys that have expired
 
 
-def erase(feed: Feed, users: Collection[str], *, dry_run: bool = False) -> Json:
+def erase(feed: Feed, users: Collection[str], *, dry_run: bool = False, restart_list: bool = False) -> Json:
     """Returns how many of the users were found, and how many rows, values and files were theirs."""
     workdir, erased = feed.workdir, Erased.supposing(users)
     with feed.publisher() as publisher:
         if dry_run:
             if publisher.ownership.standing() is Standing.VACANT:
                 publisher.ownership.refuse_vacant()
-            return _count(publisher, erased, dry_run=True)
-        publisher.take_charge()
-        _record(publisher, users)
-        counts = _count(publisher, erased, dry_run=False)
-        _clear_texts(feed, publisher, users, erased)
+            return {"dry_run": True} | _count_rows(publisher, erased) | _count_texts(workdir, erased)
+        is_ours = publisher.take_charge()
+        _record(publisher, users, restart_list)
+        texts = _count_texts(workdir, erased)
+        _clear_texts(feed, erased)
+        counts = {"dry_run": False} | _count_rows(publisher, erased) | texts
         _sweep(workdir, [Quotas], "Versions")
         durably(publisher.control, lambda: despite_erasures(workdir, lambda: _clear_redis(publisher)))
-        export_metrics(feed, served=publisher.served)
+        if is_ours:
+            export_metrics(feed, served=publisher.served)
     _sweep(workdir, KINDS_WITH_USER_DATA, "Other artefacts")
     return counts
 
 
-def _record(publisher: Publisher, users: Collection[str]) -> None:
-    erasures, control = publisher.workdir.erasures, publisher.control
+def _record(publisher: Publisher, users: Collection[str], restart_list: bool) -> None:
+    workdir, control = publisher.workdir, publisher.control
     with control.turn():
-        erasures.look_again()
-        if (told := control.erased_through()) > erasures.latest:
-            _log.warning("Warning: the list of erased users had lost some. Unless these are all, erase the rest again.")
+        workdir.erasures.look_again()
+        newest_version = islice(workdir.artefacts.manifests(Quotas), 1)
+        known = max(control.erased_through(), 0, *(quotas.erased_through for quotas in newest_version))
+        if not restart_list:  # or this erasure would hide that earlier ones are lost
+            workdir.erasures.confirm(known)
         # By the later clock, so that no click that either of them has seen is left out.
         now = max(take_ticket(), publisher.session.now()) // 1000 + 1
-        erasures.record(users, max(now, told + 1))
-        announce_erasures(control, publisher.workdir)
+        workdir.erasures.record(users, max(now, known + 1))
+        if publisher.ownership.standing().is_ours:
+            announce_erasures(control, workdir)
 
 
-def _count(publisher: Publisher, erased: Erased, *, dry_run: bool) -> Json:
+def _count_rows(publisher: Publisher, erased: Erased) -> Json:
     workdir, found, counts = publisher.workdir, set[str](), {"redis": 0}
     for pointer in publisher.control.kept():
         for buckets in find_users(publisher.session, pointer, erased):
@@ -78,43 +81,40 @@ def _count(publisher: Publisher, erased: Erased, *, dry_run: bool) -> Json:
                 in_artefact = workdir.artefacts.users_among(artefact, erased)
                 counts[kind.kind] += len(in_artefact)
                 found.update(in_artefact)
-    counts |= {"reports": workdir.reports.redact(erased, dry_run=True), "checkpoints": len(workdir.checkpoints)}
     if unknown := len(erased) - len(found):
         _log.warning(
             "Warning: %s of the ids are in no stored round. They are erased already, have no clicks yet, or are "
             "not spelled as in the log.",
             f"{unknown:,}",
         )
-    return {"dry_run": dry_run, "users": len(erased), "users_found": len(found)} | counts
+    return {"users": len(erased), "users_found": len(found)} | counts
 
 
-def _clear_texts(feed: Feed, publisher: Publisher, users: Collection[str], erased: Erased) -> None:
-    """Everything but the rounds' own data."""
+def _count_texts(workdir: Workdir, erased: Erased) -> Json:
+    return {"reports": workdir.reports.redact(erased, dry_run=True), "checkpoints": len(workdir.checkpoints)}
+
+
+def _clear_texts(feed: Feed, erased: Erased) -> None:
+    """All in the workdir but the rounds' own data."""
     workdir = feed.workdir
     workdir.reports.redact(erased)
     workdir.replies.discard_errors()
     workdir.checkpoints.discard()  # they name nobody, but resuming one would go on learning from these clicks
     if not feed.settings.redis.is_embedded:
         workdir.discard_embedded_redis_data()  # left from a trial
-    stored = publisher.control.stored("hold")
-    with suppress(InputError):
-        if hold := publisher.served.hold():
-            reason = hold.reason
-            for user in (user for user in users if user in hold.reason):
-                reason = re.sub(rf"(?<!\w){re.escape(user)}(?!\w)", "(erased)", reason)
-            publisher.control.replace("hold", stored, encode(hold.changed(reason=reason)))
-            publisher.served.catch_up_ledger()
 
 
 def _clear_redis(publisher: Publisher) -> None:
-    publisher.take_charge()
+    if not publisher.take_charge():
+        return
     publisher.control.read("pointer", Pointer)  # with a damaged one, there is no telling which copy to keep
     mend_kept_copies(publisher.control, publisher.workdir)
     publisher.served.catch_up_ledger()
+    publisher.served.redact_hold(publisher.workdir.erasures)
     publisher.copies.clean_up()
     # A copy that has just been replaced stays for a moment, for the readers that still have its pointer.
-    if (lingering := (publisher.copies.last_read() * 1000 - publisher.session.now()) / 1e6 + _EXPIRY_SECONDS) > 0:
-        time.sleep(lingering)
+    gone_at = publisher.copies.last_read() / 1000 + _EXPIRY_SECONDS
+    time.sleep(max(gone_at - publisher.session.now() / 1e6, 0))
 
 
 def _sweep(workdir: Workdir, kinds: Iterable[type[Artefact]], title: str) -> None:

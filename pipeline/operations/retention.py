@@ -17,7 +17,9 @@ def tidy_workdir(feed: Feed) -> None:
     """After a round, whose outcome it cannot change. It also finishes an erasure that was killed."""
     try:
         prune(feed)
-        for kind, name in outdated(feed.workdir, KINDS_WITH_USER_DATA):
+        if unswept := outdated(feed.workdir, KINDS_WITH_USER_DATA):
+            feed.workdir.reports.redact(feed.workdir.erasures.after(0))
+        for kind, name in unswept:
             sweep(feed.workdir, kind, name)
     except (FeedquotaError, OSError) as error:
         _log.warning("Warning: the workdir is not tidied until the next round. %s", error)

@@ -14,6 +14,7 @@ from pipeline.publishing.restore import go_back, restore_last_live
 from pipeline.reporting.metrics import export_metrics
 from pipeline.workdir.manifests import Quotas
 from pipeline.workdir.pointer import Hold
+from pipeline.workdir.sweep import despite_erasures
 
 _log = logging.getLogger(__name__)
 
@@ -55,7 +56,7 @@ def refill(feed: Feed) -> None:
 
         def change() -> None:
             publisher.take_charge(may_move=True)
-            restore_last_live(publisher)
+            despite_erasures(feed.workdir, lambda: restore_last_live(publisher))
 
         durably(publisher.control, change)
         publisher.tidy()

@@ -6,7 +6,6 @@ from contextlib import suppress
 
 from pipeline.errors import InputError, Refused
 from pipeline.feed import Feed
-from pipeline.publishing.ownership import Standing
 from pipeline.publishing.publisher import Publisher
 from pipeline.records import Json
 from pipeline.reporting.metrics import export_metrics
@@ -89,7 +88,7 @@ def _look(feed: Feed, publisher: Publisher) -> bool:
     except Refused as refusal:
         _log.warning("Warning: %s", refusal)
         return False
-    if standing is not Standing.VACANT and publisher.served.catch_up_ledger(quietly=True):
+    if standing.is_ours and publisher.served.catch_up_ledger(quietly=True):
         export_metrics(feed)
     return True
 

@@ -5,6 +5,7 @@ import io
 import logging
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from pipeline.config.clicks import LONGEST_USER_ID, plain_name
 from pipeline.errors import InputError
@@ -17,6 +18,7 @@ _MOST_BYTES = 100_000_000
 _SEPARATORS = ",;\t|"
 _TITLE_LINES = 30
 _NOT_UTF8 = re.compile(r"[\ud800-\udfff]")  # how Python passes on such bytes of an argument
+_JSON = re.compile(r'\s*[\[{]\s*(["{]|$)')
 _ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d+", re.IGNORECASE)
 
 
@@ -34,27 +36,26 @@ def users_to_erase(given: list[str], file: str | None, column: str) -> list[str]
     return users
 
 
+class _Header(NamedTuple):
+    lines: int = 0  # with those above it; none in a bare list
+    separator: str = ","
+    place: int = 0  # of the ids' column
+    width: int = 1
+
+
 def _read_file(location: str, column: str) -> Iterator[str]:
-    lines = _lines_of(location)
-    names = {plain_name(name).replace("_", "") for name in ("user_id", column)}
+    lines, names = _lines_of(location), {_bare("user_id"), _bare(column)}
     header = _find_header(lines, names)
-    first, separator, place, width = header or (0, ",", 0, 1)
-    if above := sum(bool(line.strip(f" {_SEPARATORS}\r\n")) for line in lines[: max(first - 1, 0)]):
-        _log.warning("Warning: %s has %d lines above its header. They are taken for a title.", location, above)
-    rows = csv.reader(lines[first:], delimiter=separator, skipinitialspace=True)
-    try:
-        for number, fields in enumerate(rows, first):
-            raw = lines[first + rows.line_num - 1]
-            if not raw.strip(f' "{_SEPARATORS}\r\n'):
-                continue
-            user = fields[place] if place < len(fields) else ""
-            user = user if f'"{user}"' in raw else user.strip()
-            if problem := _problem(user, raw, fields, width, is_one_line=first + rows.line_num - 1 == number):
-                raise InputError(f"{location}, line {number + 1:,}: {problem}")
-            if not (header and plain_name(user).replace("_", "") in names):  # joined files repeat the header
-                yield user
-    except csv.Error as error:
-        raise InputError(f"{location}, line {first + rows.line_num:,}: {error}. Look for a stray quote.") from None
+    _pass_over_title(location, lines[: max(header.lines - 1, 0)])
+    for number, line in enumerate(lines[header.lines :], header.lines + 1):
+        if _is_empty(line):
+            continue
+        try:
+            user = _user_in(line, header)
+        except (ValueError, csv.Error) as problem:
+            raise InputError(f"{location}, line {number:,}: {problem}") from None
+        if not (header.lines and _bare(user) in names):  # joined files repeat the header
+            yield user
 
 
 def _lines_of(location: str) -> list[str]:
@@ -71,26 +72,49 @@ def _lines_of(location: str) -> list[str]:
         raise InputError(f"Cannot read {location}: {str(error).rstrip('.')}. Check the path.") from None
 
 
-def _find_header(lines: list[str], names: set[str]) -> tuple[int, str, int, int] | None:
-    """The line after it, its separator, the place of the ids' column, and its number of columns."""
-    for number, line in enumerate(lines[:_TITLE_LINES]):
+def _find_header(lines: list[str], names: set[str]) -> _Header:
+    for number, line in enumerate(lines[:_TITLE_LINES], 1):
         for separator in _SEPARATORS:
-            fields = [plain_name(field.strip().strip('"')).replace("_", "") for field in line.split(separator)]
+            fields = list(map(_bare, line.split(separator)))
             if places := [place for place, field in enumerate(fields) if field in names]:
-                return number + 1, separator, places[0], len(fields)
-    return None
+                return _Header(number, separator, places[0], len(fields))
+    return _Header()
 
 
-def _problem(user: str, raw: str, fields: list[str], width: int, *, is_one_line: bool) -> str | None:
-    if not is_one_line or raw.count('"') % 2:
-        return "a quote is not closed on this line. Keep each row on one line."
-    if "\0" in raw or re.match(r'\s*([\[{]\s*["{]|[\[{]\s*$)', raw):
-        return "this is not a list of ids in plain UTF-8. Save one id a line, or CSV with a user_id column."
-    has_other_columns = any(field.strip() for field in fields[width:])
-    if has_other_columns or (width == 1 and re.search("[;\t]", user) and f'"{user}"' not in raw):
-        return 'it has more columns than a header names. Name the ids\' column user_id, or put the id in "quotes".'
+def _pass_over_title(location: str, lines: list[str]) -> None:
+    for number, line in enumerate(lines, 1):
+        if _is_empty(line):
+            continue
+        if re.fullmatch(r"[^\s,;]+", line.strip()):
+            raise InputError(
+                f"{location}, line {number}: is this an id or a title? Move the header above it, or remove it."
+            )
+        _log.warning("Warning: line %d of %s is above the header, and is taken for a title.", number, location)
+
+
+def _user_in(line: str, header: _Header) -> str:
+    """Raises ValueError, which says why, for a line that could be misread."""
+    if line.count('"') % 2:
+        raise ValueError("a quote is not closed on this line. Keep each row on one line.")
+    if "\0" in line or _JSON.match(line):
+        raise ValueError("this is not a list of ids in plain UTF-8. Save one id a line, or CSV with a user_id column.")
+    fields = next(csv.reader([line], delimiter=header.separator, skipinitialspace=True))
+    user = fields[header.place] if header.place < len(fields) else ""
+    is_quoted = f'"{user}"' in line
+    user = user if is_quoted else user.strip()
+    has_other_separator = header.width == 1 and not is_quoted and re.search("[;\t]", user)
+    if has_other_separator or any(map(str.strip, fields[header.width :])):
+        raise ValueError('it has more columns than a header names. Name the ids\' column user_id, or "quote" the id.')
     if not user:
-        return "it has no user id. Fill it in, or remove the line."
+        raise ValueError("it has no user id. Fill it in, or remove the line.")
     if _ROUNDED.fullmatch(user):
-        return f'"{user}" is an id that a spreadsheet has rounded. Export the column again as text.'
-    return None
+        raise ValueError(f'"{user}" is an id that a spreadsheet has rounded. Export the column again as text.')
+    return user
+
+
+def _bare(name: str) -> str:
+    return plain_name(name.strip().strip('"')).replace("_", "")
+
+
+def _is_empty(line: str) -> bool:
+    return not line.strip(f' "{_SEPARATORS}\r\n')

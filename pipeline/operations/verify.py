@@ -12,8 +12,8 @@ from pipeline.workdir.pointer import Pointer
 
 def verify(feed: Feed) -> Json:
     with feed.publisher() as publisher:
-        publisher.ownership.standing()
-        publisher.served.catch_up_ledger(quietly=True)
+        if publisher.ownership.standing().is_ours:
+            publisher.served.catch_up_ledger(quietly=True)
         live, last = publisher.control.live(), publisher.served.last_live()
         if last is None:
             raise FeedquotaError("Nothing has been published. Run `feedquota run` first.")

@@ -24,15 +24,18 @@ def by_redis_clock(pointer: Pointer, now: int) -> Pointer:
             f"{datetime.fromtimestamp(now / 1e6, UTC):%FT%TZ}. Set the clocks right, then rerun."
         )
     # An earlier stage may have run on a host with a sound clock. Its ticket is not in the future, and needs no change.
-    ticket = pointer.ticket - ahead if pointer.ticket > now or ahead < 0 else pointer.ticket
-    return pointer.changed(ticket=now if ticket > now + CLOCK_TOLERANCE or (ahead and ticket > now) else ticket)
+    is_own_ticket = pointer.ticket > now or ahead < 0
+    ticket = pointer.ticket - ahead if is_own_ticket else pointer.ticket
+    has_a_wrong_clock_touched_it = ahead != 0 or ticket > now + CLOCK_TOLERANCE
+    return pointer.changed(ticket=min(ticket, now) if has_a_wrong_clock_touched_it else ticket)
 
 
-def outranks(live: Pointer, new: Pointer, now: int) -> bool:
-    """Whether `live` is a later round than `new`. A time that has not come yet makes no round later."""
+def outranks(live: Pointer, order: tuple[datetime, int], now: int) -> bool:
+    """Whether `live` is later than a round of that order. A time that has not come yet makes no round later."""
     if _is_in_the_future(live.cutoff, now):
         return False
-    return new.order < (live.cutoff, live.ticket if live.ticket <= now + CLOCK_TOLERANCE else 0)
+    live_ticket = 0 if live.ticket > now + CLOCK_TOLERANCE else live.ticket
+    return order < (live.cutoff, live_ticket)
 
 
 def _is_in_the_future(instant: datetime, now: int) -> bool:

@@ -148,12 +148,20 @@ class Control:
             live = self.pointer_in(stored)
             if live and live.copy_name == pointer.copy_name and live.live_since >= after:
                 new = stored
-            elif live and not restoring and outranks(live, pointer, now):
+            elif live and not restoring and outranks(live, pointer.order, now):
                 return "superseded"
             else:
                 # Later than the last swap whatever the clock says: the ledger is ordered by it.
                 new = encode(pointer.changed(live_since=max(now, after + 1, live.live_since + 1 if live else 0)))
-            keep_live = live is not None and live.version != pointer.version
-            about = pointer.copy_name, owner, pointer.erased_through, encode(hold), int(restoring), int(keep_live)
-            if (verdict := self.script(_SWAP, names, new, stored, *about).decode()) != "moved":
+            arguments: dict[str, bytes | str | int] = {  # in the script's order
+                "new": new,
+                "expected": stored,
+                "copy": pointer.copy_name,
+                "our_owner": owner,
+                "erased_through": pointer.erased_through,
+                "new_hold": encode(hold),
+                "restoring": int(restoring),
+                "keep_live": int(live is not None and live.version != pointer.version),
+            }
+            if (verdict := self.script(_SWAP, names, *arguments.values()).decode()) != "moved":
                 return verdict

@@ -76,8 +76,7 @@ class Copies:
             return  # readers keep to the last sound pointer, and there is no telling which copy that named
         now, erased_through, last_read = self._session.now(), self._control.erased_through(), self.last_read()
         for copy, entry in self._registered().items():
-            rival = live and entry.order and live.changed(cutoff=entry.order[0], ticket=entry.order[1])
-            is_beaten = bool(live and rival and outranks(live, rival, now))
+            is_beaten = bool(live and entry.order and outranks(live, entry.order, now))
             is_doomed = is_beaten or entry.erased_through < erased_through
             self.discard(copy, entry.buckets, revoke=is_doomed, not_before=last_read)
 

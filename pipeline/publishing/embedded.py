@@ -34,14 +34,26 @@ def embedded_redis(folder: Path, *, persist: bool = True) -> Iterator[str]:
         try:
             yield f"unix://{quote(socket)}"
         finally:
-            with _connect(socket) as server:
-                changed = persist and server.info("persistence")["rdb_changes_since_last_save"] > 0
-                server.shutdown(save=changed, nosave=not changed)
+            is_saved = _stop(socket, persist)
             if process:
                 process.wait()
             with suppress(OSError):
                 Path(socket).parent.rmdir()
             note.truncate(0)
+            if not is_saved:
+                raise FeedquotaError(f"The embedded Redis could not write {folder}/dump.rdb. Make room, then rerun.")
+
+
+def _stop(socket: str, persist: bool) -> bool:
+    """Whether it has saved all that it should."""
+    with _connect(socket) as server:
+        changed = persist and server.info("persistence")["rdb_changes_since_last_save"] > 0
+        try:
+            server.shutdown(save=changed, nosave=not changed)
+        except redis.ResponseError:
+            server.shutdown(nosave=True)
+            return False
+    return True
 
 
 def _connect(socket: str) -> redis.Redis:
@@ -69,6 +81,9 @@ def _start(folder: Path, socket: str) -> subprocess.Popen[bytes]:
         process = subprocess.Popen(command, stdout=output, stderr=output, start_new_session=True)
     while not _answers(socket):
         if process.poll() is not None:
-            raise FeedquotaError(f"The embedded Redis did not start. Its reason is in {log}.")
+            raise FeedquotaError(
+                f"The embedded Redis did not start. Its reason is in {log}. "
+                f"If {folder}/dump.rdb is damaged, remove it and run `feedquota publish`."
+            )
         time.sleep(0.01)
     return process

@@ -11,6 +11,7 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 import redis
+from redis.exceptions import NoPermissionError
 
 from feedquota_client.steps import Address, describe
 from pipeline.errors import FeedquotaError, InputError
@@ -92,9 +93,13 @@ def _replicas_known_to_sentinel(session: Session) -> dict[Address, Info]:
     """What each one that can be reached says of itself."""
     servers, listed, replicas = session.hasty_servers, [], {}
     for sentinel in servers.seeds if servers.service else []:
-        with suppress(redis.RedisError, OSError):
+        try:
             listed = _ask(session, sentinel, "SENTINEL", "REPLICAS", servers.service, to_sentinel=True)
             break
+        except NoPermissionError:
+            _log.warning("Warning: without +sentinel|replicas on %s, a failover can go unnoticed.", describe(sentinel))
+        except (redis.RedisError, OSError):
+            continue
     for facts in (dict(zip(row[::2], row[1::2], strict=True)) for row in listed):
         address = facts[b"ip"].decode(), int(facts[b"port"])
         if b"s_down" not in facts[b"flags"]:

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from enum import Enum, auto
 
 from pipeline.digest import digest
-from pipeline.errors import Damaged, InputError, Refused
+from pipeline.errors import Damaged, InputError, Stranger
 from pipeline.publishing.control import Control, encode
 from pipeline.records import Record
 from pipeline.workdir import Workdir
@@ -33,8 +33,13 @@ class Owner(Record):
 
 class Standing(Enum):
     OURS = auto()
-    UNMARKED = auto()  # ours, but one side lacks the token: it is new, was emptied, or dates from release 0.1
+    UNMARKED = auto()  # ours, but one side lacks the token: Redis was emptied, or it dates from release 0.1
+    UNUSED = auto()  # empty, and the workdir has never published
     VACANT = auto()  # empty, while the workdir owns a namespace elsewhere
+
+    @property
+    def is_ours(self) -> bool:
+        return self in (Standing.OURS, Standing.UNMARKED)
 
 
 class Ownership:
@@ -52,18 +57,18 @@ class Ownership:
             return self._standing_without_owner(deed)
         if deed and deed.token == owner.token:
             return Standing.OURS if deed.address == self._address else Standing.UNMARKED
-        if deed is None and self._made_the_last_swap(owner):
+        if deed is None and self._has_lost_the_token_of(owner):
             return Standing.UNMARKED
         if owner.workdir != _without_secrets(self._workdir.location):
-            raise Refused(f"{self._namespace} belongs to {owner}, and not to {self._workdir.location}. {_TAKE_OVER}")
+            raise Stranger(f"{self._namespace} belongs to {owner}, and not to {self._workdir.location}. {_TAKE_OVER}")
         cause = "it has published to another Redis or namespace since" if deed else "that file is missing or damaged"
-        raise Refused(
+        raise Stranger(
             f"{self._namespace} belongs to {owner}, but {self._ledger.deed_place()} does not hold its token: {cause}. "
             "Check redis.url and, if this is the Redis that the workdir should serve, run `feedquota claim`."
         )
 
     def refuse_vacant(self) -> None:
-        raise Refused(
+        raise Stranger(
             f"{self._namespace} of this Redis is empty, and {self._workdir.location} owns one elsewhere. "
             "Check redis.url or, to move here, run `feedquota publish` or `feedquota claim`."
         )
@@ -94,21 +99,34 @@ class Ownership:
             return former
 
     def _standing_without_owner(self, deed: Deed | None) -> Standing:
-        live = self._control.live()
+        live, owns_another = self._control.live(), deed is not None and deed.address != self._address
         if live is None:
-            return Standing.VACANT if deed and deed.address != self._address else Standing.UNMARKED
+            if owns_another:
+                return Standing.VACANT
+            return Standing.UNMARKED if deed or self._ledger.has_swaps() else Standing.UNUSED
+        if owns_another:
+            raise Stranger(
+                f"{self._namespace} of this Redis serves {live.version}, and {self._workdir.location} owns one "
+                "elsewhere. Check redis.url or, to move here, run `feedquota claim`."
+            )
         if live.version in self._workdir.artefacts.names(Quotas):
             return Standing.UNMARKED
-        raise Refused(
+        raise Stranger(
             f"{self._namespace} belongs to another workdir: it serves {live.version}, which "
             f"{self._workdir.location} does not hold. {_TAKE_OVER}"
         )
 
-    def _made_the_last_swap(self, owner: Owner) -> bool:
-        """A copy's name is random, so the ledger can vouch for a workdir that has lost its token."""
-        kept, (_, copy) = self._control.kept(), self._ledger.last_swap()
+    def _has_lost_the_token_of(self, owner: Owner) -> bool:
+        """For a workdir without a readable deed. A copy's name is random, so the ledger can vouch for it."""
         is_same_place = owner.workdir == _without_secrets(self._workdir.location)
-        return any(one.copy_name == copy and (is_same_place or one.live_since >= owner.since) for one in kept)
+        try:
+            has_torn_deed, (_, last_copy) = self._ledger.has_deed(), self._ledger.last_swap()
+        except OSError:
+            return is_same_place
+        if is_same_place and has_torn_deed:
+            return True
+        ours = [pointer for pointer in self._control.kept() if pointer.copy_name == last_copy]
+        return any(is_same_place or pointer.live_since >= owner.since for pointer in ours)
 
     def _mark(self, standing: Standing) -> None:
         if standing is Standing.OURS:

@@ -50,15 +50,15 @@ class Publisher:
     def take_charge(self, *, may_move: bool = False) -> bool:
         """Before any change: refuse a stranger, and catch Redis and the ledger up with each other.
 
-        What `may_move` is also let into an empty namespace other than the workdir's own. It is taken, and the former
-        one given up, only once a copy is written there. Until then this returns False.
+        Returns False for an empty namespace that is not the workdir's yet, which only writing a copy there takes. If
+        the workdir owns another, that would give it up, so only what `may_move` is let in.
         """
-        if self.ownership.standing() is not Standing.VACANT:
+        standing = self.ownership.standing()
+        if standing.is_ours:
             self._move_in()
-            return True
-        if not may_move:
+        elif standing is Standing.VACANT and not may_move:
             self.ownership.refuse_vacant()
-        return False
+        return standing.is_ours
 
     def pointer_to(self, quotas: Quotas) -> Pointer:
         return Pointer(
@@ -107,7 +107,9 @@ class Publisher:
             self._move_in()
         if not pointer.went_live:  # a restored pointer still follows what it followed
             pointer = pointer.changed(follows=self._version_before(pointer.version))
-        last_swap, _ = self.workdir.ledger.last_swap()
+        last_swap = 0
+        with suppress(OSError):  # a rollback must not need the disk
+            last_swap, _ = self.workdir.ledger.last_swap()
         verdict = self.control.swap(pointer, self._owner or b"", last_swap, restoring=restoring, hold=hold)
         if verdict == "erased":
             raise Overtaken

@@ -7,8 +7,10 @@ from pipeline.publishing.buckets import incomplete_buckets
 from pipeline.publishing.erasing import mend_kept_copies
 from pipeline.publishing.publisher import Publisher
 from pipeline.workdir import Workdir
+from pipeline.workdir.erasures import Overtaken
 from pipeline.workdir.manifests import Quotas
 from pipeline.workdir.pointer import Hold
+from pipeline.workdir.sweep import despite_erasures
 
 _log = logging.getLogger(__name__)
 
@@ -21,15 +23,19 @@ def retained(workdir: Workdir, version: str) -> Quotas:
 
 def go_back(publisher: Publisher, hold: Hold) -> None:
     """Make the hold's version live, and set the hold in the same step. A copy that Redis keeps needs no workdir."""
-    assert hold.version
+    version = hold.version or ""
     _mend_if_possible(publisher)
     for kept in publisher.control.kept():
-        if kept.version != hold.version or incomplete_buckets(publisher.session, kept.copy_name, range(kept.buckets)):
+        if kept.version != version or incomplete_buckets(publisher.session, kept.copy_name, range(kept.buckets)):
             continue
         if publisher.swap(kept, restoring=True, hold=hold) == "swapped":
             return
-    quotas = retained(publisher.workdir, hold.version)
-    served = (pointer for pointer in publisher.workdir.ledger.readable_swaps() if pointer.version == quotas.name)
+    despite_erasures(publisher.workdir, lambda: _write_again(publisher, version, hold))
+
+
+def _write_again(publisher: Publisher, version: str, hold: Hold) -> None:
+    quotas = retained(publisher.workdir, version)
+    served = (pointer for pointer in publisher.workdir.ledger.readable_swaps() if pointer.version == version)
     publisher.put(quotas, next(served, None) or publisher.pointer_to(quotas), restoring=True, hold=hold)
 
 
@@ -57,5 +63,6 @@ def _mend_if_possible(publisher: Publisher) -> None:
         return
     try:
         mend_kept_copies(publisher.control, publisher.workdir)
-    except (InputError, OSError) as error:
+        publisher.served.redact_hold(publisher.workdir.erasures)
+    except (InputError, Overtaken, OSError) as error:
         _log.warning("Warning: could not check Redis for erased users. %s", error)

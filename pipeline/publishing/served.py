@@ -2,13 +2,33 @@
 
 import logging
 from contextlib import suppress
+from typing import NamedTuple
 
 from pipeline.errors import InputError
 from pipeline.publishing.control import Control, encode
+from pipeline.workdir.erasures import Erasures
 from pipeline.workdir.ledger import Ledger
 from pipeline.workdir.pointer import Hold, Pointer
 
 _log = logging.getLogger(__name__)
+
+
+class _Holds(NamedTuple):
+    """Those that can be read and were not lifted."""
+
+    in_redis: Hold | None
+    in_ledger: Hold | None
+    damage: Exception | None
+
+    @property
+    def standing(self) -> list[Hold]:
+        return [hold for hold in (self.in_redis, self.in_ledger) if hold]
+
+    @property
+    def current(self) -> Hold | None:
+        if self.in_redis and self.in_ledger and self.in_redis.id == self.in_ledger.id:
+            return self.in_ledger  # whose reason an erasure has seen to
+        return max(self.standing, key=lambda hold: hold.since, default=None)
 
 
 class Served:
@@ -22,17 +42,24 @@ class Served:
 
     def hold(self) -> Hold | None:
         """Redis's copy stops a swap that is under way. The workdir's outlives Redis. Either will do."""
-        holds, damage = self._holds()
-        if damage and not holds:
-            raise damage
-        return max(holds, key=lambda hold: hold.since, default=None)
+        holds = self._holds()
+        if holds.damage and not holds.standing:
+            raise holds.damage
+        return holds.current
 
     def lift_hold(self) -> None:
         stored = self._control.stored("hold")
-        for hold in self._holds()[0]:
+        for hold in self._holds().standing:
             self._ledger.record_lifted(hold)
         self._ledger.set_hold(None)
         self._control.replace("hold", stored, b"")
+
+    def redact_hold(self, erasures: Erasures) -> None:
+        """Take erased users out of its reason."""
+        hold = self._holds().current
+        if hold and (reason := erasures.after(0).without_words(hold.reason)) != hold.reason:
+            self._ledger.set_hold(hold.changed(reason=reason))
+            self.catch_up_redis()
 
     def catch_up_redis(self) -> None:
         """Put back a hold that it has lost, and take away one that was lifted."""
@@ -58,27 +85,25 @@ class Served:
         return sum(map(self._ledger.record_swap, self._control.kept())) > 0
 
     def _record_hold(self) -> bool:
-        (holds, damage), hold = self._holds(), self.hold()
-        if hold is None or (holds == [hold, hold] and not damage):
+        holds = self._holds()
+        if holds.current is None:
             return False
-        recorded = None
-        with suppress(InputError):
-            recorded = self._ledger.hold()
-        if recorded != hold:
-            self._ledger.set_hold(hold)
-        for replaced in (other for other in holds if other.id != hold.id):
+        is_new = holds.in_ledger != holds.current
+        if is_new:
+            self._ledger.set_hold(holds.current)
+        for replaced in (hold for hold in holds.standing if hold.id != holds.current.id):
             self._ledger.record_lifted(replaced)
-        return recorded != hold
+        return is_new
 
-    def _holds(self) -> tuple[list[Hold], Exception | None]:
-        """Redis's and then the ledger's, as far as they stand, and the error of one that cannot be read."""
-        holds, damage = [], None
+    def _holds(self) -> _Holds:
+        found, damage = list[Hold | None](), None
         for read in (lambda: self._control.read("hold", Hold), self._ledger.hold):
             try:
-                holds.append(read())
+                hold = read()
             except (InputError, OSError) as error:
-                damage = error
-        return [hold for hold in holds if hold and not self._was_lifted(hold)], damage
+                hold, damage = None, error
+            found.append(None if hold and self._was_lifted(hold) else hold)
+        return _Holds(found[0], found[1], damage)
 
     def _was_lifted(self, hold: Hold) -> bool:
         with suppress(OSError):

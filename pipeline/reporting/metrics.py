@@ -21,8 +21,13 @@ _log = logging.getLogger(__name__)
 _Record = TypeVar("_Record")
 
 
-def export_metrics(feed: Feed, *, report: Report | None = None, served: Served | None = None) -> None:
-    """From what the workdir says now, unless the caller knows better. Failing to is only a warning."""
+def export_metrics(
+    feed: Feed, *, report: Report | None = None, served: Served | None = None, push: bool = True
+) -> None:
+    """From what the workdir says now, unless the caller knows better. Failing to is only a warning.
+
+    A gateway keeps one set of metrics for a namespace, so a stranger to it must not `push`.
+    """
     namespace, reports, source = feed.settings.redis.namespace, feed.workdir.reports, served or feed.workdir.ledger
     live, hold = _if_readable(source.last_live), _if_readable(source.hold)
     registry = _collect(namespace, live, hold, report or _if_readable(reports.last))
@@ -31,7 +36,7 @@ def export_metrics(feed: Feed, *, report: Report | None = None, served: Served |
     except OSError as error:
         _log.warning("Warning: could not save the metrics. %s", error)
     try:
-        if gateway := feed.settings.metrics.pushgateway:
+        if push and (gateway := feed.settings.metrics.pushgateway):
             _push(gateway.get_secret_value(), namespace, registry)
     except (OSError, HTTPException, ValueError) as error:
         _log.warning("Warning: could not push the metrics to metrics.pushgateway: %.200s", error)

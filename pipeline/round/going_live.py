@@ -2,7 +2,6 @@
 
 from pipeline.errors import FeedquotaError
 from pipeline.feed import Feed
-from pipeline.publishing.ownership import Standing
 from pipeline.round.plan import Plan, resolve_plan
 from pipeline.round.publish import OutdatedSplit, publish, refuse_if_held
 from pipeline.round.report import reporting_failure
@@ -17,7 +16,7 @@ def require_redis(feed: Feed) -> None:
     """Fail before the work, not after it."""
     with feed.publisher() as publisher:
         publisher.session.shards()
-        if publisher.ownership.standing() is not Standing.VACANT:
+        if publisher.ownership.standing().is_ours:
             despite_erasures(feed.workdir, lambda: feed.workdir.erasures.confirm(publisher.control.erased_through()))
 
 

@@ -74,13 +74,14 @@ def _decline_outdated_split(feed: Feed, quotas: Quotas) -> None:
 def _make_live(feed: Feed, publisher: Publisher, quotas: Quotas, allow_drift: bool) -> _Try:
     if publisher.take_charge(may_move=True):
         mend_kept_copies(publisher.control, feed.workdir)
+        publisher.served.redact_hold(feed.workdir.erasures)
     refuse_if_held(publisher)
     quotas, now = feed.workdir.artefacts.checked(quotas), publisher.session.now()
     pointer = by_redis_clock(publisher.pointer_to(quotas), now)
     live, last = publisher.control.live(), publisher.served.last_live()
     if live and live == last and live.version == quotas.name and not publisher.faulty_buckets(quotas, live.copy_name):
         return _Try("unchanged", quotas, [])
-    if last and outranks(last, pointer, publisher.session.now()):
+    if last and outranks(last, pointer.order, publisher.session.now()):
         if live != last:  # Redis was emptied, which is no reason to serve an older day
             restore_last_live(publisher)
         return _Try("superseded", quotas, [])

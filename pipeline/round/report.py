@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from pipeline.errors import FeedquotaError, Refused
+from pipeline.errors import FeedquotaError, Refused, Stranger
 from pipeline.feed import Feed
 from pipeline.reporting.metrics import export_metrics
 from pipeline.workdir.artefacts import Kind
@@ -35,16 +35,16 @@ def reporting_failure(feed: Feed, quotas: Quotas | None = None) -> Iterator[None
         # Only our own messages are known to hold no password.
         cause = str(error) if isinstance(error, FeedquotaError) else type(error).__name__
         outcome: Outcome = "refused" if isinstance(error, Refused) else "failed"
-        _saved(feed, _report(feed, quotas, outcome).changed(error=cause))
+        _saved(feed, _report(feed, quotas, outcome).changed(error=cause), push=not isinstance(error, Stranger))
         raise
 
 
-def _saved(feed: Feed, report: Report) -> Report:
+def _saved(feed: Feed, report: Report, *, push: bool = True) -> Report:
     try:
         feed.workdir.reports.save(report)
     except OSError as error:
         _log.warning("Warning: could not save the round's report. %s", error)
-    export_metrics(feed, report=report)
+    export_metrics(feed, report=report, push=push)
     return report
 
 

@@ -157,12 +157,13 @@ class Artefacts:
     def checked(self, artefact: Kind) -> Kind:
         """The artefact, once its files have proved whole and hold no erased user."""
         self._erasures.confirm(artefact.erased_through)
+        is_outdated = artefact.erased_through < self._erasures.latest
         try:
             if artefact.folder not in self._proven:
-                proven = artefact.changed(files=self.data.verify(artefact))
+                proven = artefact.changed(files=self.data.verify(artefact, strays_matter=not is_outdated))
                 self._proven[artefact.folder] = self._tallied(proven) if artefact.files is None else proven
             proven = self._proven[artefact.folder]
-            return self._mended(proven) if proven.erased_through < self._erasures.latest else proven
+            return self._mended(proven) if is_outdated else proven
         except (Damaged, FileNotFoundError):
             # Another command may have mended it, and deleted these files.
             self._erasures.confirm()

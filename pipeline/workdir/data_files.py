@@ -32,7 +32,8 @@ class DataFiles:
         self._folder = folder
 
     def stored_in(self, attempt_folder: str) -> list[str]:
-        return sorted(name for name in self._everything_in(attempt_folder) if not _HIDDEN.search(name))
+        names = self._everything_in(attempt_folder)
+        return sorted(name for name in names if name.endswith(".parquet") and not _HIDDEN.search(name))
 
     def names(self, artefact: Artefact) -> list[str]:
         return self.stored_in(artefact.folder) if artefact.files is None else [file.path for file in artefact.files]
@@ -48,15 +49,16 @@ class DataFiles:
                 self._folder.delete(f"{attempt_folder}/{name}")
         return in_threads(partial(self._describe, attempt_folder), self.stored_in(attempt_folder))
 
-    def verify(self, artefact: Artefact) -> list[DataFile]:
-        """Returns the files, which for release 0.1's artefacts it describes as they are."""
+    def verify(self, artefact: Artefact, *, strays_matter: bool = True) -> list[DataFile]:
+        """Returns the files, which for release 0.1's artefacts it describes as they are. Spark would read a stray."""
         stored = self.stored_in(artefact.folder)
         if artefact.files is None:
             files = in_threads(partial(self._decode_and_describe, artefact), stored)
             if (rows := sum(file.rows for file in files)) != artefact.users:
                 raise self._damage(artefact, "", f"holds {rows:,} of its {artefact.users:,} users")
             return files
-        if strays := sorted(set(stored).difference(self.names(artefact))):
+        strays = sorted(set(stored).difference(self.names(artefact)))
+        if strays and strays_matter:
             raise self._damage(artefact, strays[0], "is not in the manifest")
         in_threads(partial(self._verify_file, artefact), artefact.files)
         return artefact.files
@@ -104,12 +106,12 @@ class DataFiles:
 
     def _decode_and_describe(self, artefact: Artefact, name: str) -> DataFile:
         """For release 0.1's files. Their manifest has no checksums, but Spark gave each of their pages one."""
-        path = self._folder.path(f"{artefact.folder}/{name}")
+        content = self._folder.read(f"{artefact.folder}/{name}") or b""  # apart, since a failed read is no damage
         try:
-            with pq.ParquetFile(path, filesystem=self._folder.files, page_checksum_verification=True) as file:
+            with pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True) as file:
                 if artefact.columns <= set(file.schema_arrow.names):
                     rows = sum(map(len, file.iter_batches()))
-                    return self._describe(artefact.folder, name).changed(rows=rows)
+                    return DataFile(path=name, size=len(content), rows=rows, crc32=zlib.crc32(content))
                 cause = "a column is missing"
         except (OSError, ValueError, pa.ArrowException) as error:
             cause = str(error).strip().rstrip(".")

@@ -4,6 +4,7 @@ The list is one Parquet file, which each erasure replaces, and a small index tha
 """
 
 import hashlib
+import re
 import secrets
 import zlib
 from collections.abc import Collection, Iterable
@@ -21,9 +22,11 @@ from pipeline.workdir.folder import Folder
 _FOLDER = "served/erasures"
 _INDEX = f"{_FOLDER}/index.json"
 _SCHEMA = pa.schema({"user_hash": pa.string(), "erased_at": pa.int64()})
+_WORDS = [re.compile(word) for word in (r"""[^\s,;"'()]*\w""", r"[\w-]+", r"\w+")]
+REDACTED = "[erased]"
 _WAY_OUT = (
     "No round runs without the list of erased users. Restore its folder from a backup or, failing that, "
-    "remove the folder and run `feedquota erase` with every id that was ever erased."
+    "remove the folder and run `feedquota erase --restart-list` with every id that was ever erased."
 )
 
 
@@ -65,6 +68,12 @@ class Erased:
         if self.ids is not None:
             return np.asarray(pc.is_in(user_ids, self.ids))
         return self.instants_of(user_ids.to_pylist()) > 0
+
+    def without_words(self, text: str) -> str:
+        """For what a person wrote, where an id may stand between spaces or punctuation."""
+        for word in _WORDS:
+            text = word.sub(lambda found: REDACTED if self.instants_of([found[0]]).any() else found[0], text)
+        return text
 
     def instants_of(self, user_ids: Iterable[str]) -> np.ndarray:
         """When each was erased, or 0."""

@@ -62,6 +62,9 @@ class Ledger:
                 return int(since), copy
         return 0, ""
 
+    def has_swaps(self) -> bool:
+        return bool(self._swap_files())
+
     def last_live(self) -> Pointer | None:
         return next(self.swaps(), None)
 
@@ -100,7 +103,7 @@ class Ledger:
 
     def experiment(self) -> Experiment:
         way_out = "Restore it, or run `feedquota experiment stop` to go on without an experiment."
-        expected = self._folder.has(_DEED)
+        expected = self.has_deed()
         experiment = self._folder.read_record(_EXPERIMENT, Experiment, way_out)
         if experiment is None and expected:
             raise Damaged(f"{self._folder.place(_EXPERIMENT)} is missing", way_out)
@@ -121,11 +124,15 @@ class Ledger:
     def deed(self) -> Deed | None:
         return self._folder.read_if_sound(_DEED, Deed)
 
+    def has_deed(self) -> bool:
+        """Even one that cannot be read."""
+        return self._folder.has(_DEED)
+
     def deed_place(self) -> str:
         return self._folder.place(_DEED)
 
     def set_deed(self, deed: Deed) -> None:
         # From now on "no experiment" is written down too, so that a lost file cannot end one unnoticed.
-        if not (self._folder.has(_EXPERIMENT) or self._folder.has(_DEED)):
+        if not (self._folder.has(_EXPERIMENT) or self.has_deed()):
             self.set_experiment(NO_EXPERIMENT)
         self._folder.write_record(_DEED, deed)

@@ -9,12 +9,13 @@ from pydantic import SerializerFunctionWrapHandler, model_serializer
 
 from pipeline.errors import InputError
 from pipeline.records import Instant, Json, Record
-from pipeline.workdir.erasures import Erased, Erasures
+from pipeline.workdir.erasures import REDACTED, Erased, Erasures
 from pipeline.workdir.folder import Folder
 
 Outcome = Literal["published", "unchanged", "superseded", "refused", "failed"]
 
 _QUOTED = re.compile(r'"([^"]+)"')  # how an error shows a value from the log
+_HELD = "Publishing is on hold"  # such an error repeats the hold's reason
 _CUT_AT = 40  # by sql/bad_values.sql
 
 
@@ -67,25 +68,29 @@ class Reports:
     def refusals(self) -> dict[str, str]:
         """The versions that the checks refused, each with what they found."""
         reports = (self._read(name) for name in self._folder.names("reports") if name.endswith("-refused.json"))
-        errors = ((report.version, report.error.splitlines()) for report in reports if report and report.error)
-        # A round that met a hold or a full Redis was refused too, but not for its quotas.
-        return {
-            version: " ".join(lines[1:-1]) for version, lines in errors if version and lines[0].startswith("Refused ")
-        }
+        findings = {}
+        for report in filter(None, reports):
+            first, *others = (report.error or "?").splitlines()
+            # A round that met a hold or a full Redis was refused too, but not for its quotas.
+            if report.version and first.startswith(f"Refused {report.version}"):
+                findings[report.version] = " ".join(others[:-1])  # the last line is the way out
+        return findings
 
     def redact(self, erased: Erased, *, dry_run: bool = False) -> int:
         """Take the users out of the errors that quote them. Returns how many reports did."""
         count = 0
         for name in self._folder.names("reports"):
-            report = self._read(name)
-            error = report and report.error and _without(erased, report.error)
-            if report and error == report.error:
+            try:
+                report = self._folder.read_record(f"reports/{name}", Report)
+            except InputError:  # there is no telling whom it names
+                count += 1
+                if not dry_run:
+                    self._folder.delete(f"reports/{name}")
                 continue
-            count += 1
-            if report and not dry_run:
-                self._folder.write_record(f"reports/{name}", report.changed(error=error))
-            elif not dry_run:  # there is no telling whom a damaged report names
-                self._folder.delete(f"reports/{name}")
+            if report and report.error and (error := _without(erased, report.error)) != report.error:
+                count += 1
+                if not dry_run:
+                    self._folder.write_record(f"reports/{name}", report.changed(error=error))
         return count
 
     def forget(self, before: float) -> None:
@@ -113,6 +118,8 @@ class Reports:
 def _without(erased: Erased, error: str) -> str:
     def redacted(quoted: re.Match[str]) -> str:
         may_be_erased = len(quoted[1]) == _CUT_AT or erased.instants_of([quoted[1]]).any()
-        return '"(erased)"' if may_be_erased else quoted[0]
+        return f'"{REDACTED}"' if may_be_erased else quoted[0]
 
-    return _QUOTED.sub(redacted, error) if len(erased) else error
+    if not len(erased):
+        return error
+    return erased.without_words(error) if error.startswith(_HELD) else _QUOTED.sub(redacted, error)

@@ -40,6 +40,7 @@ def test_an_experiment_that_was_stored_before_arms_had_a_setting_goes_on(site, l
     started = site.cli("experiment", "start", "launch", "same=50", "--json").json["version"]
     file = site.folder / "var/served/experiment.json"
     stored = json.loads(file.read_text())
+    del stored["checksum"]
     for arm in stored["arms"].values():
         del arm["model"]
     file.write_text(json.dumps(stored))

@@ -61,7 +61,7 @@ def test_drn_explores_learns_from_everybody_served_and_obeys_rules_checks_and_ho
     assert update(2).json == second
     assert "cannot go back" in update(1).err
 
-    transitions = site.rows(site.workdir.artefacts.latest(Transitions, bool))
+    transitions = site.rows(next(site.workdir.artefacts.manifests(Transitions)))
     clicks = Counter(pq.read_table(site.clicks / "dt=2026-03-02")["user_id"].to_pylist())
     assert {user: row["clicks"] for user, row in transitions.items()} == {user: clicks[user] for user in served}
     assert served.keys() - clicks.keys()

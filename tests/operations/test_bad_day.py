@@ -2,6 +2,7 @@
 
 import socket
 import threading
+from unittest import mock
 
 import pytest
 
@@ -59,6 +60,13 @@ def test_rollback_works_with_every_file_torn_and_redis_over_maxmemory(site, serv
     result = site.cli("rollback", "--json")
     assert (result.json["version"], result.json["held"], articles(server)) == (versions[1], True, 2)
     assert site.cli("versions").code == site.cli("resume").code == 0
+
+
+def test_rollback_works_with_a_workdir_that_cannot_even_be_read(site, server, versions, monkeypatch):
+    for method in ("entries", "has", "read", "write", "delete"):
+        monkeypatch.setattr(Folder, method, mock.Mock(side_effect=OSError(5, "Input/output error")))
+    assert site.cli("rollback", "--json").json["version"] == versions[1]
+    assert (site.cli("rollback", "--to", versions[2]).code, articles(server)) == (0, 3)
 
 
 def test_with_no_whole_copy_and_no_room_a_rollback_deletes_nothing_and_sets_no_hold(site, server, versions):

@@ -1,6 +1,7 @@
 """After `erase`, nothing names the user, nothing brings them back, and nobody else notices."""
 
 import itertools
+import shutil
 import time
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
@@ -14,10 +15,11 @@ from pipeline.round import sequences
 from pipeline.round.publish import publish
 from pipeline.training.histories import whole_histories
 from pipeline.workdir.artefacts import Artefacts
+from pipeline.workdir.erasures import Erasures
 from pipeline.workdir.folder import Folder
 from tests.support.deployments import start_cluster
 from tests.support.faults import DAMAGES, Backup, damage, files_of, places_naming, with_least_rights
-from tests.support.site import march
+from tests.support.site import Site, march
 from tests.support.versions import make_version, midway, publish_days, served, user_ids
 
 USER, USERS = "u0000007", 60
@@ -169,15 +171,31 @@ class TestWithoutSpark:
                     break
             assert call > 2
 
-    def test_a_redis_from_before_the_erasure_is_mended_by_a_rollback_and_the_hold_names_nobody(self, site, server):
-        publish_days(site, (1, 2))
-        site.cli("rollback", "--reason", f"{USER} complained")
+    @pytest.mark.parametrize("command", ["rollback", "publish"])
+    def test_a_redis_from_before_the_erasure_is_mended_and_the_hold_names_nobody(self, site, server, command):
+        versions = publish_days(site, (1, 2))
+        site.cli("rollback", "--reason", f"a complaint from user={USER}.")
+        assert USER in site.cli("stage", "publish", versions[1]).err
         backup = Backup(site, server)
         site.cli("erase", USER)
         assert places_naming(USER, site, server) == []
         backup.restore_redis()
         assert "missed an erasure" in site.cli("verify").err
-        assert (site.cli("rollback", "--json").json["users"], places_naming(USER, site, server)) == (999, [])
+        assert (site.cli(command, "--json").json["users"], places_naming(USER, site, server)) == (999, [])
+
+    def test_a_rollback_that_an_erasure_overtakes_goes_through(self, site, server):
+        versions = publish_days(site, (1, 2))
+        with once_after(Erasures, "_read_index", lambda: site.cli("erase", USER)):
+            assert site.cli("rollback", "--json").json["version"] == versions[0]
+        assert places_naming(USER, site, server) == []
+
+    def test_after_a_claim_the_former_owners_copies_obey_our_list(self, site, server, start_redis, tmp_path):
+        successor = Site(tmp_path / "successor", start_redis().url)
+        successor.cli("erase", USER)
+        publish_days(site, (1, 2))
+        site.cli("erase", "u0000008")
+        assert "Erase them again" in successor.configure(redis={"url": server.url}).cli("claim").err
+        assert (successor.cli("rollback", "--json").json["users"], served(server.url, [USER])) == (998, {})
 
     @pytest.mark.parametrize("how", DAMAGES)
     @pytest.mark.parametrize("name", ["index.json", "*.parquet"])
@@ -194,20 +212,24 @@ class TestWithoutSpark:
         assert (refused.code, str(file) in refused.err) == (2, True)
         assert site.cli("rollback", "--json").json["version"] == versions[0]
 
-    def test_a_list_that_is_lost_altogether_is_missed_until_the_users_are_erased_again(self, site):
+    def test_a_list_that_is_lost_altogether_is_missed_until_the_users_are_erased_again(self, site, server):
         versions = publish_days(site, [1])
         site.cli("erase", USER)
         for file in site.folder.glob("var/served/erasures/*"):
             file.unlink()
         assert "lacks an erasure" in site.cli("stage", "publish", versions[0]).err
-        assert "had lost some" in site.cli("erase", USER).err
+        server.client.flushall()
+        assert "lacks an erasure" in site.cli("erase", "u0000008").err
+        assert site.cli("erase", USER, "--restart-list").code == 0
         assert site.cli("stage", "publish", versions[0]).code == 0
 
-    def test_damaged_and_unfinished_data_goes(self, site, server):
+    def test_damaged_and_unfinished_data_goes_but_a_stray_file_costs_nothing(self, site, server):
         versions = [make_version(site, day) for day in (1, 2, 3)]
         publish(site.feed, versions[2])
         damage(site.folder / "var" / versions[0].ref / "manifest.json", "deleted")
         damage(next((site.folder / "var" / versions[1].folder).rglob("*.parquet")), "flipped")
+        sound = next((site.folder / "var" / versions[2].folder).rglob("*.parquet"))
+        shutil.copy(sound, sound.with_name("copy.parquet"))
         assert f"{versions[1].ref} goes" in site.cli("erase", USER).err
         assert (places_naming(USER, site, server), len(site.cli("versions", "--json").json)) == ([], 1)
 

@@ -40,6 +40,7 @@ def test_quotes_keep_an_id_as_it_is(read):
     [
         ("", "holds no user id"),
         ("user_id\n", "holds no user id"),
+        ("a\nuser_id\nb\n", "line 1: is this an id or a title"),
         ("a,b,c\n", "line 1: it has more columns"),
         ("name;asked\n7;today\n", "line 1: it has more columns"),
         ("user_id,asked\n7,today\n,today\n", "line 3: it has no user id"),

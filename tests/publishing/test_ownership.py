@@ -8,6 +8,7 @@ import pytest
 from pipeline.errors import Refused
 from pipeline.round.publish import publish
 from tests.support.faults import DAMAGES, damage, files_of
+from tests.support.servers import free_port
 from tests.support.site import Site, march
 from tests.support.versions import make_version, midway, publish_days
 
@@ -68,6 +69,28 @@ def test_a_namespace_without_a_token_is_adopted_only_by_the_workdir_that_has_its
     assert stranger.cli("stage", "publish", make_version(stranger, 3).ref).code == 3
     publish_days(site, [3])
     assert server.client.exists(OWNER)
+
+
+def test_a_namespace_without_a_token_is_not_adopted_by_a_workdir_that_owns_another(site, server, start_redis, versions):
+    site.cli("rollback")
+    site.configure(redis={"url": start_redis().url}).cli("publish")
+    site.cli("resume")
+    server.client.delete(OWNER)
+    before = contents(site.configure(redis={"url": server.url}))
+    assert (site.cli("status").code, site.cli("rollback").code, contents(site)) == (0, 3, before)
+
+
+def test_a_workdir_that_has_never_published_does_not_take_an_emptied_namespace(site, stranger, server, versions):
+    server.client.flushall()
+    assert [stranger.cli(*command.split()).code for command in ("rollback", "resume", "erase u1")] == [2, 0, 0]
+    assert (server.client.keys(), site.cli("publish").code) == ([], 0)
+
+
+def test_a_stranger_leaves_the_owners_metrics_at_the_gateway_alone(stranger, versions):
+    stranger.configure(metrics={"pushgateway": f"http://127.0.0.1:{free_port()}"})
+    assert "could not push" not in stranger.cli("run", "--day", march(3)).err
+    stranger.cli("claim")
+    assert "could not push" in stranger.cli("resume").err
 
 
 def test_one_workdir_serves_one_redis_at_a_time(site, server, start_redis, versions):

@@ -1,6 +1,8 @@
 """Each file of a workdir in turn is deleted, cut short and has a bit flipped. With THOROUGH=1, every such case runs."""
 
+import itertools
 import random
+import re
 import shutil
 
 import pytest
@@ -43,12 +45,15 @@ def test_a_round_and_a_rollback_give_the_clean_result_or_name_the_file(site, ser
 
     before, files = served(server.url, USERS), files_of(site)
     every_case = [(file, how) for file in files for how in DAMAGES]
-    # A round takes seconds, so usually it meets only the files that it builds on, each with one kind of damage.
-    built_on = [file for file in files if "20260302" not in str(file) and file.parent.name != "reports"]
-    few_cases = [(file, DAMAGES[number % 3]) for number, file in enumerate(built_on) if file.name != "ticket.json"]
+    # Once Redis is empty too, nothing can tell that a swap's record was ever there.
+    leaving_a_trace = [(file, how) for file, how in every_case if (file.parent.name, how) != ("swaps", "deleted")]
+    # A round takes seconds, so usually it meets one of each kind of file that it builds on, with one kind of damage.
+    built_on = [file for file in files if not re.search("20260302|reports|ticket|metrics|/quotas", str(file))]
+    one_of_a_kind = {(file.relative_to(site.folder).parts[1], file.suffix, len(file.name)): file for file in built_on}
+    few_cases = list(zip(one_of_a_kind.values(), itertools.cycle(DAMAGES)))
     for command, cases, may_refuse in [
         (lambda: site.cli("rollback"), every_case, False),
-        (emptied_redis_and_rollback, [case for case in every_case if "swaps" not in str(case[0])], True),
+        (emptied_redis_and_rollback, leaving_a_trace, True),
         (round_of_the_next_day, every_case if THOROUGH else few_cases, True),
     ]:
         clean = outcome(command)[1]
@@ -100,3 +105,12 @@ def test_a_damaged_checkpoint_is_not_resumed(bare_site, how):
     [file] = files_of(bare_site)
     damage(file, how)
     assert bare_site.workdir.checkpoints.find("run") is None
+
+
+@pytest.mark.parametrize("how", DAMAGES[1:])
+def test_the_embedded_redis_names_its_damaged_dump_and_is_refilled_without_it(bare_site, how):
+    [version] = publish_days(bare_site.configure(redis={"url": "embedded"}), [1])
+    damage(dump := bare_site.folder / "var/redis/dump.rdb", how)
+    assert str(dump) in bare_site.cli("rollback").err
+    dump.unlink()
+    assert bare_site.cli("publish", "--json").json["version"] == version
