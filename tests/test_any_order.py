@@ -1,6 +1,6 @@
 """Whatever is done to a deployment, in any order, readers get one whole version that passed the checks.
 
-THOROUGH=N runs N times as many sequences, each twice as long.
+THOROUGH=N runs N times as many sequences, each three times as long.
 """
 
 import itertools
@@ -8,9 +8,8 @@ import re
 from contextlib import closing
 from unittest import mock
 
-from hypothesis import HealthCheck, Phase, seed, settings
+from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
 from feedquota_client import QuotaReader
 from pipeline.publishing.control import Control
@@ -22,12 +21,27 @@ from tests.support.site import Site, march
 from tests.support.versions import user_ids
 
 USERS = user_ids(40)
-DAYS = st.integers(1, 4)
+DAYS = st.sampled_from([3, 1, 2, 4])
+# Each step, with what it is given. Hypothesis begins with the first of every choice, so that is a telling one.
+STEPS = {
+    "run": st.tuples(DAYS),
+    "experiment": st.tuples(st.sampled_from(["start", "ramp", "stop"])),
+    "apply": st.tuples(st.sampled_from([2, 3, 7])),
+    "erase": st.tuples(st.sampled_from(USERS)),
+    "rollback": st.tuples(),
+    "empty_redis": st.tuples(st.booleans()),
+    "backfill": st.tuples(DAYS, st.sampled_from([["--rebuild"], []])),
+    "resume": st.tuples(),
+    "kill_a_publisher": st.tuples(DAYS, st.sampled_from([True, False])),
+    "damage_a_file": st.tuples(st.integers(0, 1000), st.sampled_from(DAMAGES)),
+    "refresh": st.tuples(DAYS),
+}
 
 
-class Deployment(RuleBasedStateMachine):
+class Deployment:
+    """The real thing, beside a model of what it should serve."""
+
     def __init__(self, folder, server):
-        super().__init__()
         server.client.flushall()
         self.server, self.site = server, Site(folder, with_least_rights(server))
         self.site.configure(model={"kind": "statistical"}, checks={"max_user_change": 5}, arms={"same": {}})
@@ -54,55 +68,45 @@ class Deployment(RuleBasedStateMachine):
         names += [name for file in self.damaged for name in re.findall(r"/quotas/([^/]+)", str(file))]
         assert result.code == code or any(name in result.err for name in names), result.err
 
-    @initialize()
     def first_round(self):
         assert self.command("run", "--day", march(1)).code == 0
 
-    @rule(day=DAYS)
     def run(self, day):
         result = self.command("run", "--day", march(day), "--allow-drift")
         self.expect(result, 3 if self.held_at else 0)
 
-    @rule(day=DAYS)
     def refresh(self, day):
         self.command("refresh", "--cutoff", f"{march(day)}T18:00")
 
-    @rule(day=DAYS, rebuild=st.sampled_from([[], ["--rebuild"]]))
     def backfill(self, day, rebuild):
         self.command("backfill", "--from", march(day), "--to", march(day), *rebuild)
 
-    @rule(floor=st.sampled_from([2, 3, 7]))
     def apply(self, floor):
         self.site.configure(quota={"floors": {"post": floor}})
         self.command("apply")
 
-    @rule()
     def rollback(self):
         result = self.command("rollback", "--json")
         if result.code == 0:
             assert self.held_at in (None, result.json["version"])
             self.held_at = result.json["version"]
 
-    @rule()
     def resume(self):
         result = self.command("resume")
         self.expect(result)
         if result.code == 0:
             self.held_at = None
 
-    @rule(change=st.sampled_from(["start", "ramp", "stop"]))
     def experiment(self, change):
         arguments = {"start": [f"trial{next(self.experiments)}", "same=30"], "ramp": ["same=60"], "stop": []}
         self.command("experiment", change, *arguments[change])
 
-    @rule(user=st.sampled_from(USERS))
     def erase(self, user):
         result = self.command("erase", user)
         self.expect(result)
         if result.code == 0:
             self.erased.add(user)
 
-    @rule(which=st.integers(0, 1000), how=st.sampled_from(DAMAGES))
     def damage_a_file(self, which, how):
         # With Redis emptied as well, nothing could tell that one of these had been there.
         only_traces = ("hold.json", "swaps", "lifted") if how == "deleted" else ()
@@ -110,14 +114,12 @@ class Deployment(RuleBasedStateMachine):
         self.damaged.append(files[which % len(files)])
         damage(self.damaged[-1], how)
 
-    @rule(refill=st.booleans())
     def empty_redis(self, refill):
         self.server.client.flushall()
         self.may_be_empty = True
         if refill:
             self.expect(self.command("publish"))
 
-    @rule(day=DAYS, after_the_swap=st.booleans())
     def kill_a_publisher(self, day, after_the_swap):
         """It neither records nor cleans up."""
         swap = Control.swap
@@ -130,7 +132,6 @@ class Deployment(RuleBasedStateMachine):
         with mock.patch.object(Control, "swap", dying), mock.patch.object(Copies, "discard"):
             self.command("run", "--day", march(day), "--allow-drift")
 
-    @invariant()
     def readers_get_one_whole_version_that_passed_the_checks(self):
         with closing(QuotaReader.from_url(self.server.url, deadline=10)) as reader:
             quotas = reader.get_many(USERS)
@@ -144,20 +145,30 @@ class Deployment(RuleBasedStateMachine):
         assert {quota.user_id: list(quota.counts.values()) for quota in quotas if quota.source == "model"} == expected
         assert {quota.reason for quota in quotas} <= {None, "unknown_user"}
 
-    @invariant()
     def a_hold_stands_until_it_is_lifted(self):
         result = self.command("status", "--json")
         self.expect(result)
         assert result.code or result.json["held"] == bool(self.held_at)
 
-    @invariant()
     def erased_users_are_nowhere(self):
         assert [place for user in self.erased for place in places_naming(user, self.site, self.server)] == []
 
 
 def test_in_any_order(tmp_path, server, spark):
     folders = (tmp_path / str(number) for number in itertools.count())
-    sizes = {"max_examples": 3 * THOROUGH or 2, "stateful_step_count": 40 if THOROUGH else 20}
-    # Each sequence takes a minute, so one that fails is shown as it is.
-    chosen = settings(**sizes, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
-    run_state_machine_as_test(seed(THOROUGH)(lambda: Deployment(next(folders), server)), settings=chosen)
+
+    # Every sequence has every step: a rule-based machine spends its first dozens on one step over and over.
+    # Each takes a minute, so one that fails is shown as it is, without shrinking.
+    @seed(THOROUGH)
+    @settings(max_examples=3 * THOROUGH or 2, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
+    @given(st.permutations(list(STEPS) * (3 if THOROUGH else 1)), st.data())
+    def in_order(steps, data):
+        deployment = Deployment(next(folders), server)
+        deployment.first_round()
+        for step in steps:
+            getattr(deployment, step)(*data.draw(STEPS[step], label=step))
+            deployment.readers_get_one_whole_version_that_passed_the_checks()
+            deployment.a_hold_stands_until_it_is_lifted()
+            deployment.erased_users_are_nowhere()
+
+    in_order()

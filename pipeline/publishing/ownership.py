@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from enum import Enum, auto
 
 from pipeline.digest import digest
-from pipeline.errors import Damaged, InputError, Stranger
+from pipeline.errors import Damaged, Stranger
 from pipeline.publishing.control import Control, encode
 from pipeline.records import Record
 from pipeline.workdir import Workdir
@@ -52,7 +52,7 @@ class Ownership:
 
     def standing(self) -> Standing:
         """Refuses a stranger, and writes nothing."""
-        owner, deed = self._owner(), self._deed()
+        owner, deed = self._owner(), self._ledger.deed()
         if owner is None:
             return self._standing_without_owner(deed)
         if deed and deed.token == owner.token:
@@ -131,7 +131,7 @@ class Ownership:
     def _mark(self, standing: Standing) -> None:
         if standing is Standing.OURS:
             return
-        owner, deed = self._owner(), self._deed()
+        owner, deed = self._owner(), self._ledger.deed()
         if owner:
             self._ledger.set_deed(Deed(token=owner.token, address=self._address))
         elif deed and deed.address == self._address:
@@ -153,13 +153,6 @@ class Ownership:
 
     def _owner(self) -> Owner | None:
         return self._control.read("owner", Owner)
-
-    def _deed(self) -> Deed | None:
-        try:
-            return self._ledger.deed()
-        except (InputError, OSError) as error:
-            _log.warning("Warning: %s", error)
-            return None
 
 
 def _without_secrets(uri: str) -> str:

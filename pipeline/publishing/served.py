@@ -64,7 +64,7 @@ class Served:
     def catch_up_redis(self) -> None:
         """Put back a hold that it has lost, and take away one that was lifted."""
         stored = self._control.stored("hold")
-        with suppress(InputError):  # whoever asks for the hold hears of it
+        with suppress(InputError, OSError):  # whoever asks for the hold hears of it
             hold = self.hold()
             if stored != encode(hold):
                 self._control.replace("hold", stored, encode(hold))

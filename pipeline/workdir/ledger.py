@@ -122,7 +122,11 @@ class Ledger:
     # The namespace
 
     def deed(self) -> Deed | None:
-        return self._folder.read_if_sound(_DEED, Deed)
+        try:
+            return self._folder.read_if_sound(_DEED, Deed)
+        except (InputError, OSError) as error:  # a rollback must not need it
+            self._folder.pass_over(f"Cannot read {self.deed_place()} ({error})")
+            return None
 
     def has_deed(self) -> bool:
         """Even one that cannot be read."""

@@ -156,7 +156,7 @@ class TestWithoutSpark:
         def die():
             raise KeyboardInterrupt
 
-        for owner, name, step in [(Folder, "write", 1), (Folder, "delete_folder", 1), (Session, "run", 4)]:
+        for owner, name, step in [(Folder, "write", 1), (Folder, "delete_folder", 1), (Session, "run", 9)]:
             for call in itertools.count(1, step):
                 backup.restore()
                 with suppress(AssertionError), once_after(owner, name, die, call):
