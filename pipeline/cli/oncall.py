@@ -75,7 +75,7 @@ def versions(context: typer.Context, as_json: AsJson = False) -> None:
 def rollback(
     context: typer.Context,
     to: Annotated[str | None, typer.Option(metavar="VERSION", help="By default, the previous version.")] = None,
-    reason: Annotated[str, typer.Option(help="Why, for whoever meets the hold.")] = "no reason given",
+    reason: Annotated[str | None, typer.Option(help="Why, for whoever meets the hold.")] = None,
     by: Annotated[str | None, typer.Option(help="Who. By default, your login name.")] = None,
     as_json: AsJson = False,
 ) -> None:

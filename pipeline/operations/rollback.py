@@ -19,17 +19,18 @@ from pipeline.workdir.sweep import despite_erasures
 _log = logging.getLogger(__name__)
 
 
-def rollback(feed: Feed, *, to: str | None, by: str, reason: str) -> None:
+def rollback(feed: Feed, *, to: str | None, by: str, reason: str | None) -> None:
     """Make an earlier version live and hold publishing. If it cannot do both, it does neither."""
     with feed.publisher() as publisher:
         publisher.take_charge()
         version = to.removeprefix(f"{Quotas.kind}/") if to else _previous_version(publisher)
         if not version:
-            raise InputError("No version was live before this one. Choose one from `feedquota versions` with --to.")
+            raise InputError(
+                "There is no earlier version to go back to. Choose one from `feedquota versions` with --to."
+            )
         if to:
             _warn_unless_it_passed_the_checks(publisher, version)
-        now = datetime.fromtimestamp(publisher.session.now() // 1_000_000, UTC)
-        hold = Hold(id=secrets.token_hex(6), by=by, reason=reason, since=now, version=version)
+        hold = _hold_at(publisher, version, by, reason)
 
         def change() -> None:
             publisher.take_charge()
@@ -63,10 +64,25 @@ def refill(feed: Feed) -> None:
         export_metrics(feed, served=publisher.served)
 
 
-def _previous_version(publisher: Publisher) -> str | None:
+def _hold_at(publisher: Publisher, version: str, by: str, reason: str | None) -> Hold:
+    standing = _hold_if_readable(publisher)
+    if standing and standing.version == version and reason is None:
+        return standing
+    now = datetime.fromtimestamp(publisher.session.now() // 1_000_000, UTC)
+    since = max(now, standing.since) if standing else now  # of two holds, the later one counts
+    return Hold(id=secrets.token_hex(6), by=by, reason=reason or "no reason given", since=since, version=version)
+
+
+def _hold_if_readable(publisher: Publisher) -> Hold | None:
     with suppress(InputError, OSError):
-        if (hold := publisher.served.hold()) and hold.version:  # so that repeating a rollback goes no further back
-            return hold.version
+        return publisher.served.hold()
+    return None
+
+
+def _previous_version(publisher: Publisher) -> str | None:
+    hold = _hold_if_readable(publisher)
+    if hold and hold.version:  # so that repeating a rollback goes no further back
+        return hold.version
     try:
         last = publisher.served.last_live()
     except (InputError, OSError):

@@ -1,13 +1,17 @@
 """Compares the pointer, the hold and every user in Redis with the workdir."""
 
+import logging
 from collections.abc import Iterator
 
 from pipeline.errors import FeedquotaError, Refused
 from pipeline.feed import Feed
+from pipeline.publishing.buckets import incomplete_buckets
 from pipeline.publishing.publisher import Publisher
 from pipeline.publishing.restore import retained
 from pipeline.records import Json
 from pipeline.workdir.pointer import Pointer
+
+_log = logging.getLogger(__name__)
 
 
 def verify(feed: Feed) -> Json:
@@ -18,6 +22,9 @@ def verify(feed: Feed) -> Json:
         if last is None:
             raise FeedquotaError("Nothing has been published. Run `feedquota run` first.")
         differences = list(_differences(publisher, live, last))
+        for kept in publisher.control.kept():
+            if kept != live and incomplete_buckets(publisher.session, kept.copy_name, range(kept.buckets)):
+                _log.warning("Warning: the previous version is not whole in Redis, so a rollback needs the workdir.")
     if differences:
         raise Refused(f"{'. '.join(differences)}. `feedquota publish` puts the record back.")
     return {"matches": True, "version": last.version, "users": last.users, "buckets": last.buckets}

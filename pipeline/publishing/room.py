@@ -39,8 +39,8 @@ def refuse_unfit_shards(session: Session, needed_bytes: float) -> None:
         if not (limit and needed > free and session.settings.check_room):
             continue
         shortage = (
-            f"{name} has {max(free, 0) / 1e6:,.1f} MB free under its maxmemory of {limit / 1e6:,.1f} MB, "
-            f"and the new version needs about {needed / 1e6:,.1f} MB."
+            f"{name} has {max(free, 0) / 1e6:,.2f} MB free under its maxmemory of {limit / 1e6:,.2f} MB, "
+            f"and the version to be written needs about {needed / 1e6:,.2f} MB."
         )
         if not (policy.startswith("volatile") and _has_expiring_keys(info) and needed < limit):
             raise Refused(f"{shortage} Make room for three versions, then rerun.")

@@ -90,7 +90,7 @@ class Session:
             if reached < wanted:
                 raise ReplicasBehind(
                     f"Only {reached} of {wanted} replicas of {describe(primary)} confirmed the writes. "
-                    "Rerun once they have caught up, or lower redis.replicas."
+                    "Rerun once they have caught up, or set redis.replicas to fewer."
                 )
 
     def _info_of(self, primaries: list[Address]) -> dict[Address, Info]:

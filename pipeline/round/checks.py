@@ -32,7 +32,10 @@ def refuse_drift(feed: Feed, new: Quotas, live: Pointer | None, *, allow_drift: 
     """Returns the findings that were let through. With nothing live, any quotas are better than none."""
     findings = list(_findings(feed, new, live))
     if findings and live and not allow_drift:
-        way_out = "Mend the input and rerun. If the change is real, pass --allow-drift or add to [checks.exceptions]."
+        way_out = (
+            "Mend the input or the config, and rerun. "
+            "If the change is real, pass --allow-drift or add the day to [checks.exceptions]."
+        )
         raise Refused(f"Refused {new.name}; {live.version} stays live.", *findings, way_out)
     for finding in findings:
         _log.warning("Warning: %s", finding)

@@ -26,6 +26,8 @@ from pipeline.workdir.tally import tallied
 
 Kind = TypeVar("Kind", bound=Artefact)
 
+_REBUILD = "Restore it, or run its round again, which rebuilds it."
+
 
 def name_after(source: str, *inputs: object) -> str:
     """For what is made from the artefact named `source` and from `inputs`."""
@@ -87,8 +89,7 @@ class Artefacts:
         name = (name or "").removeprefix(f"{kind.kind}/")
         if not is_plain_name(name):
             return None
-        way_out = "Restore it, or run its round again, which rebuilds it."
-        return self._folder.read_record(f"{kind.kind}/{name}/manifest.json", kind, way_out, name=name)
+        return self._folder.read_record(f"{kind.kind}/{name}/manifest.json", kind, _REBUILD, name=name)
 
     def require(self, kind: type[Kind], ref: str) -> Kind:
         if artefact := self.find(kind, ref):
@@ -96,7 +97,7 @@ class Artefacts:
         name = ref.removeprefix(f"{kind.kind}/")
         if name in self.names(kind):
             fault = f"{self._folder.place(f'{kind.kind}/{name}/manifest.json')} is missing"
-            raise Damaged(fault, "Restore it, or run its round again, which rebuilds it.")
+            raise Damaged(fault, _REBUILD)
         raise InputError(
             f'"{ref}" names no finished {kind.kind} in {self._folder.uri}. Pass what the {kind.kind} stage printed.'
         )

@@ -120,7 +120,7 @@ class DataFiles:
     def _damage(self, artefact: Artefact, name: str, fault: str) -> Damaged:
         day = artefact.day
         rebuild = f"backfill --from {day} --to {day}" if artefact.ends_day else "refresh"
-        way_out = f"Restore it, or build the round again with `feedquota {rebuild}`."
+        way_out = f"Restore it, or run `feedquota {rebuild}` with the config and bundle that it was made with."
         if artefact.kind == "transitions":  # what was served then cannot be served again
             way_out = f"Restore it, or remove {self._folder.place(artefact.ref)} to learn without that day."
         return Damaged(f"{self._folder.place(f'{artefact.folder}/{name}')} {fault}", way_out)

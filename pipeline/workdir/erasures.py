@@ -108,7 +108,9 @@ class Erasures:
         if self.latest != self._read_index().latest:
             raise Overtaken
         if erased_through > self.latest:
-            raise InputError(f"{self._folder.place(_INDEX)} lacks an erasure that was made. {_WAY_OUT}")
+            raise InputError(
+                f"The list in {self._folder.place(_INDEX)} is gone, or lacks an erasure that was made. {_WAY_OUT}"
+            )
 
     def after(self, instant: int) -> Erased:
         """The users who were erased after that epoch millisecond."""

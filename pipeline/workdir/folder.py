@@ -17,6 +17,7 @@ from pipeline.records import Stored, parse_record, with_checksum
 _log = logging.getLogger(__name__)
 
 FORMAT = 1
+_DELETE_TRIES = 5
 
 
 def is_plain_name(name: str) -> bool:
@@ -87,8 +88,16 @@ class Folder:
             self.files.delete_file(self.path(relative))
 
     def delete_folder(self, relative: str) -> None:
-        with contextlib.suppress(FileNotFoundError):
-            self.files.delete_dir(self.path(relative))
+        """Another process may be writing or deleting in it, which makes a try stop halfway."""
+        for tries_left in reversed(range(_DELETE_TRIES)):
+            try:
+                self.files.delete_dir(self.path(relative))
+                return
+            except OSError:
+                if not self.has(relative):
+                    return
+                if not tries_left:
+                    raise
 
     def delete_older(self, folder: str, before: float) -> None:
         """The files last written before that epoch second, but never the newest."""

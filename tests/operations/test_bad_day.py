@@ -73,6 +73,7 @@ def test_with_no_whole_copy_and_no_room_a_rollback_deletes_nothing_and_sets_no_h
     previous = list(site.workdir.ledger.swaps())[1].copy_name
     server.client.hdel(f"feedquota:{previous}:3", server.client.hkeys(f"feedquota:{previous}:3")[-1])
     server.client.config_set("maxmemory", 1)
+    assert "a rollback needs the workdir" in site.cli("verify").err
     keys = {key for key in server.client.scan_iter() if server.client.pttl(key) == -1}
     assert site.cli("rollback").code == 3
     assert keys <= set(server.client.keys())

@@ -25,6 +25,7 @@ def test_rollback_holds_publishing_until_resume_and_repeating_it_goes_no_further
     for _ in range(2):
         rolled = site.cli("rollback", "--by", "on-call", "--reason", "too few videos", "--json").json
         assert (rolled["version"], rolled["held"]) == (versions[2], True)
+    assert site.cli("rollback", "--json").json["hold"] == rolled["hold"]
     assert server.copies() <= copies
     assert site.metrics()["feedquota_hold_since_timestamp_seconds"] > 0
     refused = site.cli("stage", "publish", versions[3], "--allow-drift")
