@@ -87,9 +87,9 @@ def _share_of_checks(work: Callable[[], object]) -> Json:
     spent: list[float] = []
 
     def timed(method: Callable[..., Any]) -> Callable[..., Any]:
-        def call(*arguments: Any) -> Any:
+        def call(*arguments: Any, **options: Any) -> Any:
             started = time.perf_counter()
-            result = method(*arguments)
+            result = method(*arguments, **options)
             spent.append(time.perf_counter() - started)
             return result
 
