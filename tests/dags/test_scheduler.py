@@ -58,10 +58,11 @@ def test_a_scheduler_gives_scheduled_manual_and_backfill_runs_their_days(airflow
 
     command("dags reserialize")
     command("dags unpause feedquota_daily")
+    # Before the scheduler starts: on SQLite, a command that writes beside it can fail.
+    command("dags trigger feedquota_daily --conf", f'{{"day": "{days[1]}"}}')
+    start = f"{days[0]}T00:00+08:00"
+    command(f"backfill create --dag-id feedquota_daily --from-date {start} --to-date {start}")
     with running(airflow, site):
-        command("dags trigger feedquota_daily --conf", f'{{"day": "{days[1]}"}}')
-        start = f"{days[0]}T00:00+08:00"
-        command(f"backfill create --dag-id feedquota_daily --from-date {start} --to-date {start}")
         wait_until(lambda: len(finished_runs()) == 3, seconds=400)
     assert {kind: (state, version) for kind, state, version in finished_runs()} == {
         kind: ("success", f'"{version.removeprefix("quotas/")}"')
