@@ -1,4 +1,5 @@
 # Prometheus alert rules for the metrics that each round exports. docs/operations.md says where they go.
+# They cover every feed. The label `feed` says whose config to give a command, as in `feedquota --config FILE doctor`.
 groups:
   - name: feedquota
     rules:
@@ -19,6 +20,13 @@ groups:
         labels: { severity: ticket }
         annotations:
           summary: "Publishing of {{ $labels.feed }} has been held for 12 hours. `feedquota status` says by whom."
+      - alert: FeedquotaFeedWentSilent
+        # FeedquotaNoMetrics is quiet while any other feed reports. A feed that is removed on purpose fires for a day.
+        expr: max by (feed) (max_over_time(feedquota_round_timestamp_seconds[1d])) unless on (feed) feedquota_round_timestamp_seconds
+        for: 1h
+        labels: { severity: ticket }
+        annotations:
+          summary: "The metrics of {{ $labels.feed }} are no longer collected, so its other alerts cannot fire."
       - alert: FeedquotaNoMetrics
         expr: absent(feedquota_round_timestamp_seconds)
         for: 1h

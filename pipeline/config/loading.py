@@ -1,21 +1,20 @@
-"""Reads the config: a TOML file, overridden by FEEDQUOTA_SECTION__KEY variables."""
+"""Reads one feed's config: its TOML files, overridden by FEEDQUOTA_SECTION__KEY variables."""
 
 import os
-import tomllib
+import re
 from pathlib import Path
-from typing import Any
 
 from pydantic import ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
-from pipeline.config.settings import Settings, problems_in
+from pipeline.config.layers import Values, combined, has, read_layers
+from pipeline.config.settings import FEED_PATTERN, Settings, problems_in
 from pipeline.errors import InputError
 from pipeline.section import merged
 
 DEFAULT_FILE = Path("feedquota.toml")
 CONFIG_VARIABLE = "FEEDQUOTA_CONFIG"
 _PREFIX = "FEEDQUOTA_"
-_PATHS = (("workdir",), ("clicks", "path"), ("clicks", "ready_marker"), ("lab", "path"))
 
 
 class _Environment(BaseSettings, Settings):
@@ -30,34 +29,56 @@ def config_file(given: Path | None = None) -> Path | None:
 
 def load_settings(path: Path | None = None, *, environment: bool = True) -> Settings:
     path = config_file(path)
-    values = _read_file(path) if path else {}
+    if path and path.is_dir():
+        raise InputError(
+            f"{path} is a folder of feeds. Choose one with `feedquota --config {path}/FILE`. "
+            "In Airflow, a folder needs this release's DAG files."
+        )
+    layers = read_layers(path) if path else {}
+    values = merged(_defaults(path, layers[path]), combined(layers)) if path else {}
+    overrides = _read_environment() if environment else {}
+    _refuse_one_place_for_all_feeds(overrides, path, values)
     try:
-        return Settings(**merged(values, _read_environment() if environment else {}))
+        return Settings(**merged(values, overrides))
     except ValidationError as error:
-        raise InputError(*(f"{path or 'Settings'}: {problem}" for problem in problems_in(error))) from None
+        files = (_file_that_sets(problem["loc"], layers) or path or "Settings" for problem in error.errors())
+        raise InputError(*map("{}: {}".format, files, problems_in(error))) from None
 
 
-def _read_file(path: Path) -> dict[str, Any]:
-    try:
-        values = {"workdir": "var"} | tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. `feedquota init` writes a config.") from None
-    except ValueError as error:
-        raise InputError(f"{path} is not valid TOML in UTF-8: {error}.") from None
-    # Paths are relative to the file, so that a command means the same from any folder.
-    for *section, key in _PATHS:
-        table: Any = values.get(section[0]) if section else values
-        if isinstance(table, dict) and isinstance(value := table.get(key), str) and value and "://" not in value:
-            table[key] = os.path.normpath(path.parent / Path(value).expanduser())
-    return values
+def _defaults(path: Path, own: Values) -> Values:
+    name, workdir = own.get("feed"), os.path.normpath(path.parent / "var")
+    if isinstance(name, str) and re.fullmatch(FEED_PATTERN, name):
+        # Beside var, which may be the workdir of a feed without a name.
+        return {"workdir": f"{workdir}-{name}", "redis": {"namespace": name}}
+    return {"workdir": workdir}
 
 
-def _read_environment() -> dict[str, Any]:
+def _file_that_sets(place: tuple[int | str, ...], layers: dict[Path, Values]) -> Path | None:
+    return next((file for file, values in layers.items() if place and has(values, place)), None)
+
+
+def _refuse_one_place_for_all_feeds(overrides: Values, path: Path | None, values: Values) -> None:
+    for place in (("workdir",), ("redis", "namespace")):
+        if "feed" in values and has(overrides, place):
+            raise InputError(
+                f"{path}: {_PREFIX}{'__'.join(place).upper()} is set, and would give every feed the same {place[-1]}. "
+                f"Unset it, and write {'.'.join(place)} in this file."
+            )
+
+
+def _read_environment() -> Values:
     for name in os.environ:
         section = name.removeprefix(_PREFIX).partition("__")[0].lower()
         if name.startswith(_PREFIX) and "__" in name and section not in Settings.model_fields:
             raise InputError(f"{name} is set, but there is no section [{section}]. Correct or unset it.")
     try:
-        return EnvSettingsSource(_Environment)()
+        overrides = EnvSettingsSource(_Environment)()
     except SettingsError as error:
         raise InputError(f"A {_PREFIX} variable is not valid JSON: {error}.") from None
+    for key in ("feed", "extends"):
+        if key in overrides:
+            raise InputError(
+                f"{_PREFIX}{key.upper()} is set, but only a file can set {key}. "
+                f"Unset it, and choose the feed's file with --config or {CONFIG_VARIABLE}."
+            )
+    return overrides

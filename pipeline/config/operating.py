@@ -2,8 +2,9 @@
 
 import re
 from datetime import timedelta
+from typing import Self
 
-from pydantic import Field, SecretStr, field_validator
+from pydantic import Field, SecretStr, field_validator, model_validator
 
 from pipeline.section import Duration, Section
 
@@ -17,6 +18,22 @@ class AirflowSettings(Section):
     wait_timeout: Duration = timedelta(hours=12)
     training_timeout: Duration = timedelta(hours=24)
     min_interval: Duration = timedelta(minutes=15)
+    asset: str | None = None
+    asset_uri: str | None = None
+    on_failure_callback: str | None = None
+
+    @field_validator("on_failure_callback")
+    @classmethod
+    def _is_dotted(cls, path: str | None) -> str | None:
+        if path and not re.fullmatch(r"\w+(\.\w+)+", path):
+            raise ValueError('write the dotted path of a function, such as "team.alerts.page"')
+        return path
+
+    @model_validator(mode="after")
+    def _asset_is_named(self) -> Self:
+        if self.asset_uri and not self.asset:
+            raise ValueError("asset_uri is for an asset whose URI differs from its name: set asset too")
+        return self
 
 
 class RetentionSettings(Section):

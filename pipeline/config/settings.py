@@ -1,5 +1,6 @@
 """All the sections together, and what must hold between them."""
 
+import re
 from difflib import get_close_matches
 from typing import Annotated, Any, Self
 from zoneinfo import ZoneInfo
@@ -20,8 +21,13 @@ from pipeline.quota.policy import Policy
 from pipeline.quota.settings import DEFAULT_MODALITIES, Modality, QuotaSettings, slots_of
 from pipeline.section import Section
 
+# Fit for DAG ids, keys, paths and labels, also where letter case does not count.
+FEED_PATTERN = r"[a-z0-9][a-z0-9_-]{0,39}"
+
 
 class Settings(Section):
+    feed: str | None = None
+    extends: str | None = Field(None, exclude=True)  # the other fields already have what it says
     workdir: str = Field("var", min_length=1)
     timezone: ZoneInfo = ZoneInfo("UTC")
     clicks: ClickSettings = ClickSettings()
@@ -37,6 +43,11 @@ class Settings(Section):
     metrics: MetricsSettings = MetricsSettings()
     airflow: AirflowSettings = AirflowSettings()
     lab: LabSettings = LabSettings()
+
+    @property
+    def label(self) -> str:
+        """What metrics call this feed."""
+        return self.feed or self.redis.namespace
 
     @property
     def tokens(self) -> list[str]:
@@ -59,6 +70,13 @@ class Settings(Section):
         except ValueError as error:
             problems = problems_in(error) if isinstance(error, ValidationError) else [f"{error}."]
             raise InputError(*(f"{name}: {problem}" for problem in problems)) from None
+
+    @field_validator("feed")
+    @classmethod
+    def _fit_for_names(cls, feed: str | None) -> str | None:
+        if feed is not None and not re.fullmatch(FEED_PATTERN, feed):
+            raise ValueError("use up to 40 of a-z, 0-9, _ and -, and start with a letter or a digit")
+        return feed
 
     @field_validator("modalities")
     @classmethod

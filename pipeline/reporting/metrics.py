@@ -26,18 +26,18 @@ def export_metrics(
 ) -> None:
     """From what the workdir says now, unless the caller knows better. Failing to is only a warning.
 
-    A gateway keeps one set of metrics for a namespace, so a stranger to it must not `push`.
+    A gateway keeps one set of metrics for a feed, so a stranger to its namespace must not `push`.
     """
-    namespace, reports, source = feed.settings.redis.namespace, feed.workdir.reports, served or feed.workdir.ledger
+    name, reports, source = feed.settings.label, feed.workdir.reports, served or feed.workdir.ledger
     live, hold = _if_readable(source.last_live), _if_readable(source.hold)
-    registry = _collect(namespace, live, hold, report or _if_readable(reports.last))
+    registry = _collect(name, live, hold, report or _if_readable(reports.last))
     try:
         reports.save_metrics(generate_latest(registry))
     except OSError as error:
         _log.warning("Warning: could not save the metrics. %s", error)
     try:
         if push and (gateway := feed.settings.metrics.pushgateway):
-            _push(gateway.get_secret_value(), namespace, registry)
+            _push(gateway.get_secret_value(), name, registry)
     except (OSError, HTTPException, ValueError) as error:
         _log.warning("Warning: could not push the metrics to metrics.pushgateway: %.200s", error)
 
@@ -50,17 +50,17 @@ def _if_readable(read: Callable[[], _Record | None]) -> _Record | None:
         return None
 
 
-def _collect(namespace: str, live: Pointer | None, hold: Hold | None, report: Report | None) -> CollectorRegistry:
+def _collect(feed: str, live: Pointer | None, hold: Hold | None, report: Report | None) -> CollectorRegistry:
     registry = CollectorRegistry()
 
     def gauge(name: str, meaning: str, value: float | None) -> None:
         if value is not None:
-            Gauge(f"feedquota_{name}", meaning, ["feed"], registry=registry).labels(namespace).set(value)
+            Gauge(f"feedquota_{name}", meaning, ["feed"], registry=registry).labels(feed).set(value)
 
     def gauges(name: str, meaning: str, label: str, values: Mapping[str, float]) -> None:
         family = Gauge(f"feedquota_{name}", meaning, ["feed", label], registry=registry)
         for key, value in values.items():
-            family.labels(namespace, key).set(value)
+            family.labels(feed, key).set(value)
 
     gauge("hold_since_timestamp_seconds", "When the hold began, or 0.", hold.since.timestamp() if hold else 0)
     if live:
@@ -83,9 +83,9 @@ def _collect(namespace: str, live: Pointer | None, hold: Hold | None, report: Re
     return registry
 
 
-def _push(url: str, namespace: str, registry: CollectorRegistry) -> None:
+def _push(url: str, feed: str, registry: CollectorRegistry) -> None:
     parts = urlsplit(url)
     login = {"username": unquote(parts.username or ""), "password": unquote(parts.password)} if parts.password else {}
     without_login = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
     handler = partial(basic_auth_handler, **login)  # type: ignore[arg-type]
-    push_to_gateway(without_login, "feedquota", registry, {"feed": namespace}, timeout=10, handler=handler)
+    push_to_gateway(without_login, "feedquota", registry, {"feed": feed}, timeout=10, handler=handler)
