@@ -7,42 +7,42 @@ update), replays the stored transitions (the major update), and publishes the ne
 To go back at once: `feedquota rollback`. To turn DRN off: remove `quota.policy`, then `feedquota experiment stop`.
 """
 
+from pathlib import Path
 from typing import Any
 
-import pendulum
 from airflow.sdk import CronDataIntervalTimetable, Param, PokeReturnValue, dag, task
 
-from pipeline.config import load_settings
-from pipeline.scheduling import day_of_run, feedquota, round_is_live, switches, task_defaults
-
-settings = load_settings()
+from pipeline.config import Settings
+from pipeline.scheduling import dag_options, day_of_run, feedquota, feeds, round_is_live, switches
 
 
-@dag(
-    schedule=CronDataIntervalTimetable("0 0 * * *", timezone=settings.timezone.key),
-    start_date=pendulum.datetime(2000, 1, 1, tz=settings.timezone.key),
-    catchup=False,
-    max_active_runs=1,
-    is_paused_upon_creation=True,
-    default_args=task_defaults(settings),
-    params={
-        "day": Param(None, type=["null", "string"], format="date", description="The day to learn from."),
-        "allow_drift": Param(False, type="boolean", description="Publish even if the shares have drifted."),
-    },
-    doc_md=__doc__,
-    tags=["feedquota"],
-)
-def feedquota_drn() -> None:
-    @task.sensor(mode="reschedule", poke_interval=60, timeout=settings.airflow.wait_timeout.total_seconds())
-    def wait_for_round(**context: Any) -> PokeReturnValue:
-        day = day_of_run(settings, context)
-        return PokeReturnValue(is_done=round_is_live(settings, day), xcom_value=str(day))
+def define(config: Path | None, settings: Settings) -> None:
+    @dag(
+        **dag_options(settings, "drn"),
+        schedule=CronDataIntervalTimetable("0 0 * * *", timezone=settings.timezone.key),
+        max_active_runs=1,
+        is_paused_upon_creation=True,
+        params={
+            "day": Param(None, type=["null", "string"], format="date", description="The day to learn from."),
+            "allow_drift": Param(False, type="boolean", description="Publish even if the shares have drifted."),
+        },
+        doc_md=__doc__,
+    )
+    def drn() -> None:
+        @task.sensor(mode="reschedule", poke_interval=60, timeout=settings.airflow.wait_timeout.total_seconds())
+        def wait_for_round(**context: Any) -> PokeReturnValue:
+            day = day_of_run(settings, context)
+            return PokeReturnValue(is_done=round_is_live(settings, day), xcom_value=str(day))
 
-    @task
-    def update(day: Any, **context: Any) -> str:
-        return feedquota("lab", "drn", "update", "--day", day, *switches(context["params"], "allow_drift"))
+        @task
+        def update(day: Any, **context: Any) -> str:
+            flags = switches(context["params"], "allow_drift")
+            return feedquota("lab", "drn", "update", "--day", day, *flags, config=config)
 
-    update(wait_for_round())
+        update(wait_for_round())
+
+    drn()
 
 
-feedquota_drn()
+for config, settings in feeds().items():
+    define(config, settings)

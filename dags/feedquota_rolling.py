@@ -9,38 +9,32 @@ A `publish` that fails without retries was refused by a check or a hold: its log
 """
 
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
-import pendulum
 from airflow.sdk import dag, task
 
-from pipeline.config import load_settings
-from pipeline.scheduling import feedquota, later_stages, task_defaults
-
-settings = load_settings()
+from pipeline.config import Settings
+from pipeline.scheduling import dag_options, feedquota, feeds, later_stages
 
 
-@dag(
-    schedule="@continuous",
-    start_date=pendulum.datetime(2000, 1, 1),
-    catchup=False,
-    max_active_runs=1,
-    default_args=task_defaults(settings),
-    doc_md=__doc__,
-    tags=["feedquota"],
-)
-def feedquota_rolling() -> None:
-    @task
-    def sequences() -> str:
-        return feedquota("stage", "sequences", "--cutoff", "now")
+def define(config: Path | None, settings: Settings) -> None:
+    @dag(**dag_options(settings, "rolling"), schedule="@continuous", max_active_runs=1, doc_md=__doc__)
+    def rolling() -> None:
+        @task
+        def sequences() -> str:
+            return feedquota("stage", "sequences", "--cutoff", "now", config=config)
 
-    # Beside the round, not after it: it paces failed rounds too, and cannot hide a failure.
-    @task.sensor(mode="reschedule", poke_interval=30)
-    def keep_min_interval(**context: Any) -> bool:
-        return datetime.now(UTC) - context["dag_run"].start_date >= settings.airflow.min_interval
+        # Beside the round, not after it: it paces failed rounds too, and cannot hide a failure.
+        @task.sensor(mode="reschedule", poke_interval=30)
+        def keep_min_interval(**context: Any) -> bool:
+            return datetime.now(UTC) - context["dag_run"].start_date >= settings.airflow.min_interval
 
-    later_stages(sequences())
-    keep_min_interval()
+        later_stages(sequences(), config=config)
+        keep_min_interval()
+
+    rolling()
 
 
-feedquota_rolling()
+for config, settings in feeds().items():
+    define(config, settings)

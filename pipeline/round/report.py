@@ -32,11 +32,15 @@ def reporting_failure(feed: Feed, quotas: Quotas | None = None) -> Iterator[None
     try:
         yield
     except Exception as error:
-        # Only our own messages are known to hold no password.
-        cause = str(error) if isinstance(error, FeedquotaError) else type(error).__name__
-        outcome: Outcome = "refused" if isinstance(error, Refused) else "failed"
-        _saved(feed, _report(feed, quotas, outcome).changed(error=cause), push=not isinstance(error, Stranger))
+        report_failure(feed, error, quotas)
         raise
+
+
+def report_failure(feed: Feed, error: BaseException, quotas: Quotas | None = None) -> None:
+    # Only our own messages are known to hold no password.
+    cause = str(error) if isinstance(error, FeedquotaError) else type(error).__name__
+    outcome: Outcome = "refused" if isinstance(error, Refused) else "failed"
+    _saved(feed, _report(feed, quotas, outcome).changed(error=cause), push=not isinstance(error, Stranger))
 
 
 def _saved(feed: Feed, report: Report, *, push: bool = True) -> Report:

@@ -1,24 +1,53 @@
+"""The DAGs without a scheduler. One Airflow process runs them all, so that Spark starts once."""
+
+import shutil
 import sys
 import time
+from contextlib import nullcontext
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 
 from pipeline.cli.launcher import launch
+from pipeline.cutoff import DAY
 from pipeline.errors import FeedquotaError, InputError
 from pipeline.lab.drn.adjuster import Note
 from pipeline.operations.readiness import clicks_are_ready
 from pipeline.workdir.pointer import Hold
+from tests.support.airflow import Airflow
 from tests.support.site import march
 from tests.support.versions import publish_days, served
 
+KINDS = ["daily", "drn", "erase", "rolling", "training"]
 
-def test_the_daily_dag_runs_to_success_and_leaves_quotas_in_redis(airflow, bare_site):
-    site = bare_site.configure(clicks={"ready_marker": "clicks/dt={day}/_SUCCESS"}, airflow={"retry_delay": 0})
+
+@pytest.fixture(scope="module")
+def shared_airflow(migrated_database, tmp_path_factory):
+    home = shutil.copytree(migrated_database, tmp_path_factory.mktemp("dags") / "airflow")
+    (home / "airflow.cfg").unlink(missing_ok=True)
+    airflow = Airflow(home)
+    airflow.environment["FEEDQUOTA_SPARK__CONF"] = '{"spark.sql.shuffle.partitions": 2}'
+    return airflow
+
+
+@pytest.fixture(scope="module")
+def worker(shared_airflow):
+    with shared_airflow.worker() as worker:
+        yield worker
+
+
+@pytest.fixture
+def site(bare_site):
+    return bare_site.configure(airflow={"retries": 1, "retry_delay": 0, "min_interval": 0})
+
+
+def test_the_daily_dag_runs_to_success_and_leaves_quotas_in_redis(worker, site):
+    site.configure(clicks={"ready_marker": "clicks/dt={day}/_SUCCESS"})
     site.simulate(days=2).add_model()
     assert not clicks_are_ready(site.settings, march(2))
     site.write("dt=2026-03-02/_SUCCESS", "")
-    state, tasks = airflow.run_dag(site, "feedquota_daily", day="2026-03-02")
+    state, tasks = worker.run_dag(site.config, "feedquota_daily", day="2026-03-02")
     assert (state, set(tasks)) == ("success", {"wait_for_clicks", "sequences", "scores", "quotas", "publish"})
     status = site.cli("status", "--json").json
     assert status["day"] == "2026-03-02"
@@ -33,35 +62,87 @@ def test_a_launcher_hands_back_the_stages_own_error_and_a_silent_one_is_noticed(
         launch(bare_site.configure(airflow={"launcher": ["true"]}).feed, "stage", "publish", "x")
 
 
-def test_the_rolling_dag_does_not_retry_a_refusal(airflow, site):
-    site.configure(airflow={"retry_delay": 0, "min_interval": 0}).add_model()
+def test_the_rolling_dag_does_not_retry_a_refusal(worker, site):
+    site.add_model()
     site.write("log.csv", f"user_id,event_time,modality\nu,{int(time.time()) - 600},video")
     site.workdir.ledger.set_hold(Hold(by="on-call", reason="testing", since="2026-03-01T00:00:00Z", version=None))
-    state, tasks = airflow.run_dag(site, "feedquota_rolling")
+    state, tasks = worker.run_dag(site.config, "feedquota_rolling")
     assert (state, tasks["quotas"], tasks["publish"]) == ("failed", ["success", 1], ["failed", 1])
     assert tasks["keep_min_interval"][0] == "success"
     assert "on hold" in site.workdir.reports.last().error
+    assert len(list(site.folder.glob("var/reports/*"))) == 1
 
 
-def test_the_training_dag_keeps_the_last_days_from_its_challenger_and_promotes_it(airflow, bare_site):
-    site = bare_site.configure(model={"kind": "statistical"}, training={"test_days": 2, "auto_promote": True})
-    site.configure(airflow={"retry_delay": 0}).simulate(days=7, users=400).add_model()
-    assert airflow.run_dag(site, "feedquota_training", day="2026-03-07")[0] == "success"
+def test_the_training_dag_keeps_the_last_days_from_its_challenger_and_promotes_it(worker, site):
+    site.configure(model={"kind": "statistical"}, training={"test_days": 2, "auto_promote": True})
+    site.simulate(days=7, users=400).add_model()
+    assert worker.run_dag(site.config, "feedquota_training", "2026-03-08T12:00Z")[0] == "success"
     assert site.workdir.bundles.current_id().startswith("20260305-")
 
 
-def test_the_drn_dag_publishes_a_network_and_its_perturbation(airflow, site):
-    site.configure(airflow={"retry_delay": 0}, quota={"policy": "drn"}).simulate(days=1).add_model()
-    assert site.cli("run", "--day", march(1)).code == 0
-    assert airflow.run_dag(site, "feedquota_drn", day="2026-03-01")[0] == "success"
+def test_the_drn_dag_publishes_a_network_and_its_perturbation(worker, site):
+    site.configure(quota={"policy": "drn"}).simulate(days=1).add_model()
+    assert worker.run_dag(site.config, "feedquota_daily", day="2026-03-01")[0] == "success"
+    assert worker.run_dag(site.config, "feedquota_drn", day="2026-03-01")[0] == "success"
     network, arms = site.workdir.lab("drn").current_id(), site.workdir.ledger.last_live().arms
     assert network.startswith("20260301-")
     assert [(note.network, note.explore) for note in map(Note.of, arms)] == [(network, False), (network, True)]
 
 
-def test_the_erase_dag_takes_ids_and_a_file_and_no_id_passes_for_a_flag(airflow, bare_site, server):
+def test_the_erase_dag_takes_ids_and_a_file_and_no_id_passes_for_a_flag(worker, site, server):
     users = ["--dry-run", "42", "in a file", "stays"]
-    publish_days(bare_site.configure(airflow={"retry_delay": 0}), [1], users=users)
-    file = str(bare_site.write("ids.txt", "in a file"))
-    assert airflow.run_dag(bare_site, "feedquota_erase", users=["--dry-run", 42], file=file)[0] == "success"
+    publish_days(site, [1], users=users)
+    file = str(site.write("ids.txt", "in a file"))
+    assert worker.run_dag(site.config, "feedquota_erase", users=["--dry-run", 42], file=file)[0] == "success"
     assert list(served(server.url, users)) == ["stays"]
+
+
+@pytest.mark.parametrize("launcher", [[], ["sh", "-c", "exec sleep 600"]], ids=["in the task", "through a launcher"])
+def test_a_stage_that_times_out_is_retried_and_leaves_a_report_and_a_metric(shared_airflow, worker, site, launcher):
+    endless = "java_method('java.lang.Thread', 'sleep', 600000L)"
+    query = f"SELECT {endless} AS user_id, TIMESTAMP'2026-03-01 10:00:00' AS event_time, 'post' AS modality FROM log"
+    site.write("log.csv", "a\n1")
+    site.configure(clicks={"query": query, "views": {"log": "log.csv"}})
+    site.configure(airflow={"launcher": launcher, "stage_timeout": 2})
+    # An interrupted Spark is of no use to other tests.
+    with nullcontext(worker) if launcher else shared_airflow.worker() as runner:
+        state, tasks = runner.run_dag(site.config, "feedquota_daily", day="2026-03-01")
+    assert (state, tasks["sequences"]) == ("failed", ["failed", 2])
+    assert "sequences ran longer than airflow.stage_timeout" in site.workdir.reports.last().error
+    assert (len(list(site.folder.glob("var/reports/*"))), site.metrics()["feedquota_round_failed"]) == (2, 1)
+
+
+def test_a_logical_date_of_today_means_yesterday_and_of_the_past_its_own_day(worker, shared_airflow, site):
+    site.configure(feed="dates", clicks={"delay": 0}, airflow={"launcher": ["false"]})
+    now = datetime.now(UTC)
+    for logical_date in ("2026-03-02T15:30Z", now.isoformat()):
+        worker.run_dag(site.config, "feedquota_dates_daily", logical_date)
+    days = shared_airflow.query("SELECT value FROM xcom WHERE dag_id = 'feedquota_dates_daily' ORDER BY value")
+    assert days == [('"2026-03-02"',), (f'"{now.date() - DAY}"',)]
+
+
+def test_broken_feeds_show_in_one_import_error_and_the_others_keep_all_their_dags(worker, tmp_path):
+    configs = {
+        "_shared": "airflow.retries = 5",
+        "first": "",
+        "news": 'feed = "news"\nextends = "_shared.toml"\nairflow.on_failure_callback = "json.dumps"',
+        "typo": 'feed = "typo"\nquota.pagesize = 3',
+        "no_module": 'feed = "a"\nairflow.on_failure_callback = "teem.alerts.page"',
+        "no_function": 'feed = "b"\nairflow.on_failure_callback = "json.page"',
+        "constant": 'feed = "c"\nairflow.on_failure_callback = "math.pi"',
+        "bad_asset": 'feed = "d"\nairflow.asset = "airflow://me:hunter2@clicks"',
+    }
+    for name, text in configs.items():
+        (tmp_path / f"{name}.toml").write_text(text)
+    parsed = worker.parse(tmp_path)
+    assert set(parsed["dags"]) == {f"{start}_{kind}" for start in ("feedquota", "feedquota_news") for kind in KINDS}
+    [(file, error)] = parsed["errors"].items()
+    assert (Path(file).name, "hunter2" in error) == ("feedquota_configs.py", False)
+    for complaint in (
+        "typo.toml: quota.pagesize is not a setting",
+        "no_module.toml: airflow.on_failure_callback: cannot import teem.alerts.page: No module named 'teem'",
+        "no_function.toml: airflow.on_failure_callback: cannot import json.page",
+        "constant.toml: airflow.on_failure_callback: math.pi is not a function",
+        "bad_asset.toml: Airflow does not accept airflow.asset",
+    ):
+        assert complaint in error

@@ -1,23 +1,80 @@
+"""Three feeds and a broken one under one real scheduler, which runs once for all of these tests."""
+
+import json
 import os
+import re
+import shlex
+import shutil
 import signal
-import sqlite3
 import subprocess
 from contextlib import closing, contextmanager
 from datetime import timedelta
+from pathlib import Path
+from types import SimpleNamespace
 from zoneinfo import ZoneInfo
 
+import pytest
+
+from feedquota_client import QuotaReader
+from pipeline import shipped
 from pipeline.cutoff import yesterday
+from pipeline.round.publish import publish
 from pipeline.simulation.clicks import write_clicks
-from tests.support.servers import free_port, wait_until
+from pipeline.workdir import Workdir
+from tests.support.airflow import Airflow
+from tests.support.servers import RedisServer, free_port, wait_until
+from tests.support.site import Site
+from tests.support.versions import make_version
 
 ZONE = ZoneInfo("Asia/Shanghai")
+RUNBOOK = Path(__file__).parents[2] / "docs/runbook.md"
+
+SHARED = """
+timezone = "Asia/Shanghai"
+redis.url = "{url}"
+clicks = {{ path = "clicks", delay = 0 }}
+model = {{ precision = "fp32", kernels = "portable" }}
+checks = {{ max_share_change = 1, max_user_change = 1 }}
+airflow = {{ retries = 1, retry_delay = 0, on_failure_callback = "team.page" }}
+"""
+FEEDS = {
+    "news": "",
+    "video": 'quota.page_size = 6\nairflow = { launcher = ["python"], asset = "clicks", asset_uri = "lake://clicks" }',
+    "dates": 'airflow.launcher = ["false"]',  # its runs find their day and then fail, which needs no Spark
+    "broken": "quota.pagesize = 6",
+}
+TEAM = """
+from pathlib import Path
+from airflow.sdk import DAG, Asset, CronDataIntervalTimetable, task
+
+def page(context):
+    with Path(__file__).with_name("pages.txt").open("a") as pages:
+        print(context["dag"].dag_id, context["ti"].task_id, context["ti"].try_number, file=pages)
+
+if __name__ != "team":
+    with DAG("upstream", schedule=CronDataIntervalTimetable("0 0 * * *", timezone="Asia/Shanghai")):
+        @task(outlets=[Asset(name="clicks", uri="lake://clicks")])
+        def load(**context):
+            context["outlet_events"][context["outlets"][0]].extra = context["dag_run"].conf
+        load()
+"""
+
+
+class NamedSite(Site):
+    def __init__(self, folder, name):
+        self.folder, self.config = folder, folder / f"{name}.toml"
+        self.config.write_text(f'feed = "{name}"\nextends = "_shared.toml"\n{FEEDS[name]}')
+
+    @property
+    def workdir(self):
+        return Workdir(str(self.folder / f"var-{self.config.stem}"))
 
 
 @contextmanager
-def running(airflow, site):
+def running(airflow, config):
     port = free_port()
     environment = airflow.environment | {
-        "FEEDQUOTA_CONFIG": str(site.config),
+        "FEEDQUOTA_CONFIG": str(config),
         "AIRFLOW__API__BASE_URL": f"http://127.0.0.1:{port}",
         "AIRFLOW__API_AUTH__JWT_SECRET": "only-for-this-test" * 4,
         "AIRFLOW__CORE__PARALLELISM": "2",
@@ -37,35 +94,102 @@ def running(airflow, site):
             service.wait()
 
 
-def test_a_scheduler_gives_scheduled_manual_and_backfill_runs_their_days(airflow, site):
-    days = [yesterday(ZONE) - timedelta(days=back) for back in (2, 1, 0)]
-    write_clicks(site.clicks, 100, days, ZONE)
-    site.configure(timezone=ZONE.key, clicks={"delay": 0}, airflow={"retry_delay": 2}).add_model()
-    site.configure(model={"kernels": "portable"})
-    # Built beforehand, so that the tasks find their work done and start Spark less often.
-    versions = [site.build(day).ref for day in days]
+def runs(airflow, feed, task):
+    """How each finished run of the feed's daily DAG began and ended, and what the task returned."""
+    rows = airflow.query(
+        f"SELECT run_type, state, (SELECT value FROM xcom WHERE dag_run_id = dag_run.id AND task_id = '{task}') "
+        f"FROM dag_run WHERE dag_id = 'feedquota_{feed}_daily' AND state IN ('success', 'failed')"
+    )
+    return sorted((kind, state, json.loads(value or '""')) for kind, state, value in rows)
 
-    def finished_runs():
-        with closing(sqlite3.connect(airflow.home / "airflow.db", timeout=30)) as database:
-            return database.execute(
-                "SELECT run_type, state, "
-                "(SELECT value FROM xcom WHERE dag_run_id = dag_run.id AND task_id = 'publish') "
-                "FROM dag_run WHERE dag_id = 'feedquota_daily' AND state IN ('success', 'failed')"
-            ).fetchall()
 
-    def command(line, *more):
-        airflow.run("airflow", *line.split(), *more, site=site)
+def ask_for_runs(worker, folder, days):
+    """Before the scheduler starts: on SQLite, a command that writes beside it can fail."""
+    worker.command(folder, "dags", "reserialize")
+    for feed in ("news", "video", "dates"):
+        worker.command(folder, "dags", "unpause", f"feedquota_{feed}_daily")
+    # Three events for one run. The latest day is neither the first's nor the last's, and is not yesterday.
+    worker.run_dag(folder, "upstream", day=str(days[0]))
+    worker.run_dag(folder, "upstream", f"{days[2]}T00:00+08:00")  # its interval ends then
+    worker.run_dag(folder, "upstream", f"{days[1]}T00:00+08:00")
 
-    command("dags reserialize")
-    command("dags unpause feedquota_daily")
-    # Before the scheduler starts: on SQLite, a command that writes beside it can fail.
-    command("dags trigger feedquota_daily --conf", f'{{"day": "{days[1]}"}}')
-    start = f"{days[0]}T00:00+08:00"
-    command(f"backfill create --dag-id feedquota_daily --from-date {start} --to-date {start}")
-    with running(airflow, site):
-        wait_until(lambda: len(finished_runs()) == 3, seconds=400)
-    assert {kind: (state, version) for kind, state, version in finished_runs()} == {
-        kind: ("success", f'"{version.removeprefix("quotas/")}"')
-        for kind, version in zip(["backfill", "manual", "scheduled"], versions, strict=True)
-    }
-    assert site.cli("status", "--json").json["day"] == str(days[-1])
+    dates = "feedquota_dates_daily"
+    worker.command(folder, "dags", "trigger", dates, "--logical-date", "2026-03-05T00:00+08:00")
+    worker.run_dag(folder, dates, "2026-03-01T00:00+08:00", day="2026-02-14")  # for the backfill to take over
+    backfill = re.search(r"^airflow (backfill create[^`]*)", RUNBOOK.read_text(), re.MULTILINE)[1].replace("\\\n", "")
+    worker.command(folder, *shlex.split(backfill.replace("feedquota_daily", dates).replace("03-07", "03-02")))
+
+
+@pytest.fixture(scope="module")
+def scheduled(migrated_database, tmp_path_factory, spark):
+    folder, days = tmp_path_factory.mktemp("feeds"), [yesterday(ZONE) - timedelta(days=back) for back in (2, 1, 0)]
+    airflow = Airflow(shutil.copytree(migrated_database, folder / "airflow"))
+    (airflow.home / "airflow.cfg").unlink(missing_ok=True)
+    airflow.environment["AIRFLOW__CORE__DAGS_FOLDER"] = str(dags := shutil.copytree(shipped.DAGS, folder / "dags"))
+    (dags / "team.py").write_text(TEAM)
+    write_clicks(folder / "clicks", 100, days, ZONE)
+
+    server = RedisServer(folder)
+    try:
+        (folder / "_shared.toml").write_text(SHARED.format(url=server.url))
+        sites, built = {name: NamedSite(folder, name) for name in FEEDS}, {}
+        for name, day in (("news", days[2]), ("video", days[1])):
+            sites[name].add_model()
+            # Built beforehand, so that the tasks find their work done and start Spark less often.
+            built[name] = sites[name].build(day).name
+        earlier = make_version(sites["news"], 1, users=100)
+        publish(sites["news"].feed, earlier)
+
+        with airflow.worker() as worker:
+            ask_for_runs(worker, folder, days)
+        (dags / "pages.txt").unlink()
+        with running(airflow, folder):
+            wait_until(lambda: [len(runs(airflow, feed, "")) for feed in FEEDS] == [1, 1, 4, 0], seconds=500)
+        yield SimpleNamespace(
+            airflow=airflow, server=server, days=days, dags=dags, built=built, earlier=earlier.name, **sites
+        )
+    finally:
+        server.stop()
+
+
+def test_the_clock_starts_one_feed_and_an_asset_the_other_for_the_latest_day_of_its_events(scheduled):
+    assert runs(scheduled.airflow, "news", "publish") == [("scheduled", "success", scheduled.built["news"])]
+    assert runs(scheduled.airflow, "video", "publish") == [("asset_triggered", "success", scheduled.built["video"])]
+
+
+def test_backfilled_manual_and_scheduled_runs_take_the_day_of_their_logical_date(scheduled):
+    assert [(kind, day) for kind, _, day in runs(scheduled.airflow, "dates", "wait_for_clicks")] == [
+        ("backfill", "2026-03-01"),
+        ("backfill", "2026-03-02"),
+        ("manual", "2026-03-05"),
+        ("scheduled", str(scheduled.days[2])),
+    ]
+
+
+def test_the_teams_callback_hears_of_each_last_failure_and_a_dead_launcher_leaves_a_report(scheduled):
+    pages = [line.split() for line in (scheduled.dags / "pages.txt").read_text().splitlines()]
+    # The run that the backfill took over had used two tries.
+    assert sorted(pages) == [["feedquota_dates_daily", "sequences", tries] for tries in "2224"]
+    assert "left no reply" in scheduled.dates.workdir.reports.last().error
+
+
+def test_the_broken_feed_is_an_import_error(scheduled):
+    [(file, error)] = scheduled.airflow.query("SELECT filename, stacktrace FROM import_error")
+    assert (file, "broken.toml: quota.pagesize is not a setting" in error) == ("feedquota_configs.py", True)
+
+
+def test_rolling_one_feed_back_leaves_the_other_alone(scheduled):
+    def state(name):
+        with closing(QuotaReader.from_url(scheduled.server.url, namespace=name, deadline=10)) as reader:
+            quota = reader.get("u0000001")
+        site = getattr(scheduled, name)
+        metrics = (site.folder / f"var-{name}/metrics/feedquota.prom").read_text()
+        assert set(re.findall(r'feed="(.*?)"', metrics)) == {name}
+        unheld = f'feedquota_hold_since_timestamp_seconds{{feed="{name}"}} 0.0' in metrics
+        return quota.version, sum(quota.counts.values()), *site.status("held"), not unheld
+
+    video = (scheduled.built["video"], 6, False, False)
+    assert (state("news"), state("video")) == ((scheduled.built["news"], 10, False, False), video)
+    assert scheduled.news.cli("rollback").code == 0
+    assert (state("news"), state("video")) == ((scheduled.earlier, 10, True, True), video)
+    assert scheduled.video.cli("stage", "publish", f"quotas/{video[0]}").code == 0

@@ -1,22 +1,14 @@
 import json
 import os
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from pipeline import shipped
 
-RUN_DAG = """
-import json, sys
-from airflow.dag_processing.dagbag import DagBag
-bag = DagBag()
-assert not bag.import_errors, bag.import_errors
-for task in (task for dag in bag.dags.values() for task in dag.tasks):
-    assert task.owner == "feedquota" and task.retries and task.execution_timeout and task.dag.doc_md
-run = bag.dags[sys.argv[1]].test(run_conf=json.loads(sys.argv[2]))
-with open("result.json", "w") as result:
-    json.dump([run.state, {task.task_id: [task.state, task.try_number] for task in run.get_task_instances()}], result)
-"""
+WORKER = Path(__file__).with_name("airflow_worker.py")
 
 
 class Airflow:
@@ -39,5 +31,50 @@ class Airflow:
 
     def run_dag(self, site, name, **params):
         """The run's state, and each task's state and number of tries."""
-        self.run("python", "-c", RUN_DAG, name, json.dumps(params), site=site)
-        return json.loads((self.home / "result.json").read_text())
+        with self.worker() as worker:
+            assert worker.parse(site.config)["errors"] == {}
+            return worker.run_dag(site.config, name, **params)
+
+    @contextmanager
+    def worker(self):
+        """One process for many requests. Its output is in worker.log."""
+        reading, writing = os.pipe()
+        # -P, or this file would be imported as airflow.
+        command = [sys.executable, "-P", WORKER, str(writing)]
+        with (self.home / "worker.log").open("a") as log, os.fdopen(reading) as answers:
+            options = {"env": self.environment, "cwd": self.home, "stdout": log, "stderr": log, "text": True}
+            process = subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=[writing], **options)
+            os.close(writing)
+            with process:
+                try:
+                    yield Worker(process.stdin, answers, self.home / "worker.log")
+                finally:
+                    process.kill()
+
+    def query(self, sql):
+        with closing(sqlite3.connect(self.home / "airflow.db", timeout=30)) as database:
+            return database.execute(sql).fetchall()
+
+
+class Worker:
+    """`config` is what FEEDQUOTA_CONFIG names for that request."""
+
+    def __init__(self, requests, answers, log):
+        self._requests, self._answers, self._log = requests, answers, log
+
+    def parse(self, config):
+        """The ids of the "dags", and the import "errors" by file."""
+        return self._ask(config, "parse")
+
+    def run_dag(self, config, name, logical_date=None, **params):
+        return self._ask(config, "run_dag", name, params, logical_date)
+
+    def command(self, config, *words):
+        """As `airflow WORDS`."""
+        self._ask(config, "command", words)
+
+    def _ask(self, config, action, *arguments):
+        print(json.dumps([str(config), action, arguments]), file=self._requests, flush=True)
+        answer = json.loads(self._answers.readline() or '{"failure": "The worker died."}')
+        assert "failure" not in answer, self._log.read_text()[-3000:] + answer["failure"]
+        return answer["result"]

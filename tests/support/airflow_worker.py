@@ -1,0 +1,45 @@
+"""Runs in a process of its own, and does what each line of stdin asks. Airflow and Spark then start only once."""
+
+import json
+import os
+import sys
+import traceback
+from datetime import datetime
+
+from airflow.cli.cli_parser import get_parser
+from airflow.dag_processing.dagbag import BundleDagBag
+from airflow.settings import DAGS_FOLDER
+
+
+def _bag():
+    return BundleDagBag(dag_folder=DAGS_FOLDER, bundle_path=DAGS_FOLDER, bundle_name="dags-folder")
+
+
+def parse():
+    bag = _bag()
+    return {"dags": sorted(bag.dags), "errors": bag.import_errors}
+
+
+def run_dag(name, params, logical_date):
+    bag = _bag()
+    assert name in bag.dags, bag.import_errors
+    for task in (task for dag in bag.dags.values() if "feedquota" in dag.tags for task in dag.tasks):
+        assert task.owner == "feedquota" and task.retries and task.execution_timeout and task.dag.doc_md
+    run = bag.dags[name].test(run_conf=params, logical_date=logical_date and datetime.fromisoformat(logical_date))
+    return [run.state, {task.task_id: [task.state, task.try_number] for task in run.get_task_instances()}]
+
+
+def command(words):
+    arguments = get_parser().parse_args(words)
+    arguments.func(arguments)
+
+
+if __name__ == "__main__":
+    with os.fdopen(int(sys.argv[1]), "w") as answers:
+        for line in sys.stdin:
+            os.environ["FEEDQUOTA_CONFIG"], action, arguments = json.loads(line)
+            try:
+                answer = {"result": globals()[action](*arguments)}
+            except (Exception, SystemExit):
+                answer = {"failure": traceback.format_exc()}
+            print(json.dumps(answer), file=answers, flush=True)
