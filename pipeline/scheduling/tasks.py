@@ -1,10 +1,11 @@
 """How a task runs a command, and the tasks that the DAGs share."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
+import psutil
 from airflow.sdk import task
 from airflow.sdk.exceptions import AirflowFailException, AirflowTaskTimeout
 
@@ -25,10 +26,25 @@ def feedquota(*arguments: str, config: Path | None = None) -> str:
         with _reporting_for_stage(feed, arguments[1]) if arguments[0] == "stage" else nullcontext():
             if feed.settings.airflow.launcher:
                 return launch(feed, *arguments)
-            app(list(arguments), prog_name="feedquota", obj=invocation, standalone_mode=False)
+            with _ending_spark_on_timeout():
+                app(list(arguments), prog_name="feedquota", obj=invocation, standalone_mode=False)
     except Refused as refusal:
         raise AirflowFailException(str(refusal)) from None  # a retry would only be refused again
     return invocation.result
+
+
+@contextmanager
+def _ending_spark_on_timeout() -> Iterator[None]:
+    """Java ends with the task only once Spark has started. Before that, it would stay for good."""
+    earlier = set(psutil.Process().children(recursive=True))
+    try:
+        yield
+    except AirflowTaskTimeout:
+        started = set(psutil.Process().children(recursive=True)) - earlier
+        for process in started:
+            with suppress(psutil.Error):
+                process.kill()
+        raise
 
 
 @contextmanager

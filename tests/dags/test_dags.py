@@ -106,7 +106,9 @@ def test_a_stage_that_times_out_is_retried_and_leaves_a_report_and_a_metric(shar
     site.configure(airflow={"launcher": launcher, "stage_timeout": 2})
     # An interrupted Spark is of no use to other tests.
     with nullcontext(worker) if launcher else shared_airflow.worker() as runner:
+        earlier = runner.children()
         state, tasks = runner.run_dag(site.config, "feedquota_daily", day="2026-03-01")
+        assert runner.children() <= earlier
     assert (state, tasks["sequences"]) == ("failed", ["failed", 2])
     assert "sequences ran longer than airflow.stage_timeout" in site.workdir.reports.last().error
     assert (len(list(site.folder.glob("var/reports/*"))), site.metrics()["feedquota_round_failed"]) == (2, 1)

@@ -6,6 +6,8 @@ import sys
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+import psutil
+
 from pipeline import shipped
 
 WORKER = Path(__file__).with_name("airflow_worker.py")
@@ -47,7 +49,7 @@ class Airflow:
             os.close(writing)
             with process:
                 try:
-                    yield Worker(process.stdin, answers, self.home / "worker.log")
+                    yield Worker(process, answers, self.home / "worker.log")
                 finally:
                     process.kill()
 
@@ -59,8 +61,13 @@ class Airflow:
 class Worker:
     """`config` is what FEEDQUOTA_CONFIG names for that request."""
 
-    def __init__(self, requests, answers, log):
-        self._requests, self._answers, self._log = requests, answers, log
+    def __init__(self, process, answers, log):
+        self._process, self._answers, self._log = process, answers, log
+
+    def children(self):
+        """The processes that it started and that still run."""
+        started = psutil.Process(self._process.pid).children(recursive=True)
+        return {child for child in started if child.status() != psutil.STATUS_ZOMBIE}
 
     def parse(self, config):
         """The ids of the "dags", and the import "errors" by file."""
@@ -74,7 +81,7 @@ class Worker:
         self._ask(config, "command", words)
 
     def _ask(self, config, action, *arguments):
-        print(json.dumps([str(config), action, arguments]), file=self._requests, flush=True)
+        print(json.dumps([str(config), action, arguments]), file=self._process.stdin, flush=True)
         answer = json.loads(self._answers.readline() or '{"failure": "The worker died."}')
         assert "failure" not in answer, self._log.read_text()[-3000:] + answer["failure"]
         return answer["result"]
