@@ -5,9 +5,9 @@ stage, and those after it, then build afresh instead of reusing old output. A co
 everything at each deploy.
 """
 
-SEQUENCES = 1  # reading and surveying the log, and the snapshot
+SEQUENCES = 2  # reading and surveying the log, and the snapshot
 SCORES = 1  # the predictors and the engine
-OWN_SCORES = 1  # reading a team's own scores
+OWN_SCORES = 2  # reading a team's own scores
 DECISIONS = 1  # adjusters, and the transitions that they learn from
 QUOTAS = 1  # folding, targets, rounding and buckets
 TRAINING = 1  # what a checkpoint is resumed by

@@ -1,5 +1,5 @@
--- The commonest values behind :problem, for an error message.
-SELECT LEFT(COALESCE(bad_value, ''), 40) AS value, COUNT(*) AS rows
+-- The commonest values behind :problem, each with a file that has it, for an error message.
+SELECT LEFT(COALESCE(bad_value, ''), 40) AS value, COUNT(*) AS rows, MIN(file) AS file
 FROM {clicks}
 WHERE
   problem = :problem

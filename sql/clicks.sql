@@ -20,10 +20,11 @@ judged AS (
       WHEN malformed THEN 'malformed_line'
       -- U+FFFD stands for bytes that were not UTF-8.
       WHEN user_id IS NULL OR TRIM(user_id) = '' OR CONTAINS(user_id, '\uFFFD') THEN 'missing_user'
+      WHEN user_is_nested THEN 'nested_user_id'
       WHEN OCTET_LENGTH(user_id) > :longest_user_id THEN 'long_user_id'
       WHEN readable_time IS NULL THEN 'unreadable_time'
       WHEN token IS NULL THEN 'unknown_modality'
-      WHEN duration IS NULL AND LOWER(TRIM(duration_text)) NOT IN ('', 'null', 'none', 'na', 'n/a', '\\n', '-')
+      WHEN duration IS NULL AND LOWER(TRIM(duration_text)) NOT IN ('', 'null', 'none', 'na', 'n/a', 'nat', '-')
         THEN 'unreadable_duration'
     END AS problem
   FROM parsed
@@ -45,5 +46,9 @@ SELECT
     WHEN 'unknown_modality' THEN modality
     WHEN 'unreadable_duration' THEN duration_text
     ELSE user_id
-  END AS bad_value
+  END AS bad_value,
+  file,
+  odd_id,
+  item_id_found,
+  duration_found
 FROM judged

@@ -23,6 +23,6 @@ marked AS (
 )
 
 -- Whether a new user shows up at all can depend on their arm, so they cannot be compared.
-SELECT * EXCEPT (first_period)
+SELECT user_id, period, clicks, seconds, days_with_a_click
 FROM marked
 WHERE first_period = 0

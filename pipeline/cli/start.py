@@ -9,8 +9,9 @@ from typing import Annotated
 import typer
 
 from pipeline import shipped
-from pipeline.cli.common import AsJson, Day, show_rows
+from pipeline.cli.common import AsJson, Day, show, show_rows
 from pipeline.config import DEFAULT_FILE
+from pipeline.config.spark import SparkSettings
 from pipeline.errors import InputError
 
 
@@ -35,15 +36,28 @@ def demo(
 
 
 def init(
-    context: typer.Context, path: Annotated[Path | None, typer.Argument(help="The file to write.")] = None
+    context: typer.Context,
+    path: Annotated[Path | None, typer.Argument(help="The file to write.")] = None,
+    log: Annotated[
+        str | None, typer.Option(metavar="PATH", help="A click log, from which to propose the columns and modalities.")
+    ] = None,
 ) -> None:
     """Write a commented config."""
     path = path or context.obj.config or DEFAULT_FILE
     if path.exists():
         raise InputError(f"{path} already exists. Move it away, or name another file.")
+    if log is None:
+        text = shipped.CONFIG_TEMPLATE.read_text(encoding="utf-8")
+        next_step = "Point clicks.path and redis.url at your own, then run `feedquota train`."
+    else:
+        from pipeline.operations.first_config import config_for
+
+        text, proposed = config_for(log, path, SparkSettings())
+        show(proposed, as_json=False)
+        next_step = "Check these guesses in it, set timezone and redis.url, then run `feedquota doctor`."
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(shipped.CONFIG_TEMPLATE.read_bytes())
-    print(f"Wrote {path}. Point clicks.path and redis.url at your own, then run `feedquota train`.")
+    path.write_text(text, encoding="utf-8")
+    print(f"Wrote {path}. {next_step}")
 
 
 def doctor(context: typer.Context, day: Day = None, as_json: AsJson = False) -> None:

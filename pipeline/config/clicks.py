@@ -1,7 +1,9 @@
 """The [clicks] section."""
 
+import re
 from datetime import timedelta
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
+from zoneinfo import ZoneInfo
 
 from pydantic import Field, model_validator
 
@@ -11,6 +13,10 @@ REQUIRED_COLUMNS = ("user_id", "event_time", "modality")
 MOST_DAILY_CLICKS = 20_000  # of one user: one every four seconds, all day long
 LONGEST_USER_ID = 512  # bytes
 
+# Both Python and Java read these patterns.
+DECIMAL_ID = r"^(-?[0-9]+)\.0+$"  # how a float column prints a whole number
+ROUNDED_ID = r"^[0-9]([.,][0-9]+[Ee]\+?|[Ee]\+)[0-9]+$"
+
 
 def plain_name(name: str) -> str:
     """Names match whatever their letter case and padding, and with spaces or hyphens for underscores."""
@@ -18,18 +24,21 @@ def plain_name(name: str) -> str:
 
 
 class Columns(Section):
-    """The log's name for each column."""
+    """The log's name for each column: a name, a dotted path, or a list of which the first that a row has counts."""
 
-    user_id: str = "user_id"
-    event_time: str = "event_time"
-    modality: str = "modality"
-    item_id: str = "item_id"
-    duration: str = "duration"
+    user_id: str | list[str] = "user_id"
+    event_time: str | list[str] = "event_time"
+    modality: str | list[str] = "modality"
+    item_id: str | list[str] = "item_id"
+    duration: str | list[str] = "duration"
 
-    def required(self) -> dict[str, str]:
+    def by_role(self) -> dict[str, list[str]]:
+        return {role: [names] if isinstance(names, str) else names for role, names in self.model_dump().items()}
+
+    def required(self) -> list[str]:
         """An optional column that the config names must be there, or a typo would silently drop it."""
-        wanted = {*REQUIRED_COLUMNS, *self.model_fields_set}
-        return {role: name for role, name in self.model_dump().items() if role in wanted and name}
+        named = [role for role, names in self.by_role().items() if role in self.model_fields_set and any(names)]
+        return list(dict.fromkeys([*REQUIRED_COLUMNS, *named]))
 
 
 class ClickSettings(Section):
@@ -37,10 +46,15 @@ class ClickSettings(Section):
     table: str | None = None
     query: str | None = None
     views: dict[str, str] = {}
+    where: str | None = None
     columns: Columns = Columns()
     format: Literal["parquet", "csv", "json"] | None = None
     partition_column: str = Field("dt", pattern=r"^\w+$")
     time_format: str | None = None
+    timezone: ZoneInfo | None = None
+    duration_unit: Literal["s", "ms"] = "s"
+    integer_ids: bool = False
+    ignore_users: list[Annotated[str, Field(coerce_numbers_to_str=True)]] = []
     ignore_modalities: list[str] = []
     lookback_days: int = Field(90, ge=1, le=3660)
     max_bad_share: float = Field(0.01, ge=0, le=1)
@@ -54,6 +68,14 @@ class ClickSettings(Section):
         if sum(map(bool, (self.path and not self.views, self.table, self.query))) > 1:
             raise ValueError("set only one of path, table and query")
         return self
+
+    def read_id(self, text: str) -> str:
+        """An id that someone typed, as it would be read from the log."""
+        return re.sub(DECIMAL_ID, r"\1", text) if self.integer_ids else text
+
+    @property
+    def ignored_users(self) -> list[str]:
+        return ["" if user == r"\N" else self.read_id(user) for user in self.ignore_users]
 
     @property
     def source(self) -> str | None:

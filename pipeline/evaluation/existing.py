@@ -7,16 +7,16 @@ from pipeline.columns import to_matrix
 from pipeline.errors import InputError
 from pipeline.feed import Feed
 from pipeline.logs.score_files import read_scores
-from pipeline.spark import query
+from pipeline.spark import from_arrow, query, to_arrow
 
 
 def shares_for_cases(feed: Feed, location: str, user_ids: np.ndarray, days: np.ndarray) -> np.ndarray:
     """(cases, slots), NaN where `location` has no row. It has user_id, a column for each slot, and perhaps day."""
     slots = feed.settings.slots
     with feed.spark(f"read {location}") as spark:
-        cases = spark.createDataFrame(pa.table({"place": np.arange(len(days)), "user_id": user_ids, "day": days}))
-        given = read_scores(spark, location, slots, by_day=True)
-        found = query("shares_of_cases", {"cases": cases, "shares": given}).toArrow()
+        cases = from_arrow(spark, pa.table({"place": np.arange(len(days)), "user_id": user_ids, "day": days}))
+        given = read_scores(spark, location, slots, feed.settings.clicks, by_day=True)
+        found = to_arrow(query("shares_of_cases", {"cases": cases, "shares": given}))
     if not len(found):
         raise InputError(f"{location} has no row for any user and day that is tested. Check its user ids and days.")
     shares = np.full((len(days), len(slots)), np.nan)

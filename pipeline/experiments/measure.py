@@ -13,7 +13,7 @@ from pipeline.experiments.timeline import Period, Timeline
 from pipeline.feed import Feed
 from pipeline.logs.window import survey_log
 from pipeline.records import Json
-from pipeline.spark import query
+from pipeline.spark import query, to_arrow
 from pipeline.split import percent_of
 
 
@@ -65,7 +65,7 @@ def _totals(feed: Feed, name: str, before: list[date], periods: list[Period]) ->
     with feed.spark("sum the experiment's clicks"):
         clicks, numbers = survey.clicks_since(days[0]), [period_of.get(day, -1) for day in days]
         users = query("user_periods", {"clicks": clicks}, first_day=days[0], periods=numbers)
-        rows = query("point_totals", {"users": query("points", {"users": users}, salt=name)}).toArrow()
+        rows = to_arrow(query("point_totals", {"users": query("points", {"users": users}, salt=name)}))
     sums = np.zeros((len(periods) + 1, POINTS, len(METRICS)))
     sums[rows["period"].to_numpy(), rows["point"].to_numpy()] = np.stack([rows[metric] for metric in METRICS], axis=1)
     return Totals(sums[0], sums[1:], periods)

@@ -1,113 +1,87 @@
 """Brings a log's columns, whatever their names and types, into the one shape that sql/clicks.sql reads."""
 
 from collections.abc import Callable
-from functools import reduce
+from functools import partial
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from pipeline.config.clicks import ClickSettings, plain_name
-from pipeline.errors import InputError
-from pipeline.logs.files import ADDED, FILE, MALFORMED
+from pipeline.config.clicks import REQUIRED_COLUMNS, ClickSettings
+from pipeline.logs.fields import Fields, Value, first_of
+from pipeline.logs.ids import identifier, is_ignored, odd_kind
+from pipeline.logs.lines import FILE, MALFORMED
+from pipeline.logs.numbers import number_from_text
+from pipeline.logs.parquet_files import UNITS_A_SECOND
+from pipeline.logs.partitions import PARTITION_DAY
+from pipeline.logs.times import as_epoch_ms
 
-# An epoch number's unit follows from its size: these bounds are 1985 to 2128 in seconds.
-_EPOCH_RANGE = (5e8, 5e9)
-_DATE_SPELLINGS = (
-    (r"^(\d{4})[/.](\d\d?)[/.](\d\d?)", "$1-$2-$3"),
-    (r"^(\d\d?)\.(\d\d?)\.(\d{4})", "$3-$2-$1"),  # with dots the day always comes first, unlike with slashes
+_JSON = r'^(\{\s*["}]|\[\s*["{\[\]\d])'
+_CLOCK = (
+    r"^\s*(?:(\d{1,4}) days?,? )?(\d{1,4}):(\d\d):(\d\d(?:\.\d+)?)\s*$"  # as pandas and spreadsheets write durations
 )
 
 
-def named_columns(
-    table: DataFrame, source: str, required: dict[str, str]
-) -> tuple[DataFrame, Callable[[str], tuple[Column, T.DataType]]]:
-    """The table, and a way to get a column and its type by a loosely spelled name. An absent column is null.
-
-    `required` has the way out for each column that must be there.
-    """
-    places: dict[str, list[int]] = {}
-    for place, name in enumerate(table.columns):
-        places.setdefault(plain_name(name), []).append(place)
-    for name, way_out in required.items():
-        if plain_name(name) not in places:
-            present = ", ".join(column for column in table.columns if column not in ADDED)
-            raise InputError(f'{source} has no column "{name}" (it has: {present[:300]}). {way_out}.')
-    numbered = table.toDF(*(f"_{place}" for place in range(len(table.columns))))
-
-    def column(name: str) -> tuple[Column, T.DataType]:
-        found = places.get(plain_name(name), []) if name else []
-        if len(found) > 1:
-            raise InputError(f'{source} has {len(found)} columns named "{name}". Rename or drop all but one.')
-        if not found:
-            return F.lit(None).cast("string"), T.StringType()
-        return F.col(f"_{found[0]}"), numbered.schema[found[0]].dataType
-
-    return numbered, column
+def find_roles(fields: Fields, settings: ClickSettings) -> dict[str, list[Value]]:
+    """A JSON log may lack an optional key on a quiet day, so the survey looks for it in the whole window."""
+    needed = REQUIRED_COLUMNS if fields.is_json else settings.columns.required()
+    return {
+        role: fields.values(names, f"Set clicks.columns.{role} to its name" if role in needed else None)
+        for role, names in settings.columns.by_role().items()
+    }
 
 
-def standard_columns(log: DataFrame, settings: ClickSettings, source: str) -> DataFrame:
-    """Columns: user_id, time (epoch ms), modality, item_id, duration, malformed, partition_day, and two as text."""
-    required = settings.columns.required().items()
-    log, column = named_columns(
-        log, source, {name: f"Set clicks.columns.{role} to its name" for role, name in required}
+def standard_columns(fields: Fields, settings: ClickSettings, zone: str) -> DataFrame:
+    """The rows that the config keeps. Times are epoch milliseconds, and durations seconds."""
+    roles = find_roles(fields, settings)
+    if settings.where:
+        fields.keep(settings.where)
+
+    def read(role: str, how: Callable[[Value], Column] = lambda value: value.text) -> Column:
+        return first_of(roles[role], how)
+
+    def is_found(role: str) -> Column:
+        return F.lit(True) if any(value.is_declared for value in roles[role]) else read(role).isNotNull()
+
+    an_id = partial(identifier, integer_ids=settings.integer_ids)
+    log = fields.table.select(
+        read("user_id", an_id).alias("user_id"),
+        read("user_id", is_nested).alias("user_is_nested"),
+        read("event_time", partial(as_epoch_ms, zone=zone, time_format=settings.time_format)).alias("time"),
+        read("event_time").alias("time_text"),
+        read("modality", identifier).alias("modality"),
+        read("item_id", an_id).alias("item_id"),
+        read("duration", partial(as_seconds, unit=settings.duration_unit)).alias("duration"),
+        read("duration").alias("duration_text"),
+        is_found("item_id").alias("item_id_found"),
+        is_found("duration").alias("duration_found"),
+        fields.exactly(MALFORMED).column.isNotNull().alias("malformed"),
+        fields.exactly(PARTITION_DAY).column.cast("date").alias("partition_day"),
+        fields.exactly(FILE).column.alias("file"),
     )
-    names = settings.columns
-    folder = F.substring_index(F.substring_index(column(FILE)[0], f"/{settings.partition_column}=", -1), "/", 1)
-    partition = column(settings.partition_column)[0].cast("string") if settings.table else folder
-    return log.select(
-        identifier(*column(names.user_id)).alias("user_id"),
-        as_epoch_ms(*column(names.event_time), settings.time_format).alias("time"),
-        column(names.event_time)[0].cast("string").alias("time_text"),
-        identifier(*column(names.modality)).alias("modality"),
-        identifier(*column(names.item_id)).alias("item_id"),
-        as_number(*column(names.duration)).alias("duration"),
-        column(names.duration)[0].cast("string").alias("duration_text"),
-        column(MALFORMED)[0].isNotNull().alias("malformed"),
-        F.coalesce(partition.try_cast("date"), F.try_to_date(partition, "yyyyMMdd")).alias("partition_day"),
-    )
+    kept = log.where(F.col("malformed") | ~is_ignored(F.col("user_id"), settings))
+    return kept.withColumn("odd_id", odd_kind(F.col("user_id")))
 
 
-def identifier(value: Column, kind: T.DataType) -> Column:
-    """As text. pandas turns integer ids into floats as soon as one is missing: 42.0 is user 42."""
-    if isinstance(kind, T.FloatType | T.DoubleType):
-        exact = 2**53 if isinstance(kind, T.DoubleType) else 2**24
-        value = F.when((F.abs(value) < exact) & (value == F.rint(value)), value.cast("bigint"))
-    return value.cast("string")
+def is_nested(value: Value) -> Column:
+    return F.lit(False) if value.json_number is None else F.coalesce(value.text.rlike(_JSON), F.lit(False))
 
 
-def as_number(value: Column, kind: T.DataType) -> Column:
-    """Null where unreadable. 12,5 has a decimal comma, but 1,250 could be either."""
-    if isinstance(kind, T.NumericType):
-        return value.cast("float")
-    text = value.cast("string")
-    with_comma = F.when(~text.rlike(r"^[1-9]\d?\d?,\d\d\d$"), F.translate(text, ",", ".").try_cast("float"))
-    return F.when(text.contains(","), with_comma).otherwise(text.try_cast("float"))
+def as_number(value: Value) -> Column:
+    """Null where unreadable."""
+    return value.column.cast("double") if isinstance(value.type, T.NumericType) else number_from_text(value.text)
 
 
-def as_epoch_ms(value: Column, kind: T.DataType, time_format: str | None) -> Column:
-    """Null where unreadable. A time without a zone is read in the session's."""
-    if isinstance(kind, T.TimestampType | T.TimestampNTZType | T.DateType):
-        return F.unix_millis(value.cast("timestamp"))
-    text = F.trim(value.cast("string"))
-    if time_format:
-        return F.unix_millis(F.try_to_timestamp(text, F.lit(time_format)))
-    if isinstance(kind, T.NumericType):
-        return _from_epoch(value)
-    iso = reduce(lambda spelled, rule: F.regexp_replace(spelled, *rule), _DATE_SPELLINGS, text)
-    # Spark would also take "2026" or "10:15" for a time, so it only gets text that starts with a whole date.
-    return (
-        F.when(text.rlike(r"^\d{4}-\d\d?-\d"), F.unix_millis(text.try_cast("timestamp")))
-        .when(iso != text, F.unix_millis(iso.try_cast("timestamp")))
-        .otherwise(_from_epoch(text))
-    )
-
-
-def _from_epoch(value: Column) -> Column:
-    size, exact = value.try_cast("double"), value.try_cast("decimal(25, 6)")
-    low, high = _EPOCH_RANGE
-    in_each_unit = (
-        F.when(size.between(low * 1000**step, high * 1000**step), F.floor(exact * 1000 / 1000**step).cast("bigint"))
-        for step in range(4)  # seconds, milliseconds, microseconds, nanoseconds
-    )
-    return F.coalesce(*in_each_unit)
+def as_seconds(value: Value, unit: str = "s") -> Column:
+    """`unit` is that of a bare number. A timedelta knows its own."""
+    if isinstance(value.type, T.DayTimeIntervalType):
+        return value.column.cast("interval second").cast("decimal(18, 6)").cast("float")
+    seconds = as_number(value) / F.lit(value.notes.get(UNITS_A_SECOND, 1000 if unit == "ms" else 1))
+    if not isinstance(value.type, T.NumericType):
+        days, hours, minutes, rest = (
+            F.concat(F.lit("0"), F.regexp_extract(value.text, _CLOCK, group)).cast("double") for group in (1, 2, 3, 4)
+        )
+        seconds = F.coalesce(
+            seconds, F.when(value.text.rlike(_CLOCK), ((days * 24 + hours) * 60 + minutes) * 60 + rest)
+        )
+    return seconds.cast("float")

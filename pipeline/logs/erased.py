@@ -2,14 +2,18 @@
 
 from pyspark.sql import DataFrame
 
-from pipeline.spark import query
+from pipeline.spark import from_arrow, query
 from pipeline.workdir.erasures import Erasures
 
 
-def without_erased(events: DataFrame, erasures: Erasures, start: int) -> DataFrame:
+def without_erased(events: DataFrame, erasures: Erasures, start: int, *, integer_ids: bool) -> DataFrame:
     """`events` has user_id, and a time that is not before the epoch millisecond `start`."""
     erased = erasures.after(start)
     if not len(erased):
         return events
-    tables = {"events": events, "erased": events.sparkSession.createDataFrame(erased.entries)}
-    return query("without_erased", tables, key=erased.key, latest=erasures.latest)
+    entries = from_arrow(events.sparkSession, erased.entries)
+    # 42.0 may have been erased before clicks.integer_ids made it 42.
+    for suffix in ["", ".0"] if integer_ids else [""]:
+        tables = {"events": events, "erased": entries}
+        events = query("without_erased", tables, key=erased.key, suffix=suffix, latest=erasures.latest)
+    return events

@@ -7,27 +7,23 @@ partitions must be scanned again.
 import time
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from datetime import date
+from datetime import date, timedelta
 
 from pyspark.sql import DataFrame
 
-from pipeline.config.clicks import LONGEST_USER_ID, MOST_DAILY_CLICKS
+from pipeline.config.clicks import MOST_DAILY_CLICKS
 from pipeline.cutoff import epoch_ms
 from pipeline.digest import digest
-from pipeline.errors import InputError
-from pipeline.logs.log import ClickLog, Partition
+from pipeline.logs.log import ClickLog
+from pipeline.logs.partitions import Partition
 from pipeline.spark import query
 from pipeline.workdir.manifests import Volume
 from pipeline.workdir.surveys import Group, Surveys
 
-_PROBLEMS = {
-    "malformed_line": ("cannot be split into the header's columns", "Repair those lines"),
-    "missing_user": ("have no readable user id", "Check clicks.columns.user_id"),
-    "long_user_id": (f"have a user id of more than {LONGEST_USER_ID} bytes", "Check clicks.columns.user_id"),
-    "unreadable_time": ("have an unreadable time", 'Set clicks.time_format (such as "dd/MM/yyyy HH:mm:ss")'),
-    "unknown_modality": ("have an unknown modality", "Add it under [modalities] or clicks.ignore_modalities"),
-    "unreadable_duration": ("have an unreadable duration", "Give durations as seconds, such as 12.5"),
-}
+FAR_FROM_PARTITION = "far_from_partition"
+
+_LATEST_ARRIVAL = timedelta(days=7)
+_UNSET_CLOCKS_END = date(1980, 1, 1)
 
 
 @dataclass
@@ -37,6 +33,7 @@ class Day:
     by_hour: Counter[int] = field(default_factory=Counter)
     by_token: Counter[str] = field(default_factory=Counter)
     rejects: Counter[str] = field(default_factory=Counter)
+    odd_ids: Counter[str] = field(default_factory=Counter)
     partitions: set[Partition] = field(default_factory=set)
 
     @property
@@ -50,28 +47,70 @@ class Survey:
     def __init__(self, log: ClickLog, saved: Surveys, *, rescan: bool = False) -> None:
         self.log, self.started = log, time.time()
         self.days = {day: Day() for day in log.days}
-        self._undated = Day()  # rows with neither a readable time nor a partition
-        self._rows_outside_window = 0
-        for partition, groups in _survey_partitions(log, saved, rescan).items():
+        self.undated = Day()  # rows with neither a readable time nor a partition
+        self.rows_outside_window = 0
+        self.strays: Counter[date] = Counter()  # rows of the window's partitions that a wrong clock puts outside it
+        self.partitions_with: defaultdict[str, set[Partition]] = defaultdict(set)  # by kind of odd id
+        self.found_roles: set[str] = set()  # the optional columns that the window's rows have
+        self._saved, self._unsaved = saved, dict[str, list[Group]]()
+        self.groups = self._survey_partitions(rescan)
+        for partition, groups in self.groups.items():
             for group in groups:
                 self._add(partition, group)
 
+    def _survey_partitions(self, rescan: bool) -> dict[Partition, list[Group]]:
+        """Scans only the partitions that have no saved survey."""
+        log, cutoff = self.log, self.log.cutoff
+
+        def holds_for_any_cutoff(groups: list[Group]) -> bool:
+            return cutoff.ends_day or all(group.day != str(cutoff.day) for group in groups)
+
+        keys = {partition: digest(log.reading, state) for partition, state in log.source.states.items() if state}
+        surveys = {}
+        for partition, key in keys.items():
+            groups = None if rescan else self._saved.find(key)
+            if groups is not None and holds_for_any_cutoff(groups):
+                surveys[partition] = groups
+        if unknown := log.source.states.keys() - surveys.keys():
+            surveys |= _scan(log, unknown)
+            for partition in unknown & keys.keys():
+                if holds_for_any_cutoff(surveys[partition]):
+                    self._unsaved[keys[partition]] = [group.changed(after_cutoff=False) for group in surveys[partition]]
+        return surveys
+
+    def save(self) -> None:
+        """Only once the log has been accepted, so that a failed attempt leaves nothing for the next to trust."""
+        while self._unsaved:
+            self._saved.save(*self._unsaved.popitem())
+
     def _add(self, partition: Partition, group: Group) -> None:
         when = date.fromisoformat(group.day) if group.day else partition
-        day = self._undated if when is None else self.days.get(when)
-        if day is None:
-            self._rows_outside_window += group.rows
+        day = self.undated if when is None else self.days.get(when)
+        if when and day is None:
+            self.rows_outside_window += group.rows
+            if self._is_stray(when, partition):
+                self.strays[when] += group.rows
+        if day is None or group.after_cutoff:
             return
         day.partitions.add(partition)
+        if group.odd_id:
+            day.odd_ids[group.odd_id] += group.rows
+            self.partitions_with[group.odd_id].add(partition)
         if group.problem:
             day.rejects[group.problem] += group.rows
             return
+        self.found_roles.update(["item_id"] * group.item_id_found + ["duration"] * group.duration_found)
         day.hash_sum += group.hash_sum
         if group.is_robot:
             day.by_robots += group.rows
         elif group.token is not None:
             day.by_token[self.log.tokens[group.token]] += group.rows
             day.by_hour.update(dict(enumerate(group.by_hour)))
+
+    def _is_stray(self, when: date, partition: Partition) -> bool:
+        if partition is None:
+            return not _UNSET_CLOCKS_END <= when <= date.today() + _LATEST_ARRIVAL
+        return partition in self.days and abs(when - partition) > _LATEST_ARRIVAL
 
     @property
     def fingerprints(self) -> dict[str, str]:
@@ -90,7 +129,16 @@ class Survey:
 
     @property
     def rejects(self) -> Counter[str]:
-        return sum((day.rejects for day in self.days.values()), self._undated.rejects)
+        return sum((day.rejects for day in self.days.values()), self.undated.rejects)
+
+    @property
+    def left_out(self) -> Counter[str]:
+        """The bad rows and the strays, which are warned of but never stop a round."""
+        return self.rejects + Counter({FAR_FROM_PARTITION: self.strays.total()})
+
+    @property
+    def odd_ids(self) -> Counter[str]:
+        return sum((day.odd_ids for day in self.days.values()), Counter[str]())
 
     def partitions_since(self, first: date) -> set[Partition]:
         return {partition for when, day in self.days.items() if when >= first for partition in day.partitions}
@@ -98,68 +146,12 @@ class Survey:
     def clicks_since(self, first: date) -> DataFrame:
         return self.log.clicks(self.partitions_since(first), first)
 
-    def refuse_bad_rows(self) -> None:
-        """Judge the last whole day by itself, since a window of good days would hide it, and then the window."""
-        log, last, rejects = self.log, self.log.cutoff.last_whole_day, self.rejects
-        if day := self.days.get(last):
-            name = log.name_of(last) if last in log.listings else f"{log.source}, {last}"
-            self._refuse(name, day.rejects, day.clicks + day.rejects.total(), day.partitions, last)
-        rows = self.clicks + rejects.total() + (self._rows_outside_window if self._undated.rejects else 0)
-        self._refuse(log.source, rejects, rows, self.partitions_since(date.min) | self._undated.partitions, log.days[0])
-
-    def _refuse(self, name: str, rejects: Counter[str], rows: int, partitions: set[Partition], first: date) -> None:
-        limit = self.log.settings.max_bad_share
-        if rejects.total() <= limit * rows:
-            return
-        (problem, count), *others = rejects.most_common()
-        what, way_out = _PROBLEMS[problem]
-        tables = {"clicks": self.log.rows(partitions)}
-        values = query("bad_values", tables, problem=problem, first_day=first, last_day=self.log.cutoff.day).collect()
-        examples = ", ".join(f'"{row.value}": {row.rows:,}' for row in values)
-        also = "".join(f", and {count:,} {_PROBLEMS[other][0]}" for other, count in others)
-        raise InputError(
-            f"{name}: {count:,} of {rows:,} rows {what} ({examples}){also}.",
-            f"{way_out}, or raise clicks.max_bad_share (now {limit}).",
-        )
-
-    def refuse_empty_day(self) -> None:
-        last = self.log.cutoff.day
-        if not self.days[last].clicks:
-            latest = max((when for when, day in self.days.items() if day.clicks), default=None)
-            raise InputError(
-                f"{self.log.source} has no clicks on {last} in {self.log.cutoff.zone}"
-                + (f" (the latest before it are on {latest})" if latest else "")
-                + ". Rerun once they have arrived, or pass --allow-empty-day if there really were none."
-            )
-
-
-def _survey_partitions(log: ClickLog, saved: Surveys, rescan: bool) -> dict[Partition, list[Group]]:
-    """The groups before the cutoff, scanning only the partitions that have no saved survey."""
-    cutoff = log.cutoff
-
-    def holds_for_any_cutoff(groups: list[Group]) -> bool:
-        return cutoff.ends_day or all(group.day != str(cutoff.day) for group in groups)
-
-    keys = {partition: digest(log.reading, files) for partition, files in log.listings.items() if files}
-    surveys = {}
-    for partition, key in keys.items():
-        groups = None if rescan else saved.find(key)
-        if groups is not None and holds_for_any_cutoff(groups):
-            surveys[partition] = groups
-    if unknown := log.listings.keys() - surveys.keys():
-        scanned = _scan(log, unknown)
-        for partition in unknown & keys.keys():
-            if holds_for_any_cutoff(scanned[partition]):
-                saved.save(keys[partition], [group.changed(after_cutoff=False) for group in scanned[partition]])
-        surveys |= scanned
-    return {partition: [group for group in groups if not group.after_cutoff] for partition, groups in surveys.items()}
-
 
 def _scan(log: ClickLog, partitions: set[Partition]) -> dict[Partition, list[Group]]:
     counted = query(
         "survey", {"clicks": log.rows(partitions)}, cutoff=epoch_ms(log.cutoff.instant), most=MOST_DAILY_CLICKS
     )
-    groups = defaultdict(list)
+    groups: dict[Partition, list[Group]] = {partition: [] for partition in partitions}
     for row in counted.collect():
         groups[row.partition_day].append(Group.model_validate(row.asDict()))
     return groups

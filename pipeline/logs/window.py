@@ -1,45 +1,52 @@
 """The days of the log up to a cutoff, surveyed, and refused if they are empty or too damaged."""
 
-import logging
-
-from pipeline.config.clicks import MOST_DAILY_CLICKS
 from pipeline.cutoff import Cutoff
-from pipeline.errors import InputError
 from pipeline.feed import Feed
+from pipeline.logs.ids import DECIMAL, refuse_two_spellings
 from pipeline.logs.log import ClickLog
 from pipeline.logs.survey import Survey
+from pipeline.logs.verdict import judge, refuse_empty_day
 from pipeline.workdir.surveys import Surveys
 
-_log = logging.getLogger(__name__)
 
-
-def survey_log(
+def take_survey(
     feed: Feed, cutoff: Cutoff, *, days: int | None = None, rescan: bool = False, saved: Surveys | None = None
 ) -> Survey:
-    """By default of the lookback window, with the help of the workdir's saved surveys."""
+    """Not yet judged. By default of the lookback window, with the help of the workdir's saved surveys."""
     settings = feed.settings
     first_day = cutoff.window(days or settings.clicks.lookback_days)[0]
     with feed.spark("read the click log") as spark:
         log = ClickLog(spark, settings.clicks, settings.tokens, first_day, cutoff, feed.workdir.erasures)
-        survey = Survey(log, saved or feed.workdir.surveys, rescan=rescan)
-        survey.refuse_bad_rows()
-    if not survey.clicks:
-        raise InputError(
-            f"{survey.log.source} has no clicks from {first_day} to {cutoff.day} in {cutoff.zone}. "
-            "Check the day, the timezone and clicks.lookback_days."
-        )
-    if survey.rejects:
-        _log.warning("Skipping bad rows: %s", ", ".join(f"{count:,} {why}" for why, count in survey.rejects.items()))
-    if by_robots := sum(day.by_robots for day in survey.days.values()):
-        _log.warning(f"{by_robots:,} clicks come from users with over {MOST_DAILY_CLICKS:,} a day. Keeping the latest.")
+        return Survey(log, saved or feed.workdir.surveys, rescan=rescan)
+
+
+def accept(feed: Feed, survey: Survey) -> Survey:
+    with feed.spark("read the click log"):
+        judge(survey)
+        if survey.odd_ids[DECIMAL]:
+            refuse_two_spellings(survey.log.name, survey.clicks_since(survey.log.days[0]))
+    survey.save()
     return survey
+
+
+def survey_log(feed: Feed, cutoff: Cutoff, *, days: int | None = None) -> Survey:
+    return accept(feed, take_survey(feed, cutoff, days=days))
 
 
 def survey_day(
     feed: Feed, cutoff: Cutoff, *, allow_empty_day: bool = False, rescan: bool = False, saved: Surveys | None = None
 ) -> Survey:
-    """For a round, whose own day must have clicks."""
-    survey = survey_log(feed, cutoff, rescan=rescan, saved=saved)
-    if cutoff.ends_day and not allow_empty_day and cutoff.day not in feed.settings.checks.exceptions:
-        survey.refuse_empty_day()
+    """For a round, whose own day must have clicks. It looks for users in two spellings later, in its snapshot."""
+    survey = take_survey(feed, cutoff, rescan=rescan, saved=saved)
+    with feed.spark("read the click log"):
+        judge(survey)
+    survey.save()
+    if not allow_empty_day:
+        require_clicks_of_the_day(feed, survey)
     return survey
+
+
+def require_clicks_of_the_day(feed: Feed, survey: Survey) -> None:
+    cutoff = survey.log.cutoff
+    if cutoff.ends_day and cutoff.day not in feed.settings.checks.exceptions:
+        refuse_empty_day(survey)

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from pipeline.cutoff import Cutoff
 from pipeline.errors import FeedquotaError
 from pipeline.feed import Feed
-from pipeline.logs.window import survey_day
+from pipeline.logs.view import describe_log
+from pipeline.logs.window import accept, require_clicks_of_the_day, take_survey
 from pipeline.publishing.room import refuse_unfit_shards
 from pipeline.records import Json
 from pipeline.scoring.bundles import current_bundle
@@ -17,6 +18,8 @@ from pipeline.workdir.scratch import Reply
 
 
 def examine(feed: Feed, cutoff: Cutoff) -> Iterator[Json]:
+    view: dict[str, str] = {}
+
     def config() -> str:
         feed.workdir.replies.save("doctor", Reply(exit_code=0, text=""))
         feed.workdir.replies.take("doctor")
@@ -35,7 +38,10 @@ def examine(feed: Feed, cutoff: Cutoff) -> Iterator[Json]:
             return f"{session.version} on {session.sparkContext.master}"
 
     def clicks() -> str:
-        survey = survey_day(feed, cutoff)
+        survey = take_survey(feed, cutoff)
+        with feed.spark("read the click log"):
+            view.update(describe_log(survey))
+        require_clicks_of_the_day(feed, accept(feed, survey))
         on_day, bad = survey.days[cutoff.day].clicks, survey.rejects.total()
         return f"{on_day:,} on {cutoff.day}, {survey.clicks:,} in the window, {bad:,} bad rows"
 
@@ -64,3 +70,4 @@ def examine(feed: Feed, cutoff: Cutoff) -> Iterator[Json]:
             yield {"check": check.__name__, "ok": True, "detail": check()}
         except (FeedquotaError, OSError) as error:
             yield {"check": check.__name__, "ok": False, "detail": str(error)}
+    yield from ({"check": name, "ok": True, "detail": detail} for name, detail in view.items())

@@ -6,12 +6,13 @@ the users out of it. So the rest can be killed at any point, and a rerun or the 
 
 import logging
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from itertools import islice
 
 import pyarrow as pa
 
+from pipeline.config.clicks import ClickSettings
 from pipeline.feed import Feed
 from pipeline.publishing.erasing import announce_erasures, find_users, mend_kept_copies
 from pipeline.publishing.failover import durably
@@ -34,23 +35,32 @@ _EXPIRY_SECONDS = 0.25  # for Redis to notice keys that have expired
 
 def erase(feed: Feed, users: Collection[str], *, dry_run: bool = False, restart_list: bool = False) -> Json:
     """Returns how many of the users were found, and how many rows, values and files were theirs."""
-    workdir, erased = feed.workdir, Erased.supposing(users)
+    users = _in_every_spelling(users, feed.settings.clicks)
+    workdir, erased, read_id = feed.workdir, Erased.supposing(users), feed.settings.clicks.read_id
     with feed.publisher() as publisher:
         if dry_run:
             if publisher.ownership.standing() is Standing.VACANT:
                 publisher.ownership.refuse_vacant()
-            return {"dry_run": True} | _count_rows(publisher, erased) | _count_texts(workdir, erased)
+            return {"dry_run": True} | _count_rows(publisher, erased, users, read_id) | _count_texts(workdir, erased)
         is_ours = publisher.take_charge()
         _record(publisher, users, restart_list)
         texts = _count_texts(workdir, erased)
         _clear_texts(feed, erased)
-        counts = {"dry_run": False} | _count_rows(publisher, erased) | texts
+        counts = {"dry_run": False} | _count_rows(publisher, erased, users, read_id) | texts
         _sweep(workdir, [Quotas], "Versions")
         durably(publisher.control, lambda: despite_erasures(workdir, lambda: _clear_redis(publisher)))
         if is_ours:
             export_metrics(feed, served=publisher.served)
     _sweep(workdir, KINDS_WITH_USER_DATA, "Other artefacts")
     return counts
+
+
+def _in_every_spelling(users: Collection[str], clicks: ClickSettings) -> Collection[str]:
+    """Rounds from before clicks.integer_ids was set hold 42 as 42.0."""
+    if not clicks.integer_ids:
+        return users
+    read = set(map(clicks.read_id, users))
+    return {*users, *read, *(f"{user}.0" for user in read if clicks.read_id(f"{user}.0") == user)}
 
 
 def _record(publisher: Publisher, users: Collection[str], restart_list: bool) -> None:
@@ -68,7 +78,7 @@ def _record(publisher: Publisher, users: Collection[str], restart_list: bool) ->
             announce_erasures(control, workdir)
 
 
-def _count_rows(publisher: Publisher, erased: Erased) -> Json:
+def _count_rows(publisher: Publisher, erased: Erased, users: Collection[str], read_id: Callable[[str], str]) -> Json:
     workdir, found, counts = publisher.workdir, set[str](), {"redis": 0}
     for pointer in publisher.control.kept():
         for buckets in find_users(publisher.session, pointer, erased):
@@ -81,13 +91,14 @@ def _count_rows(publisher: Publisher, erased: Erased) -> Json:
                 in_artefact = workdir.artefacts.users_among(artefact, erased)
                 counts[kind.kind] += len(in_artefact)
                 found.update(in_artefact)
-    if unknown := len(erased) - len(found):
+    asked, found = set(map(read_id, users)), set(map(read_id, found))
+    if unknown := len(asked) - len(found):
         _log.warning(
             "Warning: %s of the ids are in no stored round. They are erased already, have no clicks yet, or are "
             "not spelled as in the log.",
             f"{unknown:,}",
         )
-    return {"users": len(erased), "users_found": len(found)} | counts
+    return {"users": len(asked), "users_found": len(found)} | counts
 
 
 def _count_texts(workdir: Workdir, erased: Erased) -> Json:

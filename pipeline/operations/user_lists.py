@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from pipeline.config.clicks import LONGEST_USER_ID, plain_name
+from pipeline.config.clicks import LONGEST_USER_ID, ROUNDED_ID, plain_name
 from pipeline.errors import InputError
 from pipeline.files import locate
 
@@ -19,12 +19,12 @@ _SEPARATORS = ",;\t|"
 _TITLE_LINES = 30
 _NOT_UTF8 = re.compile(r"[\ud800-\udfff]")  # how Python passes on such bytes of an argument
 _JSON = re.compile(r'\s*[\[{]\s*(["{]|$)')
-_ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d+", re.IGNORECASE)
+_ROUNDED = re.compile(ROUNDED_ID)
 
 
-def users_to_erase(given: list[str], file: str | None, column: str) -> list[str]:
-    """Each id once. `column` is the log's name for user_id, which the file's header may use too."""
-    users = list(dict.fromkeys([*given, *(_read_file(file, column) if file else ())]))
+def users_to_erase(given: list[str], file: str | None, columns: list[str]) -> list[str]:
+    """Each id once. `columns` are the log's names for user_id, which the file's header may use too."""
+    users = list(dict.fromkeys([*given, *(_read_file(file, columns) if file else ())]))
     if not users:
         raise InputError(f"{file} holds no user id." if file else "Name the users to erase, or give --file FILE.")
     if len(users) > MOST_USERS:
@@ -43,8 +43,11 @@ class _Header(NamedTuple):
     width: int = 1
 
 
-def _read_file(location: str, column: str) -> Iterator[str]:
-    lines, names = _lines_of(location), {_bare("user_id"), _bare(column)}
+def _read_file(location: str, columns: list[str]) -> Iterator[str]:
+    lines, names = (
+        _lines_of(location),
+        {_bare(name) for path in ("user_id", *columns) for name in (path, path.split(".")[-1])},
+    )
     header = _find_header(lines, names)
     _pass_over_title(location, lines[: max(header.lines - 1, 0)])
     for number, line in enumerate(lines[header.lines :], header.lines + 1):

@@ -8,7 +8,7 @@ from pipeline.cutoff import Cutoff, epoch_ms
 from pipeline.digest import digest
 from pipeline.feed import Feed
 from pipeline.logs.erased import without_erased
-from pipeline.logs.files import list_files
+from pipeline.logs.listing import list_files
 from pipeline.logs.score_files import read_scores
 from pipeline.spark import write_parquet
 from pipeline.workdir.manifests import Scores
@@ -19,12 +19,14 @@ def import_scores(feed: Feed, cutoff: Cutoff, location: str) -> Scores:
     """`location` has user_id and a column for each token that has a slot."""
     artefacts, ticket = feed.workdir.artefacts, take_ticket()
     tokens = [token for token in feed.settings.tokens if feed.settings.modalities[token].slot]
-    name = f"{cutoff.label}-{digest(list_files(location), tokens, *revisions.in_name(revisions.OWN_SCORES))}"
+    clicks = feed.settings.clicks
+    reading = tokens, clicks.integer_ids, clicks.ignore_users, *revisions.in_name(revisions.OWN_SCORES)
+    name = f"{cutoff.label}-{digest(list_files(location), *reading)}"
     scores = artefacts.reusable(Scores, name)
     if scores is None:
         attempt = artefacts.begin(Scores, name, cutoff)
         with feed.spark(f"read {location}") as spark:
-            table = _of_users_not_erased(feed, cutoff, read_scores(spark, location, tokens).drop("day"))
+            table = _of_users_not_erased(feed, cutoff, read_scores(spark, location, tokens, clicks).drop("day"))
             write_parquet(table, artefacts.data_uri(attempt))
         users = artefacts.count_rows(attempt)
         scores = artefacts.commit(Scores(**attempt.finish(), users=users, bundle=None, tokens=tokens, scored=0))
@@ -35,4 +37,5 @@ def import_scores(feed: Feed, cutoff: Cutoff, location: str) -> Scores:
 def _of_users_not_erased(feed: Feed, cutoff: Cutoff, scores: DataFrame) -> DataFrame:
     """Their model may have used any click of the lookback window, so each score counts as the window's first click."""
     start = epoch_ms(cutoff.start_of(cutoff.window(feed.settings.clicks.lookback_days)[0]))
-    return without_erased(scores.withColumn("time", F.lit(start)), feed.workdir.erasures, start).drop("time")
+    events, integer_ids = scores.withColumn("time", F.lit(start)), feed.settings.clicks.integer_ids
+    return without_erased(events, feed.workdir.erasures, start, integer_ids=integer_ids).drop("time")

@@ -7,6 +7,7 @@ from pyspark.sql import DataFrame
 from pipeline.cutoff import DAY, Cutoff, epoch_ms
 from pipeline.digest import digest
 from pipeline.feed import Feed
+from pipeline.logs.ids import DECIMAL, refuse_two_spellings
 from pipeline.logs.survey import Survey
 from pipeline.logs.window import survey_day
 from pipeline.models.presets import SEQUENCE_LENGTH
@@ -71,6 +72,8 @@ def _write_snapshot(artefacts: Artefacts, survey: Survey, base: Sequences | None
         sequences = query("merge_sequences", tables, start=start, length=SEQUENCE_LENGTH)
     attempt = artefacts.begin(Sequences, snapshot_name(survey), log.cutoff, started=survey.started)
     write_parquet(sequences, artefacts.data_uri(attempt))
+    if survey.odd_ids[DECIMAL]:  # here, where it takes no scan of the whole window
+        refuse_two_spellings(log.name, log.spark.read.parquet(artefacts.data_uri(attempt)))
     return Sequences(
         **attempt.finish(),
         users=artefacts.count_rows(attempt),
@@ -80,5 +83,5 @@ def _write_snapshot(artefacts: Artefacts, survey: Survey, base: Sequences | None
         volumes=survey.volumes,
         merged_from=base.name if base else None,
         rows=survey.clicks,
-        rejects=survey.rejects,
+        rejects=survey.left_out,
     )

@@ -1,11 +1,30 @@
 """Says in one line why Spark failed."""
 
+from __future__ import annotations
+
 import logging
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from pipeline.errors import FeedquotaError, InputError
+
+if TYPE_CHECKING:
+    from pyspark.sql import Column
+
+_REFUSAL = "feedquota refuses: "
+_UNREADABLE_FILE = re.compile(
+    r"(?:FAILED_READ_FILE|while reading (?:parquet )?file|footer for file|converted in file)"
+    r"[^\n]*?(\w+:/[^\s;]+?)[.;]*\s"
+)
+
+
+def refusal(message: Column) -> Column:
+    """Fails the query where it is evaluated. `plain_errors` then gives `message` as bad input."""
+    from pyspark.sql import functions as F
+
+    return F.raise_error(F.concat(F.lit(_REFUSAL), message))
 
 
 @contextmanager
@@ -20,12 +39,26 @@ def plain_errors(doing: str) -> Iterator[None]:
     try:
         yield
     except (PySparkException, Py4JJavaError) as error:
-        text = str(error)
-        causes = re.findall(r"^(?:Caused by: |: |\s*(?=[\w.]+Error: ))(.+)", text, flags=re.MULTILINE)
-        cause = (causes[-1] if causes else text.strip().splitlines()[0]).partition(" SQLSTATE")[0]
-        cause = re.sub(r"^(\w+\.)+\w+: ", "", cause).rstrip(".;")
-        if file := re.search(r"FAILED_READ_FILE[^\n]*?(\w+:/\S+?)\.?\s", text):
-            raise InputError(f"Cannot read {file[1]}: {cause}. Repair or remove the file, then rerun.") from error
-        if isinstance(error, AnalysisException):
-            raise InputError(f"Spark cannot {doing}: {cause}. Correct the config, then rerun.") from error
-        raise FeedquotaError(f'Spark failed to {doing}: {cause}. For its log, set spark.log_level = "WARN".') from error
+        raise _explained(str(error), doing, is_about_the_query=isinstance(error, AnalysisException)) from error
+
+
+def _explained(text: str, doing: str, *, is_about_the_query: bool) -> FeedquotaError:
+    if not is_about_the_query and (refused := re.search(rf"{_REFUSAL}([/\w].+?)( SQLSTATE.*)?$", text, re.MULTILINE)):
+        return InputError(refused[1])
+    causes = re.findall(r"^(?:Caused by: |: |\s*(?=[\w.]+Error: ))(.+)", text, flags=re.MULTILINE)
+    cause = (causes[-1] if causes else text.strip().splitlines()[0]).partition(" SQLSTATE")[0]
+    cause = re.sub(r"^(\w+\.)+\w+: ", "", cause).rstrip(".;")
+    if "OutOfMemoryError" in text:
+        return FeedquotaError(
+            f"Spark ran out of memory while it tried to {doing}. Raise spark.driver.memory or spark.executor.memory "
+            "under [spark.conf], or look for a text file with a line of hundreds of MB."
+        )
+    if file := _UNREADABLE_FILE.search(text):
+        return InputError(f"Cannot read {file[1]}: {cause}. Repair or remove the file, then rerun.")
+    if is_about_the_query:
+        return InputError(f"Spark cannot {doing}: {cause.partition(';')[0]}. Correct the config, then rerun.")
+    if bad_cast := re.search(r"\[CAST_INVALID_INPUT\] (.+? is malformed)", text):
+        return InputError(
+            f"Spark cannot {doing}: {bad_cast[1]}. In the config's SQL, compare text with text, or use TRY_CAST."
+        )
+    return FeedquotaError(f'Spark failed to {doing}: {cause}. For its log, set spark.log_level = "WARN".')

@@ -15,6 +15,9 @@ class Group(Record):
     rows: int
     hash_sum: int
     by_hour: list[int]
+    odd_id: str | None = None
+    item_id_found: bool = True
+    duration_found: bool = True
 
 
 class _Survey(Record):

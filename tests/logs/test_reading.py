@@ -6,15 +6,10 @@ import json
 import pandas as pd
 import pytest
 
+from tests.support.logs import MORNING
 from tests.support.site import march
 
-MORNING = 1772416800000  # 2026-03-02 10:00 in Shanghai
 HEADER = "user_id,event_time,modality,duration\n"
-
-
-@pytest.fixture
-def site(site):
-    return site.configure(timezone="Asia/Shanghai", clicks={"max_bad_share": 0})
 
 
 def assert_all_read_alike(site, users):
@@ -43,13 +38,6 @@ def test_csv_and_json_lines_as_people_save_them(site):
     (site.clicks / "zipped.csv.gz").write_bytes(gzip.compress(f"{HEADER}zipped,{row}".encode()))
     site.write("_SUCCESS", "done")
     assert_all_read_alike(site, ["plain", "excel", "titled", "tabs", "quoted", "odd", "17", "zipped"])
-
-
-def test_times_in_every_unambiguous_spelling(site):
-    times = ["2026-03-02T02:00:00Z", "2026-03-02T03:00:00+01:00", "2026-03-02 10:00", "2026-03-02 02:00:00 UTC"]
-    times += [f"{MORNING // 1000}", f"{MORNING // 1000}.0", f"{MORNING}", f"{MORNING}000", f"{MORNING}000000"]
-    site.write("log.csv", HEADER + "".join(f"{time},{time},mini_video,12.5\n" for time in times))
-    assert_all_read_alike(site, times)
 
 
 def test_parquet_as_pandas_writes_it(site):
@@ -95,6 +83,9 @@ def test_bad_rows_are_counted_by_reason_and_tolerated_up_to_the_limit(site):
         ),
         ("log.csv", "user_id,User ID,event_time,modality\nu,v,2026-03-02 10:00,video", '2 columns named "user_id"'),
         ("log.parquet", "not parquet", "Cannot read"),
+        ("log.csv", "u1,2026-03-02 10:00:00,video\nu2,2026-03-02 10:00:00,post", "log.csv: the header row is missing"),
+        ("log.csv", "42;1772416800;video", "log.csv: the header row is missing"),
+        ("log.csv.writing", HEADER, "set clicks.format"),
         ("log.xlsx", "PK", "set clicks.format"),
         ("log.json", '[\n {\n  "user_id": "u"\n }\n]', "one JSON object a line"),
         ("dt=March/log.csv", HEADER, "is not a date"),

@@ -11,7 +11,7 @@ USERS = ["007", "auth0|7", "用户 1"]
 def read(tmp_path):
     def read(content):
         (tmp_path / "ids").write_bytes(content if isinstance(content, bytes) else content.encode())
-        return users_to_erase([], str(tmp_path / "ids"), column="uid")
+        return users_to_erase([], str(tmp_path / "ids"), columns=["uid"])
 
     return read
 
@@ -62,6 +62,6 @@ def test_no_ids_an_empty_id_a_missing_file_and_too_many_ids_are_refused(monkeypa
     monkeypatch.setattr(user_lists, "MOST_USERS", 2)
     for given, file, cause in [([], None, "Name the"), ([""], None, "cannot be"), ([], "/no/such", "Cannot read")]:
         with pytest.raises(InputError, match=cause):
-            users_to_erase(given, file, "user_id")
+            users_to_erase(given, file, ["user_id"])
     with pytest.raises(InputError, match="one erasure takes 2"):
-        users_to_erase(USERS, None, "user_id")
+        users_to_erase(USERS, None, ["user_id"])

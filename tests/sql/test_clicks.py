@@ -10,7 +10,8 @@ from tests.support.xxhash import as_int, xxhash64
 
 LOG = (
     "user_id STRING, time BIGINT, time_text STRING, modality STRING, item_id STRING, duration FLOAT, "
-    "duration_text STRING, malformed BOOLEAN, partition_day DATE"
+    "duration_text STRING, malformed BOOLEAN, partition_day DATE, user_is_nested BOOLEAN, "
+    "file STRING, odd_id STRING, item_id_found BOOLEAN, duration_found BOOLEAN"
 )
 START, NOON, END = ms("2026-03-04 00:00"), ms("2026-03-04 12:00"), ms("2026-03-06 00:00")
 
@@ -44,10 +45,12 @@ def test_an_empty_log_has_no_rows(spark, tokens):
 
 
 def test_a_good_row_gets_its_token_and_a_hash_of_what_it_says(spark, tokens):
-    day = date(2026, 3, 4)
-    log = [line("用户", modality="mini_video", item_id="i1", duration=12.5, partition_day=day)]
+    day, passed_on = date(2026, 3, 4), {"file": "f", "odd_id": "o", "item_id_found": True, "duration_found": False}
+    log = [line("用户", modality="mini_video", item_id="i1", duration=12.5, partition_day=day, **passed_on)]
     row_hash = xxhash64("用户", NOON, "mini_video", "i1", 12.5)
-    assert clicks(spark, log=log, tokens=tokens) == [(day, "用户", NOON, 1, 12.5, True, row_hash, None, "用户")]
+    assert clicks(spark, log=log, tokens=tokens) == [
+        (day, "用户", NOON, 1, 12.5, True, row_hash, None, "用户", *passed_on.values())
+    ]
 
 
 def test_a_hash_survives_a_new_modality_a_new_spelling_and_a_new_partition(spark):
@@ -117,7 +120,7 @@ def test_an_impossible_duration_is_blanked_and_the_click_kept(spark, tokens):
 
 
 def test_a_duration_that_spells_nothing_is_absent_and_other_text_is_unreadable(spark, tokens):
-    blanks = [None, "", " ", "NULL", "None", " NA ", "n/a", r"\N", "-"]
+    blanks = [None, "", " ", "NULL", "None", " NA ", "n/a", "NaT", "-"]
     log = [line("a", duration_text=text) for text in blanks] + [line("b", duration_text="12 min")]
     rows = clicks(spark, log=log, tokens=tokens)
     assert pick(rows, "problem", "bad_value") == [(None, "a")] * len(blanks) + [("unreadable_duration", "12 min")]
@@ -128,12 +131,20 @@ def test_a_row_with_several_problems_is_given_the_first(spark, tokens):
     log = [
         line(None, malformed=True, **faults),
         line(" " * 7, **faults),
-        line("a" * 7, **faults),
+        line("a" * 7, user_is_nested=True, **faults),
+        line("a" * 8, **faults),
         line("b", **faults),
         line("c", modality="live", duration_text="long"),
     ]
     problems = [row.problem for row in clicks(spark, log=log, tokens=tokens)]
-    assert problems == ["malformed_line", "missing_user", "long_user_id", "unreadable_time", "unknown_modality"]
+    assert problems == [
+        "malformed_line",
+        "missing_user",
+        "nested_user_id",
+        "long_user_id",
+        "unreadable_time",
+        "unknown_modality",
+    ]
 
 
 def test_no_rows_give_no_good_clicks(spark):

@@ -6,7 +6,12 @@ from tests.support.queries import Query
 
 EVENTS = "user_id STRING, time BIGINT"
 without_erased = Query(
-    "without_erased", {"events": EVENTS, "erased": "user_hash STRING, erased_at BIGINT"}, EVENTS, key="k", latest=20
+    "without_erased",
+    {"events": EVENTS, "erased": "user_hash STRING, erased_at BIGINT"},
+    EVENTS,
+    key="k",
+    suffix="",
+    latest=20,
 )
 
 
@@ -23,3 +28,8 @@ def test_each_user_loses_the_events_before_their_own_erasure(spark):
     erased = [(hashed("ka"), 10), (hashed("k用户"), 20), (hashed("b"), 20)]
     events = [("a", 9), ("a", 10), ("b", 9), ("用户", 19), ("用户", 20)]
     assert without_erased(spark, events=events, erased=erased) == [("a", 10), ("b", 9), ("用户", 20)]
+
+
+def test_a_suffix_finds_a_user_who_was_erased_under_another_spelling(spark):
+    erased = [(hashed("k42.0"), 10)]
+    assert without_erased(spark, events=[("42", 9), ("4", 9)], erased=erased, suffix=".0") == [("4", 9)]

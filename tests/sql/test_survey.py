@@ -11,14 +11,14 @@ survey = Query(
     "survey",
     {"clicks": JUDGED_CLICKS},
     "partition_day DATE, day STRING, after_cutoff BOOLEAN, problem STRING, token TINYINT, is_robot BOOLEAN, "
-    "rows BIGINT, hash_sum BIGINT, by_hour ARRAY<BIGINT>",
+    "rows BIGINT, hash_sum BIGINT, by_hour ARRAY<BIGINT>, odd_id STRING, item_id_found BOOLEAN, duration_found BOOLEAN",
     cutoff=CUTOFF,
     most=100,
 )
 bad_values = Query(
     "bad_values",
     {"clicks": JUDGED_CLICKS},
-    "value STRING, rows BIGINT",
+    "value STRING, rows BIGINT, file STRING",
     ordered=True,
     problem="unknown_modality",
     first_day=MARCH_4,
@@ -52,7 +52,7 @@ def test_rows_are_counted_by_partition_local_day_token_and_hour(spark):
         click(midnight, partition_day=MARCH_4),
         click(NOON, partition_day=MARCH_5),
     ]
-    assert survey(spark, clicks=rows) == [
+    assert [group[:9] for group in survey(spark, clicks=rows)] == [
         (MARCH_4, "2026-03-04", False, None, 0, False, 3, 0, hours({12: 2, 23: 1})),
         (MARCH_4, "2026-03-04", False, None, 1, False, 1, 0, hours({12: 1})),
         (MARCH_4, "2026-03-05", False, None, 0, False, 1, 0, hours({0: 1})),
@@ -68,7 +68,7 @@ def test_a_row_at_the_cutoff_is_after_it(spark):
 def test_bad_rows_are_counted_by_problem_whatever_their_token_and_even_without_a_time(spark):
     rows = [click(NOON, None, problem="missing_user", token=token) for token in (0, 1)]
     rows.append(click(None, problem="unreadable_time"))
-    assert survey(spark, clicks=rows) == [
+    assert [group[:9] for group in survey(spark, clicks=rows)] == [
         (None, None, False, "unreadable_time", None, False, 1, 0, hours({0: 1})),
         (None, "2026-03-04", False, "missing_user", None, False, 2, 0, hours({12: 2})),
     ]
@@ -87,6 +87,13 @@ def test_a_user_is_a_robot_only_on_a_day_with_more_rows_than_the_limit_across_pa
     ]
 
 
+def test_odd_ids_are_counted_apart_and_an_optional_column_is_found_if_any_row_has_it(spark):
+    rows = [click(NOON, item_id_found=found, duration_found=False) for found in (True, False)]
+    rows.append(click(NOON, "NULL", odd_id="NULL", item_id_found=False, duration_found=True))
+    groups = {(one.odd_id, one.rows, one.item_id_found, one.duration_found) for one in survey(spark, clicks=rows)}
+    assert groups == {(None, 2, True, False), ("NULL", 1, False, True)}
+
+
 def test_the_fingerprint_sums_the_upper_halves_of_the_hashes_without_overflow(spark):
     rows = [click(NOON, row_hash=2**63 - 1)] * 3 + [click(ms("2026-03-04 13:00"), row_hash=-5 * 2**32)]
     assert [group.hash_sum for group in survey(spark, clicks=rows)] == [3 * (2**31 - 1) - 5]
@@ -103,23 +110,26 @@ def test_an_empty_log_has_no_bad_values(spark):
 
 
 def test_the_three_commonest_values_of_the_problem_are_given_with_ties_in_alphabetical_order(spark):
-    rows = [bad(value) for value in "dcbzzcbdza"] + [bad("x", problem=None), bad("y", problem="missing_user")] * 4
-    assert bad_values(spark, clicks=rows) == [("z", 3), ("b", 2), ("c", 2)]
+    rows = [bad(value, file=f"{place}.csv") for place, value in enumerate("dcbzzcbdza")] + [
+        bad("x", problem=None),
+        bad("y", problem="missing_user"),
+    ] * 4
+    assert bad_values(spark, clicks=rows) == [("z", 3, "3.csv"), ("b", 2, "2.csv"), ("c", 2, "1.csv")]
 
 
 def test_a_null_value_is_shown_as_empty_and_a_long_one_is_cut_to_40_characters(spark):
     rows = [bad(None), bad(""), bad("é" * 40 + "a"), bad("é" * 40 + "b")]
-    assert bad_values(spark, clicks=rows) == [("", 2), ("é" * 40, 2)]
+    assert bad_values(spark, clicks=rows) == [("", 2, None), ("é" * 40, 2, None)]
 
 
 def test_bad_values_come_from_the_local_days_asked_for_whatever_their_partition(spark):
     start, end = ms("2026-03-04 00:00"), ms("2026-03-06 00:00")
     inside = [bad("first", start, partition_day=MARCH_3), bad("last", end - 1, partition_day=MARCH_6)]
     outside = [bad("early", start - 1, partition_day=MARCH_4), bad("late", end, partition_day=MARCH_5)]
-    assert bad_values(spark, clicks=inside + outside) == [("first", 1), ("last", 1)]
+    assert bad_values(spark, clicks=inside + outside) == [("first", 1, None), ("last", 1, None)]
 
 
 def test_a_bad_value_without_a_time_is_dated_by_its_partition_and_without_that_is_always_shown(spark):
     partitions = {"early": MARCH_3, "inside": MARCH_4, "late": MARCH_6, "undated": None}
     rows = [bad(value, None, partition_day=day) for value, day in partitions.items()]
-    assert bad_values(spark, clicks=rows) == [("inside", 1), ("undated", 1)]
+    assert bad_values(spark, clicks=rows) == [("inside", 1, None), ("undated", 1, None)]

@@ -4,10 +4,10 @@ from datetime import datetime
 from zoneinfo import ZoneInfo
 
 import pyarrow as pa
+from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import to_arrow_schema
-from pyspark.sql.types import StructType
 
-from pipeline.spark import query
+from pipeline.spark import from_arrow, query
 
 # Its evening is UTC's next day, and it changes its clocks, on 8 March and 1 November 2026.
 ZONE = ZoneInfo("America/New_York")
@@ -15,7 +15,8 @@ ZONE = ZoneInfo("America/New_York")
 # Tables that pass from one query to the next.
 JUDGED_CLICKS = (
     "partition_day DATE, user_id STRING, time BIGINT, token TINYINT, duration FLOAT, has_item BOOLEAN, "
-    "row_hash BIGINT, problem STRING, bad_value STRING"
+    "row_hash BIGINT, problem STRING, bad_value STRING, "
+    "file STRING, odd_id STRING, item_id_found BOOLEAN, duration_found BOOLEAN"
 )
 GOOD_CLICKS = "user_id STRING, time BIGINT, row_hash BIGINT, token TINYINT, duration FLOAT"
 SEQUENCES = "user_id STRING, token ARRAY<TINYINT>, time ARRAY<BIGINT>, duration ARRAY<FLOAT>, row_hash ARRAY<BIGINT>"
@@ -26,14 +27,18 @@ def ms(local_time):
     return int(datetime.fromisoformat(local_time).replace(tzinfo=ZONE).timestamp() * 1000)
 
 
+def schema_of(spark, columns):
+    return spark.range(0).select(F.from_json(F.lit(""), columns)).schema[0].dataType
+
+
 def table(spark, columns, rows):
     """A row is a tuple of every column, or a dict that leaves out the null ones."""
-    schema = StructType.fromDDL(columns)
+    schema = schema_of(spark, columns)
     records = [row if isinstance(row, dict) else dict(zip(schema.names, row, strict=True)) for row in rows]
     unknown = set().union(*records) - set(schema.names)
     assert not unknown, f"{unknown} not among the columns {schema.names}"
     # From Arrow, so that no Python worker has to start.
-    return spark.createDataFrame(pa.Table.from_pylist(records, to_arrow_schema(schema)), schema)
+    return from_arrow(spark, pa.Table.from_pylist(records, to_arrow_schema(schema)))
 
 
 class Query:
@@ -48,7 +53,7 @@ class Query:
         tables = {name: table(spark, columns, given.pop(name, [])) for name, columns in self.reads.items()}
         result = query(self.name, tables, **self.parameters | given)
         # Callers take columns by name, so their order is no promise.
-        columns = {field.name: field.dataType.simpleString() for field in StructType.fromDDL(self.returns)}
+        columns = {field.name: field.dataType.simpleString() for field in schema_of(spark, self.returns)}
         assert dict(result.dtypes) == columns, f"sql/{self.name}.sql returns {result.dtypes}, not {columns}"
         return result.select(*columns)
 

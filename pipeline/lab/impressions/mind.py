@@ -12,7 +12,7 @@ from pipeline.cutoff import epoch_ms
 from pipeline.errors import InputError
 from pipeline.lab.impressions.bad_lines import numbered_lines, tolerate
 from pipeline.lab.impressions.log import Tables
-from pipeline.logs.files import list_files
+from pipeline.logs.listing import list_files
 
 
 def read_mind(folder: str, zone: ZoneInfo, max_bad_share: float) -> Tables:

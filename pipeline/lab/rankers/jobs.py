@@ -33,7 +33,7 @@ def read_log(feed: Feed) -> ImpressionLog:
 
 
 def _read_tables(settings: Settings) -> Tables:
-    lab, zone = settings.lab, settings.timezone
+    lab, zone = settings.lab, settings.clicks.timezone or settings.timezone
     folder = lab.path or settings.clicks.path or ""
     if not folder and (lab.format == "mind" or not (lab.impressions.table and lab.items.table)):
         raise InputError("The config names no impression log. Set lab.path.")
@@ -41,7 +41,8 @@ def _read_tables(settings: Settings) -> Tables:
         return read_mind(folder, zone, settings.clicks.max_bad_share)
     with spark.plain_errors("read the impression log"):
         hive = any(source.table for source in (lab.impressions, lab.items, lab.profiles))
-        return TableReader(spark.session(settings.spark, zone, hive=hive), folder, settings.clicks).read(lab)
+        session = spark.session(settings.spark, settings.timezone, hive=hive)
+        return TableReader(session, folder, settings.clicks, zone.key).read(lab)
 
 
 def period_of(settings: Settings, log: ImpressionLog, cutoff: Cutoff) -> Period:

@@ -1,0 +1,191 @@
+"""Finds a table's fields by loosely spelled names and dotted paths, and runs the config's SQL on them."""
+
+import logging
+import re
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from pipeline.config.clicks import plain_name
+from pipeline.errors import InputError
+from pipeline.logs.json_files import OBJECT
+from pipeline.logs.lines import ADDED, MALFORMED
+from pipeline.logs.numbers import number_from_text
+from pipeline.logs.parquet_files import NANOSECONDS_IN_UTC, UNREADABLE_TYPE, from_nanoseconds
+from pipeline.logs.partitions import PARTITION_DAY
+
+_log = logging.getLogger(__name__)
+
+_OURS = {*ADDED, OBJECT, PARTITION_DAY}
+_NESTED = T.StructType | T.MapType | T.ArrayType
+
+
+@dataclass(frozen=True)
+class Value:
+    column: Column
+    type: T.DataType = field(default_factory=T.StringType)
+    notes: dict[str, object] = field(default_factory=dict)
+    json_number: Column | None = None  # for JSON, which is read as text: not null where it was a number
+    is_declared: bool = True  # false for a key of a map or of nested JSON, which only the rows can show
+
+    @property
+    def text(self) -> Column:
+        r"""Null also for \N, which is how Hive, MySQL and PostgreSQL write null."""
+        text = self.column.cast("string")
+        return F.when(text != r"\N", text) if isinstance(self.type, T.StringType | T.BinaryType) else text
+
+    @property
+    def is_missing(self) -> Column:
+        if isinstance(self.type, T.FloatType | T.DoubleType):
+            return self.column.isNull() | F.isnan(self.column)
+        return self.column.isNull() | F.trim(self.column.cast("string")).isin("", r"\N")
+
+
+def absent() -> Value:
+    return Value(F.lit(None).cast("string"), is_declared=False)
+
+
+def first_of(values: Sequence[Value], read: Callable[[Value], Column]) -> Column:
+    """`read` applied to the first value that a row has."""
+    chosen = read(values[-1])
+    for value in reversed(values[:-1]):
+        chosen = F.when(value.is_missing, chosen).otherwise(read(value))
+    return chosen
+
+
+class Fields:
+    """`table` has the columns under numbers, since their own names may be anything, and may repeat."""
+
+    def __init__(self, table: DataFrame, source: str) -> None:
+        self.source, self._names = source, table.columns
+        self.is_json = OBJECT in self._names
+        self.table = table.toDF(*(f"__{place}" for place in range(len(self._names))))
+        self._schema = self.table.schema
+
+    @property
+    def names(self) -> list[str]:
+        return [name for name in self._names if name not in _OURS]
+
+    def exactly(self, name: str) -> Value:
+        """The column with just that name, such as one that the readers add."""
+        return self._at(self._names.index(name)) if name in self._names else absent()
+
+    def values(self, names: Sequence[str], way_out: str | None = None) -> list[Value]:
+        """Single values, in the order of `names`. With a `way_out`, one of them must be there."""
+        found = [(name, value) for name in names for value in self.find(name)]
+        for name, value in found:
+            if isinstance(value.type, _NESTED):
+                raise InputError(
+                    f'{self.source}: the column "{name}" holds {value.type.simpleString()[:200]}, not a single value. '
+                    f'Name one of its fields with a dotted path, such as "{name}.FIELD".'
+                )
+            if stored := value.notes.get(UNREADABLE_TYPE):
+                raise InputError(f'{self.source}: Spark cannot read "{name}", of type {stored}. Export it as text.')
+        if way_out and not found:
+            wanted, present = '" or "'.join(names), ", ".join(self.names)[:300]
+            nested = ' A nested field is named with a dotted path, such as "properties.user_id".' * self.is_json
+            raise InputError(f'{self.source} has no column "{wanted}" (it has: {present}). {way_out}.{nested}')
+        return [value for _, value in found] or [absent()]
+
+    def find(self, name: str) -> list[Value]:
+        """Several only in JSON, whose lines may each spell a key their own way."""
+        return self._find(name.split(".")) if name else []
+
+    def _find(self, parts: list[str]) -> list[Value]:
+        found = []
+        for cut in range(len(parts), 0, -1):  # a flattened table has the dots in its columns' names
+            name = ".".join(parts[:cut])
+            places = [place for place, own in enumerate(self._names) if plain_name(own) == plain_name(name)]
+            if len(places) > 1 and not self.is_json:
+                raise InputError(f'{self.source} has {len(places)} columns named "{name}". Rename or drop all but one.')
+            places.sort(key=lambda place: self._names[place] != name)
+            found += [value for place in places if (value := _inside(self._at(place), parts[cut:]))]
+            if found and not self.is_json:
+                break
+        return found
+
+    def _at(self, place: int) -> Value:
+        stored, name = self._schema[place], self._names[place]
+        is_key = self.is_json and name not in _OURS
+        number = _from_json(self.exactly(OBJECT).column, [name], T.DoubleType()) if is_key else None
+        return Value(F.col(stored.name), stored.dataType, stored.metadata, number)
+
+    def keep(self, condition: str) -> None:
+        """Leaves in `table` the rows that meet an SQL condition, and those too broken to tell."""
+        kept = self._exposed(condition).where(F.expr(condition) | self.exactly(MALFORMED).column.isNotNull())
+        self.table = kept.select(*self.table.columns)
+
+    def compute(self, formula: str) -> Value:
+        name = f"__{len(self.table.columns)}"
+        self.table = self._exposed(formula).select(*self.table.columns, F.expr(formula).alias(name))
+        stored = self.table.schema[name]
+        return Value(F.col(name), stored.dataType, stored.metadata)
+
+    def _exposed(self, sql: str) -> DataFrame:
+        """With the columns that `sql` may name. JSON text takes the shape in which `sql` uses it."""
+        columns = {name.lower(): F.col(f"__{place}") for place, name in enumerate(self._names)}
+        columns = {name: column for name, column in columns.items() if name and name in sql.lower()}
+        paths = defaultdict(list)
+        for path in _names_in(self.table, sql):
+            paths[path[0].lower()].append(path)
+        for name, below in paths.items():
+            tops = self._find(below[0][:1])
+            if tops and not isinstance(tops[0].type, T.StringType):
+                columns[name] = tops[0].column
+            elif any(map(self._find, below)):
+                columns[name] = self._shaped(below, 1, sql)
+            elif self.is_json and not name.startswith("current_"):
+                _log.warning('Warning: no line that was read of %s has the key "%s" of: %s', self.source, name, sql)
+                columns[name] = self._shaped(below, 1, sql)
+        return self.table.select("*", *(column.alias(name) for name, column in columns.items()))
+
+    def _shaped(self, paths: list[list[str]], depth: int, sql: str) -> Column:
+        if deeper := {path[depth] for path in paths if len(path) > depth}:
+            below = {key: [path for path in paths if path[depth : depth + 1] == [key]] for key in sorted(deeper)}
+            return F.struct(*(self._shaped(paths, depth + 1, sql).alias(key) for key, paths in below.items()))
+        text = F.coalesce(*(value.text for value in self._find(paths[0]) or [absent()]))
+        # Spark would make whole numbers of the text, to compare it with one.
+        if re.search(rf"(?<!\w){re.escape(paths[0][-1])}`?\s*([<>]=?|(NOT\s+)?BETWEEN)\s*-?\d", sql, re.IGNORECASE):
+            return F.when(F.trim(text) != "", F.coalesce(number_from_text(text), text.cast("double")))
+        return text
+
+
+def _names_in(table: DataFrame, sql: str) -> list[list[str]]:
+    parser = table.sparkSession._jsparkSession.sessionState().sqlParser()
+    names, found = parser.parseExpression(sql).references().iterator(), []
+    while names.hasNext():
+        found.append(names.next().nameParts().mkString("\n").split("\n"))
+    return found
+
+
+def _inside(value: Value, path: list[str]) -> Value | None:
+    if not path:
+        return value
+    kind, (key, *rest) = value.type, path
+    if isinstance(kind, T.MapType):
+        return _inside(Value(F.try_element_at(value.column, F.lit(key)), kind.valueType, is_declared=False), rest)
+    if isinstance(kind, T.StructType):
+        child = next((child for child in kind if plain_name(child.name) == plain_name(key)), None)
+        if child is None:
+            return None
+        column = value.column[child.name]
+        if NANOSECONDS_IN_UTC in child.metadata:
+            return _inside(Value(*from_nanoseconds(column, child)), rest)
+        return _inside(Value(column, child.dataType, child.metadata), rest)
+    if kind.typeName() in ("string", "variant"):
+        text, number = (_from_json(value.text, path, leaf) for leaf in (T.StringType(), T.DoubleType()))
+        return Value(text, json_number=number, is_declared=False)
+    return None
+
+
+def _from_json(json: Column, path: list[str], leaf: T.DataType) -> Column:
+    for key in reversed(path):
+        leaf = T.StructType([T.StructField(key, leaf)])
+    column = F.from_json(json, leaf)  # type: ignore[arg-type]
+    for key in path:
+        column = column[key]
+    return column

@@ -1,0 +1,87 @@
+"""An Iceberg table as a log. Its own metadata says which days have changed, and no data file is opened for that."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from datetime import UTC, date, datetime, time
+from functools import cached_property, reduce
+from itertools import groupby
+from operator import or_
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from pipeline.cutoff import DAY
+from pipeline.logs.fields import Fields
+from pipeline.logs.partitions import PARTITION_DAY, Partition, among, day_columns, with_partition_day
+
+
+class IcebergSource:
+    """The table may be partitioned by a column that names the day, or by the days or hours of a time."""
+
+    def __init__(self, table: DataFrame, name: str, partition_column: str, days: list[date]) -> None:
+        self._table, self._name, self._days = table, name, days
+        self._files = table.sparkSession.table(f"{name}.files")  # with those that delete rows
+        partition = self._files.select("partition.*").columns if "partition" in self._files.columns else []
+        self._day_names = day_columns([field for field in partition if field in table.columns], partition_column)
+        # Iceberg names such a field after its column and its unit.
+        by_time = [re.fullmatch(r"(.+)_(day|hour)", field) for field in partition if field not in table.columns]
+        timed = [match for match in by_time if match and match[1] in table.columns and not self._day_names]
+        self._time = timed[0][1] if timed else None
+        self._units = [match[2] for match in timed if match[1] == self._time]
+
+    @cached_property
+    def _groups(self) -> list[T.Row]:
+        """The files by day. One that has none may hold, or delete, rows of any day: it is from an older layout."""
+        files = with_partition_day(self._files, self._day_names, lambda name: F.col("partition")[name])
+        if self._time:
+            files = files.withColumn(PARTITION_DAY, F.coalesce(*map(self._day_of_unit, self._units)))
+        values = F.struct(*(F.col("partition")[name].alias(name) for name in self._day_names), F.lit(0))
+        fingerprint = F.struct(F.count("*"), F.bit_xor(F.xxhash64("file_path", "file_size_in_bytes", "record_count")))
+        groups = files.where(among([None, *self._days])).groupBy(F.col(PARTITION_DAY).alias("day"))
+        return groups.agg(fingerprint.alias("files"), F.collect_set(values).alias("values")).collect()
+
+    def _day_of_unit(self, unit: str) -> Column:
+        value = F.col("partition")[f"{self._time}_{unit}"]
+        return value if unit == "day" else F.date_from_unix_date(F.floor(value / 24).cast("int"))
+
+    @cached_property
+    def states(self) -> Mapping[Partition, object]:
+        files = {group.day: group.files for group in self._groups}
+        partitions = [None, *self._days] if None in files and (self._day_names or self._time) else files
+        # A column can be renamed or dropped without any file changing.
+        shared = self._name, self._table.schema.simpleString(), files.get(None)
+        return {partition: (*shared, partition, files.get(partition)) for partition in partitions}
+
+    def read(self, partitions: Collection[Partition]) -> Iterable[Fields]:
+        table = self._by_time(partitions) if self._time else self._by_value(partitions)
+        return [Fields(table.where(among(partitions)), self._name)]
+
+    def _by_value(self, partitions: Collection[Partition]) -> DataFrame:
+        """Iceberg prunes only by plain comparisons, so it is given the values as they are spelled."""
+        table, spellings = with_partition_day(self._table, self._day_names), defaultdict(set)
+        if None in self.states:
+            return table
+        for group in self._groups:
+            for name in self._day_names if group.day in partitions else ():
+                spellings[name].update(value[name] for value in group["values"])
+        return reduce(DataFrame.where, (F.col(name).isin(*values) for name, values in spellings.items()), table)
+
+    def _by_time(self, partitions: Collection[Partition]) -> DataFrame:
+        """Iceberg's days are those of UTC, or of the wall clock for a time without a zone."""
+        column, kind = F.col(f"`{self._time}`"), self._table.schema[str(self._time)].dataType
+        is_instant = isinstance(kind, T.TimestampType)
+
+        def start_of(day: date) -> Column:
+            return F.lit(datetime.combine(day, time(), UTC)) if is_instant else F.lit(str(day)).cast(kind)
+
+        days = sorted(day for day in partitions if day)
+        runs = [[day for _, day in run] for _, run in groupby(enumerate(days), lambda pair: pair[1] - pair[0] * DAY)]
+        ranges = [(column >= start_of(run[0])) & (column < start_of(run[-1] + DAY)) for run in runs]
+        table = self._table.where(reduce(or_, ranges, column.isNull() & F.lit(None in partitions)))
+        if is_instant:
+            day = F.date_from_unix_date(F.floor(F.unix_seconds(column) / DAY.total_seconds()).cast("int"))
+        else:
+            day = column.cast("date")
+        return table.withColumn(PARTITION_DAY, day)

@@ -1,0 +1,66 @@
+"""Reads JSON Lines. Each key of any line becomes a column of text, and a nested value stays JSON."""
+
+import re
+
+from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql.types import StringType, StructField, StructType
+
+from pipeline.errors import InputError
+from pipeline.logs.lines import ADDED, FILE, MALFORMED, ROW, read_lines, refuse_file
+
+OBJECT = "_object"  # the JSON that the row came from
+
+DEEPEST_JSON = 500
+MOST_KEYS = 10_000
+
+_STRING = r'"(?:[^"\\]++|\\.)*+"'
+_UP_TO_THE_NEXT_OBJECT = rf'(?s)(?!$)(?:[^"}}]++|{_STRING}|"|\}}(?!\s*\{{))*+\}}?'
+_MAY_HOLD_SEVERAL = r"^\s*\[|\}\s*(?:,\s*\{|[^\s,\]}])"
+
+
+def refuse_other_text(name: str, lines: list[str]) -> None:
+    if not any(re.match(r'\s*[\[{]\s*[\[{"]', line) for line in lines):
+        raise InputError(f"{name} does not start with one JSON object a line in UTF-8. Save it that way, or remove it.")
+
+
+def find_keys(spark: SparkSession, uris: list[str], source: str) -> list[str]:
+    """Of every line, since writers leave out what they have no value for. This pass also enforces the depth."""
+    too_deep = refuse_file(f"has JSON that is nested more than {DEEPEST_JSON} deep. Remove that line, or flatten it.")
+    line = F.col(ROW)
+    may_be_deep = F.when(F.octet_length(line) > DEEPEST_JSON, F.regexp_count(line, F.lit(r"[\[{]")) > DEEPEST_JSON)
+    is_deep = F.when(may_be_deep, _depth(line) > DEEPEST_JSON)
+    objects = _objects(read_lines(spark, uris).where(F.when(is_deep, too_deep).otherwise(True)))
+    keys = objects.select(F.explode(F.json_object_keys(OBJECT))).distinct().collect()
+    if len(keys) > MOST_KEYS:
+        raise InputError(
+            f"{source} has {len(keys):,} different keys, and the limit is {MOST_KEYS:,}. Nest the rare ones."
+        )
+    return sorted({key for [key] in keys} - {*ADDED, OBJECT})
+
+
+def read_json(spark: SparkSession, uris: list[str], keys: list[str]) -> DataFrame:
+    schema = StructType([StructField(name, StringType()) for name in (*keys, MALFORMED)])
+    fields = F.from_json(OBJECT, schema, {"columnNameOfCorruptRecord": MALFORMED})
+    # Exploding keeps Spark from parsing the line again for each field.
+    table = _objects(read_lines(spark, uris)).select(F.inline(F.array(fields)), FILE, ROW, OBJECT)
+    return table.toDF(*keys, *ADDED, OBJECT)
+
+
+def _objects(lines: DataFrame) -> DataFrame:
+    """Spark would read a line's first object and drop the rest, and Firehose writes many on one line."""
+    line = F.col(ROW)
+    bare = F.regexp_replace(line, r"^\s*\[|(?<=\})[\s,\]]++$", "")
+    listed = F.array_join(F.regexp_extract_all(bare, F.lit(_UP_TO_THE_NEXT_OBJECT), 0), ",")
+    objects = F.from_json(F.concat(F.lit("["), listed, F.lit("]")), "array<string>")
+    several = F.coalesce(objects, F.array(F.lit("not JSON")))
+    return lines.withColumn(OBJECT, F.explode(F.when(line.rlike(_MAY_HOLD_SEVERAL), several).otherwise(F.array(line))))
+
+
+def _depth(line: Column) -> Column:
+    def step(state: Column, bracket: Column) -> Column:
+        depth = state[0] + F.when(bracket.isin("[", "{"), 1).otherwise(-1)
+        return F.array(depth, F.greatest(depth, state[1]))
+
+    brackets = F.regexp_extract_all(F.regexp_replace(line, _STRING, ""), F.lit(r"[\[\]{}]"), 0)
+    return F.aggregate(brackets, F.array(F.lit(0), F.lit(0)), step)[1]

@@ -1,0 +1,100 @@
+"""Which files under a path are data."""
+
+import json
+import posixpath
+import re
+from dataclasses import dataclass
+from fnmatch import fnmatch
+
+from pyarrow import fs
+
+from pipeline.errors import InputError
+from pipeline.files import locate
+
+_HIDDEN = re.compile(r"/(\.|~\$|_[^/=]*(/|$))")  # from Spark too, for which _hour=10 is a partition
+_UNFINISHED = r"tmp|temp|_copying_|in-?progress(\.[\w-]+)?|pending|part|partial|filepart|crdownload|swp"
+_BESIDE_DATA = r"metadata|manifest|crc|md5|sha\d+|lock|done|bak|orig"
+_NOT_DATA = re.compile(rf"(\.({_UNFINISHED}|{_BESIDE_DATA})|~|_\$folder\$|-manifest\.csv)(/|$)", re.IGNORECASE)
+
+# These keep deleted and replaced rows in their files, and say elsewhere which files count.
+_TABLE_FORMATS = {
+    "Delta Lake": r"/_delta_log(/|$)",
+    "Hudi": r"/\.hoodie(/|$)",
+    "Iceberg": r"/metadata/[^/]+\.metadata\.json",
+    "Paimon": r"/snapshot/(snapshot-\d+|LATEST)$",
+    "Hive ACID": r"/(base_\d{7}|(delete_)?delta_\d{7}_\d{7})[^/]*/",
+}
+
+
+@dataclass(frozen=True)
+class File:
+    uri: str
+    size: int
+    modified: int
+
+
+class Location:
+    """A file or a folder, as both pyarrow and Spark name it."""
+
+    def __init__(self, location: str) -> None:
+        self.name = location.rstrip("/")
+        self.file_system, self._path = locate(self.name)
+        self._uri = self.name if "://" in location else f"file://{self._path}"
+
+    def path_of(self, file: File) -> str:
+        return self._path + file.uri.removeprefix(self._uri)
+
+    def files(self, pattern: str = "*") -> list[File]:
+        """The file itself, or those below the folder that match `pattern` and hold data."""
+        top = self.file_system.get_file_info(self._path)
+        if top.type == fs.FileType.NotFound:
+            raise InputError(f"{self.name} does not exist. Check the path.")
+        if top.is_file:
+            return [File(self._uri, top.size, top.mtime_ns)] if top.size else []
+        entries = self._entries(self._path, recursive=True)
+        below = {entry.path.removeprefix(self._path): entry for entry in entries if entry.is_file and entry.size}
+        chosen = [name for name in below if fnmatch(name, f"/{pattern}") or fnmatch(name, f"/{pattern}/*")]
+        self._refuse_table_format(chosen + self._names_around())
+        data = [name for name in chosen if not _HIDDEN.search(name) and not _NOT_DATA.search(name)]
+        if committed := self._committed_by_a_stream([name for name in below if name.startswith("/_spark_metadata/")]):
+            data = [name for name in data if posixpath.basename(name) in committed]
+        return [File(self._uri + name, below[name].size, below[name].mtime_ns) for name in sorted(data)]
+
+    def _entries(self, path: str, *, recursive: bool = False) -> list[fs.FileInfo]:
+        return self.file_system.get_file_info(fs.FileSelector(path, allow_not_found=True, recursive=recursive))
+
+    def _names_around(self) -> list[str]:
+        """What would mark a table, if this folder is only its data or one of its partitions."""
+        table = re.sub(r"(/data)?(/[^/]+=[^/]*)*$", "", self._path, count=1)
+        if table == self._path:
+            return []
+        try:
+            marks = [f"{table}/{mark}" for mark in ("_delta_log", ".hoodie", "metadata")]
+            folders = [
+                entry.path for entry in self.file_system.get_file_info(marks) if entry.type == fs.FileType.Directory
+            ]
+            return [entry.path.removeprefix(table) for folder in folders for entry in self._entries(folder)]
+        except OSError:  # a reader's rights often end at its own folder
+            return []
+
+    def _refuse_table_format(self, names: list[str]) -> None:
+        for table_format, mark in _TABLE_FORMATS.items():
+            if any(map(re.compile(mark).search, names)):
+                raise InputError(
+                    f"{self.name} belongs to a table in the {table_format} format, whose files also hold deleted rows. "
+                    "Name the table in clicks.table, or export it as plain files."
+                )
+
+    def _committed_by_a_stream(self, batches: list[str]) -> set[str]:
+        """Spark's file sink leaves the files of failed batches lying, and lists the others."""
+        names = set()
+        for batch in batches:
+            if re.search(r"/\d+(\.compact)?$", batch):
+                with self.file_system.open_input_stream(self._path + batch) as stream:
+                    _version, *entries = stream.read().splitlines()
+                names |= {posixpath.basename(json.loads(entry)["path"]) for entry in entries}
+        return names
+
+
+def list_files(location: str, pattern: str = "*") -> list[File]:
+    return Location(location).files(pattern)

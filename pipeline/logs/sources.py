@@ -1,0 +1,144 @@
+"""The places where a log can be kept: files, a catalog's table, or a query."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from datetime import date, datetime
+from functools import cached_property, partial, reduce
+from typing import Protocol
+from urllib.parse import unquote
+
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from pipeline.config.clicks import ClickSettings
+from pipeline.errors import InputError
+from pipeline.logs.fields import Fields
+from pipeline.logs.files import FileReader, Scan
+from pipeline.logs.iceberg import IcebergSource
+from pipeline.logs.lines import FILE
+from pipeline.logs.listing import File, Location, list_files
+from pipeline.logs.partitions import Partition, among, day_columns, folder_value, partition_of, with_partition_day
+
+_FILE_TABLES = {"parquet", "orc", "csv", "json", "avro"}  # other kinds can delete rows and leave the files alone
+
+
+class Source(Protocol):
+    @property
+    def states(self) -> Mapping[Partition, object]:
+        """For each partition, something that changes when its rows do, or None where only a scan can tell."""
+
+    def read(self, partitions: Collection[Partition]) -> Iterable[Fields]:
+        """Their rows, with PARTITION_DAY where the log has partitions."""
+
+
+def open_source(
+    spark: SparkSession, settings: ClickSettings, days: list[date], span: tuple[datetime, datetime]
+) -> Source:
+    """`days` are those of the partitions that matter, and `span` has the first and the last instant."""
+    if settings.query:
+        return QuerySource(spark, settings, span)
+    if settings.table:
+        spark.catalog.refreshTable(settings.table)
+        table = spark.table(settings.table)  # so that only a table's name gets into the statement below
+        described = spark.sql(f"DESCRIBE TABLE EXTENDED {settings.table}").collect()
+        facts = {row.col_name: row.data_type for row in described}
+        if facts.get("Provider", "").lower() == "iceberg":
+            return IcebergSource(table, settings.table, settings.partition_column, days)
+        headings = [row.col_name for row in described]
+        start = headings.index("# Partition Information") if "# Partition Information" in headings else len(headings)
+        partitioned_by = headings[start : (*headings[start:], "").index("") + start]
+        return TableSource(table, settings, facts, day_columns(partitioned_by, settings.partition_column), days)
+    if settings.path:
+        return FileSource(spark, settings, Location(settings.path), days)
+    raise InputError("The config names no click log. Set clicks.path, clicks.table or clicks.query.")
+
+
+def _by_partition(files: list[File], column: str, days: list[date]) -> dict[Partition, list[File]]:
+    found = defaultdict(list)
+    for file in files:
+        found[partition_of(file.uri, column)].append(file)
+    return {day: files for day, files in found.items() if day is None or days[0] <= day <= days[-1]}
+
+
+class FileSource:
+    def __init__(self, spark: SparkSession, settings: ClickSettings, location: Location, days: list[date]) -> None:
+        self._column = settings.partition_column
+        self.states = _by_partition(location.files(), self._column, days)
+        wanted = [name for names in settings.columns.by_role().values() for name in names]
+        self._reader = FileReader(spark, location, wanted, settings.format)
+
+    def read(self, partitions: Collection[Partition]) -> Iterable[Fields]:
+        for scan in self._reader.read([file for partition in partitions for file in self.states[partition]]):
+            names = day_columns(scan.folders, self._column)
+            yield Fields(with_partition_day(scan.table, names, partial(folder_value, F.col(FILE))), scan.name)
+
+
+class TableSource:
+    def __init__(
+        self, table: DataFrame, settings: ClickSettings, facts: dict[str, str], day_names: list[str], days: list[date]
+    ) -> None:
+        self._table, self._settings, self._facts, self._day_names, self._days = table, settings, facts, day_names, days
+
+    @cached_property
+    def states(self) -> Mapping[Partition, object]:
+        if not self._day_names:
+            return {None: None}
+        if (files := self._files()) is None:
+            return dict.fromkeys(self._days)
+        return _by_partition(files, self._settings.partition_column, self._days)
+
+    def read(self, partitions: Collection[Partition]) -> Iterable[Fields]:
+        table = with_partition_day(self._table, self._day_names)
+        return [Fields(table.where(among(partitions)), str(self._settings.table))]
+
+    def _files(self) -> list[File] | None:
+        """None unless the table's rows are exactly those of the files under its folder, and we can list them."""
+        if self._facts.get("Provider", "").lower() not in _FILE_TABLES:
+            return None
+
+        def spelled(uri: str) -> str:
+            return re.sub(r"^file:/+", "file:///", unquote(uri))
+
+        registered = set(map(spelled, self._table.inputFiles()))
+        try:
+            files = [file for file in list_files(spelled(self._facts["Location"])) if file.uri in registered]
+        except (InputError, OSError):  # a file system that only Spark knows, or has the keys to
+            return None
+        are_dated = all(partition_of(file.uri, self._settings.partition_column) for file in files)
+        return files if len(files) == len(registered) and are_dated else None
+
+
+class QuerySource:
+    states: Mapping[Partition, object] = {None: None}
+
+    def __init__(self, spark: SparkSession, settings: ClickSettings, span: tuple[datetime, datetime]) -> None:
+        self._spark, self._settings, self._span = spark, settings, span
+
+    def read(self, partitions: Collection[Partition]) -> Iterable[Fields]:
+        for view, table in self._views.items():
+            table.createOrReplaceTempView(view)
+        start, end = self._span
+        return [Fields(self._spark.sql(str(self._settings.query), args={"start": start, "end": end}), "clicks.query")]
+
+    @cached_property
+    def _views(self) -> dict[str, DataFrame]:
+        views = {}
+        for view, pattern in self._settings.views.items():
+            location = Location(str(self._settings.path))
+            scans = FileReader(self._spark, location, file_format=self._settings.format).read(location.files(pattern))
+            if not (tables := list(map(_own_columns, scans))):
+                raise InputError(f'{location.name} holds no "{pattern}". Check clicks.path and clicks.views.{view}.')
+            views[view] = reduce(partial(DataFrame.unionByName, allowMissingColumns=True), tables)
+        return views
+
+
+def _own_columns(scan: Scan) -> DataFrame:
+    """In JSON, keys that differ only in their letter case become one column, since SQL cannot tell them apart."""
+    fields = Fields(scan.table, scan.name)
+    if not fields.is_json:
+        return scan.table.drop(*set(scan.table.columns) - set(fields.names))
+    spellings = defaultdict(list)
+    for name in fields.names:
+        spellings[name.lower()].append(fields.exactly(name).column)
+    return fields.table.select(*(F.coalesce(*columns).alias(name) for name, columns in spellings.items()))

@@ -1,0 +1,60 @@
+"""The config that `init` writes: the template, filled in with what a log suggests."""
+
+import json
+import logging
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from pipeline import shipped
+from pipeline.config import Settings
+from pipeline.config.clicks import REQUIRED_COLUMNS, ClickSettings
+from pipeline.config.spark import SparkSettings
+from pipeline.feed import Feed
+from pipeline.logs.proposal import Proposal, propose
+
+_log = logging.getLogger(__name__)
+
+
+def config_for(log: str, file: Path, spark_settings: SparkSettings) -> tuple[str, dict[str, Any]]:
+    """The text of `file`, and what was proposed in it."""
+    with Feed(Settings(clicks=ClickSettings(path=log), spark=spark_settings)).spark(f"read {log}") as spark:
+        proposal = propose(spark, log)
+    _warn_of_gaps(proposal)
+    is_fixed = "://" in log or Path(log).is_absolute()
+    clicks = {"path": log if is_fixed else os.path.relpath(log, file.parent)} | proposal.clicks
+
+    text = shipped.CONFIG_TEMPLATE.read_text(encoding="utf-8")
+    text = re.sub(rf"(?m)^# ({'|'.join(clicks)}) = .*\n", "", text)
+    text = re.sub(r"(?m)^path = .*\n", lambda _: _entries(clicks), text, count=1)
+    text = _with_section(text, "clicks.columns", proposal.columns)
+    if _has_enough_slots(proposal):
+        text = _with_section(text, "modalities", proposal.modalities)
+    return text, clicks | proposal.columns | {"modalities": list(proposal.modalities)}
+
+
+def _has_enough_slots(proposal: Proposal) -> bool:
+    return len(set(proposal.modalities.values()) - {""}) >= 2
+
+
+def _warn_of_gaps(proposal: Proposal) -> None:
+    if missing := [role for role in REQUIRED_COLUMNS if role not in proposal.columns]:
+        found = ", ".join(proposal.paths)[:600]
+        _log.warning("Warning: fill in %s under [clicks.columns]. The log has: %s.", " and ".join(missing), found)
+    elif not _has_enough_slots(proposal):
+        _log.warning("Warning: the files that were read have fewer than two modalities. List yours under [modalities].")
+
+
+def _with_section(text: str, name: str, values: dict[str, Any]) -> str:
+    return re.sub(rf"(?m)^(\[{re.escape(name)}\].*\n)(?:.+\n)*", lambda found: found[1] + _entries(values), text)
+
+
+def _entries(values: dict[str, Any]) -> str:
+    def toml(value: Any) -> str:
+        return json.dumps(value, ensure_ascii=False).replace("\x7f", r"\u007f")
+
+    return "".join(
+        f"{key if re.fullmatch(r'[A-Za-z0-9_]+', key) else toml(key)} = {toml(value)}\n"
+        for key, value in values.items()
+    )
