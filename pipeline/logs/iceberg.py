@@ -60,7 +60,7 @@ class IcebergSource:
 
     def _by_value(self, partitions: Collection[Partition]) -> DataFrame:
         """Iceberg prunes only by plain comparisons, so it is given the values as they are spelled."""
-        table, spellings = with_partition_day(self._table, self._day_names), defaultdict(set)
+        table, spellings = with_partition_day(self._table, self._day_names), defaultdict[str, set[object]](set)
         if None in self.states:
             return table
         for group in self._groups:

@@ -3,10 +3,8 @@
 from collections.abc import Collection
 from datetime import date
 from functools import cached_property, reduce
-from itertools import chain
 
 from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql import functions as F
 
 from pipeline import revisions
 from pipeline.config.clicks import LONGEST_USER_ID, MOST_DAILY_CLICKS, ClickSettings, plain_name
@@ -61,9 +59,8 @@ class ClickLog:
         if (key := frozenset(partitions)) not in self._rows:
             lookup = {plain_name(token): index for index, token in enumerate(self.tokens)}
             lookup = dict.fromkeys(map(plain_name, self.settings.ignore_modalities), -1) | lookup
-            tokens = F.create_map(*map(F.lit, chain.from_iterable(lookup.items())))
             log = {"log": self._scan(sorted(key, key=str))}
-            self._rows[key] = query("clicks", log, tokens=tokens, names=self.tokens, longest_user_id=LONGEST_USER_ID)
+            self._rows[key] = query("clicks", log, tokens=lookup, names=self.tokens, longest_user_id=LONGEST_USER_ID)
         return self._rows[key]
 
     def clicks(self, partitions: Collection[Partition], since: date) -> DataFrame:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+import re
 from typing import TYPE_CHECKING, Any
 
 from pipeline import shipped
@@ -12,8 +14,20 @@ if TYPE_CHECKING:
 
 def query(name: str, tables: dict[str, DataFrame], **parameters: Any) -> DataFrame:
     """Run sql/NAME.sql, with `tables` as its {placeholders} and `parameters` bound to its :names."""
-    spark = next(iter(tables.values())).sparkSession
-    return spark.sql((shipped.SQL / f"{name}.sql").read_text(encoding="utf-8"), args=parameters, **tables)
+    spark, text = next(iter(tables.values())).sparkSession, (shipped.SQL / f"{name}.sql").read_text(encoding="utf-8")
+    for key, value in parameters.items():
+        if isinstance(value, list | dict):  # Spark 3.5 binds only single values
+            text = re.sub(rf":{key}\b", f"FROM_JSON(:{key}, '{_type_of(value)}')", text)
+            parameters[key] = json.dumps(value)
+    return spark.sql(text, args=parameters, **tables)
+
+
+def _type_of(value: object) -> str:
+    if isinstance(value, dict):
+        return f"MAP<STRING, {_type_of(next(iter(value.values()), 0))}>"
+    if isinstance(value, list):
+        return f"ARRAY<{_type_of(next(iter(value), 0))}>"
+    return {str: "STRING", int: "INT", float: "DOUBLE"}[type(value)]
 
 
 def write_parquet(table: DataFrame, uri: str, *partition_by: str) -> None:

@@ -31,7 +31,8 @@ class Table:
     def __init__(self, spark, site, name, partitioning):
         self.spark, self.name = spark, f"lake.dw.{name}"
         spark.sql(
-            f"CREATE TABLE {self.name} (user_id BIGINT, event_time TIMESTAMP, modality STRING, dt STRING, event STRING) "
+            f"CREATE TABLE {self.name} "
+            "(user_id BIGINT, event_time TIMESTAMP, modality STRING, dt STRING, event STRING) "
             f"USING iceberg {partitioning} TBLPROPERTIES ('write.delete.mode' = 'merge-on-read')"
         )
         site.configure(timezone="Asia/Shanghai", clicks={"path": None, "table": self.name, "where": "event = 'click'"})
@@ -40,7 +41,8 @@ class Table:
         """Each user has a click and a view a day."""
         self.spark.sql(
             f"""INSERT INTO {self.name}
-            SELECT user.id, TIMESTAMP_SECONDS(UNIX_DATE(day) * 86400L + 7200), 'video', DATE_FORMAT(day, 'yyyyMMdd'), event
+            SELECT
+              user.id, TIMESTAMP_SECONDS(UNIX_DATE(day) * 86400L + 7200), 'video', DATE_FORMAT(day, 'yyyyMMdd'), event
             FROM (SELECT EXPLODE(SEQUENCE(DATE'{march(first)}', DATE'{march(last)}')) AS day)
             CROSS JOIN RANGE({USERS}) AS user CROSS JOIN VALUES ('click'), ('view') AS events(event)"""
         )

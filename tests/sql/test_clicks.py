@@ -2,9 +2,6 @@
 
 from datetime import UTC, date, datetime
 
-import pytest
-from pyspark.sql import functions as F
-
 from tests.support.queries import GOOD_CLICKS, JUDGED_CLICKS, Query, ms
 from tests.support.xxhash import as_int, xxhash64
 
@@ -14,18 +11,10 @@ LOG = (
     "file STRING, odd_id STRING, item_id_found BOOLEAN, duration_found BOOLEAN"
 )
 START, NOON, END = ms("2026-03-04 00:00"), ms("2026-03-04 12:00"), ms("2026-03-06 00:00")
+TOKENS = {"article": 0, "mini_video": 1, "ad": -1}
 
-clicks = Query("clicks", {"log": LOG}, JUDGED_CLICKS, names=["article", "mini_video"], longest_user_id=6)
+clicks = Query("clicks", {"log": LOG}, JUDGED_CLICKS, tokens=TOKENS, names=["article", "mini_video"], longest_user_id=6)
 good_clicks = Query("good_clicks", {"clicks": JUDGED_CLICKS}, GOOD_CLICKS, start=START, end=END, most=100)
-
-
-def lookup(**numbers):
-    return F.create_map(*(F.lit(part) for entry in numbers.items() for part in entry))
-
-
-@pytest.fixture
-def tokens(spark):
-    return lookup(article=0, mini_video=1, ad=-1)
 
 
 def line(user_id, **columns):
@@ -40,51 +29,49 @@ def pick(rows, *columns):
     return [tuple(row[column] for column in columns) for row in rows]
 
 
-def test_an_empty_log_has_no_rows(spark, tokens):
-    assert clicks(spark, tokens=tokens) == []
+def test_an_empty_log_has_no_rows(spark):
+    assert clicks(spark) == []
 
 
-def test_a_good_row_gets_its_token_and_a_hash_of_what_it_says(spark, tokens):
+def test_a_good_row_gets_its_token_and_a_hash_of_what_it_says(spark):
     day, passed_on = date(2026, 3, 4), {"file": "f", "odd_id": "o", "item_id_found": True, "duration_found": False}
     log = [line("用户", modality="mini_video", item_id="i1", duration=12.5, partition_day=day, **passed_on)]
     row_hash = xxhash64("用户", NOON, "mini_video", "i1", 12.5)
-    assert clicks(spark, log=log, tokens=tokens) == [
-        (day, "用户", NOON, 1, 12.5, True, row_hash, None, "用户", *passed_on.values())
-    ]
+    assert clicks(spark, log=log) == [(day, "用户", NOON, 1, 12.5, True, row_hash, None, "用户", *passed_on.values())]
 
 
 def test_a_hash_survives_a_new_modality_a_new_spelling_and_a_new_partition(spark):
     log = [line("a"), line("a", modality="ARTICLE", partition_day=date(2026, 3, 5))]
-    rows = clicks(spark, log=log, tokens=lookup(album=0, article=1), names=["album", "article"])
+    rows = clicks(spark, log=log, tokens={"album": 0, "article": 1}, names=["album", "article"])
     assert pick(rows, "token", "row_hash") == [(1, xxhash64("a", NOON, "article", "", -1.0))] * 2
 
 
-def test_a_time_out_of_range_is_blanked_whatever_else_is_wrong_with_its_row(spark, tokens):
+def test_a_time_out_of_range_is_blanked_whatever_else_is_wrong_with_its_row(spark):
     year_one = -62_135_596_800_000
     log = [line("", time=year_one), line("too long", time=year_one), line("a", time=year_one, malformed=True)]
-    times = dict(pick(clicks(spark, log=log, tokens=tokens), "problem", "time"))
+    times = dict(pick(clicks(spark, log=log), "problem", "time"))
     assert times == {"missing_user": None, "long_user_id": None, "malformed_line": None}
 
 
-def test_an_empty_item_is_no_item(spark, tokens):
-    rows = clicks(spark, log=[line("a", item_id=""), line("b"), line("c", item_id="0")], tokens=tokens)
+def test_an_empty_item_is_no_item(spark):
+    rows = clicks(spark, log=[line("a", item_id=""), line("b"), line("c", item_id="0")])
     assert pick(rows, "user_id", "has_item") == [("a", False), ("b", False), ("c", True)]
 
 
-def test_a_modality_matches_whatever_its_case_padding_and_separator(spark, tokens):
+def test_a_modality_matches_whatever_its_case_padding_and_separator(spark):
     log = [line("a", modality=spelling) for spelling in ("MINI_VIDEO", " mini video ", "Mini-Video")]
-    assert pick(clicks(spark, log=log, tokens=tokens), "token", "problem") == [(1, None)] * 3
+    assert pick(clicks(spark, log=log), "token", "problem") == [(1, None)] * 3
 
 
-def test_an_ignored_modality_is_dropped_even_from_a_bad_row_but_an_unknown_one_is_reported(spark, tokens):
+def test_an_ignored_modality_is_dropped_even_from_a_bad_row_but_an_unknown_one_is_reported(spark):
     log = [line("a", modality=" Ad"), line(None, modality="ad"), line("b", modality="Live"), line("c", modality=None)]
-    assert pick(clicks(spark, log=log, tokens=tokens), "user_id", "token", "problem", "bad_value") == [
+    assert pick(clicks(spark, log=log), "user_id", "token", "problem", "bad_value") == [
         ("b", None, "unknown_modality", "Live"),
         ("c", None, "unknown_modality", None),
     ]
 
 
-def test_a_user_id_must_be_readable_and_within_the_limit_in_bytes(spark, tokens):
+def test_a_user_id_must_be_readable_and_within_the_limit_in_bytes(spark):
     problems = {
         None: "missing_user",
         "": "missing_user",
@@ -94,15 +81,15 @@ def test_a_user_id_must_be_readable_and_within_the_limit_in_bytes(spark, tokens)
         "用户": None,  # 6 bytes
         "用户7": "long_user_id",
     }
-    rows = clicks(spark, log=[line(user_id) for user_id in problems], tokens=tokens)
+    rows = clicks(spark, log=[line(user_id) for user_id in problems])
     assert dict(pick(rows, "user_id", "problem")) == problems
 
 
-def test_a_time_before_1900_or_at_the_end_of_9999_is_unreadable_and_blanked(spark, tokens):
+def test_a_time_before_1900_or_at_the_end_of_9999_is_unreadable_and_blanked(spark):
     first, last = (int(datetime(*day, tzinfo=UTC).timestamp()) * 1000 for day in [(1900, 1, 1), (9999, 12, 30)])
     times = {"a": None, "b": first - 1, "c": first, "d": last, "e": last + 1}
     log = [line(user_id, time=time, time_text=f"time of {user_id}") for user_id, time in times.items()]
-    assert pick(clicks(spark, log=log, tokens=tokens), "time", "problem", "bad_value") == [
+    assert pick(clicks(spark, log=log), "time", "problem", "bad_value") == [
         (None, "unreadable_time", "time of a"),
         (None, "unreadable_time", "time of b"),
         (first, None, "c"),
@@ -111,22 +98,22 @@ def test_a_time_before_1900_or_at_the_end_of_9999_is_unreadable_and_blanked(spar
     ]
 
 
-def test_an_impossible_duration_is_blanked_and_the_click_kept(spark, tokens):
+def test_an_impossible_duration_is_blanked_and_the_click_kept(spark):
     durations = {"a": -0.5, "b": 0.0, "c": 1e9, "d": 1.1e9, "e": float("inf"), "f": float("nan")}
     log = [line(user_id, duration=seconds, duration_text=str(seconds)) for user_id, seconds in durations.items()]
-    rows = clicks(spark, log=log, tokens=tokens)
+    rows = clicks(spark, log=log)
     assert pick(rows, "duration", "problem") == [(seconds, None) for seconds in (None, 0, 1e9, None, None, None)]
     assert rows[0].row_hash == xxhash64("a", NOON, "article", "", -1.0)
 
 
-def test_a_duration_that_spells_nothing_is_absent_and_other_text_is_unreadable(spark, tokens):
+def test_a_duration_that_spells_nothing_is_absent_and_other_text_is_unreadable(spark):
     blanks = [None, "", " ", "NULL", "None", " NA ", "n/a", "NaT", "-"]
     log = [line("a", duration_text=text) for text in blanks] + [line("b", duration_text="12 min")]
-    rows = clicks(spark, log=log, tokens=tokens)
+    rows = clicks(spark, log=log)
     assert pick(rows, "problem", "bad_value") == [(None, "a")] * len(blanks) + [("unreadable_duration", "12 min")]
 
 
-def test_a_row_with_several_problems_is_given_the_first(spark, tokens):
+def test_a_row_with_several_problems_is_given_the_first(spark):
     faults = {"time": None, "modality": "live", "duration_text": "long"}
     log = [
         line(None, malformed=True, **faults),
@@ -136,7 +123,7 @@ def test_a_row_with_several_problems_is_given_the_first(spark, tokens):
         line("b", **faults),
         line("c", modality="live", duration_text="long"),
     ]
-    problems = [row.problem for row in clicks(spark, log=log, tokens=tokens)]
+    problems = [row.problem for row in clicks(spark, log=log)]
     assert problems == [
         "malformed_line",
         "missing_user",
