@@ -11,7 +11,6 @@ import typer
 from pipeline import shipped
 from pipeline.cli.common import AsJson, Day, show, show_rows
 from pipeline.config import DEFAULT_FILE
-from pipeline.config.spark import SparkSettings
 from pipeline.errors import InputError
 
 
@@ -52,7 +51,7 @@ def init(
     else:
         from pipeline.operations.first_config import config_for
 
-        text, proposed = config_for(log, path, SparkSettings())
+        text, proposed = config_for(log, path)
         show(proposed, as_json=False)
         next_step = "Check these guesses in it, set timezone and redis.url, then run `feedquota doctor`."
     path.parent.mkdir(parents=True, exist_ok=True)

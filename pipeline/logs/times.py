@@ -47,9 +47,7 @@ def as_epoch_ms(value: Value, zone: str, time_format: str | None = None) -> Colu
     if isinstance(value.type, T.TimestampType):
         return F.unix_millis(value.column)
     if isinstance(value.type, T.TimestampNTZType | T.DateType):
-        in_utc = F.convert_timezone(F.lit(zone), F.lit("UTC"), value.column.cast("timestamp_ntz"))
-        since_1970 = (in_utc - F.lit("1970-01-01").cast("timestamp_ntz")).cast("interval second")
-        return F.floor(since_1970.cast("decimal(18, 6)") * 1000).cast("bigint")
+        return _from_wall_clock(value.column, zone)
     text = F.trim(value.text)
     if time_format:
         return F.unix_millis(_by_format(text, time_format, zone))
@@ -61,6 +59,14 @@ def as_epoch_ms(value: Value, zone: str, time_format: str | None = None) -> Colu
         .when(text.rlike(_EPOCH), _from_epoch(text))
         .otherwise(F.unix_millis(_from_words(text, zone)))
     )
+
+
+def _from_wall_clock(time: Column, zone: str) -> Column:
+    in_utc = F.convert_timezone(F.lit(zone), F.lit("UTC"), time.cast("timestamp_ntz"))
+    seconds = (in_utc - F.lit("1970-01-01").cast("timestamp_ntz")).cast("interval second").cast("decimal(18, 6)")
+    # The cast is faster, but knows only the session's zone.
+    is_at_home = F.current_timezone() == zone
+    return F.when(is_at_home, F.unix_millis(time.cast("timestamp"))).otherwise(F.floor(seconds * 1000).cast("bigint"))
 
 
 def _from_words(text: Column, zone: str) -> Column:

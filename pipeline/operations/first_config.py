@@ -7,8 +7,10 @@ import re
 from pathlib import Path
 from typing import Any
 
+import pyspark
+
 from pipeline import shipped
-from pipeline.config import Settings
+from pipeline.config import Settings, config_file, load_settings
 from pipeline.config.clicks import REQUIRED_COLUMNS, ClickSettings
 from pipeline.config.spark import SparkSettings
 from pipeline.feed import Feed
@@ -17,8 +19,12 @@ from pipeline.logs.proposal import Proposal, propose
 _log = logging.getLogger(__name__)
 
 
-def config_for(log: str, file: Path, spark_settings: SparkSettings) -> tuple[str, dict[str, Any]]:
+def config_for(log: str, file: Path) -> tuple[str, dict[str, Any]]:
     """The text of `file`, and what was proposed in it."""
+    existing = config_file()
+    given = SparkSettings() if existing and not existing.exists() else load_settings().spark
+    jars = _jars_for(log, given)
+    spark_settings = given.model_copy(update={"conf": given.conf | jars})
     with Feed(Settings(clicks=ClickSettings(path=log), spark=spark_settings)).spark(f"read {log}") as spark:
         proposal = propose(spark, log)
     _warn_of_gaps(proposal)
@@ -29,9 +35,20 @@ def config_for(log: str, file: Path, spark_settings: SparkSettings) -> tuple[str
     text = re.sub(rf"(?m)^# ({'|'.join(clicks)}) = .*\n", "", text)
     text = re.sub(r"(?m)^path = .*\n", lambda _: _entries(clicks), text, count=1)
     text = _with_section(text, "clicks.columns", proposal.columns)
+    text = text.replace("[spark.conf]\n", f"[spark.conf]\n{_entries(jars)}")
     if _has_enough_slots(proposal):
         text = _with_section(text, "modalities", proposal.modalities)
     return text, clicks | proposal.columns | {"modalities": list(proposal.modalities)}
+
+
+def _jars_for(log: str, spark: SparkSettings) -> dict[str, str]:
+    """The Spark that pip installs cannot read S3, unless it is given the connector for its own Hadoop."""
+    jars = Path(os.environ.get("SPARK_HOME") or pyspark.__path__[0], "jars")
+    hadoop = next(jars.glob("hadoop-client-api-*.jar"), None)
+    has_connector = any(jars.glob("hadoop-aws-*")) or any(key.startswith("spark.jars") for key in spark.conf)
+    if hadoop is None or has_connector or not log.startswith(("s3://", "s3a://")):
+        return {}
+    return {"spark.jars.packages": f"org.apache.hadoop:hadoop-aws:{hadoop.stem.rpartition('-')[2]}"}
 
 
 def _has_enough_slots(proposal: Proposal) -> bool:
