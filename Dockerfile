@@ -21,7 +21,7 @@ COPY clients/python clients/python
 COPY dags dags
 COPY pipeline pipeline
 COPY sql sql
-RUN pip install --no-cache-dir --constraint requirements.txt ".[airflow]"
+RUN pip install --no-cache-dir --constraint requirements.txt ".[airflow,hdfs]"
 
 ENV AIRFLOW_HOME=/data/airflow \
     AIRFLOW__CORE__DAGS_FOLDER=/usr/src/feedquota/dags \

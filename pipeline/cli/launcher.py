@@ -1,12 +1,22 @@
 """Runs a command in another process, through the configured launcher."""
 
+import logging
+import os
+import re
 import secrets
-import subprocess
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from pipeline import shipped
+from pipeline.cli import handover
+from pipeline.cli.child import Child
 from pipeline.errors import FeedquotaError, InputError, Refused
 from pipeline.feed import Feed
+
+_log = logging.getLogger(__name__)
 
 _ERRORS = {kind.exit_code: kind for kind in (FeedquotaError, InputError, Refused)}
 
@@ -15,20 +25,69 @@ def launch(feed: Feed, *arguments: str) -> str:
     """Run `feedquota ARGUMENTS` through airflow.launcher, and return its result or raise its error.
 
     The answer comes through the workdir: a driver on a cluster has no stdout or exit code that we could see.
+    However this call ends, the command does not outlive it.
     """
-    launcher, reply_to = feed.settings.airflow.launcher, secrets.token_hex(8)
-    script = [] if Path(launcher[-1]).name == "feedquota" else [str(shipped.ENTRY_SCRIPT)]
-    config = ["--config", str(feed.config_file)] if feed.config_file else []
-    try:
-        exit_code = subprocess.call([*launcher, *script, *config, "--reply-to", reply_to, *arguments])
-    except OSError as error:
-        raise InputError(f"Cannot start {launcher[0]}: {error.strerror}. Check airflow.launcher.") from error
-    reply = feed.workdir.replies.take(reply_to)
+    replies, reply_to = feed.workdir.replies, secrets.token_hex(8)
+    replies.take(reply_to)  # so that a workdir out of reach fails here, and not on a cluster
+    with _exit_on_sigterm(), _command(feed) as (command, environment):
+        child, reply = Child([*command, "--reply-to", reply_to, *arguments], environment), None
+        try:
+            exit_code = child.wait()
+            reply = replies.take(reply_to)
+        finally:
+            if reply is None:
+                _call_off(feed, reply_to, child)
     if reply is None:
         raise FeedquotaError(
-            f"{launcher[0]} exited with {exit_code} and left no reply in {feed.settings.workdir}. "
+            f"{command[0]} exited with {exit_code} and left no reply in {feed.settings.workdir}. "
             "Read its output above, and check that the driver shares this workdir."
         )
     if reply.exit_code:
         raise _ERRORS[reply.exit_code](*reply.text.splitlines())
     return reply.text
+
+
+@contextmanager
+def _command(feed: Feed) -> Iterator[tuple[list[str], dict[str, str]]]:
+    """The words that stand for `feedquota`, and their environment."""
+    launcher = feed.settings.airflow.launcher
+    program = next((word for word in launcher if Path(word).name != "env" and "=" not in word), "")
+    if re.search(r"spark\d*-submit", Path(program).name):
+        with handover.in_script(feed.settings) as script:
+            yield [*launcher, str(script)], dict(os.environ)
+        return
+    entry = [] if Path(launcher[-1]).name == "feedquota" else [str(shipped.ENTRY_SCRIPT)]
+    config = ["--config", str(feed.config_file)] if feed.config_file else []
+    with handover.in_file(feed.settings) as file:
+        yield [*launcher, *entry, *config], os.environ | {handover.FILE_VARIABLE: str(file)}
+
+
+def _call_off(feed: Feed, reply_to: str, child: Child) -> None:
+    try:
+        feed.workdir.replies.call_off(reply_to)
+    except OSError as error:
+        _log.warning("Warning: a driver on another machine may still be running. %s", error)
+    finally:
+        child.stop()
+
+
+@contextmanager
+def _exit_on_sigterm() -> Iterator[None]:
+    """Python's default skips every `finally`, and Airflow's handler lets the task go on."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    frames = []
+
+    def exit_once(number: int, frame: object) -> None:
+        frames.append(frame)
+        if len(frames) == 1:  # another must not interrupt the cleaning up
+            raise SystemExit(128 + number)
+
+    earlier = signal.signal(signal.SIGTERM, exit_once)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, earlier or signal.SIG_DFL)
+        if frames and callable(earlier):
+            signal.raise_signal(signal.SIGTERM)

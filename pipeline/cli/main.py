@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,7 +11,10 @@ import typer
 from pipeline import __version__
 from pipeline.cli import bench, erasure, lab, models, oncall, policy, rounds, start
 from pipeline.cli.common import Invocation
+from pipeline.cli.handover import from_file, unpack
+from pipeline.cli.launched import launched
 from pipeline.errors import FeedquotaError, printable
+from pipeline.feed import Feed
 
 # A traceback's local variables could show a password.
 app = typer.Typer(
@@ -66,6 +70,8 @@ def _options(
     Exit codes: 0 done, 2 bad arguments, settings or input, 3 refused by a check, 1 anything else.
     """
     context.obj.config, context.obj.reply_to = config, reply_to
+    if reply_to:
+        context.with_resource(launched(context.obj.feed, reply_to))
 
 
 class _StderrHandler(logging.Handler):
@@ -74,18 +80,28 @@ class _StderrHandler(logging.Handler):
         print(printable(record.getMessage()), file=sys.stderr)
 
 
-def main(arguments: list[str] | None = None) -> None:
+def main(arguments: list[str] | None = None, *, handover: str | None = None) -> None:
+    """With a `handover` from the launcher, no config is read."""
     log, handler = logging.getLogger("pipeline"), _StderrHandler()
     log.setLevel(logging.INFO)
     log.addHandler(handler)
     invocation = Invocation()
     try:
+        if handover := handover or from_file():
+            invocation.feed = Feed(unpack(handover))
         app(arguments, prog_name="feedquota", obj=invocation)
     except FeedquotaError as error:
         print(error, file=sys.stderr)
-        invocation.reply(str(error), error.exit_code)
+        _reply_if_possible(invocation, str(error), error.exit_code)
         sys.exit(error.exit_code)
     except OSError as error:
-        sys.exit(f"{printable(str(error))}. Check the path, its permissions and the free space.")
+        message = f"{printable(str(error))}. Check the path, its permissions and the free space."
+        _reply_if_possible(invocation, message, FeedquotaError.exit_code)
+        sys.exit(message)
     finally:
         log.removeHandler(handler)
+
+
+def _reply_if_possible(invocation: Invocation, message: str, exit_code: int) -> None:
+    with suppress(FeedquotaError, OSError):  # the workdir may be what failed
+        invocation.reply(message, exit_code)

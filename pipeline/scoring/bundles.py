@@ -11,6 +11,7 @@ from pipeline.feed import Feed
 from pipeline.models.bundle import Bundle
 from pipeline.records import Json
 from pipeline.workdir.bundles import Shelf
+from pipeline.workdir.folder import Folder
 
 _log = logging.getLogger(__name__)
 
@@ -37,13 +38,11 @@ def add_bundle(feed: Feed, bundle: Bundle) -> Json:
     return _summary(shelf, bundle.id, shelf.current_id())
 
 
-def import_bundle(feed: Feed, folder: Path) -> Json:
+def import_bundle(feed: Feed, location: str | Path) -> Json:
     from pipeline.scoring.predictors import load_predictor
 
-    def read_file(name: str) -> bytes | None:
-        return (folder / name).read_bytes() if (folder / name).is_file() else None
-
-    bundle = Bundle.read(str(folder), read_file)
+    folder = Folder(str(location))
+    bundle = Bundle.read(str(location), lambda name: folder.read(name) if folder.has(name) else None)
     load_predictor(bundle)  # fail now rather than in tonight's round
     return add_bundle(feed, _fitting(feed.settings, bundle))
 

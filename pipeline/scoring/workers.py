@@ -1,7 +1,7 @@
 """What Spark's Python workers run."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 import numpy as np
@@ -12,7 +12,8 @@ from pipeline import revisions
 from pipeline.columns import to_lists
 from pipeline.digest import digest
 from pipeline.models.histories import Histories, Predictor
-from pipeline.workdir import Workdir
+from pipeline.scoring.gpus import claim_gpu
+from pipeline.workdir.bundles import Shelf
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Scorer:
     """Travels to the workers in place of the weights, which each of them reads once from the workdir."""
 
     workdir: str
+    shelf: Shelf = field(compare=False)  # it brings the way to the storage, which only the driver was told
     bundle_id: str
     head: str
     precision: str
@@ -65,6 +67,7 @@ def _load(scorer: Scorer, gpu: str | None) -> tuple[Predictor, list[str]]:
 
     from pipeline.scoring.predictors import load_predictor
 
-    bundle = Workdir(scorer.workdir).bundles.read(scorer.bundle_id)
-    with torch.cuda.device(int(gpu) if gpu and torch.cuda.is_available() else -1):
+    index = claim_gpu(gpu) if gpu else None  # first, since asking torch about CUDA settles which devices it sees
+    bundle = scorer.shelf.read(scorer.bundle_id)
+    with torch.cuda.device(index if index is not None and torch.cuda.is_available() else -1):
         return load_predictor(bundle, scorer.head, scorer.precision, scorer.kernels), bundle.tokens

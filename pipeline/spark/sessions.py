@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo
 from pipeline import shipped
 from pipeline.config.spark import SparkSettings
 from pipeline.errors import FeedquotaError
+from pipeline.spark.storage import follow_aws_variables
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -48,6 +49,7 @@ def session(settings: SparkSettings, zone: ZoneInfo, *, hive: bool = False) -> S
             spark.sparkContext.setLogLevel(settings.log_level)
     for key, value in (_SQL_CONF | {"spark.sql.session.timeZone": zone.key}).items():
         spark.conf.set(key, value)
+    follow_aws_variables(spark)
     return spark
 
 
@@ -63,6 +65,8 @@ def _own_conf(settings: SparkSettings) -> dict[str, str]:
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
         conf |= {
             "spark.ui.enabled": "false",
+            # A task that waits for the host of its HDFS blocks can wait for ever, since one machine offers only once.
+            "spark.locality.wait": "0",
             "spark.driver.memory": "2g",
             "spark.sql.shuffle.partitions": str(4 * (os.cpu_count() or 1)),
         }

@@ -14,6 +14,8 @@ from dataclasses import asdict, dataclass
 from datetime import date, datetime
 from typing import Any, TypeVar, cast
 
+from pyarrow import fs
+
 from pipeline.cutoff import Cutoff
 from pipeline.digest import digest
 from pipeline.errors import Damaged, InputError
@@ -75,8 +77,12 @@ class Lineage:
 class Artefacts:
     def __init__(self, folder: Folder, erasures: Erasures) -> None:
         self._folder, self._erasures = folder, erasures
-        self.files, self.data = folder.files, DataFiles(folder)
+        self.data = DataFiles(folder)
         self._proven: dict[str, Any] = {}  # by attempt folder, so that a command reads each for its checksums once
+
+    @property
+    def files(self) -> fs.FileSystem:
+        return self._folder.files
 
     # Manifests
 

@@ -1,23 +1,26 @@
-"""Whole files and versioned JSON records in a folder, on any file system that pyarrow knows."""
+"""Whole files and versioned JSON records in a folder, on a local disk, HDFS or an object store."""
 
 import contextlib
 import logging
 import os
 import re
 import secrets
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from typing import Any
 
 from pyarrow import fs
 from pydantic import BaseModel
 
 from pipeline.errors import Damaged
-from pipeline.files import locate
+from pipeline.files import confirm_access, is_object_store, locate, s3
 from pipeline.records import Stored, parse_record, with_checksum
 
 _log = logging.getLogger(__name__)
 
 FORMAT = 1
 _DELETE_TRIES = 5
+_NOT_OURS = re.compile(r"^\.|_\$folder\$$")  # drafts, and the objects with which some S3 connectors mark a folder
 
 
 def is_plain_name(name: str) -> bool:
@@ -26,14 +29,32 @@ def is_plain_name(name: str) -> bool:
 
 
 class Folder:
-    """A write is synced and then renamed, so nobody reads half a file, even after a power cut."""
+    """Nobody reads half a file, or finds none while it is being replaced, even after a power cut."""
 
     def __init__(self, location: str) -> None:
-        self.files, self._root = locate(location.rstrip("/"))
+        scheme, _, path = location.partition("://")
+        if scheme in s3.SCHEMES and s3.has_options(path):
+            raise s3.options_in_uri()
+        self._files, self._root = locate(location.rstrip("/"))
         # Without a scheme, a cluster's Spark would look for a local path on its default file system.
         self.uri = location.rstrip("/") if "://" in location else f"file://{self._root}"
         self.location = self.uri.removeprefix("file://")  # as a user would write it
         self._warned: set[str] = set()
+
+    @property
+    def files(self) -> fs.FileSystem:
+        if self._access_fault:
+            raise self._access_fault
+        return self._files
+
+    @cached_property
+    def _access_fault(self) -> OSError | None:
+        """Looked for on first use and only once, since a rollback goes on without a workdir."""
+        try:
+            confirm_access(self.location, self._files, self._root)
+        except OSError as fault:
+            return fault
+        return None
 
     def path(self, relative: str) -> str:
         return f"{self._root}/{relative}"
@@ -49,7 +70,7 @@ class Folder:
         return self.files.get_file_info(self.path(relative)).type != fs.FileType.NotFound
 
     def names(self, folder: str) -> list[str]:
-        return sorted(entry.base_name for entry in self.entries(folder) if not entry.base_name.startswith("."))
+        return sorted(entry.base_name for entry in self.entries(folder) if not _NOT_OURS.search(entry.base_name))
 
     def read(self, relative: str) -> bytes | None:
         try:
@@ -59,20 +80,39 @@ class Folder:
             return None
 
     def write(self, relative: str, content: bytes) -> None:
-        folder = self.path(relative).rpartition("/")[0]
-        draft = f"{folder}/.{secrets.token_hex(4)}"
+        store = self._upload if is_object_store(self.files) else self._write_and_rename
         try:
-            self.files.create_dir(folder)
-            with self.files.open_output_stream(draft) as stream:
-                stream.write(content)
-            self.sync(draft)
-            self.files.move(draft, self.path(relative))
-            self.sync(folder)
+            store(self.path(relative), content)
         except OSError as error:
-            with contextlib.suppress(OSError):
-                self.files.delete_file(draft)
             cause = os.strerror(error.errno) if error.errno else error
             raise OSError(f"Cannot write {self.place(relative)}: {cause}") from error
+
+    def _upload(self, path: str, content: bytes) -> None:
+        # Closing the stream publishes whatever it has. No signal interrupts another thread, so there it has it all.
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(self._write_in_place, path, content).result()
+
+    def _write_and_rename(self, path: str, content: bytes) -> None:
+        folder = path.rpartition("/")[0]
+        draft = f"{folder}/.{secrets.token_hex(4)}"
+        try:
+            self.make_room_for(draft)
+            self._write_in_place(draft, content)
+            self.sync(draft)
+            self.files.move(draft, path)
+            self.sync(folder)
+        except OSError:
+            with contextlib.suppress(OSError):
+                self.files.delete_file(draft)
+            raise
+
+    def _write_in_place(self, path: str, content: bytes) -> None:
+        with self.files.open_output_stream(path) as stream:
+            stream.write(content)
+
+    def make_room_for(self, path: str) -> None:
+        if not is_object_store(self.files):
+            self.files.create_dir(path.rpartition("/")[0])
 
     def sync(self, path: str) -> None:
         """Other file systems have stored a file by the time that it is closed."""
@@ -84,8 +124,13 @@ class Folder:
                 os.close(descriptor)
 
     def delete(self, relative: str) -> None:
-        with contextlib.suppress(FileNotFoundError):
+        try:
             self.files.delete_file(self.path(relative))
+        except FileNotFoundError:
+            pass
+        except OSError:  # as libhdfs reports a missing file
+            if self.has(relative):
+                raise
 
     def delete_folder(self, relative: str) -> None:
         """Another process may be writing or deleting in it, which makes a try stop halfway."""
@@ -101,7 +146,8 @@ class Folder:
 
     def delete_older(self, folder: str, before: float) -> None:
         """The files last written before that epoch second, but never the newest."""
-        for file in sorted(self.entries(folder), key=lambda file: file.mtime)[:-1]:
+        files = (entry for entry in self.entries(folder) if entry.is_file)
+        for file in sorted(files, key=lambda file: (file.mtime, file.base_name))[:-1]:  # S3 counts whole seconds
             if file.mtime.timestamp() < before:
                 self.delete(f"{folder}/{file.base_name}")
 

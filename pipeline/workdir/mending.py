@@ -41,7 +41,7 @@ def copy_without(folder: Folder, source: str, target: str, files: list[Found]) -
 def _copy_file(folder: Folder, source: str, target: str, found: Found) -> None:
     name, is_erased, _ = found
     original, copy = (folder.path(f"{attempt}/{name}") for attempt in (source, target))
-    folder.files.create_dir(copy.rpartition("/")[0])
+    folder.make_room_for(copy)
     if is_erased.any():
         _write_other_rows(folder, original, copy, is_erased)
     else:

@@ -1,5 +1,6 @@
 """Files that last only as long as the command that needs them."""
 
+import time
 import zlib
 
 from safetensors import SafetensorError, deserialize
@@ -7,6 +8,8 @@ from safetensors import SafetensorError, deserialize
 from pipeline.digest import digest
 from pipeline.records import Record
 from pipeline.workdir.folder import FORMAT, Folder
+
+_LONGEST_QUEUE_SECONDS = 30 * 86400
 
 
 class Checkpoints:
@@ -71,6 +74,14 @@ class Replies:
         reply = self._folder.read_record(self._file(name), Reply)
         self._folder.delete(self._file(name))
         return reply
+
+    def call_off(self, name: str) -> None:
+        """Tell the command that nobody waits for it. It may not even have started yet."""
+        self._folder.write(f"called_off/{digest(name)}", b"")
+        self._folder.delete_older("called_off", time.time() - _LONGEST_QUEUE_SECONDS)
+
+    def is_called_off(self, name: str) -> bool:
+        return self._folder.has(f"called_off/{digest(name)}")
 
     def discard_errors(self) -> None:
         """They can quote users' ids. The task that waits for one then says that it found no reply."""

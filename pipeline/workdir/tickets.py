@@ -35,4 +35,7 @@ class Tickets:
         """In epoch seconds. Every use rewrites the ticket, and an unfinished artefact has only its data to go by."""
         ticket = self._folder.files.get_file_info(self._folder.path(f"{kind.kind}/{name}/ticket.json"))
         files = [ticket] if ticket.is_file else self._folder.entries(f"{kind.kind}/{name}", recursive=True)
-        return max((file.mtime.timestamp() for file in files if file.mtime), default=time.time())
+        times = [file.mtime.timestamp() for file in files if file.mtime]
+        if files and not times:  # a job that died early left only folders, and those of an object store have no age
+            self._folder.write(f"{kind.kind}/{name}/first_seen", b"")
+        return max(times, default=time.time())

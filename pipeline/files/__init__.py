@@ -1,0 +1,59 @@
+"""Finds the file system behind a path or a URI."""
+
+import re
+from importlib.util import find_spec
+from pathlib import Path
+
+import pyarrow as pa
+from pyarrow import fs
+
+from pipeline.errors import InputError
+from pipeline.files import s3
+from pipeline.files.faults import Unreachable
+
+
+def locate(location: str) -> tuple[fs.FileSystem, str]:
+    """The file system and path behind a local path or a URI."""
+    if "://" not in location:
+        return fs.LocalFileSystem(), str(Path(location).absolute())
+    scheme, _, rest = location.partition("://")
+    if scheme in s3.SCHEMES:
+        return s3.locate(rest)
+    if scheme in ("hdfs", "viewfs"):
+        return _locate_on_hdfs(scheme, rest)
+    try:
+        return fs.FileSystem.from_uri(location)
+    except pa.ArrowException:  # whose message repeats the URI, with any password in it
+        raise InputError(
+            f"Cannot open this {scheme}:// location without Spark. Use a local path, s3://, s3a:// or hdfs://, "
+            "or mount that storage and give the mount's path."
+        ) from None
+
+
+def is_object_store(files: fs.FileSystem) -> bool:
+    """It has no folders and no rename, but an upload appears whole or not at all."""
+    return files.type_name in ("s3", "gcs", "abfs")
+
+
+def confirm_access(location: str, files: fs.FileSystem, path: str) -> None:
+    """Raise an OSError that says what is wrong, where a missing file might otherwise be taken for the answer."""
+    if files.type_name == "s3":
+        s3.confirm_access(files, path)
+    elif files.type_name != "local":
+        try:
+            files.get_file_info(path)
+        except OSError as error:
+            place = re.sub("//.*@", "//", location.partition("?")[0])
+            raise Unreachable(f"Cannot reach {place}: {error}. Check the address, and that the server is up.") from None
+
+
+def _locate_on_hdfs(scheme: str, rest: str) -> tuple[fs.FileSystem, str]:
+    if find_spec("hdfs_native"):
+        from pipeline.files.hdfs import Hdfs
+
+        namenode, _, path = rest.partition("/")
+        return fs.PyFileSystem(Hdfs(f"{scheme}://{namenode}")), f"/{path}"
+    try:
+        return fs.FileSystem.from_uri(f"{scheme}://{rest}")
+    except OSError as error:
+        raise InputError(f"Cannot open {scheme}://{rest}: {error}. Run `pip install hdfs-native`.") from None

@@ -1,0 +1,50 @@
+"""Points Spark at the S3 that pyarrow uses, and says in one line why Spark cannot get there."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING
+
+from pipeline.errors import FeedquotaError, InputError
+from pipeline.files import s3
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+
+def follow_aws_variables(spark: SparkSession) -> None:
+    """In Hadoop's settings and not Spark's, which a command line, the UI and the event log would show."""
+    access = s3.Access.from_environment()
+    wanted = {"access.key": access.key, "secret.key": access.secret, "session.token": access.token}
+    if access.endpoint:
+        wanted |= {"endpoint": access.endpoint, "endpoint.region": access.region, "path.style.access": "true"}
+    hadoop, given = spark.sparkContext._jsc.hadoopConfiguration(), spark.sparkContext.getConf()
+    hadoop.setIfUnset("fs.s3.impl", "org.apache.hadoop.fs.s3a.S3AFileSystem")  # a platform may have its own
+    for name, value in wanted.items():
+        if value and not given.contains(f"spark.hadoop.fs.s3a.{name}"):
+            hadoop.set(f"fs.s3a.{name}", value)
+
+
+def storage_fault(trace: str) -> FeedquotaError | None:
+    """For the text of a failure in Spark, if it is one of getting to S3."""
+    if re.search(r"S3AFileSystem not found|NoClassDefFoundError: (software/amazon|com/amazonaws)", trace):
+        return InputError(
+            "Spark lacks the jars for S3. Under [spark.conf], or with --packages in airflow.launcher, set "
+            f'"spark.jars.packages" = "org.apache.hadoop:hadoop-aws:{_hadoop_version()}".'
+        )
+    for line in trace.splitlines():
+        if bucket := re.search(r"\bs3a?://([\w.-]+)", line):
+            if re.search("UnknownStoreException|NoSuchBucket", line):
+                return s3.no_bucket(bucket[1])
+            if re.search("AccessDeniedException|NoAuthWithAWSException", line):
+                return s3.refused(bucket[1])
+            if cause := re.search(r"Unable to execute HTTP request: ([^(]+)", line):
+                return s3.unreachable(bucket[1], cause[1].strip())
+    return None
+
+
+def _hadoop_version() -> str:
+    from pyspark import SparkContext
+
+    jvm = SparkContext._jvm
+    return jvm.org.apache.hadoop.util.VersionInfo.getVersion() if jvm else "VERSION"

@@ -1,0 +1,79 @@
+"""Storage that is down, or set up wrongly."""
+
+import os
+import socket
+import subprocess
+import sys
+from datetime import date
+
+import pytest
+
+from pipeline import shipped
+from pipeline.errors import InputError
+from pipeline.operations.readiness import clicks_are_ready
+from pipeline.round.publish import publish
+from pipeline.workdir.folder import Folder
+from tests.cluster.remote import upload
+from tests.support.site import march
+from tests.support.versions import make_version
+
+pytestmark = pytest.mark.usefixtures("s3_jars")
+
+
+@pytest.fixture
+def refusing_address():
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{held.getsockname()[1]}"
+
+
+def only_line(done, code=2):
+    assert (done.code, len(done.err.splitlines())) == (code, 1), done.err
+    return done.err
+
+
+def test_a_missing_s3_bucket_is_not_taken_for_an_empty_one(bare_site, s3):
+    bare_site.configure(workdir="s3://mistyped/work", clicks={"ready_marker": "s3://mistyped/{day}"})
+    assert "has no bucket mistyped. Create it" in only_line(bare_site.cli("models", "list"))
+    with pytest.raises(InputError, match="has no bucket mistyped"):
+        clicks_are_ready(bare_site.settings, date(2026, 3, 1))
+
+
+def test_a_wrong_s3_key_is_named_but_not_shown(bare_site, s3, monkeypatch):
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "not-the-secret")
+    line = only_line(bare_site.configure(workdir=s3).cli("run", "--day", march(1)))
+    assert "refuses access to the bucket warehouse. Check AWS_ACCESS_KEY_ID" in line
+    assert "not-the-secret" not in line
+
+
+def test_a_rollback_goes_on_while_s3_is_down(bare_site, s3, monkeypatch, refusing_address):
+    first, second = make_version(bare_site, 1), make_version(bare_site, 2)
+    bare_site.configure(workdir=upload(bare_site.folder / "var", s3))
+    for version in (first, second):
+        publish(bare_site.feed, version)
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://{refusing_address}")
+    assert f"S3 at http://{refusing_address} does not serve" in only_line(bare_site.cli("models", "list"), code=1)
+    done = bare_site.cli("rollback")
+    assert bare_site.cli("get", "u0000001", "--json").json["version"] == first.name, done.err
+    assert done.code == 0, done.err
+
+
+def test_an_hdfs_that_is_down_is_named(bare_site, monkeypatch, refusing_address, tmp_path):
+    once = "<property><name>dfs.client.failover.max.attempts</name><value>1</value></property>"
+    (tmp_path / "hdfs-site.xml").write_text(f"<configuration>{once}</configuration>")
+    monkeypatch.setenv("HADOOP_CONF_DIR", str(tmp_path))
+    done = bare_site.configure(workdir=f"hdfs://{refusing_address}/work").cli("models", "list")
+    assert f"Cannot reach hdfs://{refusing_address}/work: Connection refused" in only_line(done, code=1)
+
+
+def test_hdfs_says_whose_write_it_denies_without_a_java_trace(hdfs, monkeypatch):
+    Folder(hdfs).write("file", b"")
+    monkeypatch.setenv("HADOOP_USER_NAME", "guest")
+    with pytest.raises(OSError, match=r"^Cannot write hdfs:\S+: Permission denied: user=guest, .*drwxr-xr-x$"):
+        Folder(hdfs).write("file", b"")
+
+
+def test_the_name_node_can_come_from_hadoops_own_settings(hadoop, hdfs, monkeypatch):
+    monkeypatch.setenv("HADOOP_CONF_DIR", str(hadoop.conf))
+    Folder(hdfs.replace(hadoop.url, "hdfs://")).write("file", b"text")
+    assert Folder(hdfs).read("file") == b"text"

@@ -1,0 +1,97 @@
+"""What the workdir needs of S3 and of HDFS."""
+
+import itertools
+import signal
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from datetime import date
+from unittest import mock
+
+import pytest
+from pyarrow import fs
+
+from pipeline.operations.readiness import clicks_are_ready
+from pipeline.scoring.bundles import import_bundle
+from pipeline.workdir import Workdir
+from pipeline.workdir.folder import Folder
+from pipeline.workdir.manifests import Scores
+from tests.cluster.remote import contents
+from tests.support.site import Site
+
+
+def test_a_reader_finds_a_whole_file_while_it_is_being_replaced(remote):
+    folder, versions = Folder(remote), [bytes([number]) * 1000 for number in range(30)]
+    folder.write("served/hold.json", versions[0])
+    with ThreadPoolExecutor(1) as thread:
+        writing = thread.submit(lambda: [folder.write("served/hold.json", version) for version in versions])
+        reader = Folder(remote)
+        seen = {
+            reader.read("served/hold.json") for _ in itertools.takewhile(lambda _: not writing.done(), versions * 999)
+        }
+    writing.result()
+    assert len(seen) > 1 and seen <= set(versions)
+    assert contents(remote) == {"served/hold.json": versions[-1]}
+
+
+def test_what_is_missing_reads_as_nothing_and_can_be_deleted(remote):
+    folder = Folder(remote)
+    folder.delete("checkpoints/run")
+    folder.delete_folder("scores/name")
+    assert (folder.read("a/b"), folder.names("a"), folder.has("a")) == (None, [], False)
+
+
+def test_old_files_go_but_never_the_newest(remote):
+    folder = Folder(remote)
+    for name in ("1", "2", "3", "a folder/4"):
+        folder.write(f"reports/{name}", b"{}")
+    folder.delete_older("reports", time.time() - 600)
+    assert len(contents(remote)) == 4
+    folder.delete_older("reports", time.time() + 600)
+    assert sorted(contents(remote)) == ["reports/3", "reports/a folder/4"]
+
+
+def test_the_sensor_waits_for_the_days_marker(bare_site, remote):
+    settings = bare_site.configure(clicks={"ready_marker": f"{remote}/dt={{day}}/_SUCCESS"}).settings
+    Folder(remote).write("dt=2026-03-01/_SUCCESS", b"")
+    Folder(remote).write("dt=2026-03-02/part-0.parquet", b"")
+    assert [clicks_are_ready(settings, date(2026, 3, day)) for day in (1, 2)] == [True, False]
+
+
+def test_a_bundle_is_imported_from_another_workdir(bare_site, remote, tmp_path):
+    bundle = bare_site.configure(workdir=remote).add_model()
+    assert import_bundle(Site(tmp_path / "other").feed, f"{remote}/bundles/{bundle}")["id"] == bundle
+
+
+def test_a_write_to_s3_needs_no_rename_and_makes_no_other_object(s3):
+    folder = Folder(s3)
+    with mock.patch.object(Folder, "_write_and_rename", side_effect=OSError("S3 renames by copying")):
+        folder.write("a/b.json", b"{}")
+    assert contents(s3) == {"a/b.json": b"{}"}
+
+
+def test_a_timeout_in_the_middle_of_a_write_to_s3_leaves_no_empty_file(s3):
+    folder = Folder(s3)
+    folder.write("index.json", b"old")
+
+    def open_and_time_out(path):
+        stream = Folder(s3).files.open_output_stream(path)
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        return stream
+
+    files = mock.Mock(wraps=folder.files, type_name="s3", open_output_stream=open_and_time_out)
+    with mock.patch.object(Folder, "files", files), pytest.raises(KeyboardInterrupt):
+        folder.write("index.json", b"new")
+    assert folder.read("index.json") in (b"old", b"new")
+
+
+def test_folder_markers_on_s3_are_no_artefacts_and_do_not_stay_young_for_ever(s3):
+    folder, workdir = Folder(s3), Workdir(s3)
+    folder.files.create_dir(folder.path("scores/killed/attempt/_temporary/0"))
+    folder.write("scores/killed_$folder$", b"")
+    assert workdir.artefacts.names(Scores) == ["killed"]
+    workdir.tickets.last_used(Scores, "killed")
+    with mock.patch("time.time", return_value=time.time() + 86400):
+        assert workdir.tickets.last_used(Scores, "killed") < time.time() - 80000
+    workdir.artefacts.discard(Scores, "killed")
+    assert folder.files.get_file_info(folder.path("scores/killed")).type == fs.FileType.NotFound
