@@ -28,7 +28,7 @@ def launch(feed: Feed, *arguments: str) -> str:
     However this call ends, the command does not outlive it.
     """
     replies, reply_to = feed.workdir.replies, secrets.token_hex(8)
-    replies.take(reply_to)  # so that a workdir out of reach fails here, and not on a cluster
+    feed.workdir.confirm_access()
     with _exit_on_sigterm(), _command(feed) as (command, environment):
         child, reply = Child([*command, "--reply-to", reply_to, *arguments], environment), None
         try:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from pipeline import __version__
 from pipeline.cli import bench, erasure, lab, models, oncall, policy, rounds, start
@@ -20,6 +21,13 @@ from pipeline.feed import Feed
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="markdown"
 )
+
+
+class _RoundCommand(TyperCommand):
+    def invoke(self, context: Any) -> Any:
+        context.obj.feed.workdir.confirm_access()
+        return super().invoke(context)
+
 
 _PANELS: dict[str, list[Any]] = {
     "Get started": [start.demo, start.init, start.doctor],
@@ -40,7 +48,7 @@ _PANELS: dict[str, list[Any]] = {
 }
 for panel, commands in _PANELS.items():
     for command in commands:
-        app.command(rich_help_panel=panel)(command)
+        app.command(rich_help_panel=panel, cls=_RoundCommand if panel == "Publish quotas" else None)(command)
 app.add_typer(rounds.stage, name="stage", rich_help_panel="Publish quotas")
 app.add_typer(models.models, name="models", rich_help_panel="Models")
 app.add_typer(policy.experiment, name="experiment", rich_help_panel="Policy and launch")

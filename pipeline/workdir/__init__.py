@@ -30,6 +30,10 @@ class Workdir:
         self.checkpoints = Checkpoints(folder)
         self.replies = Replies(folder)
 
+    def confirm_access(self) -> None:
+        """Every use does this too. Asking first spares starting work that could not even record its failure."""
+        self._folder.confirm_access()
+
     def lab(self, kind: str) -> Shelf:
         """The bundles of one of the lab's models, with a current one of their own."""
         return Shelf(Folder(f"{self._folder.location}/lab/{kind}"), needs=())

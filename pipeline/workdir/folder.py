@@ -43,9 +43,12 @@ class Folder:
 
     @property
     def files(self) -> fs.FileSystem:
+        self.confirm_access()
+        return self._files
+
+    def confirm_access(self) -> None:
         if self._access_fault:
             raise self._access_fault
-        return self._files
 
     @cached_property
     def _access_fault(self) -> OSError | None:
@@ -138,8 +141,10 @@ class Folder:
             try:
                 self.files.delete_dir(self.path(relative))
                 return
-            except OSError:
-                if not self.has(relative):
+            except OSError as error:
+                # Some S3 servers go on showing a folder that has nothing left to delete.
+                is_empty = isinstance(error, FileNotFoundError) and is_object_store(self.files)
+                if is_empty or not self.has(relative):
                     return
                 if not tries_left:
                     raise

@@ -1,11 +1,14 @@
 import os
 import secrets
+import signal
+import threading
 from contextlib import closing
 
 import pytest
 
 from tests.cluster.daemons import installed
 from tests.cluster.hadoop import Hadoop
+from tests.cluster.remote import Timeout
 from tests.cluster.s3_server import BUCKET, S3Server
 
 # A developer's own cloud and cluster must never leak into a test.
@@ -51,3 +54,15 @@ def hdfs(hadoop):
 @pytest.fixture(params=["s3", "hdfs"])
 def remote(request):
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def time_out_main_thread():
+    """A function for any thread, which raises Timeout through a signal as Airflow does."""
+
+    def time_out(*_):
+        raise Timeout
+
+    earlier = signal.signal(signal.SIGUSR1, time_out)
+    yield lambda: signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
+    signal.signal(signal.SIGUSR1, earlier)

@@ -1,6 +1,7 @@
 """A real HDFS and a real YARN, each of one node, on loopback."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 from xml.sax.saxutils import escape
@@ -73,6 +74,16 @@ class Hadoop(Daemons):
         self.start("nodemanager", self._java("yarn.server.nodemanager.NodeManager"), self._environment)
         self.wait_until(lambda: "Registered with ResourceManager" in self.log_of("nodemanager"))
         return self
+
+    def applications(self):
+        """How each has ended, or None."""
+        log = self.log_of("resourcemanager")
+        ends = dict(re.findall(r"appId=(application_\w+),.*finalStatus=(\w+)", log))
+        return {name: ends.get(name) for name in re.findall(r"Storing application with id (\w+)", log)}
+
+    def container_files(self):
+        """Their output, and the scripts that started them."""
+        return {file for file in self.container_logs.glob("*/*/*") if file.is_file()}
 
     def log_of(self, daemon):
         return (self.folder / f"{daemon}.log").read_text()

@@ -11,6 +11,10 @@ from pipeline.files import locate
 from pipeline.workdir.folder import Folder
 
 
+class Timeout(BaseException):
+    """As Airflow's is."""
+
+
 def upload(local_folder, location):
     target = Folder(location)
     for file in local_folder.rglob("*"):

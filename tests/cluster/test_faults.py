@@ -1,14 +1,10 @@
 """Storage that is down, or set up wrongly."""
 
-import os
 import socket
-import subprocess
-import sys
 from datetime import date
 
 import pytest
 
-from pipeline import shipped
 from pipeline.errors import InputError
 from pipeline.operations.readiness import clicks_are_ready
 from pipeline.round.publish import publish

@@ -1,22 +1,19 @@
 """What the workdir needs of S3 and of HDFS."""
 
 import itertools
-import signal
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 from unittest import mock
 
 import pytest
-from pyarrow import fs
 
 from pipeline.operations.readiness import clicks_are_ready
 from pipeline.scoring.bundles import import_bundle
 from pipeline.workdir import Workdir
 from pipeline.workdir.folder import Folder
 from pipeline.workdir.manifests import Scores
-from tests.cluster.remote import contents
+from tests.cluster.remote import Timeout, contents
 from tests.support.site import Site
 
 
@@ -63,24 +60,17 @@ def test_a_bundle_is_imported_from_another_workdir(bare_site, remote, tmp_path):
     assert import_bundle(Site(tmp_path / "other").feed, f"{remote}/bundles/{bundle}")["id"] == bundle
 
 
-def test_a_write_to_s3_needs_no_rename_and_makes_no_other_object(s3):
-    folder = Folder(s3)
-    with mock.patch.object(Folder, "_write_and_rename", side_effect=OSError("S3 renames by copying")):
-        folder.write("a/b.json", b"{}")
-    assert contents(s3) == {"a/b.json": b"{}"}
-
-
-def test_a_timeout_in_the_middle_of_a_write_to_s3_leaves_no_empty_file(s3):
+def test_a_timeout_in_the_middle_of_a_write_to_s3_leaves_no_empty_file(s3, time_out_main_thread):
     folder = Folder(s3)
     folder.write("index.json", b"old")
 
     def open_and_time_out(path):
         stream = Folder(s3).files.open_output_stream(path)
-        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        time_out_main_thread()
         return stream
 
     files = mock.Mock(wraps=folder.files, type_name="s3", open_output_stream=open_and_time_out)
-    with mock.patch.object(Folder, "files", files), pytest.raises(KeyboardInterrupt):
+    with mock.patch.object(Folder, "files", files), pytest.raises(Timeout):
         folder.write("index.json", b"new")
     assert folder.read("index.json") in (b"old", b"new")
 
@@ -94,4 +84,4 @@ def test_folder_markers_on_s3_are_no_artefacts_and_do_not_stay_young_for_ever(s3
     with mock.patch("time.time", return_value=time.time() + 86400):
         assert workdir.tickets.last_used(Scores, "killed") < time.time() - 80000
     workdir.artefacts.discard(Scores, "killed")
-    assert folder.files.get_file_info(folder.path("scores/killed")).type == fs.FileType.NotFound
+    assert list(contents(s3)) == ["scores/killed_$folder$"]

@@ -1,0 +1,112 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+from pipeline import shipped
+from pipeline.cli import handover
+from pipeline.cli.launcher import launch
+from pipeline.config import load_settings
+from pipeline.errors import InputError
+from tests.support.servers import wait_until
+
+ROOT = Path(__file__).parents[2]
+
+# Like spark-submit in cluster mode, it takes the script elsewhere and runs it without our variables or our config.
+SUBMIT_ELSEWHERE = """\
+#!/bin/sh
+cd "$(dirname "$0")"
+echo "$@" > arguments
+stat -c %a "$1" > mode
+cp "$1" driver.py
+shift
+rm site/feedquota.toml
+exec env -i PYTHONPATH="$PYTHONPATH" {python} driver.py "$@"
+"""
+
+# Its grandchild ignores SIGTERM, and has a session of its own.
+STUBBORN = """\
+#!/bin/sh
+setsid sh -c 'trap "" TERM; echo $$ > "$0.new"; mv "$0.new" "$0"; exec sleep 600' "$(dirname "$0")/pid" &
+wait
+"""
+
+LAUNCH = """
+import pathlib, signal, sys
+from pipeline.cli.launcher import launch
+from pipeline.feed import Feed
+if sys.argv[2] == "handled":  # as in an Airflow task
+    signal.signal(signal.SIGTERM, lambda *_: print("told"))
+signal.signal(signal.SIGINT, signal.default_int_handler)
+launch(Feed.open(pathlib.Path(sys.argv[1])), "status")
+"""
+
+
+def program(path, text):
+    path.write_text(text)
+    path.chmod(0o700)
+    return str(path)
+
+
+@pytest.mark.parametrize("config", [*sorted(ROOT.glob("examples/*.toml")), None])
+def test_settings_arrive_as_they_were_sent(config, bare_site):
+    bare_site.configure(
+        feed="news",
+        timezone="Asia/Kolkata",
+        clicks={"columns": {"duration": "duration"}, "delay": "0.5s"},
+        metrics={"pushgateway": "http://user:secret@gateway:9091"},
+        arms={"none": {"quota": False}},
+    )
+    sent = load_settings(config or bare_site.config)
+    arrived = handover.unpack(handover.pack(sent))
+    assert (arrived, arrived.slots) == (sent, sent.slots)
+    assert arrived.clicks.columns.model_fields_set == sent.clicks.columns.model_fields_set
+
+
+def test_a_driver_needs_neither_config_nor_variables_and_no_password_is_shown(
+    bare_site, start_redis, tmp_path, monkeypatch
+):
+    server = start_redis(password="hunter2")
+    monkeypatch.setenv("FEEDQUOTA_REDIS__URL", server.url.replace("//", "//:hunter2@"))
+    submit = program(tmp_path / "spark-submit", SUBMIT_ELSEWHERE.format(python=sys.executable))
+    reply = launch(bare_site.configure(airflow={"launcher": [submit]}).feed, "erase", "somebody")
+    assert json.loads(reply)["users"] == 1
+    assert server.client.info("commandstats")["cmdstat_get"]["calls"]
+    arguments = (tmp_path / "arguments").read_text()
+    assert "hunter2" not in arguments
+    assert (tmp_path / "mode").read_text() == "600\n" and not Path(arguments.split()[0]).exists()
+
+
+def test_a_command_on_this_machine_gets_the_tasks_settings_though_the_config_has_changed(bare_site):
+    feed = bare_site.configure(airflow={"launcher": [sys.executable]}).feed
+    bare_site.config.write_text("half saved")
+    with pytest.raises(InputError, match="names no finished quotas"):
+        launch(feed, "stage", "publish", "x")
+
+
+@pytest.mark.parametrize(
+    ("number", "handler"), [(signal.SIGINT, "default"), (signal.SIGTERM, "default"), (signal.SIGTERM, "handled")]
+)
+def test_nothing_that_a_launcher_started_outlives_an_interrupted_task(bare_site, tmp_path, number, handler):
+    bare_site.configure(airflow={"launcher": [program(tmp_path / "launcher", STUBBORN)]})
+    task = subprocess.Popen([sys.executable, "-c", LAUNCH, bare_site.config, handler], stdout=subprocess.PIPE)
+    wait_until((tmp_path / "pid").exists, seconds=120)
+    family = psutil.Process(task.pid).children(recursive=True)
+    assert int((tmp_path / "pid").read_text()) in [process.pid for process in family]
+    os.kill(task.pid, number)
+    output, _ = task.communicate(timeout=120)
+    assert task.returncode and output == (b"told\n" if handler == "handled" else b"")
+    wait_until(lambda: not any(process.is_running() and process.status() != "zombie" for process in family))
+
+
+def test_a_command_that_starts_after_its_task_gave_up_does_nothing(bare_site):
+    bare_site.workdir.replies.call_off("late")
+    command = [sys.executable, shipped.ENTRY_SCRIPT, "--config", bare_site.config, "--reply-to", "late", "erase", "u"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 1 and "so it stops too" in done.stderr
+    assert not bare_site.workdir.erasures.latest

@@ -1,0 +1,112 @@
+"""The launcher against a real YARN, whose containers have none of the Airflow worker's variables."""
+
+import os
+import sys
+import threading
+from pathlib import Path
+
+import psutil
+import pyspark
+import pytest
+
+from pipeline import shipped
+from pipeline.cli.launcher import launch
+from tests.cluster.daemons import installed
+from tests.cluster.remote import Timeout, places_holding, served, upload
+from tests.support.servers import wait_until
+from tests.support.site import march
+
+pytestmark = pytest.mark.usefixtures("s3_jars")
+
+PASSWORD = "only-the-worker-knows-this"
+ENDLESS = """
+SELECT id AS user_id, 1772366400 + id % 9 AS event_time, 'video' AS modality
+FROM range(1000000000000000) WHERE hash(id) = id
+"""
+
+
+@pytest.fixture(scope="module")
+def yarn(hadoop):
+    return hadoop.serve_yarn()
+
+
+def launcher(mode):
+    conf = {
+        "spark.pyspark.python": sys.executable,
+        "spark.yarn.maxAppAttempts": 1,
+        # The rest is for one small machine.
+        "spark.yarn.jars": f"local:{Path(pyspark.__file__).with_name('jars')}/*,local:{installed('jars/s3')}/*",
+        "spark.executor.instances": 1,
+        "spark.sql.shuffle.partitions": 2,
+        "spark.ui.enabled": "false",
+    }
+    if code := os.environ.get("PYTHONPATH"):
+        conf |= {"spark.yarn.appMasterEnv.PYTHONPATH": code, "spark.executorEnv.PYTHONPATH": code}
+    program = str(Path(sys.executable).with_name("spark-submit"))
+    return [program, "--master", "yarn", "--deploy-mode", mode, *(f"--conf={key}={conf[key]}" for key in conf)]
+
+
+def submitting_to(yarn):
+    home = str(Path(pyspark.__file__).parent)
+    return {"HADOOP_CONF_DIR": str(yarn.conf), "SPARK_LOCAL_IP": "127.0.0.1", "SPARK_HOME": home}
+
+
+@pytest.mark.parametrize(("mode", "storage"), [("client", "hdfs"), ("cluster", "s3")])
+def test_the_daily_dag_publishes_through_yarn(spark, site, airflow, yarn, start_redis, request, mode, storage):
+    site.simulate(days=1).add_model()
+    expected = site.quotas(site.cli("run", "--day", march(1), "--json").json["version"])
+
+    url = start_redis(password=PASSWORD).url.replace("//", f"//:{PASSWORD}@")
+    workdir, log = request.getfixturevalue(storage), upload(site.clicks, request.getfixturevalue("hdfs") + "-log")
+    site.configure(workdir=workdir, clicks={"path": log}, airflow={"launcher": launcher(mode), "retry_delay": 0})
+    site.add_model()
+    variables = {name: value for name, value in os.environ.items() if name.startswith("AWS_")}
+    airflow.environment |= variables | submitting_to(yarn) | {"FEEDQUOTA_REDIS__URL": url}
+    earlier = yarn.applications()
+    state, tasks = airflow.run_dag(site, "feedquota_daily", day="2026-03-01")
+
+    assert (state, {tries for _, tries in tasks.values()}) == ("success", {1})
+    counts = {user: list(counts.values()) for user, (counts, _) in served(url, list(expected)).items()}
+    assert counts == {user: row["counts"] for user, row in expected.items()}
+    ended = [status for name, status in yarn.applications().items() if name not in earlier]
+    assert ended and set(ended) == {"SUCCEEDED"}
+    logs = [file.read_text() for file in [airflow.home / "worker.log", *yarn.container_files()]]
+    assert any("Finished task" in text for text in logs)
+    for secret in filter(None, (PASSWORD, variables.get("AWS_SECRET_ACCESS_KEY"))):
+        assert not any(secret in text for text in logs)
+        assert places_holding(secret, workdir) == places_holding(secret, f"{yarn.url}/user") == []
+
+
+@pytest.mark.parametrize(("mode", "logs_its_id"), [("client", True), ("cluster", True), ("cluster", False)])
+def test_a_timeout_ends_the_application(bare_site, yarn, hdfs, monkeypatch, time_out_main_thread, mode, logs_its_id):
+    words = launcher(mode)
+    if not logs_its_id:
+        words += ["--driver-java-options", f"-Dlog4j2.configurationFile={shipped.SPARK_LOGGING}"]
+    bare_site.configure(workdir=hdfs, clicks={"path": None, "query": ENDLESS}, airflow={"launcher": words}).add_model()
+    for name, value in submitting_to(yarn).items():
+        monkeypatch.setenv(name, value)
+    earlier, containers, children = (
+        yarn.applications(),
+        yarn.container_files(),
+        psutil.Process().children(recursive=True),
+    )
+
+    def once_a_task_runs():
+        try:
+            wait_until(
+                lambda: any("Running task" in file.read_text() for file in yarn.container_files() - containers), 600
+            )
+        finally:
+            time_out_main_thread()
+
+    threading.Thread(target=once_a_task_runs, daemon=True).start()
+    with pytest.raises(Timeout):
+        launch(bare_site.feed, "stage", "sequences", "--day", "2026-03-01")
+
+    [name] = yarn.applications().keys() - earlier.keys()
+    if logs_its_id:
+        assert yarn.applications()[name] == "KILLED"
+    else:
+        wait_until(lambda: yarn.applications()[name] == "FAILED", 120)
+    wait_until(lambda: set(psutil.Process().children(recursive=True)) <= set(children), 120)
+    assert places_holding("HANDOVER", f"{yarn.url}/user") == []
