@@ -3,7 +3,7 @@ BIN := .venv/bin
 STATICCHECK := honnef.co/go/tools/cmd/staticcheck@v0.8.2
 export PATH := $(CURDIR)/.toolchains/bin:$(PATH)
 
-.PHONY: install demo airflow replay test lint build-clients test-clients
+.PHONY: install demo airflow replay test lint build-clients test-clients test-s3 test-spark-3.5 test-cluster
 
 install: .venv/installed
 	@scripts/install-system-packages
@@ -45,6 +45,24 @@ test-clients: build-clients
 	cd clients/go && ! gofmt -l . | grep . && go vet ./... && go run $(STATICCHECK) ./... && go test ./...
 	cd clients/java && mvn --batch-mode --quiet checkstyle:check test
 	$(BIN)/pytest clients/suite
+
+# The part of test-cluster that fits into CI.
+test-s3: install
+	@scripts/install-cluster-tools seaweedfs jars/s3
+	$(BIN)/pytest $(addprefix tests/cluster/,test_files.py test_faults.py test_rounds.py) -k 's3 and not hdfs'
+
+test-spark-3.5: export PYTHONPATH := $(CURDIR)/.toolchains/spark-3.5$(if $(PYTHONPATH),:$(PYTHONPATH))
+test-spark-3.5: install
+	@scripts/install-cluster-tools spark-3.5 jars/iceberg
+	$(BIN)/python -c 'import pyspark; assert pyspark.__version__.startswith("3.5."), pyspark.__version__'
+	$(BIN)/pytest tests/cluster/test_iceberg.py
+	$(BIN)/pytest -p tests.cluster.only_spark --numprocesses 2 --dist loadfile --no-loadscope-reorder
+
+# S3, HDFS, YARN and a standalone Spark, which the tests start on loopback and stop. With REAL_LOGS, also on KuaiRand.
+test-cluster: install test-spark-3.5
+	@scripts/install-cluster-tools seaweedfs jars/s3 jars/hadoop
+	$(BIN)/pytest tests/cluster --ignore tests/cluster/test_iceberg.py \
+		$(if $(REAL_LOGS),,--ignore tests/cluster/test_real_log.py)
 
 lint: .venv/installed
 	$(BIN)/ruff check .

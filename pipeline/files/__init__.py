@@ -13,7 +13,13 @@ from pipeline.files.faults import Unreachable
 
 
 def locate(location: str) -> tuple[fs.FileSystem, str]:
-    """The file system and path behind a local path or a URI."""
+    """The file system and path behind a local path or a URI, once it has proved to be within reach."""
+    files, path = locate_unchecked(location)
+    confirm_access(location, files, path)
+    return files, path
+
+
+def locate_unchecked(location: str) -> tuple[fs.FileSystem, str]:
     if "://" not in location:
         return fs.LocalFileSystem(), str(Path(location).absolute())
     scheme, _, rest = location.partition("://")

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from pyarrow import fs
 
+from pipeline.errors import InputError
 from pipeline.files.faults import Misconfigured, Unreachable
 
 SCHEMES = ("s3", "s3a")
@@ -45,18 +46,15 @@ def variables() -> dict[str, str]:
     return {name: os.environ[name] for names in _VARIABLES.values() for name in names if os.environ.get(name)}
 
 
-def has_options(path: str) -> bool:
-    """Whether keys or an endpoint stand in the URI. pyarrow takes them there, and Spark does not."""
-    return bool(re.match(r"[^/]*[:@]|.*\?", path))
-
-
 def locate(path: str) -> tuple[fs.FileSystem, str]:
     """`path` begins with the bucket. The file system takes its keys along when it is sent to an executor."""
-    if has_options(path):
+    if re.search("[:@]", _bucket_of(path)):  # messages and reports name locations, so none may hold a key
+        raise more_than_a_path()
+    if "?" in path:
         try:
             return fs.FileSystem.from_uri(f"s3://{path}")
         except ValueError:  # whose message repeats the URI
-            raise options_in_uri() from None
+            raise more_than_a_path() from None
     access = Access.from_environment()
     region = access.region
     if access.endpoint is None:
@@ -85,8 +83,8 @@ def confirm_access(files: fs.FileSystem, path: str) -> None:
         raise no_bucket(bucket)
 
 
-def options_in_uri() -> Misconfigured:
-    return Misconfigured(
+def more_than_a_path() -> InputError:
+    return InputError(
         "An S3 location has more than a bucket and a path. Write it as s3://BUCKET/PATH, and put the rest in "
         "AWS_ENDPOINT_URL, AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
     )

@@ -6,7 +6,7 @@ from pyarrow import fs
 
 from pipeline.config import Settings
 from pipeline.cutoff import end_of_day
-from pipeline.files import confirm_access, locate
+from pipeline.files import locate
 from pipeline.workdir import Workdir
 
 
@@ -17,7 +17,6 @@ def clicks_are_ready(settings: Settings, day: date) -> bool:
         return waited >= settings.clicks.delay
     marker = settings.clicks.ready_marker.replace("{day}", str(day)).replace("{day_nodash}", f"{day:%Y%m%d}")
     files, path = locate(marker)
-    confirm_access(marker, files, path)  # or a mistyped bucket would be waited for
     return waited.total_seconds() >= 0 and files.get_file_info(path).type != fs.FileType.NotFound
 
 

@@ -10,7 +10,7 @@ from pipeline.columns import to_matrix
 from pipeline.cutoff import epoch_ms
 from pipeline.quota.policy import Policy, is_sound
 from pipeline.quota.targets import meet_targets
-from pipeline.spark import query
+from pipeline.spark import query, to_arrow
 from pipeline.workdir.artefacts import Artefacts
 from pipeline.workdir.manifests import Decisions, Scores
 
@@ -34,7 +34,7 @@ class Sample:
             else spark.sql("SELECT '' AS user_id, ARRAY(0L) AS time LIMIT 0")
         )
         since = epoch_ms(scores.cutoff - _ACTIVITY_WINDOW)
-        rows = query("activity_sample", {"scores": users, "sequences": sequences}, since=since, size=_SIZE).toArrow()
+        rows = to_arrow(query("activity_sample", {"scores": users, "sequences": sequences}, since=since, size=_SIZE))
         rows = rows.sort_by("user_id")  # so that sums, and with them the multipliers, repeat exactly
         probabilities = to_matrix(rows["probabilities"], len(scores.tokens))
         sound = is_sound(probabilities)

@@ -13,7 +13,7 @@ from pyarrow import fs
 from pydantic import BaseModel
 
 from pipeline.errors import Damaged
-from pipeline.files import confirm_access, is_object_store, locate, s3
+from pipeline.files import confirm_access, is_object_store, locate_unchecked, s3
 from pipeline.records import Stored, parse_record, with_checksum
 
 _log = logging.getLogger(__name__)
@@ -33,9 +33,9 @@ class Folder:
 
     def __init__(self, location: str) -> None:
         scheme, _, path = location.partition("://")
-        if scheme in s3.SCHEMES and s3.has_options(path):
-            raise s3.options_in_uri()
-        self._files, self._root = locate(location.rstrip("/"))
+        if scheme in s3.SCHEMES and "?" in path:  # pyarrow would follow such options, and Spark would not
+            raise s3.more_than_a_path()
+        self._files, self._root = locate_unchecked(location.rstrip("/"))
         # Without a scheme, a cluster's Spark would look for a local path on its default file system.
         self.uri = location.rstrip("/") if "://" in location else f"file://{self._root}"
         self.location = self.uri.removeprefix("file://")  # as a user would write it

@@ -63,13 +63,14 @@ def test_a_bundle_is_imported_from_another_workdir(bare_site, remote, tmp_path):
 def test_a_timeout_in_the_middle_of_a_write_to_s3_leaves_no_empty_file(s3, time_out_main_thread):
     folder = Folder(s3)
     folder.write("index.json", b"old")
+    real = folder.files
 
     def open_and_time_out(path):
-        stream = Folder(s3).files.open_output_stream(path)
+        stream = real.open_output_stream(path)
         time_out_main_thread()
         return stream
 
-    files = mock.Mock(wraps=folder.files, type_name="s3", open_output_stream=open_and_time_out)
+    files = mock.Mock(wraps=real, type_name="s3", open_output_stream=open_and_time_out)
     with mock.patch.object(Folder, "files", files), pytest.raises(Timeout):
         folder.write("index.json", b"new")
     assert folder.read("index.json") in (b"old", b"new")

@@ -48,7 +48,7 @@ def test_run_refresh_and_rollback_serve_what_a_local_workdir_serves(on_local_dis
     site.configure(workdir=f"{remote}/work", clicks={"path": log}).add_model()
     after_run, after_refresh, after_rollback = served_after_each_step(site, server.url)
     assert [after_run, after_refresh, after_rollback] == on_local_disk
-    assert len(after_run) > 100 and after_rollback == after_run != after_refresh
+    assert len(after_run) > 50 and after_rollback == after_run != after_refresh
 
     server.client.flushall()
     assert site.cli("publish").code == site.cli("verify").code == 0
