@@ -1,21 +1,17 @@
 """How a task runs a command, and the tasks that the DAGs share."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-import psutil
 from airflow.sdk import task
-from airflow.sdk.exceptions import AirflowFailException, AirflowTaskTimeout
+from airflow.sdk.exceptions import AirflowFailException
 
 from pipeline.cli.common import Invocation
 from pipeline.cli.launcher import launch
 from pipeline.cli.main import app
-from pipeline.errors import FeedquotaError, Refused
-from pipeline.feed import Feed
-from pipeline.round.report import report_failure
-from pipeline.workdir.reports import Report
+from pipeline.errors import Refused
+from pipeline.scheduling.failures import ending_spark_on_timeout, reporting_for_stage
 
 
 def feedquota(*arguments: str, config: Path | None = None) -> str:
@@ -23,55 +19,14 @@ def feedquota(*arguments: str, config: Path | None = None) -> str:
     invocation = Invocation(config)
     feed = invocation.feed
     try:
-        with _reporting_for_stage(feed, arguments[1]) if arguments[0] == "stage" else nullcontext():
+        with reporting_for_stage(feed, arguments[1]) if arguments[0] == "stage" else nullcontext():
             if feed.settings.airflow.launcher:
                 return launch(feed, *arguments)
-            with _ending_spark_on_timeout():
+            with ending_spark_on_timeout():
                 app(list(arguments), prog_name="feedquota", obj=invocation, standalone_mode=False)
     except Refused as refusal:
         raise AirflowFailException(str(refusal)) from None  # a retry would only be refused again
     return invocation.result
-
-
-@contextmanager
-def _ending_spark_on_timeout() -> Iterator[None]:
-    """Java ends with the task only once Spark has started. Before that, it would stay for good."""
-    earlier = set(psutil.Process().children(recursive=True))
-    try:
-        yield
-    except AirflowTaskTimeout:
-        started = set(psutil.Process().children(recursive=True)) - earlier
-        for process in started:
-            with suppress(psutil.Error):
-                process.kill()
-        raise
-
-
-@contextmanager
-def _reporting_for_stage(feed: Feed, stage: str) -> Iterator[None]:
-    """A stage reports its own errors, but not that it timed out, was killed or never started."""
-    before = _last_failure(feed)
-    try:
-        yield
-    except AirflowTaskTimeout:
-        timeout = FeedquotaError(
-            f"The stage {stage} ran longer than airflow.stage_timeout ({feed.settings.airflow.stage_timeout}). "
-            "Raise that, or give Spark more resources."
-        )
-        report_failure(feed, timeout)
-        raise AirflowTaskTimeout(str(timeout)) from None
-    except BaseException as error:
-        if _last_failure(feed) in (None, before):
-            report_failure(feed, error)
-        raise
-
-
-def _last_failure(feed: Feed) -> Report | None:
-    try:
-        last = feed.workdir.reports.last()
-    except (FeedquotaError, OSError):  # no reason to stop a stage, or to hide its error
-        return None
-    return last if last and last.error else None
 
 
 def switches(params: dict[str, Any], *names: str) -> list[str]:

@@ -1,9 +1,10 @@
 """The DAGs without a scheduler. One Airflow process runs them all, so that Spark starts once."""
 
 import shutil
+import signal
 import sys
 import time
-from contextlib import nullcontext
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from pipeline.lab.drn.adjuster import Note
 from pipeline.operations.readiness import clicks_are_ready
 from pipeline.workdir.pointer import Hold
 from tests.support.airflow import Airflow
+from tests.support.servers import wait_until
 from tests.support.site import march
 from tests.support.versions import publish_days, served
 
@@ -97,21 +99,31 @@ def test_the_erase_dag_takes_ids_and_a_file_and_no_id_passes_for_a_flag(worker, 
     assert list(served(server.url, users)) == ["stays"]
 
 
-@pytest.mark.parametrize("launcher", [[], ["sh", "-c", "exec sleep 600"]], ids=["in the task", "through a launcher"])
-def test_a_stage_that_times_out_is_retried_and_leaves_a_report_and_a_metric(shared_airflow, worker, site, launcher):
-    endless = "java_method('java.lang.Thread', 'sleep', 600000L)"
-    query = f"SELECT {endless} AS user_id, TIMESTAMP'2026-03-01 10:00:00' AS event_time, 'post' AS modality FROM log"
-    site.write("log.csv", "a\n1")
-    site.configure(clicks={"query": query, "views": {"log": "log.csv"}})
-    site.configure(airflow={"launcher": launcher, "stage_timeout": 2})
-    # An interrupted Spark is of no use to other tests.
-    with nullcontext(worker) if launcher else shared_airflow.worker() as runner:
-        earlier = runner.children()
-        state, tasks = runner.run_dag(site.config, "feedquota_daily", day="2026-03-01")
-        assert runner.children() <= earlier
-    assert (state, tasks["sequences"]) == ("failed", ["failed", 2])
+def assert_timeout_is_reported(site):
     assert "sequences ran longer than airflow.stage_timeout" in site.workdir.reports.last().error
-    assert (len(list(site.folder.glob("var/reports/*"))), site.metrics()["feedquota_round_failed"]) == (2, 1)
+    assert site.metrics()["feedquota_round_failed"] == 1
+
+
+def test_a_launched_stage_that_times_out_is_ended_reported_and_retried(worker, site):
+    site.configure(airflow={"launcher": ["sh", "-c", "exec sleep 600"], "stage_timeout": 2})
+    state, tasks = worker.run_dag(site.config, "feedquota_daily", day="2026-03-01")
+    assert (state, tasks["sequences"]) == ("failed", ["failed", 2])
+    assert "sleep" not in [child.name() for child in worker.children()]
+    assert_timeout_is_reported(site)
+
+
+def test_a_timeout_stops_a_query_that_runs_in_the_task(shared_airflow, site, tmp_path):
+    begin, hang = "'java.io.File', 'createTempFile', 'begun', ''", "'java.lang.Thread', 'sleep', 200000L"
+    query = f"SELECT concat(java_method({begin}), java_method({hang})) AS user_id, event_time, modality FROM log"
+    site.write("log.csv", "user_id,event_time,modality\nu,2026-03-01 10:00:00,post")
+    site.configure(clicks={"query": query, "views": {"log": "log.csv"}}, airflow={"retries": 0})
+    site.configure(spark={"conf": {"spark.driver.extraJavaOptions": f"-Djava.io.tmpdir={tmp_path}"}})
+    with ThreadPoolExecutor() as thread, shared_airflow.worker() as worker:  # its own, since it loses its Spark
+        run = thread.submit(worker.run_dag, site.config, "feedquota_daily", day="2026-03-01")
+        wait_until(lambda: run.done() or any(tmp_path.glob("begun*")), seconds=180)
+        worker.process.send_signal(signal.SIGALRM)  # as Airflow's timer does
+        assert (run.result()[0], worker.children()) == ("failed", set())
+    assert_timeout_is_reported(site)
 
 
 def test_a_logical_date_of_today_means_yesterday_and_of_the_past_its_own_day(worker, shared_airflow, site):

@@ -115,6 +115,7 @@ def ask_for_runs(worker, folder, days):
 
     dates = "feedquota_dates_daily"
     worker.command(folder, "dags", "trigger", dates, "--logical-date", "2026-03-05T00:00+08:00")
+    worker.command(folder, "dags", "trigger", dates, "--conf", '{"day": "2026-03-04"}')
     worker.run_dag(folder, dates, "2026-03-01T00:00+08:00", day="2026-02-14")  # for the backfill to take over
     backfill = re.search(r"^airflow (backfill create[^`]*)", RUNBOOK.read_text(), re.MULTILINE)[1].replace("\\\n", "")
     worker.command(folder, *shlex.split(backfill.replace("feedquota_daily", dates).replace("03-07", "03-02")))
@@ -144,7 +145,7 @@ def scheduled(migrated_database, tmp_path_factory, spark):
             ask_for_runs(worker, folder, days)
         (dags / "pages.txt").unlink()
         with running(airflow, folder):
-            wait_until(lambda: [len(runs(airflow, feed, "")) for feed in FEEDS] == [1, 1, 4, 0], seconds=500)
+            wait_until(lambda: [len(runs(airflow, feed, "")) for feed in FEEDS] == [1, 1, 5, 0], seconds=500)
         yield SimpleNamespace(
             airflow=airflow, server=server, days=days, dags=dags, built=built, earlier=earlier.name, **sites
         )
@@ -157,10 +158,11 @@ def test_the_clock_starts_one_feed_and_an_asset_the_other_for_the_latest_day_of_
     assert runs(scheduled.airflow, "video", "publish") == [("asset_triggered", "success", scheduled.built["video"])]
 
 
-def test_backfilled_manual_and_scheduled_runs_take_the_day_of_their_logical_date(scheduled):
+def test_backfilled_manual_and_scheduled_runs_each_get_their_day(scheduled):
     assert [(kind, day) for kind, _, day in runs(scheduled.airflow, "dates", "wait_for_clicks")] == [
         ("backfill", "2026-03-01"),
         ("backfill", "2026-03-02"),
+        ("manual", "2026-03-04"),
         ("manual", "2026-03-05"),
         ("scheduled", str(scheduled.days[2])),
     ]
@@ -169,7 +171,7 @@ def test_backfilled_manual_and_scheduled_runs_take_the_day_of_their_logical_date
 def test_the_teams_callback_hears_of_each_last_failure_and_a_dead_launcher_leaves_a_report(scheduled):
     pages = [line.split() for line in (scheduled.dags / "pages.txt").read_text().splitlines()]
     # The run that the backfill took over had used two tries.
-    assert sorted(pages) == [["feedquota_dates_daily", "sequences", tries] for tries in "2224"]
+    assert sorted(pages) == [["feedquota_dates_daily", "sequences", tries] for tries in "22224"]
     assert "left no reply" in scheduled.dates.workdir.reports.last().error
 
 

@@ -62,11 +62,11 @@ class Worker:
     """`config` is what FEEDQUOTA_CONFIG names for that request."""
 
     def __init__(self, process, answers, log):
-        self._process, self._answers, self._log = process, answers, log
+        self.process, self._answers, self._log = process, answers, log
 
     def children(self):
         """The processes that it started and that still run."""
-        started = psutil.Process(self._process.pid).children(recursive=True)
+        started = psutil.Process(self.process.pid).children(recursive=True)
         return {child for child in started if child.status() != psutil.STATUS_ZOMBIE}
 
     def parse(self, config):
@@ -81,7 +81,7 @@ class Worker:
         self._ask(config, "command", words)
 
     def _ask(self, config, action, *arguments):
-        print(json.dumps([str(config), action, arguments]), file=self._process.stdin, flush=True)
+        print(json.dumps([str(config), action, arguments]), file=self.process.stdin, flush=True)
         answer = json.loads(self._answers.readline() or '{"failure": "The worker died."}')
         assert "failure" not in answer, self._log.read_text()[-3000:] + answer["failure"]
         return answer["result"]

@@ -17,14 +17,14 @@ def _bag():
 
 def parse():
     bag = _bag()
+    for task in (task for dag in bag.dags.values() for task in dag.tasks):
+        assert task.owner == "feedquota" and task.retries and task.execution_timeout and task.dag.doc_md
     return {"dags": sorted(bag.dags), "errors": bag.import_errors}
 
 
 def run_dag(name, params, logical_date):
     bag = _bag()
     assert name in bag.dags, bag.import_errors
-    for task in (task for dag in bag.dags.values() if "feedquota" in dag.tags for task in dag.tasks):
-        assert task.owner == "feedquota" and task.retries and task.execution_timeout and task.dag.doc_md
     run = bag.dags[name].test(run_conf=params, logical_date=logical_date and datetime.fromisoformat(logical_date))
     return [run.state, {task.task_id: [task.state, task.try_number] for task in run.get_task_instances()}]
 
