@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from py4j.protocol import Py4JJavaError
 from pyspark.errors import AnalysisException
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
@@ -42,7 +43,10 @@ class ParquetLayout:
     def read(self, spark: SparkSession, uris: list[str]) -> DataFrame:
         try:
             schema = spark.read.parquet(uris[0]).schema
-        except AnalysisException:  # for a type that it lacks, such as UUID, even if nobody reads the column
+        except (
+            AnalysisException,
+            Py4JJavaError,
+        ):  # for a type that it lacks, such as UUID, even if nobody reads the column
             schema = self._readable(pa.struct(self.fields), "")
         stored = {field.name for field in self.fields}  # Spark adds the folders above a file
         schema = _annotated(T.StructType([field for field in schema if field.name in stored]), pa.struct(self.fields))

@@ -55,6 +55,10 @@ def _explained(text: str, doing: str, *, is_about_the_query: bool) -> FeedquotaE
         )
     if file := _UNREADABLE_FILE.search(text):
         return InputError(f"Cannot read {file[1]}: {cause}. Repair or remove the file, then rerun.")
+    if re.search(r"\bio\.compress\.\w*Decompress", text):  # Spark 3.5 does not say which
+        return InputError(
+            f"Spark cannot {doing}: {cause}. A packed file is damaged or cut short. Replace or remove it."
+        )
     if is_about_the_query:
         return InputError(f"Spark cannot {doing}: {cause.partition(';')[0]}. Correct the config, then rerun.")
     if bad_cast := re.search(r"\[CAST_INVALID_INPUT\] (.+? is malformed)", text):

@@ -107,12 +107,16 @@ def zipped(content):
         ("a.csv.lz4", lambda text: pa.compress(text, "lz4", asbytes=True), "a.csv.lz4 is packed with the lz4 command"),
         ("a.csv.snappy", lambda text: pa.compress(text, "snappy", asbytes=True), "a.csv.snappy: it is not packed as"),
         ("a.csv", gzip.compress, "End its name in .gz"),
-        ("a.csv.gz", lambda text: gzip.compress(text + b"u,1,video\n" * 100_000)[:-300], "a.csv.gz"),
     ],
 )
 def test_other_packings_are_refused_by_name(site, name, pack, complaint):
     site.write(name, "").write_bytes(pack(csv("u").encode()))
     assert complaint in refusal(site)
+
+
+def test_a_packed_file_that_is_cut_short_is_bad_input(site, spark):
+    site.write("a.csv.gz", "").write_bytes(gzip.compress(csv("u").encode() * 100_000)[:-300])
+    assert ("a.csv.gz" if spark.version >= "4" else "cut short") in refusal(site)
 
 
 def test_every_json_object_and_key_is_read_wherever_it_stands(site):
