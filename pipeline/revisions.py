@@ -5,7 +5,8 @@ stage, and those after it, then build afresh instead of reusing old output. A co
 everything at each deploy.
 """
 
-SEQUENCES = 2  # reading and surveying the log, and the snapshot
+SURVEYS = 2  # reading and surveying the log. Rows that are read otherwise change their snapshot's name by themselves
+SEQUENCES = 1  # from the rows to the snapshot
 SCORES = 1  # the predictors and the engine
 OWN_SCORES = 2  # reading a team's own scores
 DECISIONS = 1  # adjusters, and the transitions that they learn from

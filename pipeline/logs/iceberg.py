@@ -52,7 +52,7 @@ class IcebergSource:
         partitions = [None, *self._days] if None in files and (self._day_names or self._time) else files
         # A column can be renamed or dropped without any file changing.
         shared = self._name, self._table.schema.simpleString(), files.get(None)
-        return {partition: (*shared, partition, files.get(partition)) for partition in partitions}
+        return {partition: (*shared, files.get(partition)) for partition in partitions}
 
     def read(self, partitions: Collection[Partition]) -> Iterable[Fields]:
         table = self._by_time(partitions) if self._time else self._by_value(partitions)

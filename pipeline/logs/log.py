@@ -18,10 +18,9 @@ from pipeline.logs.sources import open_source
 from pipeline.spark import query
 from pipeline.workdir.erasures import Erasures
 
-_WHAT_A_ROW_MEANS = {
-    *("columns", "format", "where", "time_format", "timezone", "duration_unit"),
-    *("ignore_modalities", "ignore_users", "integer_ids"),
-}
+_WHAT_A_ROW_MEANS = {"columns", "format", "time_format", "ignore_modalities"}
+# These count only where they are set, so that snapshots from before they existed keep their names.
+_AND_IF_SET = {"where", "timezone", "duration_unit", "ignore_users", "integer_ids"}
 
 
 class ClickLog:
@@ -49,6 +48,7 @@ class ClickLog:
     def reading(self) -> str:
         """A hash of the settings and the code that decide what a row means."""
         chosen = self.settings.model_dump(include=_WHAT_A_ROW_MEANS)
+        chosen |= self.settings.model_dump(include=_AND_IF_SET, exclude_defaults=True)
         return digest(chosen, self.tokens, self.cutoff.zone.key, *revisions.in_name(revisions.SEQUENCES))
 
     def name_of(self, partition: Partition) -> str:

@@ -11,6 +11,7 @@ from datetime import date, timedelta
 
 from pyspark.sql import DataFrame
 
+from pipeline import revisions
 from pipeline.config.clicks import MOST_DAILY_CLICKS
 from pipeline.cutoff import epoch_ms
 from pipeline.digest import digest
@@ -65,7 +66,8 @@ class Survey:
         def holds_for_any_cutoff(groups: list[Group]) -> bool:
             return cutoff.ends_day or all(group.day != str(cutoff.day) for group in groups)
 
-        keys = {partition: digest(log.reading, state) for partition, state in log.source.states.items() if state}
+        states = {partition: state for partition, state in log.source.states.items() if state}
+        keys = {partition: digest(log.reading, revisions.SURVEYS, partition, states[partition]) for partition in states}
         surveys = {}
         for partition, key in keys.items():
             groups = None if rescan else self._saved.find(key)

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from pipeline.errors import FeedquotaError, InputError
+from pipeline.spark.storage import storage_fault
 
 if TYPE_CHECKING:
     from pyspark.sql import Column
@@ -48,6 +49,8 @@ def _explained(text: str, doing: str, *, is_about_the_query: bool) -> FeedquotaE
     causes = re.findall(r"^(?:Caused by: |: |\s*(?=[\w.]+Error: ))(.+)", text, flags=re.MULTILINE)
     cause = (causes[-1] if causes else text.strip().splitlines()[0]).partition(" SQLSTATE")[0]
     cause = re.sub(r"^(\w+\.)+\w+: ", "", cause).rstrip(".;")
+    if fault := storage_fault(text):
+        return fault
     if "OutOfMemoryError" in text:
         return FeedquotaError(
             f"Spark ran out of memory while it tried to {doing}. Raise spark.driver.memory or spark.executor.memory "

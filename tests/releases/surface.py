@@ -48,7 +48,10 @@ PYTHON_NAMES = {
     # What copies of the DAG files import.
     "pipeline.config": ["load_settings"],
     "pipeline.jobs.launch": ["clicks_are_ready", "round_is_live"],
-    "pipeline.scheduling": ["day_of_run", "feedquota", "later_stages", "switches", "task_defaults"],
+    "pipeline.scheduling": [
+        *("day_of_run", "feedquota", "later_stages", "switches", "task_defaults"),
+        *("feeds", "check_feeds", "dag_options", "upstream_asset"),
+    ],
 }
 
 # Their keys are the user's own words: slots, tokens, arms and the like.
