@@ -1,5 +1,6 @@
 -- Every row of the log, with its token, its hash and, for a bad row, the problem and the value that caused it.
 -- :tokens maps a modality to its token, or to -1 if its rows are ignored. :names has each token's name.
+-- :blanks are the words for a missing duration.
 WITH parsed AS (
   SELECT
     *,
@@ -24,8 +25,7 @@ judged AS (
       WHEN OCTET_LENGTH(user_id) > :longest_user_id THEN 'long_user_id'
       WHEN readable_time IS NULL THEN 'unreadable_time'
       WHEN token IS NULL THEN 'unknown_modality'
-      WHEN duration IS NULL AND LOWER(TRIM(duration_text)) NOT IN ('', 'null', 'none', 'na', 'n/a', 'nat', '-')
-        THEN 'unreadable_duration'
+      WHEN duration IS NULL AND NOT ARRAY_CONTAINS(:blanks, LOWER(TRIM(duration_text))) THEN 'unreadable_duration'
     END AS problem
   FROM parsed
   WHERE token IS DISTINCT FROM -1

@@ -7,7 +7,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from pipeline.config.clicks import REQUIRED_COLUMNS, ClickSettings
+from pipeline.config.clicks import ClickSettings
 from pipeline.logs.fields import Fields, Value, first_of
 from pipeline.logs.ids import identifier, is_ignored, odd_kind
 from pipeline.logs.lines import FILE, MALFORMED
@@ -17,14 +17,15 @@ from pipeline.logs.partitions import PARTITION_DAY
 from pipeline.logs.times import as_epoch_ms
 
 _JSON = r'^(\{\s*["}]|\[\s*["{\[\]\d])'
+_TYPE_WRAPPER = r'^\{\s*"(string|int|long|\$oid|\$numberLong)"'  # from Avro or MongoDB
 _CLOCK = (
     r"^\s*(?:(\d{1,4}) days?,? )?(\d{1,4}):(\d\d):(\d\d(?:\.\d+)?)\s*$"  # as pandas and spreadsheets write durations
 )
 
 
-def find_roles(fields: Fields, settings: ClickSettings) -> dict[str, list[Value]]:
-    """A JSON log may lack an optional key on a quiet day, so the survey looks for it in the whole window."""
-    needed = REQUIRED_COLUMNS if fields.is_json else settings.columns.required()
+def find_roles(fields: Fields, settings: ClickSettings, *, strictly: bool = False) -> dict[str, list[Value]]:
+    """Among other events, or in JSON, a file may rightly lack a column. Its clicks, if it has any, are bad rows."""
+    needed = settings.columns.required() if strictly or not (fields.is_json or settings.where) else ()
     return {
         role: fields.values(names, f"Set clicks.columns.{role} to its name" if role in needed else None)
         for role, names in settings.columns.by_role().items()
@@ -64,7 +65,9 @@ def standard_columns(fields: Fields, settings: ClickSettings, zone: str) -> Data
 
 
 def is_nested(value: Value) -> Column:
-    return F.lit(False) if value.json_number is None else F.coalesce(value.text.rlike(_JSON), F.lit(False))
+    pattern = _JSON if value.json_number is not None else _TYPE_WRAPPER
+    starts_so = value.text.startswith("{") | value.text.startswith("[")
+    return F.when(starts_so, value.text.rlike(pattern)).otherwise(False)
 
 
 def as_number(value: Value) -> Column:

@@ -2,6 +2,7 @@
 
 from pyspark.sql import DataFrame
 
+from pipeline.config.clicks import DECIMAL_ZEROS
 from pipeline.spark import from_arrow, query
 from pipeline.workdir.erasures import Erasures
 
@@ -13,7 +14,7 @@ def without_erased(events: DataFrame, erasures: Erasures, start: int, *, integer
         return events
     entries = from_arrow(events.sparkSession, erased.entries)
     # 42.0 may have been erased before clicks.integer_ids made it 42.
-    for suffix in ["", ".0"] if integer_ids else [""]:
+    for suffix in ["", *DECIMAL_ZEROS] if integer_ids else [""]:
         tables = {"events": events, "erased": entries}
         events = query("without_erased", tables, key=erased.key, suffix=suffix, latest=erasures.latest)
     return events

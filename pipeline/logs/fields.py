@@ -10,7 +10,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from pipeline.config.clicks import plain_name
+from pipeline.config.clicks import BLANKS, plain_name
 from pipeline.errors import InputError
 from pipeline.logs.json_files import OBJECT
 from pipeline.logs.lines import ADDED, MALFORMED
@@ -36,6 +36,8 @@ class Value:
     def text(self) -> Column:
         r"""Null also for \N, which is how Hive, MySQL and PostgreSQL write null."""
         text = self.column.cast("string")
+        if isinstance(self.type, T.BinaryType):  # sql/clicks.sql knows U+FFFD for bytes that are not text
+            text = F.when(text.rlike("\ufffd"), F.concat(F.lit("\ufffd"), F.hex(self.column))).otherwise(text)
         return F.when(text != r"\N", text) if isinstance(self.type, T.StringType | T.BinaryType) else text
 
     @property
@@ -86,10 +88,13 @@ class Fields:
             if stored := value.notes.get(UNREADABLE_TYPE):
                 raise InputError(f'{self.source}: Spark cannot read "{name}", of type {stored}. Export it as text.')
         if way_out and not found:
-            wanted, present = '" or "'.join(names), ", ".join(self.names)[:300]
-            nested = ' A nested field is named with a dotted path, such as "properties.user_id".' * self.is_json
-            raise InputError(f'{self.source} has no column "{wanted}" (it has: {present}). {way_out}.{nested}')
+            raise self._no_column(names, way_out)
         return [value for _, value in found] or [absent()]
+
+    def _no_column(self, names: Sequence[str], way_out: str) -> InputError:
+        wanted, present = '" or "'.join(names), ", ".join(self.names)[:300]
+        nested = ' A nested field is named with a dotted path, such as "properties.user_id".' * self.is_json
+        return InputError(f'{self.source} has no column "{wanted}" (it has: {present}). {way_out}.{nested}')
 
     def find(self, name: str) -> list[Value]:
         """Several only in JSON, whose lines may each spell a key their own way."""
@@ -99,19 +104,25 @@ class Fields:
         found = []
         for cut in range(len(parts), 0, -1):  # a flattened table has the dots in its columns' names
             name = ".".join(parts[:cut])
-            places = [place for place, own in enumerate(self._names) if plain_name(own) == plain_name(name)]
-            if len(places) > 1 and not self.is_json:
-                raise InputError(f'{self.source} has {len(places)} columns named "{name}". Rename or drop all but one.')
-            places.sort(key=lambda place: self._names[place] != name)
-            found += [value for place in places if (value := _inside(self._at(place), parts[cut:]))]
+            columns = self.named(name)
+            if len(columns) > 1 and not self.is_json:
+                raise InputError(
+                    f'{self.source} has {len(columns)} columns named "{name}". Rename or drop all but one.'
+                )
+            found += [value for column in columns if (value := _inside(column, parts[cut:]))]
             if found and not self.is_json:
                 break
         return found
 
+    def named(self, name: str, spelled: Callable[[str], str] = plain_name) -> list[Value]:
+        """The columns whose names are spelled alike. One that is spelled the same comes first."""
+        places = [place for place, own in enumerate(self._names) if spelled(own) == spelled(name)]
+        return [self._at(place) for place in sorted(places, key=lambda place: self._names[place] != name)]
+
     def _at(self, place: int) -> Value:
         stored, name = self._schema[place], self._names[place]
         is_key = self.is_json and name not in _OURS
-        number = _from_json(self.exactly(OBJECT).column, [name], T.DoubleType()) if is_key else None
+        number = _from_json(self.exactly(OBJECT).column, name, T.DoubleType()) if is_key else None
         return Value(F.col(stored.name), stored.dataType, stored.metadata, number)
 
     def keep(self, condition: str) -> None:
@@ -138,7 +149,11 @@ class Fields:
                 columns[name] = tops[0].column
             elif any(map(self._find, below)):
                 columns[name] = self._shaped(below, 1, sql)
-            elif self.is_json and not name.startswith("current_"):
+            elif name.startswith("current_"):  # functions without brackets
+                continue
+            elif not self.is_json:
+                raise self._no_column([".".join(below[0])], f"Correct this in the config: {sql}")
+            else:
                 _log.warning('Warning: no line that was read of %s has the key "%s" of: %s', self.source, name, sql)
                 columns[name] = self._shaped(below, 1, sql)
         return self.table.select("*", *(column.alias(name) for name, column in columns.items()))
@@ -149,8 +164,11 @@ class Fields:
             return F.struct(*(self._shaped(paths, depth + 1, sql).alias(key) for key, paths in below.items()))
         text = F.coalesce(*(value.text for value in self._find(paths[0]) or [absent()]))
         # Spark would make whole numbers of the text, to compare it with one.
-        if re.search(rf"(?<!\w){re.escape(paths[0][-1])}`?\s*([<>]=?|(NOT\s+)?BETWEEN)\s*-?\d", sql, re.IGNORECASE):
-            return F.when(F.trim(text) != "", F.coalesce(number_from_text(text), text.cast("double")))
+        name = re.escape(paths[0][-1])
+        if re.search(
+            rf"(?i)\b{name}`?\s*([<>]=?|(NOT\s+)?BETWEEN)\s*-?\d|\d\s*[<>]=?\s*([\w`]+\.)*`?{name}\b(?![.(])", sql
+        ):
+            return F.when(~F.lower(F.trim(text)).isin(*BLANKS), F.coalesce(number_from_text(text), text.cast("double")))
         return text
 
 
@@ -177,15 +195,10 @@ def _inside(value: Value, path: list[str]) -> Value | None:
             return _inside(Value(*from_nanoseconds(column, child)), rest)
         return _inside(Value(column, child.dataType, child.metadata), rest)
     if kind.typeName() in ("string", "variant"):
-        text, number = (_from_json(value.text, path, leaf) for leaf in (T.StringType(), T.DoubleType()))
-        return Value(text, json_number=number, is_declared=False)
+        text, number = (_from_json(value.text, key, wanted) for wanted in (T.StringType(), T.DoubleType()))
+        return _inside(Value(text, json_number=number, is_declared=False), rest)
     return None
 
 
-def _from_json(json: Column, path: list[str], leaf: T.DataType) -> Column:
-    for key in reversed(path):
-        leaf = T.StructType([T.StructField(key, leaf)])
-    column = F.from_json(json, leaf)  # type: ignore[arg-type]
-    for key in path:
-        column = column[key]
-    return column
+def _from_json(json: Column, key: str, kind: T.DataType) -> Column:
+    return F.from_json(json, T.StructType([T.StructField(key, kind)]))[key]

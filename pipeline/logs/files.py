@@ -22,14 +22,14 @@ from pipeline.logs.partitions import folder_value, folders_of
 _FORMATS = {"parquet": "parquet", "pq": "parquet", "csv": "csv", "tsv": "csv", "txt": "csv"}
 _FORMATS |= {"json": "json", "jsonl": "json", "ndjson": "json"}
 # What may follow the format in a name: a codec, and the number or date of a rotated file.
-_LATER_ENDING = re.compile(r"gz|gzip|bz2|zstd?|snappy|lz4|deflate|zip|xz|7z|lzo|br|log|.*\d.*")
+_LATER_ENDING = re.compile(r"gz|gzip|bz2|zstd?|snappy|lz4|deflate|zip|xz|7z|lzo|br|log|done|completed|[\d_:t-]+")
 
 _Layout = CsvLayout | ParquetLayout | Literal["json"]
 
 
 @dataclass(frozen=True)
 class Scan:
-    """Files that are alike, as one table. Each NAME=VALUE folder is a column, unless the files have it."""
+    """Files that are alike, as one table. Each NAME=VALUE folder is a column, for rows that lack their own."""
 
     table: DataFrame
     name: str  # of its first file
@@ -59,9 +59,9 @@ class FileReader:
         for (layout, folders), group in alike.items():
             uris = [re.sub(r"([*?\[\]{}\\])", r"\\\1", file.uri) for file in group]  # Spark takes each as a glob
             table = self._read_json(uris) if layout == "json" else layout.read(self._spark, uris)
-            own = set(map(plain_name, table.columns))
+            own = set() if layout == "json" else set(map(plain_name, table.columns))  # a JSON line may lack a key
             added = [folder_value(F.col(FILE), name).alias(name) for name in folders if plain_name(name) not in own]
-            yield Scan(table.select("*", *added), group[0].uri.removeprefix("file://"), folders)
+            yield Scan(table.select("*", *added), group[0].name, folders)
 
     def _read_json(self, uris: list[str]) -> DataFrame:
         if unsearched := sorted(set(uris) - self._searched_for_keys):
@@ -71,12 +71,12 @@ class FileReader:
 
     def _layout(self, file: File) -> _Layout | None:
         """None for a file that is empty once unpacked."""
-        name = file.uri.removeprefix("file://")
+        name = file.name
         file_format = self._format or _format_by_name(name)
         if file_format == "parquet":
             return ParquetLayout.of(self._location, file)
         lines = first_lines(self._spark, self._location, file)
-        if not "".join(lines).strip() and len(lines) < 100:  # more may be only the start of the file
+        if not "".join(lines).strip("[] \t") and len(lines) < 100:  # more may be only the start of the file
             return None
         if file_format == "csv":
             return CsvLayout.of(name, lines, self._wanted)

@@ -33,13 +33,13 @@ class IcebergSource:
 
     @cached_property
     def _groups(self) -> list[T.Row]:
-        """The files by day. One that has none may hold, or delete, rows of any day: it is from an older layout."""
+        """The files by day and by the layout that they were written in."""
         files = with_partition_day(self._files, self._day_names, lambda name: F.col("partition")[name])
         if self._time:
             files = files.withColumn(PARTITION_DAY, F.coalesce(*map(self._day_of_unit, self._units)))
         values = F.struct(*(F.col("partition")[name].alias(name) for name in self._day_names), F.lit(0))
         fingerprint = F.struct(F.count("*"), F.bit_xor(F.xxhash64("file_path", "file_size_in_bytes", "record_count")))
-        groups = files.where(among([None, *self._days])).groupBy(F.col(PARTITION_DAY).alias("day"))
+        groups = files.where(among([None, *self._days])).groupBy(F.col(PARTITION_DAY).alias("day"), "spec_id")
         return groups.agg(fingerprint.alias("files"), F.collect_set(values).alias("values")).collect()
 
     def _day_of_unit(self, unit: str) -> Column:
@@ -47,12 +47,20 @@ class IcebergSource:
         return value if unit == "day" else F.date_from_unix_date(F.floor(value / 24).cast("int"))
 
     @cached_property
+    def _of_any_day(self) -> list[T.Row]:
+        """Files in a layout without days may hold, or delete, rows of every day."""
+        with_days = {group.spec_id for group in self._groups if group.day}
+        return sorted(group.files for group in self._groups if group.spec_id not in with_days)
+
+    @cached_property
     def states(self) -> Mapping[Partition, object]:
-        files = {group.day: group.files for group in self._groups}
-        partitions = [None, *self._days] if None in files and (self._day_names or self._time) else files
+        files = defaultdict[Partition, list[T.Row]](list)
+        for group in self._groups:
+            files[group.day].append(group.files)
+        partitions = [None, *self._days] if self._of_any_day and (self._day_names or self._time) else list(files)
         # A column can be renamed or dropped without any file changing.
-        shared = self._name, self._table.schema.simpleString(), files.get(None)
-        return {partition: (*shared, files.get(partition)) for partition in partitions}
+        shared = self._name, self._table.schema.simpleString(), self._of_any_day
+        return {partition: (*shared, sorted(files[partition])) for partition in partitions}
 
     def read(self, partitions: Collection[Partition]) -> Iterable[Fields]:
         table = self._by_time(partitions) if self._time else self._by_value(partitions)
@@ -60,13 +68,13 @@ class IcebergSource:
 
     def _by_value(self, partitions: Collection[Partition]) -> DataFrame:
         """Iceberg prunes only by plain comparisons, so it is given the values as they are spelled."""
-        table, spellings = with_partition_day(self._table, self._day_names), defaultdict[str, set[object]](set)
-        if None in self.states:
-            return table
-        for group in self._groups:
-            for name in self._day_names if group.day in partitions else ():
-                spellings[name].update(value[name] for value in group["values"])
-        return reduce(DataFrame.where, (F.col(name).isin(*values) for name, values in spellings.items()), table)
+        table = with_partition_day(self._table, self._day_names)
+        for name in () if self._of_any_day else self._day_names:
+            values = {value[name] for group in self._groups if group.day in partitions for value in group["values"]}
+            table = table.where(
+                F.col(name).isin(list(values - {None})) | (F.col(name).isNull() & F.lit(None in values))
+            )
+        return table
 
     def _by_time(self, partitions: Collection[Partition]) -> DataFrame:
         """Iceberg's days are those of UTC, or of the wall clock for a time without a zone."""

@@ -55,7 +55,9 @@ def identifier(value: Value, *, integer_ids: bool = False) -> Column:
 
 
 def _whole(number: Column, exact_below: int) -> Column:
-    return F.when((F.abs(number) < exact_below) & (number == F.rint(number)), number.cast("bigint").cast("string"))
+    """A larger one has been rounded. It stays in exponent form, by which it is known for that."""
+    exact = F.when(F.abs(number) < exact_below, number.cast("bigint").cast("string"))
+    return F.when(~F.isnan(number) & (number == F.rint(number)), exact.otherwise(number.cast("string")))
 
 
 def is_ignored(user_id: Column, settings: ClickSettings) -> Column:

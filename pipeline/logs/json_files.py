@@ -15,7 +15,9 @@ DEEPEST_JSON = 500
 MOST_KEYS = 10_000
 
 _STRING = r'"(?:[^"\\]++|\\.)*+"'
-_UP_TO_THE_NEXT_OBJECT = rf'(?s)(?!$)(?:[^"}}]++|{_STRING}|"|\}}(?!\s*\{{))*+\}}?'
+_GAP = r"\s*+\]?\s*+\[?\s*+(?=\{)"  # between two objects that no valid JSON joins so
+_UP_TO_A_GAP = rf'\G((?:{_STRING}|[^"}}]|\}}(?!{_GAP}))*+)\}}{_GAP}'
+_UP_TO_A_NAN = rf'\G((?:{_STRING}|[^"NI-]|-(?!I))*+)(?:NaN|-?Infinity)'  # which Python writes, and is not JSON
 _MAY_HOLD_SEVERAL = r"^\s*\[|\}\s*(?:,\s*\{|[^\s,\]}])"
 
 
@@ -49,11 +51,13 @@ def read_json(spark: SparkSession, uris: list[str], keys: list[str]) -> DataFram
 
 def _objects(lines: DataFrame) -> DataFrame:
     """Spark would read a line's first object and drop the rest, and Firehose writes many on one line."""
-    line = F.col(ROW)
-    bare = F.regexp_replace(line, r"^\s*\[|(?<=\})[\s,\]]++$", "")
-    listed = F.array_join(F.regexp_extract_all(bare, F.lit(_UP_TO_THE_NEXT_OBJECT), 0), ",")
-    objects = F.from_json(F.concat(F.lit("["), listed, F.lit("]")), "array<string>")
-    several = F.coalesce(objects, F.array(F.lit("not JSON")))
+    text = F.col(ROW)
+    line = F.when(text.contains("NaN") | text.contains("Infinity"), F.regexp_replace(text, _UP_TO_A_NAN, "$1null"))
+    line = line.otherwise(text)
+    listed = F.regexp_replace(F.regexp_replace(line, r"^\s*\[|(?<=\})[\s,\]]++$", ""), _UP_TO_A_GAP, "$1},")
+    schema, options = f"objects ARRAY<STRING>, {MALFORMED} STRING", {"columnNameOfCorruptRecord": MALFORMED}
+    parsed = F.from_json(F.concat(F.lit('{"objects": ['), listed, F.lit("]}")), schema, options)
+    several = F.when(parsed[MALFORMED].isNull(), parsed["objects"]).otherwise(F.array(F.lit("not JSON")))
     return lines.withColumn(OBJECT, F.explode(F.when(line.rlike(_MAY_HOLD_SEVERAL), several).otherwise(F.array(line))))
 
 

@@ -42,7 +42,7 @@ _HADOOP_CODECS = (".snappy", ".lz4", ".deflate")
 
 def first_lines(spark: SparkSession, location: Location, file: File) -> list[str]:
     """The last may be cut short."""
-    path, name = location.path_of(file), file.uri.removeprefix("file://")
+    path, name = location.path_of(file), file.name
     try:
         with location.file_system.open_input_stream(path, compression=None) as stream:
             head = stream.read(_HEAD_BYTES)
@@ -86,7 +86,7 @@ def read_lines(spark: SparkSession, uris: list[str]) -> DataFrame:
 
 
 def file_name(uri: str | None) -> str:
-    """A value of FILE, as a user would write it."""
+    """A URI as Spark spells it, as a user would write it."""
     return re.sub("^file:/+", "/", unquote(uri or ""))
 
 

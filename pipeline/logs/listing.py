@@ -1,8 +1,9 @@
 """Which files under a path are data."""
 
-import json
 import posixpath
 import re
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatch
 
@@ -12,9 +13,10 @@ from pipeline.errors import InputError
 from pipeline.files import locate
 
 _HIDDEN = re.compile(r"/(\.|~\$|_[^/=]*(/|$))")  # from Spark too, for which _hour=10 is a partition
-_UNFINISHED = r"tmp|temp|_copying_|in-?progress(\.[\w-]+)?|pending|part|partial|filepart|crdownload|swp"
-_BESIDE_DATA = r"metadata|manifest|crc|md5|sha\d+|lock|done|bak|orig"
-_NOT_DATA = re.compile(rf"(\.({_UNFINISHED}|{_BESIDE_DATA})|~|_\$folder\$|-manifest\.csv)(/|$)", re.IGNORECASE)
+_UNFINISHED = r"tmp\w*|temp|_copying_|in-?progress(\.[\w-]+)?|pending|(?<!\d\.)part|partial|filepart|crdownload|swp"
+_BESIDE_DATA = r"metadata|manifest|crc|md5|sha\d+|lock|bak[\w-]*|orig"
+_NOT_DATA = re.compile(rf"(?i)(\.({_UNFINISHED}|{_BESIDE_DATA})|~|_\$folder\$|-manifest\.csv)$|/[^/=]*\.tmp/")
+_BATCH = re.compile(r"(.*/)_spark_metadata/\d+(\.compact)?")
 
 # These keep deleted and replaced rows in their files, and say elsewhere which files count.
 _TABLE_FORMATS = {
@@ -31,6 +33,11 @@ class File:
     uri: str
     size: int
     modified: int
+
+    @property
+    def name(self) -> str:
+        """As a user would write it."""
+        return self.uri.removeprefix("file://")
 
 
 class Location:
@@ -54,10 +61,10 @@ class Location:
         entries = self._entries(self._path, recursive=True)
         below = {entry.path.removeprefix(self._path): entry for entry in entries if entry.is_file and entry.size}
         chosen = [name for name in below if fnmatch(name, f"/{pattern}") or fnmatch(name, f"/{pattern}/*")]
-        self._refuse_table_format(chosen + self._names_around())
+        self._refuse_table_formats([*below, *self._names_around()], chosen)
         data = [name for name in chosen if not _HIDDEN.search(name) and not _NOT_DATA.search(name)]
-        if committed := self._committed_by_a_stream([name for name in below if name.startswith("/_spark_metadata/")]):
-            data = [name for name in data if posixpath.basename(name) in committed]
+        for folder, committed in self._committed_by_streams(below).items():
+            data = [name for name in data if not name.startswith(folder) or posixpath.basename(name) in committed]
         return [File(self._uri + name, below[name].size, below[name].mtime_ns) for name in sorted(data)]
 
     def _entries(self, path: str, *, recursive: bool = False) -> list[fs.FileInfo]:
@@ -77,23 +84,25 @@ class Location:
         except OSError:  # a reader's rights often end at its own folder
             return []
 
-    def _refuse_table_format(self, names: list[str]) -> None:
+    def _refuse_table_formats(self, names: list[str], chosen: list[str]) -> None:
         for table_format, mark in _TABLE_FORMATS.items():
-            if any(map(re.compile(mark).search, names)):
+            tables = tuple(
+                {found.string[: found.start() + 1] for found in map(re.compile(mark).search, names) if found}
+            )
+            if any(name.startswith(tables) for name in chosen):
                 raise InputError(
                     f"{self.name} belongs to a table in the {table_format} format, whose files also hold deleted rows. "
                     "Name the table in clicks.table, or export it as plain files."
                 )
 
-    def _committed_by_a_stream(self, batches: list[str]) -> set[str]:
-        """Spark's file sink leaves the files of failed batches lying, and lists the others."""
-        names = set()
-        for batch in batches:
-            if re.search(r"/\d+(\.compact)?$", batch):
-                with self.file_system.open_input_stream(self._path + batch) as stream:
-                    _version, *entries = stream.read().splitlines()
-                names |= {posixpath.basename(json.loads(entry)["path"]) for entry in entries}
-        return names
+    def _committed_by_streams(self, names: Iterable[str]) -> dict[str, set[str]]:
+        """By folder. Spark's file sink leaves the files of failed batches lying, and lists the others."""
+        committed = defaultdict[str, set[str]](set)
+        for batch in filter(None, map(_BATCH.fullmatch, names)):
+            with self.file_system.open_input_stream(self._path + batch.string) as stream:
+                paths = re.findall(r'"path": ?"([^"]+)"', stream.read().decode(errors="replace"))
+            committed[batch[1]].update(map(posixpath.basename, paths))
+        return committed
 
 
 def list_files(location: str, pattern: str = "*") -> list[File]:

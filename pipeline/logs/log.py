@@ -7,10 +7,11 @@ from functools import cached_property, reduce
 from pyspark.sql import DataFrame, SparkSession
 
 from pipeline import revisions
-from pipeline.config.clicks import LONGEST_USER_ID, MOST_DAILY_CLICKS, ClickSettings, plain_name
+from pipeline.config.clicks import BLANKS, LONGEST_USER_ID, MOST_DAILY_CLICKS, ClickSettings, plain_name
 from pipeline.cutoff import DAY, Cutoff, days_between, epoch_ms
 from pipeline.digest import digest
-from pipeline.logs.columns import standard_columns
+from pipeline.errors import InputError
+from pipeline.logs.columns import find_roles, standard_columns
 from pipeline.logs.erased import without_erased
 from pipeline.logs.fields import Fields
 from pipeline.logs.partitions import Partition
@@ -51,8 +52,22 @@ class ClickLog:
         chosen |= self.settings.model_dump(include=_AND_IF_SET, exclude_defaults=True)
         return digest(chosen, self.tokens, self.cutoff.zone.key, *revisions.in_name(revisions.SEQUENCES))
 
-    def name_of(self, partition: Partition) -> str:
-        return self.name if partition is None else f"{self.name}/{self.settings.partition_column}={partition}"
+    def name_of(self, day: date) -> str:
+        """That day's folder, if it has just one."""
+        folder = f"{self.name}/{self.settings.partition_column}={day}"
+        return folder if f"{folder}/" in str(self.source.states.get(day)) else f"{self.name}, {day}"
+
+    def require_columns(self, partitions: Collection[Partition]) -> None:
+        """Explains an empty or bad log by a column that no file has, if that is so."""
+        faults = []
+        for fields in self.source.read(partitions) if partitions else ():
+            try:
+                find_roles(fields, self.settings, strictly=True)
+                return
+            except InputError as fault:
+                faults.append(fault)
+        if faults:
+            raise faults[0]
 
     def rows(self, partitions: Collection[Partition]) -> DataFrame:
         """Every row of `partitions`, good or bad, as sql/clicks.sql describes it."""
@@ -60,14 +75,19 @@ class ClickLog:
             lookup = {plain_name(token): index for index, token in enumerate(self.tokens)}
             lookup = dict.fromkeys(map(plain_name, self.settings.ignore_modalities), -1) | lookup
             log = {"log": self._scan(sorted(key, key=str))}
-            self._rows[key] = query("clicks", log, tokens=lookup, names=self.tokens, longest_user_id=LONGEST_USER_ID)
+            self._rows[key] = query(
+                "clicks", log, tokens=lookup, blanks=list(BLANKS), names=self.tokens, longest_user_id=LONGEST_USER_ID
+            )
         return self._rows[key]
 
     def clicks(self, partitions: Collection[Partition], since: date) -> DataFrame:
         """The good clicks of `partitions` from the start of `since` to the cutoff, as sql/good_clicks.sql has them."""
         start, end = epoch_ms(self.cutoff.start_of(since)), epoch_ms(self.cutoff.instant)
         good = query("good_clicks", {"clicks": self.rows(partitions)}, start=start, end=end, most=MOST_DAILY_CLICKS)
-        return without_erased(good, self._erasures, start, integer_ids=self.settings.integer_ids)
+        return self.without_erased(good, start)
+
+    def without_erased(self, rows: DataFrame, start: int = 0) -> DataFrame:
+        return without_erased(rows, self._erasures, start, integer_ids=self.settings.integer_ids)
 
     def _scan(self, partitions: list[Partition]) -> DataFrame:
         zone = (self.settings.timezone or self.cutoff.zone).key

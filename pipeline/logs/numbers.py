@@ -3,7 +3,7 @@
 from pyspark.sql import Column
 from pyspark.sql import functions as F
 
-_PLAIN = r"(?i)^\s*[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf|infinity)\s*$"
+_PLAIN = r"(?i)^\s*(nan|[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity))\s*$"
 _SPACES = r" '\u00a0\u202f\u2019"
 _EITHER = r"^\s*[+-]?[1-9]\d?\d?,\d\d\d\s*$"
 _GROUPED_BEFORE_A_POINT = rf"^\s*[+-]?[1-9]\d?\d?([,{_SPACES}]\d\d\d?)*[,{_SPACES}]\d\d\d(\.\d+)?\s*$"

@@ -35,7 +35,7 @@ class ParquetLayout:
         try:
             footer = pq.read_metadata(location.path_of(file), filesystem=location.file_system)
         except (pa.ArrowException, OSError) as error:
-            name, cause = file.uri.removeprefix("file://"), str(error).rstrip(".")
+            name, cause = file.name, str(error).rstrip(".")
             raise InputError(f"Cannot read {name}: {cause}. Repair or remove the file.") from error
         int96 = frozenset(column.path for column in footer.schema if column.physical_type == "INT96")
         return cls(tuple(footer.schema.to_arrow_schema()), int96) if footer.num_rows else None

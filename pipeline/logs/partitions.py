@@ -16,7 +16,8 @@ Partition = date | None
 PARTITION_DAY = "_partition_day"
 
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
-_DAY = re.compile(r"(\d{4})(-?)(\d\d)\2(\d\d)(?:[-_ T]?\d\d.*)?|(\d{4})(-)(\d\d?)-(\d\d?)")
+_DAY = re.compile(r"(\d{4})(-?)(\d\d)\2(\d\d)(?:[-_ T]?\d\d.*)?|(\d{4})(-)(\d\d?)-(\d\d?)", re.ASCII)
+_YEAR_MONTH_DAY = r"^\d{4}-\d\d?-\d\d?$"  # nobody chose these columns, so other values only go unpruned
 _DAY_IN_SQL = f"""COALESCE(
     TRY_CAST(LEFT({PARTITION_DAY}, 10) AS DATE),
     TRY_CAST(REGEXP_REPLACE({PARTITION_DAY}, '^([0-9]{{4}})([0-9]{{2}})([0-9]{{2}}).*', '$1-$2-$3') AS DATE)
@@ -59,8 +60,11 @@ def day_named(text: str) -> date | None:
 
 def partition_of(uri: str, chosen: str) -> Partition:
     folders = folders_of(uri)
-    text = "-".join(folders[name] for name in day_columns(folders, chosen))
-    if not text or _NO_VALUE in text:
+    names = day_columns(folders, chosen)
+    text = "-".join(folders[name] for name in names)
+    if len(names) > 1:
+        return day_named(text) if re.fullmatch(_YEAR_MONTH_DAY, text) else None
+    if text in ("", _NO_VALUE):
         return None
     if day := day_named(text):
         return day
@@ -74,6 +78,8 @@ def with_partition_day(table: DataFrame, names: list[str], value_of: Callable[[s
     """`names` are the day's columns. The day is null if there are none, or one of them is."""
     parts = [part for name in names for part in (F.lit("-"), value_of(name).cast("string"))][1:]
     text = F.concat(*parts) if parts else F.lit(None).cast("string")
+    if len(names) > 1:
+        text = F.when(text.rlike(_YEAR_MONTH_DAY), text)
     return table.withColumn(PARTITION_DAY, text).withColumn(PARTITION_DAY, F.expr(_DAY_IN_SQL))
 
 

@@ -1,12 +1,10 @@
 """The places where a log can be kept: files, a catalog's table, or a query."""
 
-import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from datetime import date, datetime
 from functools import cached_property, partial, reduce
 from typing import Protocol
-from urllib.parse import unquote
 
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
@@ -16,8 +14,9 @@ from pipeline.errors import InputError
 from pipeline.logs.fields import Fields
 from pipeline.logs.files import FileReader, Scan
 from pipeline.logs.iceberg import IcebergSource
-from pipeline.logs.lines import FILE
+from pipeline.logs.lines import FILE, file_name
 from pipeline.logs.listing import File, Location, list_files
+from pipeline.logs.parquet_files import UNITS_A_SECOND
 from pipeline.logs.partitions import Partition, among, day_columns, folder_value, partition_of, with_partition_day
 
 _FILE_TABLES = {"parquet", "orc", "csv", "json", "avro"}  # other kinds can delete rows and leave the files alone
@@ -85,7 +84,7 @@ class TableSource:
         if not self._day_names:
             return {None: None}
         if (files := self._files()) is None:
-            return dict.fromkeys(self._days)
+            return dict.fromkeys([*self._days, None] if len(self._day_names) > 1 else self._days)
         return _by_partition(files, self._settings.partition_column, self._days)
 
     def read(self, partitions: Collection[Partition]) -> Iterable[Fields]:
@@ -97,14 +96,12 @@ class TableSource:
         if self._facts.get("Provider", "").lower() not in _FILE_TABLES:
             return None
 
-        def spelled(uri: str) -> str:
-            return re.sub(r"^file:/+", "file:///", unquote(uri))
-
-        registered = set(map(spelled, self._table.inputFiles()))
+        registered = set(map(file_name, self._table.inputFiles()))
         try:
-            files = [file for file in list_files(spelled(self._facts["Location"])) if file.uri in registered]
+            files = list_files(file_name(self._facts["Location"]))
         except (InputError, OSError):  # a file system that only Spark knows, or has the keys to
             return None
+        files = [file for file in files if file.name in registered]
         are_dated = all(partition_of(file.uri, self._settings.partition_column) for file in files)
         return files if len(files) == len(registered) and are_dated else None
 
@@ -129,6 +126,11 @@ class QuerySource:
             scans = FileReader(self._spark, location, file_format=self._settings.format).read(location.files(pattern))
             if not (tables := list(map(_own_columns, scans))):
                 raise InputError(f'{location.name} holds no "{pattern}". Check clicks.path and clicks.views.{view}.')
+            units = {(one.name, one.metadata.get(UNITS_A_SECOND)) for table in tables for one in table.schema}
+            if mixed := [name for name, count in Counter(name for name, _ in units).items() if count > 1]:
+                raise InputError(
+                    f'The files of clicks.views.{view} store "{mixed[0]}" in different units. Split the view.'
+                )
             views[view] = reduce(partial(DataFrame.unionByName, allowMissingColumns=True), tables)
         return views
 
@@ -138,7 +140,6 @@ def _own_columns(scan: Scan) -> DataFrame:
     fields = Fields(scan.table, scan.name)
     if not fields.is_json:
         return scan.table.drop(*set(scan.table.columns) - set(fields.names))
-    spellings = defaultdict(list)
-    for name in fields.names:
-        spellings[name.lower()].append(fields.exactly(name).column)
+    names = {name.lower() for name in fields.names}
+    spellings = {name: [value.column for value in fields.named(name, str.lower)] for name in sorted(names)}
     return fields.table.select(*(F.coalesce(*columns).alias(name) for name, columns in spellings.items()))

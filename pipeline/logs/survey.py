@@ -81,7 +81,7 @@ class Survey:
         return surveys
 
     def save(self) -> None:
-        """Only once the log has been accepted, so that a failed attempt leaves nothing for the next to trust."""
+        """For when its rows have been accepted, so that a refused log is read again."""
         while self._unsaved:
             self._saved.save(*self._unsaved.popitem())
 

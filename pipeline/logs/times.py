@@ -17,6 +17,8 @@ _ISO = r"^\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(\.\d+)?"
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH, _DAY = rf"({'|'.join(_MONTHS)})[a-z]*\.?", r"(\d\d?)(?:st|nd|rd|th|\.)?"
 _BEFORE_THE_TIME = r"(?:,? +(?:at +)?|[:T]|$)"
+_OFFSETS = {"WEST": "+01", "CEST": "+02", "EEST": "+03", "MSK": "+03", "HKT|SGT": "+08", "KST": "+09", "AEST": "+10"}
+_OFFSETS |= {"AEDT": "+11", "NZST": "+12", "NZDT": "+13", "EDT": "-04", "MDT": "-06", "PDT": "-07"}
 
 # Applied in turn, these leave YYYY-M-D H:MM:SS and the zone.
 _TO_ISO = (
@@ -34,6 +36,7 @@ _TO_ISO = (
     (r"^(\d{4}-\d\d?-\d\d?)[ Tt](\d\d?:\d\d?)(?![:\d])", "$1 $2:00"),
     (r"(:\d\d),(\d)", "$1.$2"),
     (r"([+-]\d\d:?\d\d)(?: \(?[A-Za-z ]+\)?|\[.*\])$", "$1"),  # an offset says all that the zone's name would
+    *((f" ({names})$", offset) for names, offset in _OFFSETS.items()),
     (r"(?<=\d)t(?=\d)", " "),
     (r"z$", "Z"),
 )

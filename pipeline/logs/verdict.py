@@ -50,6 +50,7 @@ def judge(survey: Survey) -> None:
         )
     _refuse_bad_rows(survey)
     if not survey.clicks:
+        log.require_columns(survey.groups)
         raise InputError(
             f"{log.name} has no clicks from {log.days[0]} to {log.cutoff.day} in {log.cutoff.zone}. "
             f"Check the day, the timezone{', clicks.where' * bool(log.settings.where)} and clicks.lookback_days."
@@ -79,8 +80,7 @@ def _refuse_bad_rows(survey: Survey) -> None:
     """Judge the last whole day by itself, since a window of good days would hide it, and then the window."""
     log, last, rejects = survey.log, survey.log.cutoff.last_whole_day, survey.rejects
     if day := survey.days.get(last):
-        name = log.name_of(last) if log.settings.path and last in log.source.states else f"{log.name}, {last}"
-        _refuse(survey, name, day.rejects, day.clicks + day.rejects.total(), day.partitions, last)
+        _refuse(survey, log.name_of(last), day.rejects, day.clicks + day.rejects.total(), day.partitions, last)
     rows = survey.clicks + rejects.total() + (survey.rows_outside_window if survey.undated.rejects else 0)
     partitions = survey.partitions_since(date.min) | survey.undated.partitions
     _refuse(survey, log.name, rejects, rows, partitions, log.days[0])
@@ -92,6 +92,7 @@ def _refuse(
     log, limit = survey.log, survey.log.settings.max_bad_share
     if rejects.total() <= limit * rows:
         return
+    log.require_columns(partitions)
     (problem, count), *others = rejects.most_common()
     what, way_out = _PROBLEMS[problem]
     tables = {"clicks": log.rows(partitions)}
@@ -99,7 +100,7 @@ def _refuse(
     if problem == "unreadable_time" and values and (zone := re.search(AMBIGUOUS_ZONE, values[0].value)):
         way_out = (
             f"{zone[0]} is ambiguous as a zone. Name the zone in clicks.timezone, and quote the abbreviation in "
-            f"clicks.time_format (such as \"yyyy-MM-dd HH:mm:ss '{zone[0]}'\")"
+            f"clicks.time_format (such as \"yyyy-MM-dd HH:mm:ss '{zone[0]}'\", or ['CST']['CDT'] for two)"
         )
     examples = ", ".join(f'"{row.value}": {row.rows:,}' for row in values)
     also = "".join(f", and {count:,} {_PROBLEMS[other][0]}" for other, count in others)

@@ -40,9 +40,9 @@ def survey_day(
     survey = take_survey(feed, cutoff, rescan=rescan, saved=saved)
     with feed.spark("read the click log"):
         judge(survey)
-    survey.save()
     if not allow_empty_day:
         require_clicks_of_the_day(feed, survey)
+    survey.save()
     return survey
 
 

@@ -12,7 +12,7 @@ from itertools import islice
 
 import pyarrow as pa
 
-from pipeline.config.clicks import ClickSettings
+from pipeline.config.clicks import DECIMAL_ZEROS, ClickSettings
 from pipeline.feed import Feed
 from pipeline.publishing.erasing import announce_erasures, find_users, mend_kept_copies
 from pipeline.publishing.failover import durably
@@ -60,7 +60,11 @@ def _in_every_spelling(users: Collection[str], clicks: ClickSettings) -> Collect
     if not clicks.integer_ids:
         return users
     read = set(map(clicks.read_id, users))
-    return {*users, *read, *(f"{user}.0" for user in read if clicks.read_id(f"{user}.0") == user)}
+    return {
+        *users,
+        *read,
+        *(user + zeros for user in read for zeros in DECIMAL_ZEROS if clicks.read_id(user + zeros) == user),
+    }
 
 
 def _record(publisher: Publisher, users: Collection[str], restart_list: bool) -> None:
@@ -95,7 +99,7 @@ def _count_rows(publisher: Publisher, erased: Erased, users: Collection[str], re
     if unknown := len(asked) - len(found):
         _log.warning(
             "Warning: %s of the ids are in no stored round. They are erased already, have no clicks yet, or are "
-            "not spelled as in the log.",
+            "not spelled as the log is read, where the number 42.0 is user 42.",
             f"{unknown:,}",
         )
     return {"users": len(asked), "users_found": len(found)} | counts

@@ -46,9 +46,9 @@ class _Header(NamedTuple):
 def _read_file(location: str, columns: list[str]) -> Iterator[str]:
     lines, names = (
         _lines_of(location),
-        {_bare(name) for path in ("user_id", *columns) for name in (path, path.split(".")[-1])},
+        set(map(_bare, ("user_id", *columns))),
     )
-    header = _find_header(lines, names)
+    header = _find_header(location, lines, names)
     _pass_over_title(location, lines[: max(header.lines - 1, 0)])
     for number, line in enumerate(lines[header.lines :], header.lines + 1):
         if _is_empty(line):
@@ -75,11 +75,13 @@ def _lines_of(location: str) -> list[str]:
         raise InputError(f"Cannot read {location}: {str(error).rstrip('.')}. Check the path.") from None
 
 
-def _find_header(lines: list[str], names: set[str]) -> _Header:
+def _find_header(location: str, lines: list[str], names: set[str]) -> _Header:
     for number, line in enumerate(lines[:_TITLE_LINES], 1):
         for separator in _SEPARATORS:
             fields = list(map(_bare, line.split(separator)))
             if places := [place for place, field in enumerate(fields) if field in names]:
+                if len(places) > 1:
+                    raise InputError(f"{location}, line {number}: {len(places)} columns name user ids. Keep only one.")
                 return _Header(number, separator, places[0], len(fields))
     return _Header()
 
@@ -116,7 +118,7 @@ def _user_in(line: str, header: _Header) -> str:
 
 
 def _bare(name: str) -> str:
-    return plain_name(name.strip().strip('"')).replace("_", "")
+    return plain_name(name.strip().strip('"')).replace("_", "").replace(".", "")
 
 
 def _is_empty(line: str) -> bool:

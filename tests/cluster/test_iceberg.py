@@ -97,6 +97,15 @@ def test_a_delete_that_leaves_the_data_files_alone_is_noticed_and_compaction_cha
     assert site.snapshot(march(3)) == before
 
 
+def test_a_row_without_a_day_is_read_and_costs_only_its_own_file(site, spark):
+    table = Table(spark, site, "undated", "PARTITIONED BY (dt)")
+    table.add_days(1, 3)
+    site.snapshot(march(2))
+    spark.sql(f"INSERT INTO {table.name} VALUES (99, TIMESTAMP'2026-03-03 02:00:00Z', 'video', NULL, 'click')")
+    assert max(table.files_of_each_scan(lambda: site.snapshot(march(3)))) == 2
+    assert clicks_by_user(site, 3)["99"] == 1
+
+
 def test_files_from_before_the_table_was_partitioned_still_count(site, spark):
     table = Table(spark, site, "evolved", "")
     table.add_days(1, 2)

@@ -40,7 +40,10 @@ def site(site):
 
 
 def test_nested_fields_read_alike_from_json_structs_maps_and_flattened_columns(site):
-    write_events(site, [event("json"), event(None), event("viewer", name="Page Viewed"), event(0), event(42.0)])
+    as_text = event("json-text", properties=json.dumps(event("")["properties"]))
+    write_events(
+        site, [event("json"), as_text, event(float("nan")), event("viewer", name="Page Viewed"), event(0), event(42.0)]
+    )
 
     def write(user, **changes):
         pq.write_table(pa.Table.from_pylist([event(user) | changes]), site.clicks / f"{user}.parquet")
@@ -56,9 +59,17 @@ def test_nested_fields_read_alike_from_json_structs_maps_and_flattened_columns(s
         "Feed Clicked,\\N,flat,2026-03-02 02:00,video,i1,1500.5",
     )
     site.configure(clicks={"where": "event = 'Feed Clicked' AND properties.content_id = 'i1'"})
-    users = ["42", "device", "flat", "json", "map", "struct", "text"]
+    users = ["42", "device", "flat", "json", "json-text", "map", "struct", "text"]
     expected = [(user, MORNING, pytest.approx(1.5005), True, None) for user in users]
     assert read_rows(site, "user_id", "time", "duration", "has_item", "problem") == expected
+
+
+def test_files_of_other_events_need_not_have_a_clicks_columns_and_a_folder_fills_in_a_key(site):
+    without_name = {key: value for key, value in event("folder").items() if key != "event"}
+    write_events(site, [without_name, event("viewer", name="Page Viewed")], "dt=2026-03-02/event=Feed Clicked/a.json")
+    site.write("dt=2026-03-02/event=Login/a.csv", "who,when\nu,now")
+    assert read_rows(site.configure(clicks={"where": "event = 'Feed Clicked'"})) == ["folder"]
+    assert 'a.csv has no column "region"' in refusal(site.configure(clicks={"where": "region = 'eu'"}))
 
 
 def test_only_new_partitions_are_read_and_a_new_condition_reads_them_all_again(site):
@@ -79,6 +90,7 @@ def test_only_new_partitions_are_read_and_a_new_condition_reads_them_all_again(s
         ({"columns": COLUMNS | {"duration": "properties.dwel_ms"}}, 'no click has "properties.dwel_ms"'),
         ({"columns": COLUMNS | {"user_id": "distinct_id"}}, 'no column "distinct_id"'),
         ({"where": "evnt = 'Feed Clicked'"}, 'has the key "evnt"'),
+        ({"where": "1 < properties.content_id"}, "'i1'"),
         ({"where": "event = = 1"}, "Syntax error"),
     ],
 )

@@ -38,9 +38,19 @@ def listed(site, below=""):
 
 def test_files_in_flight_and_side_files_are_not_data(bare_site):
     others = ["a.csv.tmp", "a.csv._COPYING_", "a.csv.metadata", "a.csv.part", "a.csv.inprogress.1f-2e", "a.csv.md5"]
-    for name in ["a.csv", "a.csv.1", "_hour=1/b.csv", *others, "~$a.csv", "q-manifest.csv", "_temporary/0/a.csv"]:
+    for name in [
+        "a.csv",
+        "a.csv.1",
+        "_hour=1/b.csv",
+        "event=x.tmp/0.part",
+        "next.tmp/a.csv",
+        *others,
+        "~$a.csv",
+        "q-manifest.csv",
+        "_temporary/0/a.csv",
+    ]:
         bare_site.write(name, csv("u"))
-    assert listed(bare_site) == ["b.csv", "a.csv", "a.csv.1"]
+    assert listed(bare_site) == ["b.csv", "a.csv", "a.csv.1", "0.part"]
 
 
 def test_only_what_a_stream_has_committed_is_data(bare_site):
@@ -67,6 +77,9 @@ def test_a_table_formats_folder_is_refused_since_it_holds_deleted_rows(bare_site
     bare_site.write(f"{data or '.'}/part-0.csv", csv("deleted"))
     with pytest.raises(InputError, match=rf"clicks.* {table_format} format.* clicks\.table"):
         listed(bare_site, data)
+    with pytest.raises(InputError, match=table_format):
+        list_files(str(bare_site.folder), "clicks/*.csv")
+    assert list_files(str(bare_site.folder), "*.toml")
 
 
 def test_partitions_of_hours_and_of_any_column_are_read_and_pruned(site):
@@ -74,10 +87,15 @@ def test_partitions_of_hours_and_of_any_column_are_read_and_pruned(site):
     for user, folder in enumerate([*folders, "year=2026/month=3/day=02/hour=10"]):
         site.write(f"{folder}/a.csv", csv(user))
     write_parquet(site, "dt=2026-03-02/modality=Mini%20Video/user_id=folder/a.parquet", user_id=["file"])
+    site.write("year=2026/month=03/day=20260302/a.csv", csv("unpruned"))
     for outside in ("dt=2025010100", "year=2025/month=01/day=01"):
         site.write(f"{outside}/a.parquet", "reading this would fail")
     video, mini_video = map(site.settings.tokens.index, ["video", "mini_video"])
-    expected = [*((str(user), video, march(2)) for user in range(5)), ("file", mini_video, march(2))]
+    expected = [
+        *((str(user), video, march(2)) for user in range(5)),
+        ("file", mini_video, march(2)),
+        ("unpruned", video, None),
+    ]
     assert read_rows(site, "user_id", "token", "partition_day") == expected
 
 
@@ -123,12 +141,28 @@ def test_every_json_object_and_key_is_read_wherever_it_stands(site):
     lines = [click("first", context="x" * 70_000), click("a}{b") + click("glued") + " " + click("again")]
     lines += [f"[{click('listed')},", f"{click('last')}]", click("late", Duration=30), click(42.0), click("7.0")]
     lines += [click("junk") + " and more", click("whole") + click("cut")[:20], click({"string": "avro"})]
+    lines += [f"[{click('in')}][{click('batches')}] {click('NaN')}", click("python", duration=7, score=float("nan"))]
+    site.write("empty.json", "[]")
     site.write("a.jsonl", "\n".join(lines))
     found = {
         (problem or user, duration) for user, problem, duration in read_rows(site, "user_id", "problem", "duration")
     }
-    plain = ["first", "a}{b", "glued", "again", "listed", "last", "42", "7.0", "malformed_line", "nested_user_id"]
-    assert found == {(name, None) for name in plain} | {("late", 30)}
+    plain = [
+        "in",
+        "batches",
+        "NaN",
+        "first",
+        "a}{b",
+        "glued",
+        "again",
+        "listed",
+        "last",
+        "42",
+        "7.0",
+        "malformed_line",
+        "nested_user_id",
+    ]
+    assert found == {(name, None) for name in plain} | {("late", 30), ("python", 7)}
 
 
 def test_parquet_types_that_spark_lacks_are_understood_or_left_alone(site):

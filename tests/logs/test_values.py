@@ -37,6 +37,7 @@ def test_times_in_every_unambiguous_spelling(spark):
     zoned = ["2026-03-02T02:00:00Z", "2026-03-02T02:00Z", "2026-03-02t02:00z", "2026-03-02T03:00+01:00"]
     zoned += ["2026-03-02 02:00:00 UTC", "2026-03-02 03:00:00+01", "2026-03-02 10:00:00 +0800 CST"]
     zoned += ["Mon, 02 Mar 2026 02:00:00 GMT", "02/Mar/2026:03:00:00 +0100", "2026-03-02 11:00:00 JST"]
+    zoned += ["2026-03-02 04:00:00 CEST", "2026-03-01 19:00 PDT"]
     zoned += ["2026-03-02T03:00:00+01:00[Europe/Paris]", "2026-03-02 03:00:00 Europe/Paris"]
     epochs = [f"{MORNING // 1000}", f"{MORNING // 1000}.0", f"{MORNING}", f"{MORNING}000", f"{MORNING}000000"]
     others = {"Mar 2, 2026 10:00 PM": MORNING + 12 * HOUR, "2 March 2026": MORNING - 10 * HOUR, "1.7724168E9": MORNING}
@@ -78,13 +79,14 @@ def test_wall_clock_times_agree_with_python_in_any_spelling(spark, times, zone):
 def test_durations_in_every_unambiguous_spelling(spark):
     large = dict.fromkeys(["1250.75", "1,250.75", "1.250,75", "1 250,75", "1'250.75", "1\u00a0250,75"], 1250.75)
     clocks = {"00:20:50.75": 1250.75, "0 days 00:00:00.500000": 0.5, "1 day, 0:00:01": 86401}
-    unclear = dict.fromkeys(["1,250", "12:30", "1,2,3", "12d", "12 min"])
+    unclear = dict.fromkeys(["1,250", "12:30", "1,2,3", "12d", "-nan", "12 min"])
     assert_read(spark, large | clocks | unclear | {"12,5": 12.5, "1,250,000": 1.25e6, "0,250": 0.25}, as_seconds)
     assert_read(spark, {"1500": 1.5, "00:00:02": 2}, as_seconds, "ms")
 
 
 def test_whole_numbers_of_any_type_are_integers_and_text_stays_opaque(spark):
-    assert read(spark, [42.0, 42.5, 2.0**53], identifier) == ["42", None, None]
+    assert read(spark, [42.0, 42.5, float("nan"), 2.0**53], identifier) == ["42", None, None, "9.007199254740992E15"]
+    assert read(spark, [b"u1", b"\xff\x01"], identifier) == ["u1", "\ufffdFF01"]
     assert read(spark, [Decimal("42.00"), Decimal("4200.00")], identifier) == ["42", "4200"]
     texts = ["007", "7.0", "123456789.1772600000", "v1.0", r"\N"]
     assert read(spark, texts, identifier) == [*texts[:-1], None]

@@ -65,3 +65,12 @@ def test_no_ids_an_empty_id_a_missing_file_and_too_many_ids_are_refused(monkeypa
             users_to_erase(given, file, ["user_id"])
     with pytest.raises(InputError, match="one erasure takes 2"):
         users_to_erase(USERS, None, ["user_id"])
+
+
+def test_the_column_is_found_by_the_logs_whole_name_and_must_be_the_only_one(tmp_path):
+    file = tmp_path / "requests.csv"
+    file.write_text("id,user.id\n1,901\n")
+    assert users_to_erase([], str(file), ["user.id"]) == ["901"]
+    file.write_text("anonymousId,userId\nd1,901\n")
+    with pytest.raises(InputError, match="2 columns name user ids"):
+        users_to_erase([], str(file), ["userId", "anonymousId"])

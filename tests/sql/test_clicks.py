@@ -2,6 +2,7 @@
 
 from datetime import UTC, date, datetime
 
+from pipeline.config.clicks import BLANKS
 from tests.support.queries import GOOD_CLICKS, JUDGED_CLICKS, Query, ms
 from tests.support.xxhash import as_int, xxhash64
 
@@ -13,7 +14,15 @@ LOG = (
 START, NOON, END = ms("2026-03-04 00:00"), ms("2026-03-04 12:00"), ms("2026-03-06 00:00")
 TOKENS = {"article": 0, "mini_video": 1, "ad": -1}
 
-clicks = Query("clicks", {"log": LOG}, JUDGED_CLICKS, tokens=TOKENS, names=["article", "mini_video"], longest_user_id=6)
+clicks = Query(
+    "clicks",
+    {"log": LOG},
+    JUDGED_CLICKS,
+    tokens=TOKENS,
+    blanks=list(BLANKS),
+    names=["article", "mini_video"],
+    longest_user_id=6,
+)
 good_clicks = Query("good_clicks", {"clicks": JUDGED_CLICKS}, GOOD_CLICKS, start=START, end=END, most=100)
 
 

@@ -4,13 +4,12 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial, reduce
-from urllib.parse import unquote
 
 import pandas as pd
 from pyspark.sql import Column, DataFrame, Row, SparkSession
 from pyspark.sql import functions as F
 
-from pipeline.config.clicks import ClickSettings
+from pipeline.config.clicks import BLANKS, ClickSettings
 from pipeline.config.lab import LabSettings, LabTable
 from pipeline.errors import InputError
 from pipeline.lab.impressions.bad_lines import SHOWN, numbered_lines, tolerate
@@ -19,14 +18,12 @@ from pipeline.logs.columns import as_seconds, is_nested
 from pipeline.logs.fields import Fields, Value, first_of
 from pipeline.logs.files import FileReader
 from pipeline.logs.ids import check_ids, identifier, is_ignored
-from pipeline.logs.lines import FILE, MALFORMED, ROW
+from pipeline.logs.lines import FILE, MALFORMED, ROW, file_name
 from pipeline.logs.listing import Location
 from pipeline.logs.times import as_epoch_ms
 from pipeline.spark import to_arrow
 
 Parser = Callable[[Value], Column]
-
-_BLANKS = ("", "null", "none", "na", "n/a", "nat", "-")
 
 
 @dataclass(frozen=True)
@@ -81,7 +78,7 @@ class TableReader:
             fault = F.when(fields.exactly(MALFORMED).column.isNotNull(), "it does not have the header's fields")
             for role, value in values.items():
                 text = F.coalesce(F.trim(first_of(found[role], lambda one: one.text)), F.lit(""))
-                matters = F.lit(role in required) | ~F.lower(text).isin(*_BLANKS)
+                matters = F.lit(role in required) | ~F.lower(text).isin(*BLANKS)
                 fault = fault.when(
                     value.isNull() & matters, F.format_string('cannot read %s "%.40s"', F.lit(role), text)
                 )
@@ -130,7 +127,7 @@ def _flag(value: Value) -> Column:
 
 def _place(row: Row) -> str:
     """Spark keeps no line numbers, so a line of text is looked for in its file."""
-    uri = re.sub(r"^file:/+", "file:///", unquote(row[FILE]))
+    uri = file_name(row[FILE])
     if row[ROW] is None:
         return uri
     if not row["_is_text"]:
