@@ -20,6 +20,12 @@ _VARIABLES = {  # of two names, the first counts
     "token": ("AWS_SESSION_TOKEN",),
 }
 _ANY_REGION = "us-east-1"  # requests are signed for one, even where the server has none
+_OPTIONS = {
+    "allow_delayed_open": True,  # a small file goes in one request, and not as an upload of one part
+    # By default an upload is sent again after 3 s. The first may still arrive, and overwrite a later write.
+    "request_timeout": 60,
+    "connect_timeout": 5,
+}
 
 
 @dataclass(frozen=True)
@@ -61,8 +67,7 @@ def locate(path: str) -> tuple[fs.FileSystem, str]:
         with suppress(OSError, ValueError):  # the first request says what is wrong
             region = fs.resolve_s3_region(_bucket_of(path))
     keys = {"access_key": access.key, "secret_key": access.secret, "session_token": access.token}
-    # A delayed open sends a small file in one request, and not as an upload of one part.
-    return fs.S3FileSystem(**keys, region=region, endpoint_override=access.endpoint, allow_delayed_open=True), path
+    return fs.S3FileSystem(**keys, **_OPTIONS, region=region, endpoint_override=access.endpoint), path
 
 
 def confirm_access(files: fs.FileSystem, path: str) -> None:

@@ -4,7 +4,10 @@ import os
 import socket
 import subprocess
 import sys
+import threading
+import time
 from datetime import date
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from py4j.protocol import Py4JJavaError
@@ -92,6 +95,31 @@ def test_a_rollback_goes_on_while_s3_is_down(bare_site, s3, monkeypatch, refusin
     done = bare_site.cli("rollback")
     assert bare_site.cli("get", "u0000001", "--json").json["version"] == first.name, done.err
     assert done.code == 0, done.err
+
+
+def test_a_write_is_one_put_even_to_a_slow_s3(s3, monkeypatch):
+    uploads = []
+
+    class Slow(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+
+        def do_HEAD(self):
+            self.send_response(200)
+            self.send_header("Content-Length", "0")
+            self.end_headers()
+
+        def do_PUT(self):
+            uploads.append(self.path)
+            time.sleep(12)  # the AWS SDK by itself gives up sooner
+            self.close_connection = True
+            self.do_HEAD()
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Slow) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.server_port}")
+        Folder("s3://bucket/work").write("served/bundle.json", b"{}")
+        server.shutdown()
+    assert uploads == ["/bucket/work/served/bundle.json"]
 
 
 def test_an_hdfs_that_is_down_is_named(bare_site, monkeypatch, refusing_address, tmp_path):

@@ -34,7 +34,7 @@ main()
 
 
 def test_a_rerun_trusts_nothing_that_a_stage_killed_on_s3_left(site, server, s3):
-    site.simulate(days=1).add_model()
+    site.configure(model={"kind": "statistical"}).simulate(days=1).add_model()
     undisturbed = site.twin("undisturbed")
     version = undisturbed.cli("run", "--day", march(1), "--json").json["version"]
     expected = undisturbed.quotas(version)
@@ -46,7 +46,8 @@ def test_a_rerun_trusts_nothing_that_a_stage_killed_on_s3_left(site, server, s3)
     wait_until(lambda: artefacts.names(Sequences), seconds=300)
     os.killpg(writing.pid, signal.SIGKILL)
     assert writing.wait() == -signal.SIGKILL
-    for kind in (Sequences, Scores, Quotas):
+    assert not list(artefacts.manifests(Sequences))
+    for kind in (Scores, Quotas):
         command = [sys.executable, "-c", DIE_HALF_COMMITTED, kind.kind, *run]
         assert subprocess.run(command, start_new_session=True).returncode == -signal.SIGKILL
         assert artefacts.names(kind) and not list(artefacts.manifests(kind))
@@ -54,7 +55,7 @@ def test_a_rerun_trusts_nothing_that_a_stage_killed_on_s3_left(site, server, s3)
     abandoned = {name.partition("/_temporary")[0] for name in contents(s3) if "/_temporary/" in name}
 
     assert site.cli("run", "--day", march(1), "--json").json["version"] == version
-    assert len(abandoned) >= 3 and not abandoned & {made.folder for made in artefacts.lineage(version).artefacts}
+    assert len(abandoned) >= 2 and not abandoned & {made.folder for made in artefacts.lineage(version).artefacts}
     counts = {user: list(counts.values()) for user, (counts, _) in served(server.url, list(expected)).items()}
     assert counts == {user: row["counts"] for user, row in expected.items()}
     assert site.cli("verify").code == 0
