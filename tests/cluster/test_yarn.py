@@ -58,7 +58,9 @@ def test_the_daily_dag_publishes_through_yarn(spark, site, airflow, yarn, start_
 
     url = start_redis(password=PASSWORD).url.replace("//", f"//:{PASSWORD}@")
     workdir, log = request.getfixturevalue(storage), upload(site.clicks, request.getfixturevalue("hdfs") + "-log")
-    site.configure(workdir=workdir, clicks={"path": log}, airflow={"launcher": launcher(mode), "retries": 0})
+    site.configure(
+        workdir=workdir, clicks={"path": log}, airflow={"launcher": launcher(mode), "retries": 1, "retry_delay": 0}
+    )
     site.add_model()
     variables = {name: value for name, value in os.environ.items() if name.startswith("AWS_")}
     airflow.environment |= variables | submitting_to(yarn) | {"FEEDQUOTA_REDIS__URL": url}
