@@ -49,7 +49,7 @@ test-clients: build-clients
 # The part of test-cluster that fits into CI.
 test-s3: install
 	@scripts/install-cluster-tools seaweedfs jars/s3
-	$(BIN)/pytest $(addprefix tests/cluster/,test_files.py test_faults.py test_rounds.py) -k 's3 and not hdfs'
+	$(BIN)/pytest $(addprefix tests/cluster/,test_files.py test_faults.py test_rounds.py) -k 's3 and not hdfs and not slow'
 
 test-spark-3.5: export PYTHONPATH := $(CURDIR)/.toolchains/spark-3.5$(if $(PYTHONPATH),:$(PYTHONPATH))
 test-spark-3.5: install

@@ -1,6 +1,5 @@
 """Storage that is down, or set up wrongly."""
 
-import os
 import socket
 import subprocess
 import sys
@@ -10,12 +9,11 @@ from datetime import date
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from py4j.protocol import Py4JJavaError
 
+from pipeline import shipped
 from pipeline.errors import InputError
 from pipeline.operations.readiness import clicks_are_ready
 from pipeline.round.publish import publish
-from pipeline.spark.storage import storage_fault
 from pipeline.workdir.folder import Folder
 from tests.cluster.daemons import installed
 from tests.cluster.remote import upload
@@ -23,17 +21,6 @@ from tests.support.site import march
 from tests.support.versions import make_version
 
 pytestmark = pytest.mark.usefixtures("s3_jars")
-
-READ_IN_SPARK = """
-import pathlib, sys
-from pipeline.feed import Feed
-from pipeline.spark.storage import storage_fault
-with Feed.open(pathlib.Path(sys.argv[1])).spark("read") as spark:
-    try:
-        spark.read.parquet("s3://warehouse/table")
-    except Exception as error:
-        print(storage_fault(str(error)))
-"""
 
 
 @pytest.fixture
@@ -69,20 +56,21 @@ def test_a_log_in_a_missing_s3_bucket_or_behind_a_wrong_key_is_bad_input(site, s
     assert "refuses access" in only_line(site.configure(clicks={"path": s3}).cli("run", "--day", march(1)))
 
 
-def test_sparks_own_failures_on_s3_are_told_apart(site, s3, spark):
+def test_sparks_own_failures_on_s3_are_bad_input_too(site, s3, spark):
     spark.sparkContext._jsc.hadoopConfiguration().set("fs.s3a.bucket.locked.secret.key", "wrong")
     for bucket, expected in {"mistyped": "has no bucket mistyped", "locked": "refuses access to the bucket"}.items():
-        with site.feed.spark("read"), pytest.raises(Py4JJavaError) as raised:
+        with pytest.raises(InputError, match=expected), site.feed.spark("read"):
             spark.read.parquet(f"s3://{bucket}/table")
-        assert expected in str(storage_fault(str(raised.value)))
 
 
-def test_a_spark_without_hadoop_aws_is_told_which_jar_it_lacks(bare_site, monkeypatch, s3_server):
+def test_a_spark_without_hadoop_aws_is_told_which_jar_it_lacks(bare_site, monkeypatch, s3):
     monkeypatch.delenv("SPARK_DIST_CLASSPATH")
-    command = [sys.executable, "-c", READ_IN_SPARK, bare_site.config]
-    told = subprocess.check_output(command, env=os.environ | s3_server.environment, text=True)
+    bare_site.configure(clicks={"path": upload(bare_site.simulate(days=1).clicks, s3)}).add_model()
+    command = [sys.executable, shipped.ENTRY_SCRIPT, "--config", bare_site.config, "run", "--day", str(march(1))]
+    done = subprocess.run(command, capture_output=True, text=True)
     [jar] = installed("jars/s3").glob("hadoop-aws-*.jar")
-    assert f'"spark.jars.packages" = "org.apache.hadoop:hadoop-aws:{jar.stem.rpartition("-")[2]}"' in told
+    assert done.returncode == 2
+    assert done.stderr.endswith(f'"org.apache.hadoop:hadoop-aws:{jar.stem.rpartition("-")[2]}".\n')
 
 
 def test_a_rollback_goes_on_while_s3_is_down(bare_site, s3, monkeypatch, refusing_address):

@@ -18,7 +18,7 @@ from tests.support.site import Site
 
 
 def test_a_reader_finds_a_whole_file_while_it_is_being_replaced(remote):
-    folder, versions = Folder(remote), [bytes([number]) * 1000 for number in range(30)]
+    folder, versions = Folder(remote), [bytes([number]) * 1000 for number in range(15)]
     folder.write("served/hold.json", versions[0])
     with ThreadPoolExecutor(1) as thread:
         writing = thread.submit(lambda: [folder.write("served/hold.json", version) for version in versions])

@@ -107,7 +107,7 @@ def test_a_timeout_ends_the_application(bare_site, yarn, hdfs, monkeypatch, time
 
     [name] = yarn.applications().keys() - earlier.keys()
     if logs_its_id:
-        assert yarn.applications()[name] == "KILLED"
+        assert yarn.applications()[name] in ("KILLED", "FAILED")  # the second, if the driver saw the note first
     else:
         wait_until(lambda: yarn.applications()[name] == "FAILED", 120)
     wait_until(lambda: set(psutil.Process().children(recursive=True)) <= set(children), 120)
