@@ -69,7 +69,7 @@ def test_only_what_a_stream_has_committed_is_data(bare_site):
         ("metadata/v1.metadata.json", "", "Iceberg"),
         ("metadata/00001-9c1f.metadata.json", "data", "Iceberg"),
         ("snapshot/snapshot-1", "", "Paimon"),
-        ("dt=2026-03-02/delete_delta_0000002_0000002_0000/bucket_00000", "", "Hive ACID"),
+        ("dt=2026-03-02/delete_delta_0000002_0000002_0000/bucket_00000", "dt=2026-03-02", "Hive ACID"),
     ],
 )
 def test_a_table_formats_folder_is_refused_since_it_holds_deleted_rows(bare_site, mark, data, table_format):
