@@ -33,6 +33,7 @@ replay: install
 	$(BIN)/feedquota lab replay --from 2022-05-07 --to 2022-05-08 --output var/replay
 
 test: install
+	@scripts/install-prometheus
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 # The Go and Java clients, and the drivers through which the fault suite and the benchmark use them.

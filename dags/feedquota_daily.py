@@ -7,12 +7,15 @@ its events report. To run another day, trigger the DAG with `day`.
 **If a task fails,** the mixing service still has the last good quotas. The last line of the task's log names the cause
 and the way out. Fix that and clear the task: finished work is skipped. A `publish` that fails without retries was
 refused by a check or a hold. If the drift is real, trigger the DAG with `day` and `allow_drift`.
+
+`scorecard` comes last, and says how the quotas that were served on that day did. If it fails, nothing served changes.
 """
 
 from pathlib import Path
 from typing import Any
 
 from airflow.sdk import CronDataIntervalTimetable, Param, PokeReturnValue, dag, task
+from airflow.sdk.exceptions import AirflowSkipException
 
 from pipeline.config import Settings
 from pipeline.scheduling import (
@@ -62,7 +65,15 @@ def define(config: Path | None, settings: Settings) -> None:
             flags = switches(context["params"], "allow_empty_day")
             return feedquota("stage", "sequences", "--day", day, *flags, config=config)
 
-        later_stages(sequences(wait_for_clicks()), config=config)
+        @task
+        def scorecard(day: Any) -> str:
+            if day is None:
+                raise AirflowSkipException("The day's clicks never came.")
+            return feedquota("scorecard", "--day", day, "--allow-empty", config=config)
+
+        day = wait_for_clicks()
+        # As a teardown it runs last, however the round ended, and has no say in the run's state.
+        later_stages(sequences(day), config=config) >> scorecard(day).as_teardown()
 
     daily()
 

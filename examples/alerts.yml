@@ -33,3 +33,32 @@ groups:
         labels: { severity: ticket }
         annotations:
           summary: "No feedquota metrics are being collected, so the other alerts cannot fire."
+      - alert: FeedquotaWorseThanBaseline
+        # Three bad days, or a bad day that no later scorecard has replaced for three.
+        expr: >-
+          feedquota_scorecard_days_below_baseline >= 3
+          or (min_over_time(feedquota_scorecard_days_below_baseline[3d]) > 0 and feedquota_scorecard_days_below_baseline offset 3d)
+        labels: { severity: ticket }
+        annotations:
+          summary: "For 3 days, the quotas of {{ $labels.feed }} have fitted the clicks worse than counting would. See `feedquota scorecard`."
+      - alert: FeedquotaMixIsNarrowing
+        expr: feedquota_scorecard_narrowing > 0.1
+        labels: { severity: ticket }
+        annotations:
+          summary: "The pages of {{ $labels.feed }} have lost over a tenth of their variety within 28 days. See `feedquota scorecard`."
+      - alert: FeedquotaScorecardIsLate
+        expr: time() - feedquota_scorecard_day_end_timestamp_seconds > 3 * 86400
+        labels: { severity: ticket }
+        annotations:
+          summary: "No day of {{ $labels.feed }} has been scored for 3 days. Run `feedquota scorecard` to see why."
+      - alert: FeedquotaReadersFallingBack
+        # From the mixing service's own metrics. Some users are always new, so those count only when they are most.
+        expr: >-
+          sum by (job, feed) (rate(feedquota_reader_lookups_total{source=~"fallback|unavailable", reason!="unknown_user"}[5m]))
+          / sum by (job, feed) (rate(feedquota_reader_lookups_total[5m])) > 0.05
+          or sum by (job, feed) (rate(feedquota_reader_lookups_total{source=~"fallback|unavailable"}[5m]))
+          / sum by (job, feed) (rate(feedquota_reader_lookups_total[5m])) > 0.5
+        for: 10m
+        labels: { severity: page }
+        annotations:
+          summary: "Readers in {{ $labels.job }} are not getting users' own quotas. The label `reason` of their lookups says why."

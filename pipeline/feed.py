@@ -36,6 +36,12 @@ class Feed:
         feed.settings = settings
         return feed
 
+    def for_dry_run(self) -> Feed:
+        """The same deployment, but what it learns about the logs is not saved."""
+        feed = Feed(self.settings, self.config_file)
+        feed.workdir.surveys = feed.workdir.surveys.without_writing()
+        return feed
+
     @cached_property
     def workdir(self) -> Workdir:
         """Opened on first use, so that `get` works on a host that can reach only Redis."""
@@ -44,8 +50,7 @@ class Feed:
     @contextmanager
     def spark(self, doing: str) -> Iterator[SparkSession]:
         """Started on first use, and left running. `doing` completes the message "Spark failed to ..."."""
-        clicks = self.settings.clicks
-        reads_catalog = bool(clicks.table or (clicks.query and not clicks.views))
+        reads_catalog = any(log.table or (log.query and not log.views) for log in self.settings.logs)
         with plain_errors(doing):
             yield session(self.settings.spark, self.settings.timezone, hive=reads_catalog)
 

@@ -9,9 +9,11 @@ SURVEYS = 2  # reading and surveying the log. Rows that are read otherwise chang
 SEQUENCES = 1  # from the rows to the snapshot
 SCORES = 1  # the predictors and the engine
 OWN_SCORES = 2  # reading a team's own scores
-DECISIONS = 1  # adjusters, and the transitions that they learn from
+EXPOSURES = 1  # from both logs' rows to each user's counts
+RATES = 1  # from those counts to shares
+DECISIONS = 1  # DRN, and the transitions that it learns from
 QUOTAS = 1  # folding, targets, rounding and buckets
-TRAINING = 1  # what a checkpoint is resumed by
+TRAINING = 2  # what a checkpoint is resumed by
 
 
 def in_name(revision: int) -> tuple[int, ...]:

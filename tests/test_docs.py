@@ -86,6 +86,7 @@ def test_the_configuration_page_has_every_setting_and_no_other():
     for name, field in Settings.model_fields.items():
         is_section = isinstance(field.default, BaseModel)
         settings |= {f"{name}.{key}" for key in type(field.default).model_fields} if is_section else {name}
+    settings = {re.sub(r"^impressions\..*", "impressions", name) for name in settings}  # it has the keys of clicks
     first_cells = re.findall(r"^\| (`.*?) \|", PAGES[ROOT / "docs/configuration.md"], re.MULTILINE)
     assert set(re.findall(r"`(.+?)`", " ".join(first_cells))) == settings
 

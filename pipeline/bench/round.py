@@ -71,7 +71,7 @@ def add_untrained_bundle(feed: Feed) -> HstuPredictor:
     predictor = untrained_predictor(model.preset, model.precision, model.kernels)
     hstu = predictor.engine.model
     facts = Facts("hstu", asdict(hstu.config), zone.key, "untrained", "untrained", metrics={})
-    facts = replace(facts, tokens=feed.settings.tokens, statistical=predictor.statistical)
+    facts = replace(facts, tokens=feed.settings.tokens, statistical=predictor.counting.statistical)
     add_bundle(feed, Bundle(facts, {name: weight.cpu().numpy() for name, weight in hstu.state_dict().items()}))
     return predictor
 

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from pipeline.models.counts import Counting, CountsHead
 from pipeline.models.histories import Histories, offsets_of, padded_clicks
 from pipeline.models.hstu import Clicks, Hstu
 from pipeline.models.presets import PRESETS, SEQUENCE_LENGTH, HstuConfig
@@ -32,7 +33,9 @@ def untrained_predictor(preset: str, precision: str, kernels: str) -> HstuPredic
     model, prior = Hstu(HstuConfig(tokens=8, **PRESETS[preset])), [1 / 8] * 8
     torch.nn.init.normal_(model.day_out.weight, std=0.1)
     statistical = Statistical(0.25, 30, 16, [prior] * len(COHORT_STARTS), prior)
-    return HstuPredictor(Engine(model, precision, kernels), "day", statistical, UTC)
+    return HstuPredictor(
+        Engine(model, precision, kernels), "day", Counting(statistical, UTC, CountsHead(8).double().eval())
+    )
 
 
 def simulated_histories(kind: str, users: int, tokens: int, seed: int = 0) -> Histories:

@@ -46,7 +46,7 @@ def scoring(
         else untrained_predictor(preset, *engine)
     )
     if not isinstance(predictor, HstuPredictor):
-        raise InputError(f"Bundle {bundle} is statistical, so there is no engine to measure. Name an HSTU bundle.")
+        raise InputError(f"Bundle {bundle} serves without an encoder, so there is no engine to measure. Name another.")
     show(measure(predictor, users), as_json)
 
 

@@ -10,7 +10,7 @@ import typer
 from typer.core import TyperCommand
 
 from pipeline import __version__
-from pipeline.cli import bench, erasure, lab, models, oncall, policy, rounds, start
+from pipeline.cli import bench, erasure, lab, models, oncall, policy, rounds, scorecard, start
 from pipeline.cli.common import Invocation
 from pipeline.cli.handover import from_file, unpack
 from pipeline.cli.launched import launched
@@ -44,7 +44,7 @@ _PANELS: dict[str, list[Any]] = {
         erasure.erase,
     ],
     "Models": [models.train, models.evaluate],
-    "Policy and launch": [policy.preview, policy.apply],
+    "Policy and launch": [policy.preview, policy.apply, scorecard.scorecard],
 }
 for panel, commands in _PANELS.items():
     for command in commands:

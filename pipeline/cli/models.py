@@ -1,13 +1,14 @@
 """Commands that train and manage bundles."""
 
 import os
+import re
 import sys
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from pipeline.cli.common import AsJson, Day, FirstTestDay, LastTestDay, Through, show, show_rows
+from pipeline.cli.common import AsJson, Day, FirstTestDay, LastTestDay, Through, named_numbers, show, show_rows
 
 models = typer.Typer(no_args_is_help=True, help="List, promote, import and challenge bundles.")
 
@@ -17,7 +18,7 @@ def train(
     through: Through = None,
     as_json: AsJson = False,
 ) -> None:
-    """Train a bundle. The first one becomes the current bundle."""
+    """Train a bundle, and show what each part gains and costs. The first one becomes the current bundle."""
     from pipeline.training.train import train
 
     bundle = train(context.obj.feed, context.obj.end_of(through))
@@ -34,19 +35,27 @@ def evaluate(
     shares: Annotated[
         str | None, typer.Option(metavar="FILE", help="An existing system's shares: user_id, each slot, perhaps day.")
     ] = None,
+    mix: Annotated[
+        str | None, typer.Option(metavar="SLOT=N,...", help="One mix for everybody, such as article=2,video=8.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Compare the current bundle with the baselines on days it has not seen, and write an HTML report."""
     from pipeline.evaluation.evaluate import evaluate
+    from pipeline.evaluation.report import rules_table
     from pipeline.evaluation.results import table
 
-    figures = evaluate(context.obj.feed, first, last, bundle_ids=bundle or [], rollout=rollout, shares_file=shares)
+    feed, fixed_mix = context.obj.feed, named_numbers(re.split(r"\s*,\s*", mix), "SLOT=N") if mix else None
+    figures = evaluate(
+        feed, first, last, bundle_ids=bundle or [], rollout=rollout, shares_file=shares, fixed_mix=fixed_mix
+    )
     if as_json:
         show(figures, as_json)
         return
-    show_rows(table(figures))
-    print()
-    show({key: value for key, value in figures.items() if key != "predictors"}, as_json)
+    for rows in (table(figures), rules_table(figures, feed.settings.slots)):
+        show_rows(rows)
+        print()
+    show({key: value for key, value in figures.items() if key not in ("predictors", "rules")}, as_json)
 
 
 @models.command()
@@ -64,7 +73,7 @@ def list_bundles(context: typer.Context, as_json: AsJson = False) -> None:
     """List the bundles in the workdir."""
     from pipeline.scoring import bundles
 
-    hidden = () if as_json else ("tokens", "timezone")
+    hidden = () if as_json else ("tokens", "timezone", "trend")
     listed = bundles.list_bundles(context.obj.feed)
     show_rows(({key: value for key, value in row.items() if key not in hidden} for row in listed), as_json)
 
@@ -92,6 +101,9 @@ def import_bundle(
 
 
 def _show_new(bundle: dict[str, Any], as_json: bool) -> None:
-    show(bundle, as_json)
+    show({key: value for key, value in bundle.items() if as_json or key != "parts"}, as_json)
+    if "parts" in bundle and not as_json:
+        print()
+        show_rows(bundle["parts"])
     if not bundle["current"]:
         print(f"To serve it: feedquota models promote {bundle['id']}", file=sys.stderr)

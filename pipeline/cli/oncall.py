@@ -10,6 +10,7 @@ import typer
 from feedquota_client.rounding import LARGEST_COUNT
 from pipeline.cli.common import AsJson, named_numbers, show, show_rows
 from pipeline.errors import InputError
+from pipeline.records import Json
 
 
 def get(
@@ -45,17 +46,26 @@ def get(
     if as_json:
         show(shown | why, as_json)
         return
-    clicks = why["clicks"]
+    _show_explained(shown, why)
+
+
+def _show_explained(quota: Json, why: Json) -> None:
+    clicks, rates = why["clicks"], why.get("rates", {})
     by_token = dict(Counter(click["token"] for click in clicks).most_common())
-    without_rules = {key: value for key, value in why.items() if key != "rules"}
-    show(shown | without_rules | {"clicks": by_token}, as_json)
-    print()
-    show_rows(
-        {"slot": slot, "share": quota.shares[slot], **rule, "count": quota.counts[slot]}
-        for slot, rule in why["rules"].items()
-    )
-    print(f"\nThe latest of {len(clicks)} clicks:")
-    show_rows(clicks[-10:])
+    tables = ("rules", "rates") if rates else ("rules",)
+    show(quota | {key: value for key, value in why.items() if key not in tables} | {"clicks": by_token}, False)
+    if why["rules"]:
+        print()
+        show_rows(
+            {"slot": slot, "share": quota["shares"][slot], **rule, "count": quota["counts"][slot]}
+            for slot, rule in why["rules"].items()
+        )
+    if rates:
+        print("\nThe shares come from these rates, in which older days count less:")
+        show_rows({"slot": slot, **found} for slot, found in rates.items())
+    if clicks and why["rules"]:
+        print(f"\nThe latest of {len(clicks)} clicks:")
+        show_rows(clicks[-10:])
 
 
 def status(context: typer.Context, as_json: AsJson = False) -> None:

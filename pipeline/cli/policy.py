@@ -8,7 +8,7 @@ import typer
 
 from pipeline.cli.common import AllowDrift, AsJson, Rehearsal, day_option, named_numbers, show, show_rows
 from pipeline.config.arms import ArmSettings
-from pipeline.errors import InputError
+from pipeline.errors import InputError, printable
 from pipeline.section import merged
 
 experiment = typer.Typer(no_args_is_help=True, help="Start, ramp, stop and report on an A/B test.")
@@ -90,11 +90,15 @@ def report(
 ) -> None:
     """Show each arm's lift over the control, and write an HTML report."""
     from pipeline.experiments.measure import report
-    from pipeline.experiments.report import table, verdict_on_split
+    from pipeline.experiments.report import heading, setup_table, table, verdict_on_split
+    from pipeline.reporting.page import REHEARSAL
 
     figures = report(context.obj.feed, name, context.obj.end_of(last), pre_days=pre_days, rehearsal=rehearsal)
     if as_json:
         show(figures, as_json)
         return
-    show_rows(table(figures))
-    print(f"\n{verdict_on_split(figures)}\nThe report is in {figures['report']}")
+    print(f"{printable(heading(figures))}. {REHEARSAL * rehearsal}".strip(), end="\n\n")
+    for rows in (setup_table(figures), table(figures)):
+        show_rows(rows)
+        print()
+    print(f"{verdict_on_split(figures)}\nThe report is in {figures['report']}")

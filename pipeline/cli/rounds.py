@@ -145,8 +145,9 @@ def _answer(context: typer.Context, text: str) -> None:
 def _cutoff_at(context: typer.Context, text: str) -> Cutoff:
     """A time without a zone is in the config's, and "now" is as late as the log can be trusted."""
     settings = context.obj.feed.settings
+    delay = max(log.delay for log in settings.logs)
     try:
-        instant = datetime.now(UTC) - settings.clicks.delay if text == "now" else datetime.fromisoformat(text)
+        instant = datetime.now(UTC) - delay if text == "now" else datetime.fromisoformat(text)
         return Cutoff(instant if instant.tzinfo else instant.replace(tzinfo=settings.timezone), settings.timezone)
     except (ValueError, OverflowError):
         raise InputError(

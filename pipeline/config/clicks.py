@@ -1,8 +1,8 @@
-"""The [clicks] section."""
+"""The [clicks] and [impressions] sections."""
 
 import re
 from datetime import timedelta
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import Field, model_validator
@@ -45,6 +45,8 @@ class Columns(Section):
 
 
 class ClickSettings(Section):
+    section: ClassVar[str] = "clicks"  # for messages, in which it is also the word for the rows
+
     path: str | None = None
     table: str | None = None
     query: str | None = None
@@ -67,7 +69,7 @@ class ClickSettings(Section):
     @model_validator(mode="after")
     def _one_source(self) -> Self:
         if self.views and not (self.query and self.path):
-            raise ValueError("views are files under clicks.path for clicks.query to read: set both")
+            raise ValueError(f"views are files under {self.section}.path for {self.section}.query to read: set both")
         if sum(map(bool, (self.path and not self.views, self.table, self.query))) > 1:
             raise ValueError("set only one of path, table and query")
         return self
@@ -83,4 +85,10 @@ class ClickSettings(Section):
     @property
     def source(self) -> str | None:
         """What to call the log in a message."""
-        return "clicks.query" if self.query else self.table or self.path
+        return f"{self.section}.query" if self.query else self.table or self.path
+
+
+class ImpressionSettings(ClickSettings):
+    """A row is one item shown, clicked or not."""
+
+    section = "impressions"

@@ -2,6 +2,7 @@
 
 import os
 import tomllib
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,8 @@ from pipeline.section import merged
 
 Values = dict[str, Any]
 
-_PATHS = (("workdir",), ("extends",), ("clicks", "path"), ("clicks", "ready_marker"), ("lab", "path"))
+_LOGS = ("clicks", "impressions")
+_PATHS = (("workdir",), ("extends",), ("lab", "path"), *product(_LOGS, ("path", "ready_marker")))
 # A feed that inherited these would be its parent under another name.
 _NEVER_INHERITED = (("feed",), ("workdir",), ("redis", "namespace"))
 # Key by key, a feed could never be rid of its parent's tokens and slots.
@@ -35,7 +37,8 @@ def combined(layers: dict[Path, Values]) -> Values:
     values: Values = {}
     for own in reversed(layers.values()):
         overridden = [place for place in _REPLACED_WHOLE if has(own, place)]
-        for place in (*_NEVER_INHERITED, *overridden, *_rival_sources(values, own)):
+        rivals = [place for log in _LOGS for place in _rival_sources(log, values, own)]
+        for place in (*_NEVER_INHERITED, *overridden, *rivals):
             values = _without(values, place)
         values = merged(values, own)
     return values
@@ -55,12 +58,12 @@ def _without(values: Values, place: tuple[str, ...]) -> Values:
     return {key: value for key, value in values.items() if key != first}
 
 
-def _rival_sources(inherited: Values, own: Values) -> list[tuple[str, ...]]:
+def _rival_sources(log: str, inherited: Values, own: Values) -> list[tuple[str, ...]]:
     """A file that names its log in one way drops its parent's other ways. With views, path and query are one way."""
-    has_views = has(inherited, ("clicks", "views")) or has(own, ("clicks", "views"))
+    has_views = has(inherited, (log, "views")) or has(own, (log, "views"))
     ways = [["table"], ["path", "query", "views"]] if has_views else [["table"], ["path"], ["query"]]
-    unused = [way for way in ways if not any(has(own, ("clicks", key)) for key in way)]
-    return [] if unused == ways else [("clicks", key) for way in unused for key in way]
+    unused = [way for way in ways if not any(has(own, (log, key)) for key in way)]
+    return [] if unused == ways else [(log, key) for way in unused for key in way]
 
 
 def _read(path: Path, way_out: str) -> Values:

@@ -6,7 +6,7 @@ from pipeline.section import Section
 
 
 class ModelSettings(Section):
-    kind: Literal["hstu", "statistical"] = "hstu"
+    kind: Literal["hstu", "counts", "statistical", "auto"] = "hstu"
     horizon: Literal["day", "next_click"] = "day"
     preset: Literal["small", "production"] = "small"
     precision: Literal["auto", "fp32", "bf16"] = "auto"
@@ -14,5 +14,5 @@ class ModelSettings(Section):
 
     @property
     def head(self) -> str:
-        """The part of a bundle that serves."""
-        return self.horizon if self.kind == "hstu" else self.kind
+        """The part of a bundle that is asked to serve."""
+        return self.horizon if self.kind in ("hstu", "auto") else self.kind

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, ValidationError, field_validator, model_v
 
 from pipeline.config.arms import NAME_PATTERN, ArmSettings
 from pipeline.config.checks import CheckSettings
-from pipeline.config.clicks import ClickSettings, plain_name
+from pipeline.config.clicks import ClickSettings, ImpressionSettings, plain_name
 from pipeline.config.lab import LabSettings
 from pipeline.config.model import ModelSettings
 from pipeline.config.operating import AirflowSettings, MetricsSettings, RetentionSettings
@@ -31,6 +31,7 @@ class Settings(Section):
     workdir: str = Field("var", min_length=1)
     timezone: ZoneInfo = ZoneInfo("UTC")
     clicks: ClickSettings = ClickSettings()
+    impressions: ImpressionSettings = ImpressionSettings()
     modalities: dict[str, Modality] = DEFAULT_MODALITIES
     spark: SparkSettings = SparkSettings()
     model: ModelSettings = ModelSettings()
@@ -50,6 +51,10 @@ class Settings(Section):
         return self.feed or self.redis.namespace
 
     @property
+    def logs(self) -> list[ClickSettings]:
+        return [self.clicks, self.impressions] if self.impressions.source else [self.clicks]
+
+    @property
     def tokens(self) -> list[str]:
         return sorted(self.modalities)
 
@@ -57,15 +62,15 @@ class Settings(Section):
     def slots(self) -> list[str]:
         return slots_of(self.modalities)
 
-    def policy(self, tokens: list[str]) -> Policy:
-        return Policy(tokens, self.modalities, self.quota)
+    def policy(self, tokens: list[str], trend: dict[str, float] | None = None) -> Policy:
+        return Policy(tokens, self.modalities, self.quota, trend=trend or {})
 
     def for_arm(self, name: str, arm: ArmSettings) -> "Settings":
         # An arm that names a bundle is served by its network, even where the rest is served statistically.
         model = self.model.model_dump(exclude={"kind"} if arm.bundle else None) | arm.model
         try:
             quota = QuotaSettings(**self.quota.model_dump() | (arm.quota or {}))
-            quota.rules(self.slots)
+            self._refuse_unfit(quota)
             return self.model_copy(update={"model": ModelSettings(**model), "quota": quota})
         except ValueError as error:
             problems = problems_in(error) if isinstance(error, ValidationError) else [f"{error}."]
@@ -88,13 +93,24 @@ class Settings(Section):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        names = [plain_name(name) for name in (*self.modalities, *set(self.clicks.ignore_modalities))]
-        if twice := [name for name in names if names.count(name) > 1]:
-            raise ValueError(f'"{twice[0]}" stands twice in [modalities] and clicks.ignore_modalities. Keep one')
-        self.quota.rules(self.slots)
+        for log in self.logs:
+            names = [plain_name(name) for name in (*self.modalities, *set(log.ignore_modalities))]
+            if twice := [name for name in names if names.count(name) > 1]:
+                raise ValueError(
+                    f'"{twice[0]}" stands twice in [modalities] and {log.section}.ignore_modalities. Keep one'
+                )
+        self._refuse_unfit(self.quota)
         for name, arm in self.arms.items():
             self.for_arm(f"arms.{name}", arm)
         return self
+
+    def _refuse_unfit(self, quota: QuotaSettings) -> None:
+        quota.rules(self.slots)
+        if quota.policy == "rates" and not self.impressions.source:
+            raise ValueError(
+                'quota.policy = "rates" needs a log of what was shown, and [impressions] names none. '
+                "Set impressions.path, impressions.table or impressions.query"
+            )
 
 
 def problems_in(error: ValidationError) -> list[str]:

@@ -1,25 +1,29 @@
 """Compares predictors on days that none of them has seen."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
 from zoneinfo import ZoneInfo
 
 import numpy as np
 
 from pipeline.config import Settings
-from pipeline.cutoff import DAY, Cutoff, end_of_day
+from pipeline.cutoff import DAY, Cutoff, days_between, end_of_day
 from pipeline.errors import InputError
 from pipeline.evaluation.baselines import Frequencies, Population, Rollout
 from pipeline.evaluation.existing import shares_for_cases
 from pipeline.evaluation.report import html_report
 from pipeline.evaluation.results import BASELINE, results
+from pipeline.evaluation.rules import DailyRules
 from pipeline.evaluation.trial import Contestant, run_trial
 from pipeline.feed import Feed
+from pipeline.logs.survey import Survey
 from pipeline.logs.window import survey_log
 from pipeline.models.bundle import Bundle
+from pipeline.models.days import day_number
 from pipeline.records import Json
 from pipeline.scoring.bundles import current_bundle
 from pipeline.scoring.predictors import load_predictor
+from pipeline.scoring.trend import trend_after
 from pipeline.training.histories import whole_histories
 
 _SAMPLED_PATHS = 8
@@ -33,6 +37,7 @@ def evaluate(
     bundle_ids: Sequence[str] = (),
     rollout: bool = False,
     shares_file: str | None = None,
+    fixed_mix: Mapping[str, float] | None = None,
     baseline: Bundle | None = None,
 ) -> Json:
     """The figures, and where the HTML report is. The baselines are the current bundle's unless one is given."""
@@ -40,24 +45,30 @@ def evaluate(
     cutoff = cutoff_of_test(settings, first, last)
     current, others = current_bundle(feed), [workdir.bundles.read(bundle_id) for bundle_id in bundle_ids]
     refuse_seen([current, *others], first, settings.timezone)
-    contestants = _contestants(settings, current, others, baseline or current, rollout)
+    fixed_shares = _shares_of(fixed_mix, settings.slots) if fixed_mix else None
+    if rollout and current.facts.kind != "hstu":
+        raise InputError(f"--rollout needs an HSTU bundle, and {current.id} is {current.facts.kind}. Leave it out.")
     policy, lookback = settings.policy(settings.tokens), settings.clicks.lookback_days
     survey = survey_log(feed, cutoff, days=lookback + (last - first).days + 1)
+    contestants = _contestants(settings, survey, first, [current, *others], baseline or current, rollout)
     with whole_histories(feed, survey) as files:
         trial = run_trial(files.read_with_ids(), contestants, policy, first, settings.timezone, lookback)
     if trial is None:
         raise InputError(f"Nobody clicked from {first} to {last} who had clicked before. Choose other days.")
 
     figures: Json = {"from": str(first), "to": str(last), "bundle": current.id}
-    figures["serves"] = settings.model.head if current.facts.kind == "hstu" else BASELINE
+    figures["serves"] = current.facts.serving(settings.model.head)
     if shares_file:
         shares = shares_for_cases(feed, shares_file, trial.user_id, trial.day)
         covered = ~np.isnan(shares).any(axis=1, keepdims=True)
         trial.predicted["existing"] = np.where(covered, shares, trial.predicted["population"])
         figures["existing_coverage"] = float(covered.mean())
-    figures |= results(trial, policy)
+    if fixed_shares is not None:
+        trial.predicted["fixed_mix"] = np.tile(fixed_shares, (len(trial.day), 1))
+    rules = DailyRules.of(feed, first, cutoff)
+    figures |= results(trial, rules) | {"rules": rules.describe()}
     curves = {bundle.id: bundle.facts.metrics for bundle in (current, *others) if "curve" in bundle.facts.metrics}
-    page = html_report(figures, trial, policy, curves)
+    page = html_report(figures, trial, policy.slots, rules, curves)
     return figures | {"report": workdir.reports.save_page(f"{first}_{last}_{current.id}", page)}
 
 
@@ -81,18 +92,29 @@ def has_seen(bundle: Bundle, day: date, zone: ZoneInfo) -> bool:
     return seen_until > end_of_day(day - DAY, zone)
 
 
+def _shares_of(mix: Mapping[str, float], slots: list[str]) -> np.ndarray:
+    if unknown := sorted(mix.keys() - set(slots)):
+        raise InputError(f'--mix: "{unknown[0]}" is not a slot. Name some of: {", ".join(slots)}.')
+    if not (total := sum(mix.values())):
+        raise InputError("--mix gives no slot anything. Give at least one a number above 0.")
+    return np.array([mix.get(slot, 0) / total for slot in slots])
+
+
 def _contestants(
-    settings: Settings, current: Bundle, others: list[Bundle], baseline: Bundle, rollout: bool
+    settings: Settings, survey: Survey, first: date, bundles: list[Bundle], baseline: Bundle, rollout: bool
 ) -> dict[str, Contestant]:
+    """The first of the `bundles` is the current one."""
+    (current, *others), volumes, days = bundles, survey.volumes, days_between(first, survey.log.cutoff.day)
+
     def head_of(bundle: Bundle, head: str) -> Contestant:
-        return Contestant(load_predictor(bundle, head, settings.model.precision), bundle.tokens)
+        trends = {day_number(day): trend_after(day - DAY, volumes, bundle, head, settings) for day in days}
+        return Contestant(load_predictor(bundle, head, settings.model.precision), bundle.tokens, trends=trends)
 
     contestants = {"current": head_of(current, settings.model.head)}
     if current.facts.kind == "hstu":
-        contestants |= {head: head_of(current, head) for head in ("day", "next_click")}
+        heads = ["day", "next_click", *["counts"] * (current.facts.serving("counts") == "counts")]
+        contestants |= {head: head_of(current, head) for head in heads}
     contestants |= {bundle.id: head_of(bundle, settings.model.head) for bundle in others}
-    if rollout and "next_click" not in contestants:
-        raise InputError(f"--rollout needs an HSTU bundle, and {current.id} is statistical. Leave it out.")
     rollouts = {"rollout_greedy": None, "rollout_sampled": _SAMPLED_PATHS} if rollout else {}
     for name, paths in rollouts.items():
         predictor = Rollout(contestants["next_click"].predictor, settings.quota.page_size, paths)

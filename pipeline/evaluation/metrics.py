@@ -6,15 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from feedquota_client.rounding import WHOLE
-
 _RESAMPLES = 2000
 _RESAMPLES_AT_ONCE = 50
-
-
-def log_loss(predicted: np.ndarray, true: np.ndarray) -> np.ndarray:
-    """A share of zero counts as the smallest that can be served, or one miss would make the mean infinite."""
-    return -(true * np.log(np.maximum(predicted, 1 / WHOLE))).sum(axis=1)
 
 
 def served_distance(counts: np.ndarray, true: np.ndarray) -> np.ndarray:

@@ -4,19 +4,24 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from pipeline.evaluation.results import BASELINE, LENGTH_GROUPS, Figures, table
+from pipeline.evaluation.results import BASELINE, LENGTH_GROUPS, Figures, distinct, table
+from pipeline.evaluation.rules import DailyRules
 from pipeline.evaluation.trial import Trial
-from pipeline.quota.policy import Policy
-from pipeline.reporting.page import Part, panels, render
+from pipeline.reporting.page import Part, legend_below, panels, render
 
 _CALIBRATION_BINS = 10
+_MOST_BARS = 21  # of one predictor for one slot
 _FAR_OFF = ("frequencies", "rollout_greedy", "rollout_sampled")  # they would flatten the differences that matter
 
 
-def html_report(figures: Figures, trial: Trial, policy: Policy, curves: dict[str, dict[str, Any]]) -> str:
+def html_report(
+    figures: Figures, trial: Trial, slots: list[str], rules: DailyRules, curves: dict[str, dict[str, Any]]
+) -> str:
     """`curves` has the metrics of each bundle that was trained in epochs."""
+    shown = distinct(figures)
+    compared = {name: shown[name] for name in ("current", BASELINE) if name in shown}
     parts = [
         Part(
             "Results",
@@ -29,9 +34,15 @@ def html_report(figures: Figures, trial: Trial, policy: Policy, curves: dict[str
         Part(
             "Calibration",
             "Cases in tenths by predicted share. The diagonal is perfect.",
-            figure=_calibration(trial, policy),
+            figure=_calibration(trial, slots, compared),
         ),
-        Part("Quota distribution", "How often each count would be served.", figure=_distribution(trial, policy)),
+        Part(
+            "Quota distribution",
+            "How often each count would be served. This and the served distance follow the rules that were live on "
+            "each day or, where none were, the config's.",
+            rules_table(figures, slots),
+            _distribution(trial, slots, rules, compared),
+        ),
     ]
     if curves:
         parts.append(Part("Training curves", "The training loss is the sum of both heads'.", figure=_curves(curves)))
@@ -42,10 +53,29 @@ def html_report(figures: Figures, trial: Trial, policy: Policy, curves: dict[str
     return render(f"Evaluation, {figures['from']} to {figures['to']}", lead, parts)
 
 
+def rules_table(figures: Figures, slots: list[str]) -> list[dict[str, str]]:
+    def spelled(counts: list[int], no_rule: int) -> str:
+        return (
+            ", ".join(f"{slot} {count}" for slot, count in zip(slots, counts, strict=True) if count != no_rule) or "-"
+        )
+
+    return [
+        {
+            "days": f"{one['from']} to {one['to']}",
+            "rules": "as they were live" if one["source"] == "live" else "today's config, since none were live",
+            "page": str(one["page_size"]),
+            "floors": spelled(one["floors"], 0),
+            "caps": spelled(one["caps"], one["page_size"]),
+        }
+        for one in figures["rules"]
+    ]
+
+
 def by_length(figures: Figures) -> Figure:
     figure, axes = panels(["log loss (lower is better)", "cosine (higher is better)"])
     predictors = figures["predictors"]
-    names = [name for name in predictors if name not in (BASELINE, *_FAR_OFF, figures["serves"])]
+    shown = distinct(figures)
+    names = [name for name in shown if name not in (BASELINE, *_FAR_OFF)]
     for plot, metric in zip(axes, ("log_loss", "cosine"), strict=True):
         for number, name in enumerate(names):
             paired = [group[f"versus_{BASELINE}"].get(metric, {}) for group in predictors[name]["by_length"].values()]
@@ -53,43 +83,45 @@ def by_length(figures: Figures) -> Figure:
                 np.array([one.get(key, np.nan) for one in paired]) for key in ("difference", "low", "high")
             )
             place = np.arange(len(paired)) + 0.1 * (number - (len(names) - 1) / 2)
-            plot.errorbar(place, mean, np.abs([mean - low, high - mean]), fmt="o", capsize=3, label=name)
-        plot.axhline(0, color="black", linewidth=1, label=BASELINE)
+            plot.errorbar(place, mean, np.abs([mean - low, high - mean]), fmt="o", capsize=3, label=shown[name])
+        plot.axhline(0, color="black", linewidth=1, label=shown[BASELINE])
         plot.set(xticks=range(len(LENGTH_GROUPS)), xticklabels=LENGTH_GROUPS, xlabel="clicks in the history")
     axes[0].set_ylabel(f"difference from {BASELINE}, 95% interval")
-    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=5, frameon=False)
-    return figure
+    return legend_below(figure)
 
 
-def _calibration(trial: Trial, policy: Policy) -> Figure:
-    figure, axes = panels(policy.slots)
+def _calibration(trial: Trial, slots: list[str], compared: dict[str, str]) -> Figure:
+    figure, axes = panels(slots)
     for slot, plot in enumerate(axes):
-        for name in ("current", BASELINE):
+        for name, label in compared.items():
             predicted = trial.predicted[name][:, slot]
             bins = np.array_split(predicted.argsort(), min(_CALIBRATION_BINS, len(predicted)))
             plot.plot(
                 [predicted[own].mean() for own in bins],
                 [trial.true[own, slot].mean() for own in bins],
                 "o-",
-                label=name,
+                label=label,
             )
         middle = predicted.mean()
         plot.axline((middle, middle), slope=1, color="grey", linewidth=1)
         plot.set(xlabel="predicted share", ylabel="true share")
-    axes[0].legend()
-    return figure
+    return legend_below(figure)
 
 
-def _distribution(trial: Trial, policy: Policy) -> Figure:
-    figure, axes = panels(policy.slots)
-    for shift, name in ((-0.2, "current"), (0.2, BASELINE)):
-        for plot, counts in zip(axes, policy.round(trial.predicted[name])[1].T, strict=True):
-            share = np.bincount(counts, minlength=policy.rules.page_size + 1) / len(counts)
-            plot.bar(np.arange(len(share)) + shift, share, 0.4, label=name)
-            plot.set(xlabel="count on the page", ylabel="share of cases")
-        plot.locator_params("x", integer=True)
-    axes[0].legend()
-    return figure
+def _distribution(trial: Trial, slots: list[str], rules: DailyRules, compared: dict[str, str]) -> Figure:
+    figure, axes = panels(slots)
+    possible = max(stretch.rules.page_size for stretch in rules.stretches) + 1
+    step = -(-possible // _MOST_BARS)
+    width = 0.8 * step / len(compared)
+    for number, (name, label) in enumerate(compared.items()):
+        shift = (step - 1) / 2 + width * (number - (len(compared) - 1) / 2)
+        for plot, counts in zip(axes, rules.counts(trial.predicted[name], trial.day).T, strict=True):
+            share = np.bincount(counts // step, minlength=-(-possible // step)) / len(counts)
+            plot.bar(step * np.arange(len(share)) + shift, share, width, label=label)
+            plot.set(xlabel="count on the page", ylabel="cases")
+            plot.locator_params("x", integer=True)
+            plot.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    return legend_below(figure)
 
 
 def _curves(curves: dict[str, dict[str, Any]]) -> Figure:

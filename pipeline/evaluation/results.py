@@ -5,24 +5,25 @@ from typing import Any
 import numpy as np
 
 from pipeline.evaluation import metrics
+from pipeline.evaluation.rules import DailyRules
 from pipeline.evaluation.trial import Trial
-from pipeline.quota.likeness import cosine
-from pipeline.quota.policy import Policy
+from pipeline.quota.likeness import cosine, log_loss
 
 BASELINE = "statistical"
 METRICS = ("cosine", "log_loss", "served_distance", "hit_rate")
 LENGTH_GROUPS = {"1-9": (1, 9), "10-49": (10, 49), "50-149": (50, 149), "150+": (150, np.inf)}
+_HEADS = ("day", "counts", "next_click")  # of the current bundle
 
 Figures = dict[str, Any]
 
 
-def results(trial: Trial, policy: Policy) -> Figures:
+def results(trial: Trial, rules: DailyRules) -> Figures:
     """Each predictor's means and its paired differences from the baseline, overall and by history length."""
     by_case: dict[tuple[str, str], np.ndarray] = {}
     for name, shares in trial.predicted.items():
         by_case[name, "cosine"] = cosine(shares, trial.true)
-        by_case[name, "log_loss"] = metrics.log_loss(shares, trial.true)
-        by_case[name, "served_distance"] = metrics.served_distance(policy.round(shares)[1], trial.true)
+        by_case[name, "log_loss"] = log_loss(shares, trial.true)
+        by_case[name, "served_distance"] = metrics.served_distance(rules.counts(shares, trial.day), trial.true)
     by_user = {(name, "hit_rate"): hits.astype(float) for name, hits in trial.hits.items()}
     user = np.unique(trial.user_id, return_inverse=True)[1]
 
@@ -46,6 +47,15 @@ def results(trial: Trial, policy: Policy) -> Figures:
     return {"cases": len(user), "users": int(user.max()) + 1, "predictors": predictors}
 
 
+def distinct(figures: Figures) -> dict[str, str]:
+    """The predictors to show, each with its label. Those that give the same answers stand once."""
+    twins: dict[str, list[str]] = {}
+    for name, found in figures["predictors"].items():
+        twins.setdefault(str([found[metric] for metric in METRICS]), []).append(name)
+    groups = ([name for name in names if name not in _HEADS] or names for names in twins.values())
+    return {BASELINE if BASELINE in names else names[0]: " = ".join(names) for names in groups}
+
+
 def _add_means(found: dict[str, Figures], values: dict[tuple[str, str], np.ndarray], user: np.ndarray) -> None:
     if not len(user):
         return
@@ -59,9 +69,10 @@ def _add_means(found: dict[str, Figures], values: dict[tuple[str, str], np.ndarr
 def table(figures: Figures, group: str | None = None) -> list[dict[str, str]]:
     """Rows for people to read."""
     rows = []
-    for name, overall in figures["predictors"].items():
+    for name, label in distinct(figures).items():
+        overall = figures["predictors"][name]
         found = overall["by_length"][group] if group else overall
-        row = {"predictor": name}
+        row = {"predictor": label}
         for metric in METRICS:
             row[metric.replace("_", " ")] = "-" if found[metric] is None else f"{found[metric]:.4f}"
         for metric in ("cosine", "log_loss"):

@@ -1,7 +1,7 @@
 """Puts the test days' cases to each predictor, and keeps the answers."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date
 from zoneinfo import ZoneInfo
@@ -21,6 +21,13 @@ class Contestant:
     predictor: Predictor
     tokens: list[str]
     has_hit_rate: bool = True
+    trends: Mapping[int, dict[str, float]] = field(default_factory=dict)  # by day number
+
+    def shares(self, histories: Histories, days: np.ndarray, policy: Policy) -> np.ndarray:
+        probabilities = self.predictor.predict(histories.renumbered(policy.tokens, self.tokens)).astype(float)
+        for day, trend in self.trends.items():
+            probabilities[days == day] *= [trend.get(token, 1) for token in self.tokens]
+        return replace(policy, tokens=self.tokens).fold(probabilities)
 
 
 @dataclass(frozen=True)
@@ -57,8 +64,7 @@ def run_trial(
                 found[name].append(values)
             histories = chunk.histories
             for name, contestant in contestants.items():
-                probabilities = contestant.predictor.predict(histories.renumbered(policy.tokens, contestant.tokens))
-                predicted[name].append(replace(policy, tokens=contestant.tokens).fold(probabilities))
+                predicted[name].append(contestant.shares(histories, chunk.day, policy))
 
         earlier, last_token = _hold_out_last_click(users, first_day, zone, lookback_days)
         found["held_out_length"].append(earlier.lengths)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
-from pipeline.experiments.timeline import LEFT_OUT, Period
+from pipeline.workdir.timeline import LEFT_OUT, Period
 
 METRICS = ("clicks", "seconds", "days_with_a_click", "users_who_click")
 SPLIT_ALARM = 0.001  # the p-value below which a split counts as broken

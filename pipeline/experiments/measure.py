@@ -7,14 +7,16 @@ import numpy as np
 from feedquota_client.keys import POINTS
 from pipeline.cutoff import DAY, Cutoff, days_between
 from pipeline.errors import InputError
+from pipeline.experiments.breakdown import PointClicks
 from pipeline.experiments.lift import METRICS, SPLIT_ALARM, Totals, lift, split_p_value, users_by_arm
 from pipeline.experiments.report import html_report
-from pipeline.experiments.timeline import Period, Timeline
+from pipeline.experiments.setup import describe_arms
 from pipeline.feed import Feed
 from pipeline.logs.window import survey_log
 from pipeline.records import Json
 from pipeline.spark import query, to_arrow
 from pipeline.split import percent_of
+from pipeline.workdir.timeline import Period, Timeline
 
 
 def report(feed: Feed, name: str | None, cutoff: Cutoff, *, pre_days: int, rehearsal: bool = False) -> Json:
@@ -30,7 +32,7 @@ def report(feed: Feed, name: str | None, cutoff: Cutoff, *, pre_days: int, rehea
             "Wait for one or, if its rounds were run on a past log, pass --rehearsal."
         )
     before = days_between(first - DAY * pre_days, first - DAY)
-    totals = _totals(feed, name, before, periods)
+    totals, clicks = _totals(feed, name, before, periods)
     if not totals.users.any():
         raise InputError(f"Nobody clicked from {before[0]} to {before[-1]}, before {name} began. Raise --pre-days.")
 
@@ -42,6 +44,9 @@ def report(feed: Feed, name: str | None, cutoff: Cutoff, *, pre_days: int, rehea
     p_value = min(min(split_p_value(*split) for split in splits) * len(splits), 1)
     figures = {
         "experiment": name,
+        "feed": feed.settings.label,
+        "rehearsal": rehearsal,
+        "setup": describe_arms(feed.workdir, [pointer for pointer in swaps if pointer.experiment == name]),
         "pre_period": [str(before[0]), str(before[-1])],
         "users": int(totals.users.sum()),
         "periods": [
@@ -54,18 +59,22 @@ def report(feed: Feed, name: str | None, cutoff: Cutoff, *, pre_days: int, rehea
             for number, arm in enumerate(arms)
             if number
         },
+        "by_day": clicks.lift_by_day(totals, arms),
+        "by_slot": clicks.lift_by_slot(totals, arms, feed.settings.policy(feed.settings.tokens)),
     }
     return figures | {"report": feed.workdir.reports.save_page(f"experiment_{name}", html_report(figures))}
 
 
-def _totals(feed: Feed, name: str, before: list[date], periods: list[Period]) -> Totals:
+def _totals(feed: Feed, name: str, before: list[date], periods: list[Period]) -> tuple[Totals, PointClicks]:
     period_of = {day: number for number, days in enumerate([before, *(one.days for one in periods)]) for day in days}
     days = days_between(before[0], max(period_of))
     survey = survey_log(feed, Cutoff.after(days[-1], feed.settings.timezone), days=len(days))
     with feed.spark("sum the experiment's clicks"):
         clicks, numbers = survey.clicks_since(days[0]), [period_of.get(day, -1) for day in days]
         users = query("user_periods", {"clicks": clicks}, first_day=days[0], periods=numbers)
-        rows = to_arrow(query("point_totals", {"users": query("points", {"users": users}, salt=name)}))
+        users, first = query("points", {"users": users}, salt=name), before[-1] + DAY
+        rows = to_arrow(query("point_totals", {"users": users}))
+        by_token = to_arrow(query("point_clicks", {"clicks": clicks, "users": users}, first_day=first))
     sums = np.zeros((len(periods) + 1, POINTS, len(METRICS)))
     sums[rows["period"].to_numpy(), rows["point"].to_numpy()] = np.stack([rows[metric] for metric in METRICS], axis=1)
-    return Totals(sums[0], sums[1:], periods)
+    return Totals(sums[0], sums[1:], periods), PointClicks(first, by_token)

@@ -1,12 +1,14 @@
 """An experiment's figures as a table and as an HTML page."""
 
+from datetime import date
 from typing import Any
 
+import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from pipeline.experiments.lift import METRICS
-from pipeline.reporting.page import Part, panels, render
+from pipeline.reporting.page import REHEARSAL, Part, days_on_x_axis, legend_below, panels, render
 
 Figures = dict[str, Any]
 
@@ -18,13 +20,30 @@ def table(figures: Figures) -> list[dict[str, str]]:
             "metric": metric.replace("_", " "),
             "control's mean": f"{found['control']:.4f}",
             "arm's mean": f"{found['arm']:.4f}",
-            "lift [95% interval]": "{lift:+.2%} [{low:+.2%}, {high:+.2%}]".format(**found),
+            "lift [95% interval]": _spell(found),
             "variance reduction": f"{found['variance_reduction']:.0%}",
         }
         for arm, metrics in figures["arms"].items()
         for metric, found in metrics.items()
         if found
     ]
+
+
+def setup_table(figures: Figures) -> list[dict[str, str]]:
+    return [
+        {
+            "arm": arm,
+            "users": " then ".join(f"{percent:g}%" for percent in setup["percents"]),
+            "bundle": ", ".join(setup["bundles"]) or "-",
+            "model": _settings(setup["model"] or {}) or "-",
+            "quota": _settings(setup["quota"]) if setup["quota"] else "none: the mixing service's own logic",
+        }
+        for arm, setup in figures["setup"].items()
+    ]
+
+
+def heading(figures: Figures) -> str:
+    return f"Experiment {figures['experiment']} on {figures['feed']}{' (rehearsal)' * figures['rehearsal']}"
 
 
 def verdict_on_split(figures: Figures) -> str:
@@ -40,12 +59,51 @@ def html_report(figures: Figures) -> str:
         for period in figures["periods"]
     ]
     means = "Means are for a user and a day, except the share of users who click, which is for a period."
+    slots = [
+        {"arm": arm, "slot": slot}
+        | {"control's clicks": f"{found['control']:.4f}", "arm's clicks": f"{found['arm']:.4f}"}
+        | {"lift [95% interval]": _spell(found)}
+        for arm, by_slot in figures["by_slot"].items()
+        for slot, found in by_slot.items()
+        if found
+    ]
     parts = [
+        Part("The arms", "The first is the control.", setup_table(figures)),
         Part("Lift over the control", means, table(figures), _intervals(figures)),
+        Part(
+            "Day by day", "The lift in clicks, with 95% intervals. One that fades was novelty.", figure=_days(figures)
+        ),
+        Part("By slot", "Clicks of a user on a day.", slots),
         Part("Users in each period", verdict_on_split(figures), periods),
     ]
     lead = f"{figures['users']:,} users who clicked in the pre-period, {' to '.join(figures['pre_period'])}."
-    return render(f"Experiment {figures['experiment']}", lead, parts)
+    return render(heading(figures), REHEARSAL * figures["rehearsal"] + lead, parts)
+
+
+def _spell(lift: dict[str, float]) -> str:
+    return "{lift:+.2%} [{low:+.2%}, {high:+.2%}]".format(**lift)
+
+
+def _settings(values: dict[str, Any], within: str = "") -> str:
+    spelled = (
+        _settings(value, f"{within}{key}.") if isinstance(value, dict) else f"{within}{key} = {value}"
+        for key, value in values.items()
+    )
+    return ", ".join(filter(None, spelled))
+
+
+def _days(figures: Figures) -> Figure:
+    figure, [plot] = panels(["clicks"])
+    for arm, by_day in figures["by_day"].items():
+        days = list(map(date.fromisoformat, by_day))
+        lift, low, high = (
+            np.array([found[key] if found else np.nan for found in by_day.values()]) for key in ("lift", "low", "high")
+        )
+        plot.errorbar(np.array(days), lift, [lift - low, high - lift], fmt="o-", capsize=3, label=arm)
+        days_on_x_axis(plot, days[0], days[-1])
+    plot.axhline(0, color="black", linewidth=1)
+    plot.yaxis.set_major_formatter(PercentFormatter(1))
+    return legend_below(figure)
 
 
 def _intervals(figures: Figures) -> Figure:

@@ -23,7 +23,8 @@ from pipeline.quota.policy import Policy
 from pipeline.quota.settings import Modality
 from pipeline.records import Json
 from pipeline.scoring.predictors import load_predictor
-from pipeline.training.data import HistoriesInMemory
+from pipeline.training.data import HistoriesInMemory, TrainingData
+from pipeline.training.encoder import Resuming
 from pipeline.training.recipe import Recipe
 
 _log = logging.getLogger(__name__)
@@ -79,7 +80,7 @@ def _unseen_bundle(feed: Feed, pages: Replay, first: date) -> Bundle:
     cutoff = Cutoff.after(first - DAY, settings.timezone)
     users = pages.clicks(pages.log.clicks.time < epoch_ms(cutoff.instant))
     users = users.spans(*(edge[np.flatnonzero(users.lengths)] for edge in (users.offsets[:-1], users.offsets[1:])))
-    recipe = Recipe(
-        HistoriesInMemory(users, pages.policy.tokens), period_of(settings, pages.log, cutoff), settings.training
-    )
-    return recipe.hstu_bundle(settings.model.preset, settings.model.horizon, None, lambda checkpoint: None)
+    data = TrainingData(HistoriesInMemory(users, pages.policy.tokens), period_of(settings, pages.log, cutoff))
+    changes = {"modalities": pages.policy.modalities, "model": settings.model.model_copy(update={"kind": "hstu"})}
+    bundle, _ = Recipe(data, settings.model_copy(update=changes)).train(Resuming())
+    return bundle

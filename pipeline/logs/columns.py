@@ -27,7 +27,7 @@ def find_roles(fields: Fields, settings: ClickSettings, *, strictly: bool = Fals
     """Among other events, or in JSON, a file may rightly lack a column. Its clicks, if it has any, are bad rows."""
     needed = settings.columns.required() if strictly or not (fields.is_json or settings.where) else ()
     return {
-        role: fields.values(names, f"Set clicks.columns.{role} to its name" if role in needed else None)
+        role: fields.values(names, f"Set {settings.section}.columns.{role} to its name" if role in needed else None)
         for role, names in settings.columns.by_role().items()
     }
 

@@ -92,5 +92,5 @@ def _format_by_name(path: str) -> str:
             break
     raise InputError(
         f"{path}: the name does not say whether this is Parquet, CSV or JSON Lines. "
-        "Move the file away, or set clicks.format."
+        "Move the file away, or set clicks.format (or that of [impressions])."
     )

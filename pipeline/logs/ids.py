@@ -75,19 +75,21 @@ def odd_kind(user_id: Column) -> Column:
     )
 
 
-def judge_ids(source: str, odd: Counter[str], rows: int, with_rounded_ids: Callable[[], DataFrame]) -> None:
+def judge_ids(
+    source: str, section: str, odd: Counter[str], rows: int, with_rounded_ids: Callable[[], DataFrame]
+) -> None:
     """`odd` counts rows by kind. `with_rounded_ids` gives user_id and file, for at least the files that have any."""
     if placeholders := [(kind, count) for kind, count in odd.most_common() if kind not in (DECIMAL, ROUNDED)]:
         _log.warning(
             "Warning: %s has user ids that look like placeholders or totals (%s). Each counts as one user. "
-            "To leave them out, list them in clicks.ignore_users.",
+            f"To leave them out, list them in {section}.ignore_users.",
             source,
             ", ".join(f'"{kind}": {count:,}' for kind, count in placeholders[:10]),
         )
     if odd[DECIMAL] > rows / 2:
         _log.warning(
             'Warning: most user ids of %s end in ".0", so a lookup of 42 will not find 42.0. '
-            "If they are whole numbers, set clicks.integer_ids = true.",
+            f"If they are whole numbers, set {section}.integer_ids = true.",
             source,
         )
     if odd[ROUNDED]:
@@ -103,13 +105,13 @@ def judge_ids(source: str, odd: Counter[str], rows: int, with_rounded_ids: Calla
         )
 
 
-def refuse_two_spellings(source: str, users: DataFrame) -> None:
+def refuse_two_spellings(source: str, users: DataFrame, section: str = "clicks") -> None:
     """`users` has user_id."""
     [found] = query("two_spellings", {"users": users}, pattern=DECIMAL_ID).collect()
     if found.in_both > _MOST_ODD_SHARE * found.users:
         raise InputError(
             f"{source}: {found.in_both:,} of {found.users:,} users appear in two spellings, such as "
-            f'"{found.example}" and "{found.example}.0". Set clicks.integer_ids = true to read them as one.'
+            f'"{found.example}" and "{found.example}.0". Set {section}.integer_ids = true to read them as one.'
         )
 
 
@@ -117,6 +119,6 @@ def check_ids(source: str, rows: DataFrame) -> None:
     """All of the above, for a table that is read whole. It has user_id and file."""
     kinds = rows.groupBy(odd_kind(F.col("user_id")).alias("kind")).agg(F.count("*").alias("rows")).collect()
     counts = Counter({row.kind: row.rows for row in kinds if row.kind})
-    judge_ids(source, counts, sum(row.rows for row in kinds), lambda: rows)
+    judge_ids(source, "clicks", counts, sum(row.rows for row in kinds), lambda: rows)
     if counts[DECIMAL]:
         refuse_two_spellings(source, rows)

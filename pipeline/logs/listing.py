@@ -92,7 +92,7 @@ class Location:
             if any(name.startswith(tables) for name in chosen):
                 raise InputError(
                     f"{self.name} belongs to a table in the {table_format} format, whose files also hold deleted rows. "
-                    "Name the table in clicks.table, or export it as plain files."
+                    "Name the table in clicks.table or impressions.table, or export it as plain files."
                 )
 
     def _committed_by_streams(self, names: Iterable[str]) -> dict[str, set[str]]:

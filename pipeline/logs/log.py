@@ -1,4 +1,4 @@
-"""The click log as one table of clicks, wherever it is kept."""
+"""A log as one table of clicks, wherever it is kept. An impression log is read as if each row were a click."""
 
 from collections.abc import Collection
 from datetime import date

@@ -70,7 +70,7 @@ def partition_of(uri: str, chosen: str) -> Partition:
         return day
     raise InputError(
         f'{uri.removeprefix("file://")}: the partition "{text}" is not a date. Name it as YYYY-MM-DD or YYYYMMDD, '
-        "with the hour after it or not, or point clicks.partition_column at another column."
+        "with the hour after it or not, or point clicks.partition_column (or that of [impressions]) at another column."
     )
 
 

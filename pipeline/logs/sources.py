@@ -116,20 +116,27 @@ class QuerySource:
         for view, table in self._views.items():
             table.createOrReplaceTempView(view)
         start, end = self._span
-        return [Fields(self._spark.sql(str(self._settings.query), args={"start": start, "end": end}), "clicks.query")]
+        return [
+            Fields(
+                self._spark.sql(str(self._settings.query), args={"start": start, "end": end}),
+                str(self._settings.source),
+            )
+        ]
 
     @cached_property
     def _views(self) -> dict[str, DataFrame]:
-        views = {}
+        views, section = {}, self._settings.section
         for view, pattern in self._settings.views.items():
             location = Location(str(self._settings.path))
             scans = FileReader(self._spark, location, file_format=self._settings.format).read(location.files(pattern))
             if not (tables := list(map(_own_columns, scans))):
-                raise InputError(f'{location.name} holds no "{pattern}". Check clicks.path and clicks.views.{view}.')
+                raise InputError(
+                    f'{location.name} holds no "{pattern}". Check {section}.path and {section}.views.{view}.'
+                )
             units = {(one.name, one.metadata.get(UNITS_A_SECOND)) for table in tables for one in table.schema}
             if mixed := [name for name, count in Counter(name for name, _ in units).items() if count > 1]:
                 raise InputError(
-                    f'The files of clicks.views.{view} store "{mixed[0]}" in different units. Split the view.'
+                    f'The files of {section}.views.{view} store "{mixed[0]}" in different units. Split the view.'
                 )
             views[view] = reduce(partial(DataFrame.unionByName, allowMissingColumns=True), tables)
         return views

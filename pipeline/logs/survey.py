@@ -145,6 +145,11 @@ class Survey:
     def partitions_since(self, first: date) -> set[Partition]:
         return {partition for when, day in self.days.items() if when >= first for partition in day.partitions}
 
+    def clicks_on(self, days: list[date]) -> DataFrame:
+        """Reads only those days' partitions, which may bring some clicks of other days along."""
+        partitions = {partition for day in days for partition in self.days[day].partitions}
+        return self.log.clicks(partitions, min(days, default=self.log.cutoff.day))
+
     def clicks_since(self, first: date) -> DataFrame:
         return self.log.clicks(self.partitions_since(first), first)
 

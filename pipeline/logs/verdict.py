@@ -16,33 +16,34 @@ from pipeline.spark import query
 
 _log = logging.getLogger(__name__)
 
+# What the rows have, and the way out. {log} is the log's section.
 _PROBLEMS = {
     "malformed_line": ("cannot be split into their fields", "Repair those lines"),
     "missing_user": (
         "have no readable user id",
-        'Check clicks.columns.user_id, or leave out such rows with clicks.ignore_users = [""]',
+        'Check {log}.columns.user_id, or leave out such rows with {log}.ignore_users = [""]',
     ),
     "nested_user_id": (
         "have an object or a list for a user id",
-        'Name the id inside it with a dotted path in clicks.columns.user_id, such as "user_id.string", '
+        'Name the id inside it with a dotted path in {log}.columns.user_id, such as "user_id.string", '
         "or with a list of such paths",
     ),
-    "long_user_id": (f"have a user id of more than {LONGEST_USER_ID} bytes", "Check clicks.columns.user_id"),
+    "long_user_id": (f"have a user id of more than {LONGEST_USER_ID} bytes", "Check {log}.columns.user_id"),
     "unreadable_time": (
         "have an unreadable time",
-        'Set clicks.time_format (such as "dd/MM/yyyy HH:mm:ss") or clicks.columns.event_time',
+        'Set {log}.time_format (such as "dd/MM/yyyy HH:mm:ss") or {log}.columns.event_time',
     ),
     "unknown_modality": (
         "have an unknown modality",
-        "Add it under [modalities] or clicks.ignore_modalities, or leave it out with clicks.where",
+        "Add it under [modalities] or {log}.ignore_modalities, or leave it out with {log}.where",
     ),
     "unreadable_duration": ("have an unreadable duration", "Give durations as numbers, such as 12.5"),
 }
 
 
 def judge(survey: Survey) -> None:
-    log = survey.log
-    judge_ids(log.name, survey.odd_ids, survey.clicks, lambda: log.rows(survey.partitions_with[ROUNDED]))
+    log, section = survey.log, survey.log.settings.section
+    judge_ids(log.name, section, survey.odd_ids, survey.clicks, lambda: log.rows(survey.partitions_with[ROUNDED]))
     if strays := survey.strays:
         _log.warning(
             f"Warning: skipping {strays.total():,} rows of {log.name} whose time is far from their partition's day, or "
@@ -52,17 +53,21 @@ def judge(survey: Survey) -> None:
     if not survey.clicks:
         log.require_columns(survey.groups)
         raise InputError(
-            f"{log.name} has no clicks from {log.days[0]} to {log.cutoff.day} in {log.cutoff.zone}. "
-            f"Check the day, the timezone{', clicks.where' * bool(log.settings.where)} and clicks.lookback_days."
+            f"{log.name} has no {section} from {log.days[0]} to {log.cutoff.day} in {log.cutoff.zone}. "
+            f"Check the day, the timezone{f', {section}.where' * bool(log.settings.where)} and {section}.lookback_days."
         )
     for role in log.settings.columns.required():
         if role not in (*REQUIRED_COLUMNS, *survey.found_roles):
             names = '" or "'.join(log.settings.columns.by_role()[role])
-            raise InputError(f'{log.name}: no click has "{names}". Correct clicks.columns.{role}, or remove it.')
+            row = section.removesuffix("s")
+            raise InputError(f'{log.name}: no {row} has "{names}". Correct {section}.columns.{role}, or remove it.')
     if survey.rejects:
-        _log.warning("Skipping bad rows: %s", ", ".join(f"{count:,} {why}" for why, count in survey.rejects.items()))
+        reasons = ", ".join(f"{count:,} {why}" for why, count in survey.rejects.items())
+        _log.warning("Skipping bad rows%s: %s", "" if section == "clicks" else f" of the {section}", reasons)
     if by_robots := sum(day.by_robots for day in survey.days.values()):
-        _log.warning(f"{by_robots:,} clicks come from users with over {MOST_DAILY_CLICKS:,} a day. Keeping the latest.")
+        _log.warning(
+            f"{by_robots:,} {section} come from users with over {MOST_DAILY_CLICKS:,} a day. Keeping the latest."
+        )
 
 
 def refuse_empty_day(survey: Survey) -> None:
@@ -89,23 +94,23 @@ def _refuse_bad_rows(survey: Survey) -> None:
 def _refuse(
     survey: Survey, name: str, rejects: Counter[str], rows: int, partitions: set[Partition], first: date
 ) -> None:
-    log, limit = survey.log, survey.log.settings.max_bad_share
+    log, limit, section = survey.log, survey.log.settings.max_bad_share, survey.log.settings.section
     if rejects.total() <= limit * rows:
         return
     log.require_columns(partitions)
     (problem, count), *others = rejects.most_common()
-    what, way_out = _PROBLEMS[problem]
+    what, way_out = (text.format(log=section) for text in _PROBLEMS[problem])
     tables = {"clicks": log.rows(partitions)}
     values = query("bad_values", tables, problem=problem, first_day=first, last_day=log.cutoff.day).collect()
     if problem == "unreadable_time" and values and (zone := re.search(AMBIGUOUS_ZONE, values[0].value)):
         way_out = (
-            f"{zone[0]} is ambiguous as a zone. Name the zone in clicks.timezone, and quote the abbreviation in "
-            f"clicks.time_format (such as \"yyyy-MM-dd HH:mm:ss '{zone[0]}'\", or ['CST']['CDT'] for two)"
+            f"{zone[0]} is ambiguous as a zone. Name the zone in {section}.timezone, and quote the abbreviation in "
+            f"{section}.time_format (such as \"yyyy-MM-dd HH:mm:ss '{zone[0]}'\", or ['CST']['CDT'] for two)"
         )
     examples = ", ".join(f'"{row.value}": {row.rows:,}' for row in values)
     also = "".join(f", and {count:,} {_PROBLEMS[other][0]}" for other, count in others)
     where = "".join(f" One is in {file_name(row.file)}." for row in values[:1] if row.file)
     raise InputError(
         f"{name}: {count:,} of {rows:,} rows {what} ({examples}){also}.{where}",
-        f"{way_out}, or raise clicks.max_bad_share (now {limit}).",
+        f"{way_out}, or raise {section}.max_bad_share (now {limit}).",
     )

@@ -13,8 +13,10 @@ from safetensors import numpy as safetensors
 
 from pipeline.errors import InputError
 from pipeline.models.statistical import Statistical
+from pipeline.models.trend import Trend
 
-FORMAT = 1
+FORMAT = 2
+COUNTS = "counts."  # starts the names of the counts head's weights
 WEIGHTS, FACTS = "weights.safetensors", "bundle.json"
 PREDICTOR_FACTS = ("statistical", "tokens")
 _REQUIRED = ("kind", "config", "timezone", "trained_from", "trained_through", "metrics", "weights_sha256")
@@ -36,6 +38,9 @@ class Facts:
     tokens: list[str] | None = None
     statistical: Statistical | None = None
     preset: str | None = None
+    # From format 2 on
+    kept: dict[str, float] | None = None  # how much of "counts" and of "encoder". The weights are scaled already
+    trend: Trend | None = None
     # A ranker's
     vocabulary: dict[str, Any] | None = None
     # What we do not know is kept, since the bundle's id depends on it.
@@ -48,7 +53,25 @@ class Facts:
         others = {name: value for name, value in stored.items() if name not in known}
         if "statistical" in known:
             known["statistical"] = Statistical(**known["statistical"])
+        if "trend" in known:
+            known["trend"] = Trend(**known["trend"])
         return cls(**known, others=others)
+
+    @property
+    def format(self) -> int:
+        """The oldest that can hold it, so that a bundle keeps its id, and an older release can read what it knows."""
+        return 1 if self.kept is None else 2
+
+    def serving(self, head: str) -> str:
+        """What answers when `head` is asked for: that one if the bundle has it, or else the next simpler."""
+        kept = self.kept or {"encoder": 1}
+        if self.kind == "hstu" and (head == "next_click" or (head == "day" and kept.get("encoder"))):
+            return head
+        return "counts" if head != "statistical" and kept.get("counts") else "statistical"
+
+    def trend_for(self, head: str) -> Trend | None:
+        """It was chosen for the next day's mix, and the baseline must stay as it is."""
+        return None if head in ("statistical", "next_click") else self.trend
 
     def as_stored(self) -> dict[str, Any]:
         known = {name: value for name, value in asdict(self).items() if value is not None}
@@ -80,7 +103,8 @@ class Bundle:
     def files(self) -> dict[str, bytes]:
         """In the order to write them."""
         weights = safetensors.save(self.weights)
-        stored = self.facts.as_stored() | {"format": FORMAT, "weights_sha256": hashlib.sha256(weights).hexdigest()}
+        checksum = hashlib.sha256(weights).hexdigest()
+        stored = self.facts.as_stored() | {"format": self.facts.format, "weights_sha256": checksum}
         return {WEIGHTS: weights, FACTS: json.dumps(stored, indent=2, sort_keys=True).encode()}
 
     @property

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from pipeline.models.histories import Histories
 from pipeline.models.presets import HstuConfig
-from pipeline.models.summary import Summary, feature_count
+from pipeline.models.summary import ENCODER_VIEWS, Summary
 
 TIME_BUCKETS = 129
 TIME_BUCKET_WIDTH = 0.301  # in ln(seconds)
@@ -100,9 +100,9 @@ class Hstu(nn.Module):
         self.dropout = nn.Dropout(config.dropout)
         self.blocks = nn.ModuleList(Block(config) for _ in range(config.blocks))
         self.log_scale = nn.Parameter(torch.tensor(math.log(5)))
-        self.day_hidden = nn.Linear(config.width + feature_count(config.tokens), _DAY_HEAD_WIDTH)
+        self.day_hidden = nn.Linear(config.width + ENCODER_VIEWS * (config.tokens + 1), _DAY_HEAD_WIDTH)
         self.day_out = nn.Linear(_DAY_HEAD_WIDTH, config.tokens)
-        # The day-ahead head starts as the statistical answer, and learns only the correction.
+        # The day-ahead head starts as the summary's answer, and learns only the correction.
         nn.init.zeros_(self.day_out.weight)
         nn.init.zeros_(self.day_out.bias)
         nn.init.normal_(self.token.weight, std=0.3)
@@ -126,8 +126,8 @@ class Hstu(nn.Module):
         return self.log_scale.exp() * F.normalize(state, dim=-1) @ F.normalize(self.token.weight, dim=-1).T
 
     def day_logits(self, state: Tensor, summary: Summary) -> Tensor:
-        known = torch.cat([F.normalize(state, dim=-1), summary.features], dim=-1)
-        return summary.log_statistical + self.day_out(self.dropout(F.silu(self.day_hidden(known))))
+        known = torch.cat([F.normalize(state, dim=-1), summary.views[:, :ENCODER_VIEWS].flatten(1)], dim=-1)
+        return summary.log_shares + self.day_out(self.dropout(F.silu(self.day_hidden(known))))
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         """Each head's cross-entropy at each of its targets."""

@@ -1,4 +1,4 @@
-"""What the day-ahead head is told about a history, besides the encoder's state."""
+"""What the day-ahead heads are told about a history, without its order."""
 
 from datetime import tzinfo
 from typing import NamedTuple
@@ -11,34 +11,34 @@ from pipeline.models.days import day_starts, local_days
 from pipeline.models.histories import Histories
 from pipeline.models.statistical import Statistical, Tally, backed_off
 
-_HALF_LIVES_DAYS = (14, 180)
+_HALF_LIVES_DAYS = (14, 180, 2)
 _PRIOR_STRENGTH = 2
+
+VIEWS = 2 * len(_HALF_LIVES_DAYS)
+ENCODER_VIEWS = 4  # the encoder's head sees the first ones, as it does in bundles of format 1
 
 
 class Summary(NamedTuple):
-    log_statistical: Tensor  # (users, tokens) where the head starts from
-    features: Tensor  # (users, feature_count(tokens))
+    log_shares: Tensor  # (users, tokens) the answer so far, which a head corrects
+    views: Tensor  # (users, VIEWS, tokens + 1) each token's log ratio to the prior, then the amount of evidence
 
     def to(self, device: torch.device) -> "Summary":
-        return Summary(self.log_statistical.to(device), self.features.to(device))
-
-
-def feature_count(tokens: int) -> int:
-    return 2 * len(_HALF_LIVES_DAYS) * (tokens + 1)
+        return Summary(self.log_shares.to(device), self.views.to(device))
 
 
 def summarise(histories: Histories, statistical: Statistical, zone: tzinfo) -> Summary:
-    """Decayed shares against the prior, and how much evidence each has, with every click and every day counting once.
+    """The user's mix at each rate of decay, with every click and with every day counting once.
 
     A quota is judged day by day, so a day of two clicks says as much about the next one as a day of fifty.
     """
     tally, prior = Tally(histories, len(statistical.population)), statistical.prior(histories)
     day_sizes = np.diff(day_starts(histories, local_days(histories.time, zone)), append=len(histories.time))
     share_of_day = np.repeat(1 / day_sizes, day_sizes)
-    features = []
+    views = []
     for decay in map(tally.decay, _HALF_LIVES_DAYS):
         for score in (tally.sum(decay), tally.sum(decay * share_of_day)):
-            features.append(np.log(backed_off(score, prior, _PRIOR_STRENGTH) / prior))
-            features.append(np.log1p(score.sum(axis=1, keepdims=True)) / 2 - 1)
-    columns = np.log(statistical.predict(histories, tally)), np.hstack(features)
+            ratios = np.log(backed_off(score, prior, _PRIOR_STRENGTH) / prior)
+            evidence = np.log1p(score.sum(axis=1, keepdims=True)) / 2 - 1
+            views.append(np.hstack([ratios, evidence]))
+    columns = np.log(statistical.predict(histories, tally)), np.stack(views, axis=1)
     return Summary(*(torch.from_numpy(column).float() for column in columns))

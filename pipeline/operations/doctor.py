@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pipeline.cutoff import Cutoff
 from pipeline.errors import FeedquotaError
 from pipeline.feed import Feed
+from pipeline.logs.survey import Survey
 from pipeline.logs.view import describe_log
 from pipeline.logs.window import accept, require_clicks_of_the_day, take_survey
 from pipeline.publishing.room import refuse_unfit_shards
@@ -42,8 +43,10 @@ def examine(feed: Feed, cutoff: Cutoff) -> Iterator[Json]:
         with feed.spark("read the click log"):
             view.update(describe_log(survey))
         require_clicks_of_the_day(feed, accept(feed, survey))
-        on_day, bad = survey.days[cutoff.day].clicks, survey.rejects.total()
-        return f"{on_day:,} on {cutoff.day}, {survey.clicks:,} in the window, {bad:,} bad rows"
+        return _counts(survey)
+
+    def impressions() -> str:
+        return _counts(accept(feed, take_survey(feed, cutoff, log=feed.settings.impressions)))
 
     def bundle() -> str:
         current = current_bundle(feed)
@@ -65,9 +68,15 @@ def examine(feed: Feed, cutoff: Cutoff) -> Iterator[Json]:
                 sorted({info.get("maxmemory_policy", "not reported") for info in session.shards().values()})
             )
 
-    for check in (config, java, spark, clicks, bundle, redis, eviction):
+    logs = [clicks, impressions] if feed.settings.impressions.source else [clicks]
+    for check in (config, java, spark, *logs, bundle, redis, eviction):
         try:
             yield {"check": check.__name__, "ok": True, "detail": check()}
         except (FeedquotaError, OSError) as error:
             yield {"check": check.__name__, "ok": False, "detail": str(error)}
     yield from ({"check": name, "ok": True, "detail": detail} for name, detail in view.items())
+
+
+def _counts(survey: Survey) -> str:
+    day, bad = survey.log.cutoff.day, survey.rejects.total()
+    return f"{survey.days[day].clicks:,} on {day}, {survey.clicks:,} in the window, {bad:,} bad rows"

@@ -35,7 +35,8 @@ _EXPIRY_SECONDS = 0.25  # for Redis to notice keys that have expired
 
 def erase(feed: Feed, users: Collection[str], *, dry_run: bool = False, restart_list: bool = False) -> Json:
     """Returns how many of the users were found, and how many rows, values and files were theirs."""
-    users = _in_every_spelling(users, feed.settings.clicks)
+    for log in feed.settings.logs:
+        users = _in_every_spelling(users, log)
     workdir, erased, read_id = feed.workdir, Erased.supposing(users), feed.settings.clicks.read_id
     with feed.publisher() as publisher:
         if dry_run:

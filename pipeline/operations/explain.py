@@ -9,7 +9,7 @@ from feedquota_client import Quota
 from feedquota_client.rounding import WHOLE, round_counts
 from pipeline.feed import Feed
 from pipeline.records import Json
-from pipeline.workdir.manifests import Artefact, Quotas, Sequences
+from pipeline.workdir.manifests import Artefact, Decisions, Quotas, Sequences
 
 
 def explain(feed: Feed, quota: Quota) -> Json:
@@ -23,13 +23,10 @@ def explain(feed: Feed, quota: Quota) -> Json:
         explanation["clicks"] = _clicks(feed, inputs.sequences, row)
     if inputs.scores and (row := _row(feed, inputs.scores, quota.user_id)):
         explanation["probabilities"] = dict(zip(inputs.scores.tokens, row["probabilities"], strict=True))
+        explanation |= {"trend": inputs.scores.trend} if inputs.scores.trend else {}
     if inputs.decisions and (row := _row(feed, inputs.decisions, quota.user_id)):
         policy = quotas.policies[quota.arm].quota.policy
-        explanation[policy] = {
-            "network": inputs.decisions.network,
-            "move": row.get("move"),
-            "random": row.get("random"),
-        }
+        explanation[policy] = _rates(inputs.decisions, row) if policy == "rates" else _move(inputs.decisions, row)
     if quota.counts:
         explanation["rules"] = _rules(quotas, quota)
     return explanation
@@ -53,6 +50,17 @@ def _clicks(feed: Feed, snapshot: Sequences, row: Json) -> list[Json]:
         }
         for time, token, duration in zip(row["time"], row["token"], row["duration"], strict=True)
     ]
+
+
+def _move(decisions: Decisions, row: Json) -> Json:
+    return {"network": decisions.network, "move": row.get("move"), "random": row.get("random")}
+
+
+def _rates(decisions: Decisions, row: Json) -> Json:
+    """Empty for a user who was shown nothing, and whose scores stand."""
+    columns = ("shown", "clicked", "rate", "starved")
+    slots = enumerate(decisions.tokens) if any(row["shown"]) else ()
+    return {slot: {column: row[column][number] for column in columns} for number, slot in slots}
 
 
 def _rules(quotas: Quotas, quota: Quota) -> Json:

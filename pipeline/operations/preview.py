@@ -27,10 +27,10 @@ def preview(feed: Feed, proposed: Settings) -> Json:
     scores = artefacts.checked(scores)
     with feed.spark("sample the scores") as spark:
         sample = Sample.draw(artefacts, scores, spark.read.parquet(artefacts.data_uri(scores)))
-    live = Policy(scores.tokens, quotas.modalities, quotas.policies[quotas.arms[0].name].quota)
+    live = Policy(scores.tokens, quotas.modalities, quotas.policies[quotas.arms[0].name].quota, trend=scores.trend)
     for adjusted in sorted({live.settings.policy, proposed.quota.policy} - {"plain"}):
         _log.warning('Warning: a preview leaves out the moves of the policy "%s", both before and after.', adjusted)
-    before, after = (sample.solve(policy) for policy in (live, proposed.policy(scores.tokens)))
+    before, after = (sample.solve(policy) for policy in (live, proposed.policy(scores.tokens, scores.trend)))
     slots = list(dict.fromkeys([*after.slots, *before.slots]))
 
     def by_slot(policy: Policy, shares: np.ndarray) -> np.ndarray:

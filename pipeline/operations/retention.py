@@ -3,14 +3,19 @@
 import logging
 import time
 from contextlib import suppress
+from datetime import UTC, datetime
+from functools import cache
 
+from pipeline.cutoff import DAY, Cutoff
 from pipeline.errors import Damaged, FeedquotaError
 from pipeline.feed import Feed
 from pipeline.workdir import Workdir
-from pipeline.workdir.manifests import KINDS_WITH_USER_DATA, Artefact, Quotas, Sequences
+from pipeline.workdir.manifests import KINDS_WITH_USER_DATA, Artefact, Decisions, Exposures, Quotas, Sequences
 from pipeline.workdir.sweep import outdated, sweep
 
 _log = logging.getLogger(__name__)
+
+_MOST_UNSCORED_DAYS = 90
 
 
 def tidy_workdir(feed: Feed) -> None:
@@ -32,7 +37,7 @@ def prune(feed: Feed) -> None:
     """
     settings, artefacts, now = feed.settings, feed.workdir.artefacts, time.time()
     daily, rolling = (now - keep.total_seconds() for keep in (settings.retention.daily, settings.retention.rolling))
-    needed = _needed(feed.workdir)
+    needed, unscored = _needed(feed.workdir), cache(lambda: _served_on_unscored_days(feed))
     for kind in KINDS_WITH_USER_DATA:
         for name in artefacts.names(kind):
             used = feed.workdir.tickets.last_used(kind, name)
@@ -42,10 +47,20 @@ def prune(feed: Feed) -> None:
             with suppress(Damaged):
                 artefact = artefacts.find(kind, name)
             is_rolling = artefact and not (artefact.ends_day or artefact.keep)
+            if is_rolling and kind is Quotas and name in unscored():
+                is_rolling = False
             if used < (rolling if is_rolling else daily):
                 artefacts.discard(kind, name)
     feed.workdir.reports.forget(before=daily)
     feed.workdir.surveys.forget(before=min(daily, now - settings.clicks.lookback_days * 86400))
+
+
+def _served_on_unscored_days(feed: Feed) -> set[str]:
+    """The versions that a scorecard still has to read."""
+    now, scored = Cutoff(datetime.now(UTC), feed.settings.timezone), set(feed.workdir.scorecards.days())
+    days = now.window(min(feed.settings.retention.daily.days, _MOST_UNSCORED_DAYS) + 2)
+    unscored = ((now.start_of(day), now.start_of(day + DAY)) for day in days if day not in scored)
+    return {pointer.version for span in unscored for pointer in feed.workdir.ledger.swaps_during(*span, lenient=True)}
 
 
 def _needed(workdir: Workdir) -> set[str]:
@@ -59,6 +74,8 @@ def _needed(workdir: Workdir) -> set[str]:
         needed += lineage.artefacts
         if quotas := lineage.quotas:
             needed += [made for arm in quotas.policies for made in artefacts.inputs_of(quotas, arm).artefacts]
+    sources = {made.exposures for made in needed if isinstance(made, Decisions)}
+    needed += filter(None, (artefacts.peek(Exposures, name) for name in sources))
     if merge_base := next((snapshot for snapshot in artefacts.manifests(Sequences) if snapshot.ends_day), None):
         needed.append(merge_base)
     # A version whose manifest is damaged has no lineage, but stays so that the manifest can be restored.

@@ -11,7 +11,7 @@ from pipeline.records import Json
 from pipeline.reporting.metrics import export_metrics
 from pipeline.workdir import Workdir
 from pipeline.workdir.manifests import Quotas
-from pipeline.workdir.pointer import Hold, Pointer, mean_shares, served_shares
+from pipeline.workdir.pointer import Hold, Pointer, bundle_of, mean_shares, served_shares
 
 _log = logging.getLogger(__name__)
 
@@ -26,6 +26,7 @@ _KNOWN_ONLY_WHEN_LIVE = (
     "served_shares",
     "experiment",
     "arms",
+    "arm_bundles",
     "previous",
 )
 
@@ -65,7 +66,7 @@ def versions(feed: Feed) -> list[Json]:
             "version": quotas.name,
             "day": str(quotas.day),
             "users": quotas.users,
-            "bundle": quotas.arms[0].bundle,
+            "bundle": quotas.bundle,
             "state": state_of(quotas.name),
             "live_since": _live_since(served.get(quotas.name)),
         }
@@ -97,11 +98,12 @@ def _served(live: Pointer) -> Json:
     return live.model_dump(mode="json", include={"version", "day", "cutoff", "users"}) | {
         "live_since": _live_since(live),
         "stale": time.time() > live.stale_at,
-        "bundle": live.arms[0].bundle,
+        "bundle": bundle_of(live.arms),
         "shares": mean_shares(live.slots, live.arms),
         "served_shares": served_shares(live.slots, live.arms),
         "experiment": live.experiment,
         "arms": {arm.name: arm.users for arm in live.arms},
+        "arm_bundles": {arm.name: arm.bundle for arm in live.arms} if live.experiment else {},
         "previous": live.follows,
     }
 

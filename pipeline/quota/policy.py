@@ -16,6 +16,7 @@ class Policy:
     modalities: dict[str, Modality]
     settings: QuotaSettings
     multipliers: dict[str, float] = field(default_factory=dict)  # by slot, once solved for the traffic targets
+    trend: dict[str, float] = field(default_factory=dict)  # a multiplier for each token's probability
 
     @cached_property
     def slots(self) -> list[str]:
@@ -35,7 +36,7 @@ class Policy:
 
     def over_slots(self) -> "Policy":
         """The same policy for shares that are folded already."""
-        return replace(self, tokens=self.slots, modalities={slot: Modality(slot=slot) for slot in self.slots})
+        return replace(self, tokens=self.slots, modalities={slot: Modality(slot=slot) for slot in self.slots}, trend={})
 
     def has_slot(self, probabilities: np.ndarray) -> np.ndarray:
         return self._weighted(probabilities).sum(axis=1) > 0
@@ -67,7 +68,9 @@ class Policy:
         return vectorised.quantise(shares * [self.multipliers.get(slot, 1) for slot in self.slots])
 
     def _weighted(self, probabilities: np.ndarray) -> np.ndarray:
-        weights = [[slot.get(token, 0) for token in self.tokens] for slot in self.folding.values()]
+        weights = [
+            [slot.get(token, 0) * self.trend.get(token, 1) for token in self.tokens] for slot in self.folding.values()
+        ]
         # Not a BLAS product, whose rounding can depend on the number of rows.
         return np.einsum("ut,st->us", probabilities.astype(np.float64), np.array(weights, np.float64))
 

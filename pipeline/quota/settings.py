@@ -53,7 +53,7 @@ class QuotaSettings(Section):
     caps: dict[str, NonNegativeInt] = {}
     rounding: Literal["closest", "sampled"] = "closest"
     targets: dict[str, Target] = {}
-    policy: Literal["plain", "drn"] = "plain"  # each but the first has an entry in round/adjusters.py
+    policy: Literal["plain", "rates", "drn"] = "plain"  # each but the first has an entry in round/adjusters.py
     explore: bool = False  # whether an arm tries out moves, under a policy that learns
 
     def rules(self, slots: list[str]) -> Rules:

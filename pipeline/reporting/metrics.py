@@ -15,6 +15,7 @@ from pipeline.feed import Feed
 from pipeline.publishing.served import Served
 from pipeline.workdir.pointer import Hold, Pointer, served_shares
 from pipeline.workdir.reports import Report
+from pipeline.workdir.scorecards import Standing
 
 _log = logging.getLogger(__name__)
 
@@ -29,8 +30,9 @@ def export_metrics(
     A gateway keeps one set of metrics for a feed, so a stranger to its namespace must not `push`.
     """
     name, reports, source = feed.settings.label, feed.workdir.reports, served or feed.workdir.ledger
+    cards = feed.workdir.scorecards
     live, hold = _if_readable(source.last_live), _if_readable(source.hold)
-    registry = _collect(name, live, hold, report or _if_readable(reports.last))
+    registry = _collect(name, live, hold, report or _if_readable(reports.last), _if_readable(cards.standing))
     try:
         reports.save_metrics(generate_latest(registry))
     except OSError as error:
@@ -50,7 +52,9 @@ def _if_readable(read: Callable[[], _Record | None]) -> _Record | None:
         return None
 
 
-def _collect(feed: str, live: Pointer | None, hold: Hold | None, report: Report | None) -> CollectorRegistry:
+def _collect(
+    feed: str, live: Pointer | None, hold: Hold | None, report: Report | None, standing: Standing | None
+) -> CollectorRegistry:
     registry = CollectorRegistry()
 
     def gauge(name: str, meaning: str, value: float | None) -> None:
@@ -80,6 +84,22 @@ def _collect(feed: str, live: Pointer | None, hold: Hold | None, report: Report 
         gauges("round_share", "The mean share of each slot.", "slot", report.shares)
         gauges("round_served_share", "Each slot's part of a page, after floors and caps.", "slot", report.served_shares)
         gauges("round_stage_seconds", "Time spent in each stage.", "stage", report.seconds)
+    if standing:
+        card = standing.card
+        gauge("scorecard_day_end_timestamp_seconds", "When the last scored day ended.", standing.day_end.timestamp())
+        gauge("scorecard_cases", "Users who were judged.", card.cases)
+        for metric in ("cosine", "log_loss"):
+            fits = {name: getattr(pages, metric) for name, pages in [("served", card), *card.baselines.items()]}
+            gauges(f"scorecard_{metric}", "Between the pages and the clicks.", "pages", fits)
+        by_arm = {name: arm.cosine for name, arm in card.arms.items() if arm.cosine is not None}
+        gauges("scorecard_arm_cosine", "Between each arm's pages and its clicks.", "arm", by_arm)
+        gauges("scorecard_served_share", "Each slot's part of a page.", "slot", card.served_shares)
+        gauges("scorecard_clicked_share", "Each slot's part of the clicks.", "slot", card.clicked_shares)
+        gauge("scorecard_zero_slot_share", "The part of the users with a slot at zero.", card.zero_slot_share)
+        gauge("scorecard_effective_slots", "How many equal slots a page is as varied as.", card.effective_slots)
+        gauge("scorecard_narrowing", "The part of those that was lost within 28 days.", standing.narrowing)
+        gauge("scorecard_days_below_baseline", "Clearly worse days in a row.", standing.days_below_baseline)
+        gauge("scorecard_missing_versions", "Versions that were served but are gone.", len(card.missing_versions))
     return registry
 
 

@@ -3,11 +3,16 @@
 import base64
 import io
 from dataclasses import dataclass, field
+from datetime import date, timedelta
 from pathlib import Path
 
+import numpy as np
 from jinja2 import Template
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+
+REHEARSAL = "This is a rehearsal on a past log: nobody was served these quotas, so they cannot have changed a click. "
+_MOST_DAY_TICKS = 4
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,19 @@ def panels(titles: list[str]) -> tuple[Figure, list[Axes]]:
         plot.set_title(title, parse_math=False)
         plot.spines[["top", "right"]].set_visible(False)
     return figure, axes
+
+
+def days_on_x_axis(plot: Axes, first: date, last: date) -> None:
+    days, half_a_day = (last - first).days + 1, np.timedelta64(12, "h")
+    ticks = [last - timedelta(age) for age in range(0, days, -(-days // _MOST_DAY_TICKS))]
+    plot.set_xticks(np.array(ticks), [f"{day:%m-%d}" for day in ticks])
+    plot.set(xlim=(np.datetime64(first) - half_a_day, np.datetime64(last) + half_a_day))
+
+
+def legend_below(figure: Figure) -> Figure:
+    """Of the first panel's lines."""
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=5, frameon=False)
+    return figure
 
 
 def render(title: str, lead: str, parts: list[Part]) -> str:

@@ -21,6 +21,7 @@ from pipeline.round.scores import scores_name
 from pipeline.round.sequences import snapshot_name
 from pipeline.scoring.bundles import require_bundle
 from pipeline.scoring.in_spark import scorer_for
+from pipeline.scoring.trend import trend_after
 from pipeline.workdir.manifests import Quotas
 
 
@@ -34,7 +35,7 @@ def backfill(
     with progress_bar("Backfill", len(cutoffs)) as advance:
         for cutoff in cutoffs:
             with reporting_failure(feed):
-                plan = resolve_plan(feed, rebuild=rebuild)
+                plan = resolve_plan(feed, reuse="none" if rebuild else "current")
                 quotas = build_quotas(feed, plan, cutoff, allow_empty_day=allow_empty_day)
             action = "built" if quotas.built_under(feed.workdir.tickets.of(quotas)) else "skipped"
             try:
@@ -50,10 +51,10 @@ def backfill(
 
 def dry_run(feed: Feed, first: date, last: date, *, rebuild: bool, allow_empty_day: bool) -> Iterator[Json]:
     """Which days a backfill would build. It writes nothing."""
+    feed = feed.for_dry_run()
     cutoffs, plan = _cutoffs(feed, first, last), resolve_plan(feed)
-    surveys = feed.workdir.surveys.without_writing()
     for cutoff in cutoffs:
-        version = _version_for(feed, plan, survey_day(feed, cutoff, allow_empty_day=allow_empty_day, saved=surveys))
+        version = _version_for(feed, plan, survey_day(feed, cutoff, allow_empty_day=allow_empty_day))
         is_done = not rebuild and _is_whole(feed, version)
         yield {"day": str(cutoff.day), "action": "skip" if is_done else "build", "version": version}
 
@@ -70,12 +71,14 @@ def _version_for(feed: Feed, plan: Plan, survey: Survey) -> str:
     """The name that the stages would end with."""
 
     def scores_by(bundle_id: str | None, model: ModelSettings) -> str:
-        return scores_name(snapshot_name(survey), scorer_for(feed, require_bundle(feed, bundle_id), model))
+        bundle = require_bundle(feed, bundle_id)
+        trend = trend_after(survey.log.cutoff.last_whole_day, survey.volumes, bundle, model.head, feed.settings)
+        return scores_name(snapshot_name(survey), scorer_for(feed, bundle, model), trend)
 
     own = {
         arm.name: scores_by(arm.bundle or plan.bundle, arm.settings.model) for arm in plan.arms if arm.has_own_scores
     }
-    return version_name(feed, plan, scores_by(plan.bundle, feed.settings.model), own)
+    return version_name(feed, plan, survey.log.cutoff, scores_by(plan.bundle, feed.settings.model), own)
 
 
 def _cutoffs(feed: Feed, first: date, last: date) -> list[Cutoff]:

@@ -59,7 +59,7 @@ def plan_again(feed: Feed, earlier: Quotas) -> Quotas:
     from pipeline.round.scores import score_arms
 
     def stages() -> Quotas:
-        plan = resolve_plan(feed)
+        plan = resolve_plan(feed, reuse="any")
         common = feed.workdir.artefacts.open(Scores, f"scores/{earlier.source}")
         scores = score_arms(feed, plan, common, kept=_scores_of_unchanged_arms(feed, plan, earlier))
         return allocate_quotas(feed, plan, scores)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from pipeline.config import Settings
 from pipeline.feed import Feed
-from pipeline.round.adjusters import Adjuster, adjuster_for
+from pipeline.round.adjusters import Adjuster, Reuse, adjuster_for
 from pipeline.split import Experiment, Ranges
 from pipeline.workdir.tickets import take_ticket
 
@@ -29,15 +29,15 @@ class Plan:
     rebuild: bool  # whether to ignore finished work
 
 
-def resolve_plan(feed: Feed, *, experiment: Experiment | None = None, rebuild: bool = False) -> Plan:
+def resolve_plan(feed: Feed, *, experiment: Experiment | None = None, reuse: Reuse = "current") -> Plan:
     """By default for the running experiment, if there is one."""
     ticket = take_ticket()
     experiment = experiment or feed.workdir.ledger.experiment()
-    arms = [_arm(feed, experiment, name) for name in experiment.arms]
-    return Plan(experiment, arms, feed.workdir.bundles.current_id(), ticket, rebuild)
+    arms = [_arm(feed, experiment, name, reuse) for name in experiment.arms]
+    return Plan(experiment, arms, feed.workdir.bundles.current_id(), ticket, rebuild=reuse == "none")
 
 
-def _arm(feed: Feed, experiment: Experiment, name: str) -> Arm:
+def _arm(feed: Feed, experiment: Experiment, name: str, reuse: Reuse) -> Arm:
     changes = experiment.arms[name]
     settings = feed.settings.for_arm(f"The arm {name}", changes)
     return Arm(
@@ -47,5 +47,5 @@ def _arm(feed: Feed, experiment: Experiment, name: str) -> Arm:
         has_quota=changes.has_quota,
         has_own_scores=changes.has_own_scores,
         bundle=changes.bundle,
-        adjuster=adjuster_for(feed.with_settings(settings)) if changes.has_quota else None,
+        adjuster=adjuster_for(feed.with_settings(settings), reuse) if changes.has_quota else None,
     )

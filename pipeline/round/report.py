@@ -66,7 +66,7 @@ def _report(feed: Feed, quotas: Quotas | None, outcome: Outcome, publish_seconds
         day=quotas.day,
         cutoff=quotas.cutoff,
         users=quotas.users,
-        bundle=quotas.arms[0].bundle,
+        bundle=quotas.bundle,
         rows=snapshot.rows if snapshot else None,
         rejects=snapshot.rejects if snapshot else {},
         users_scored=scored,

@@ -1,10 +1,12 @@
 """The second stage: each user's probabilities over tokens, by the current bundle and by any arm's own."""
 
+import logging
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from pipeline.config.model import ModelSettings
+from pipeline.cutoff import Cutoff
 from pipeline.errors import InputError
 from pipeline.feed import Feed
 from pipeline.models.bundle import Bundle
@@ -12,9 +14,12 @@ from pipeline.round.plan import Arm, Plan
 from pipeline.round.report import finish_stage
 from pipeline.scoring.bundles import require_bundle
 from pipeline.scoring.in_spark import score_snapshot, scorer_for
+from pipeline.scoring.trend import trend_after
 from pipeline.scoring.workers import Scorer
 from pipeline.workdir.artefacts import name_after
 from pipeline.workdir.manifests import Scores, Sequences
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -50,19 +55,24 @@ def score_with(
     feed: Feed, sequences: Sequences, bundle: Bundle, model: ModelSettings, *, rebuild: bool = False
 ) -> Scores:
     artefacts, started = feed.workdir.artefacts, time.time()
+    if model.kind == "counts" and bundle.facts.kept is None:
+        _log.warning("Warning: bundle %s has no counts head, so its statistical predictor serves.", bundle.id)
     scorer = scorer_for(feed, bundle, model)
-    name = scores_name(sequences.name, scorer)
+    last_day = Cutoff(sequences.cutoff, feed.settings.timezone).last_whole_day
+    trend = trend_after(last_day, sequences.volumes, bundle, model.head, feed.settings)
+    name = scores_name(sequences.name, scorer, trend)
     if not rebuild and (finished := artefacts.reusable(Scores, name)):
         return finished
     sequences = artefacts.checked(sequences)
     attempt = artefacts.begin(Scores, name, sequences, started=started)
     with feed.spark("score the sequences") as spark:
-        return artefacts.commit(score_snapshot(spark, feed.workdir, sequences, scorer, attempt, from_scratch=rebuild))
+        scores = score_snapshot(spark, feed.workdir, sequences, scorer, attempt, from_scratch=rebuild)
+        return artefacts.commit(scores.changed(trend=trend))
 
 
-def scores_name(sequences_name: str, scorer: Scorer) -> str:
+def scores_name(sequences_name: str, scorer: Scorer, trend: dict[str, float]) -> str:
     """Arms that share a bundle and a model find the same scores."""
-    return name_after(sequences_name, scorer.key)
+    return name_after(sequences_name, scorer.key, *([trend] if trend else []))
 
 
 def _score_arm(feed: Feed, plan: Plan, arm: Arm, common: Scores) -> Scores:

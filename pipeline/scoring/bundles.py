@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import asdict
 from pathlib import Path
 
 from pipeline.config import Settings
@@ -43,7 +44,8 @@ def import_bundle(feed: Feed, location: str | Path) -> Json:
 
     folder = Folder(str(location))
     bundle = Bundle.read(str(location), lambda name: folder.read(name) if folder.has(name) else None)
-    load_predictor(bundle)  # fail now rather than in tonight's round
+    for head in ("day", "next_click"):
+        load_predictor(bundle, head)  # fail now rather than in tonight's round
     return add_bundle(feed, _fitting(feed.settings, bundle))
 
 
@@ -86,6 +88,7 @@ def _summary(shelf: Shelf, bundle_id: str, current: str | None) -> Json:
         "trained_from": facts.trained_from,
         "trained_through": facts.trained_through,
         "validation_loss": facts.metrics.get("validation_loss"),
+        "trend": facts.trend and asdict(facts.trend),
     }
 
 

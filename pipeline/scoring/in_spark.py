@@ -20,10 +20,11 @@ SCHEMA = "user_id STRING, sequence_hash BIGINT, probabilities ARRAY<FLOAT>"
 
 def scorer_for(feed: Feed, bundle: Bundle, model: ModelSettings) -> Scorer:
     """With "auto" settled by a worker, since the driver's hardware may not be the one that scores."""
-    scorer = Scorer(feed.workdir.uri, feed.workdir.bundles, bundle.id, model.head, model.precision, model.kernels)
-    if "statistical" in (model.head, bundle.facts.kind):
-        # It has no engine, so no setting of the engine may rename its scores.
-        return replace(scorer, head="statistical", precision="fp32", kernels="portable")
+    head = bundle.facts.serving(model.head)
+    scorer = Scorer(feed.workdir.uri, feed.workdir.bundles, bundle.id, head, model.precision, model.kernels)
+    if head in ("statistical", "counts"):
+        # They have no engine, so no setting of the engine may rename their scores.
+        return replace(scorer, precision="fp32", kernels="portable")
     if "auto" not in (model.precision, model.kernels):
         return scorer
     with feed.spark("score the sequences") as spark:

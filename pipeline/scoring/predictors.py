@@ -1,33 +1,25 @@
 """From a bundle to a predictor."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from datetime import tzinfo
-from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
 
 import numpy as np
 import torch
 
 from pipeline.errors import InputError
+from pipeline.models.bundle import COUNTS, Bundle
+from pipeline.models.counts import Counting, CountsHead
 from pipeline.models.histories import Histories, Predictor
 from pipeline.models.hstu import Hstu
 from pipeline.models.presets import HstuConfig
-from pipeline.models.statistical import Statistical
-from pipeline.models.summary import summarise
 from pipeline.scoring.engine import Engine
-
-if TYPE_CHECKING:
-    from pipeline.models.bundle import Bundle
 
 
 @dataclass(frozen=True)
 class HstuPredictor:
     engine: Engine
     horizon: str
-    statistical: Statistical
-    zone: tzinfo
+    counting: Counting  # whose answer the day-ahead head corrects
 
     def predict(self, histories: Histories) -> np.ndarray:
         histories = histories.latest(self.engine.model.config.max_length)
@@ -37,7 +29,7 @@ class HstuPredictor:
     def from_states(self, states: torch.Tensor, histories: Histories) -> np.ndarray:
         model = self.engine.model
         if self.horizon == "day":
-            summary = summarise(histories, self.statistical, self.zone)
+            summary = self.counting.summarise(histories)
             logits = model.day_logits(states, summary.to(states.device))
         else:
             logits = model.next_click_logits(states)
@@ -45,13 +37,30 @@ class HstuPredictor:
 
 
 def load_predictor(bundle: Bundle, head: str = "day", precision: str = "auto", kernels: str = "auto") -> Predictor:
-    """`head` is "day", "next_click" or "statistical". Every bundle has the last, and a statistical one no other."""
-    statistical = bundle.statistical
-    if "statistical" in (head, bundle.facts.kind):
-        return statistical
+    """`head` is "day", "next_click", "counts" or "statistical". A bundle that lacks it gives the next simpler."""
+    head = bundle.facts.serving(head)
+    if head == "statistical":
+        return bundle.statistical
     try:
+        counting = _counting(bundle)
+        if head == "counts":
+            return counting
         model = Hstu(HstuConfig(**bundle.facts.config))
-        model.load_state_dict({name: torch.tensor(weight) for name, weight in bundle.weights.items()})
+        model.load_state_dict({name: weight for name, weight in _tensors(bundle).items() if COUNTS not in name})
     except (TypeError, RuntimeError) as error:
         raise InputError(f"The weights of bundle {bundle.id} do not fit its config. Train it again.") from error
-    return HstuPredictor(Engine(model, precision, kernels), head, statistical, ZoneInfo(bundle.facts.timezone))
+    return HstuPredictor(Engine(model, precision, kernels), head, counting)
+
+
+def _counting(bundle: Bundle) -> Counting:
+    head = None
+    if bundle.facts.serving("counts") == "counts":
+        # In fp32, the rounding of a user's row would depend on how many rows are scored with it.
+        head = CountsHead(len(bundle.tokens)).double().eval()
+        own = {name.removeprefix(COUNTS): weight for name, weight in _tensors(bundle).items() if COUNTS in name}
+        head.load_state_dict(own)
+    return Counting(bundle.statistical, ZoneInfo(bundle.facts.timezone), head)
+
+
+def _tensors(bundle: Bundle) -> dict[str, torch.Tensor]:
+    return {name: torch.tensor(weight) for name, weight in bundle.weights.items()}

@@ -1,6 +1,6 @@
 """Training data on disk, read one file at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import date
 from typing import Any
@@ -11,7 +11,10 @@ import pyarrow as pa
 from pipeline.cutoff import Cutoff, epoch_ms
 from pipeline.errors import InputError
 from pipeline.models.bundle import Facts
+from pipeline.models.days import Cases, day_number
 from pipeline.models.histories import Histories
+from pipeline.models.presets import SEQUENCE_LENGTH
+from pipeline.training.trainer import process_count, process_rank
 
 
 @dataclass(frozen=True)
@@ -67,3 +70,40 @@ class HistoriesInMemory:
 
     def read(self, rng: np.random.Generator | None = None) -> Iterator[Histories]:
         yield self.users
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    files: HistoryFiles | HistoriesInMemory
+    period: Period
+
+    @property
+    def tokens(self) -> list[str]:
+        return self.files.tokens
+
+    @property
+    def validation_day(self) -> int:
+        return day_number(self.period.validation)
+
+    def cases(self, users: Histories) -> Cases:
+        return Cases.of(users, len(self.tokens), self.period.cutoff.zone, SEQUENCE_LENGTH, self.period.lookback_days)
+
+    def all_cases(self) -> Iterator[Cases]:
+        return map(self.cases, self.files.read())
+
+    def training_part(self, users: Histories) -> Histories:
+        return users.where(users.time < self.period.validation_start)
+
+    def own_users(self, rng: np.random.Generator | None = None) -> Iterator[Histories]:
+        """This process's share of each file."""
+        own = slice(process_rank(), None, process_count())
+        return (users.spans(users.offsets[:-1][own], users.offsets[1:][own]) for users in self.files.read(rng))
+
+
+def first_chunks(cases: Iterable[Cases], most: int) -> Iterator[Cases]:
+    """About `most` cases. Files hold users at random, so the first few of a large log are a fair sample."""
+    count = 0
+    for chunk in (chunk for in_file in cases for chunk in in_file.chunks()):
+        yield chunk
+        if (count := count + len(chunk)) >= most:
+            return

@@ -1,11 +1,12 @@
-"""Whole histories, for training and evaluation."""
+"""Whole histories, for training, evaluation and the scorecard."""
 
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 
 import pyarrow as pa
+from pyspark.sql import DataFrame
 
 from pipeline.errors import Damaged
 from pipeline.feed import Feed
@@ -17,31 +18,34 @@ from pipeline.workdir import Workdir
 from pipeline.workdir.manifests import WholeHistories
 from pipeline.workdir.sweep import despite_erasures
 
-_LONGEST_HISTORY = 100_000  # beyond this a user is a robot
+LONGEST_HISTORY = 100_000  # beyond this a user is a robot
 _CLICKS_PER_FILE = 2_000_000  # what training holds in memory
 
 
+def whole_histories(feed: Feed, survey: Survey) -> AbstractContextManager[HistoryFiles]:
+    """Every click of the survey's window, by user."""
+    return in_files(feed, survey, lambda: latest_clicks(survey, survey.log.days[0], LONGEST_HISTORY), survey.clicks)
+
+
 @contextmanager
-def whole_histories(feed: Feed, survey: Survey) -> Iterator[HistoryFiles]:
-    """Every click of the survey's window, by user, in files that last as long as the context."""
+def in_files(feed: Feed, survey: Survey, collect: Callable[[], DataFrame], clicks: int) -> Iterator[HistoryFiles]:
+    """The histories that `collect` gives, of up to about so many clicks, in files that last as long as the context."""
     artefacts, name = feed.workdir.artefacts, f"{survey.log.cutoff.label}-{secrets.token_hex(6)}"
+
+    def write() -> WholeHistories:
+        attempt = artefacts.begin(WholeHistories, name, survey.log.cutoff)
+        with feed.spark("collect the histories"):
+            # The files must not depend on the cluster's size, or a seed would not repeat a run.
+            parts = collect().drop("row_hash").repartition(-(-clicks // _CLICKS_PER_FILE), "user_id")
+            write_parquet(parts.sortWithinPartitions("user_id"), artefacts.data_uri(attempt))
+        return artefacts.commit(WholeHistories(**attempt.finish(), users=artefacts.count_rows(attempt)))
+
     try:
-        written = despite_erasures(feed.workdir, lambda: _write(feed, survey, name))
+        written = despite_erasures(feed.workdir, write)
         read_file = partial(_read_file, feed.settings.workdir, name)
         yield HistoryFiles(read_file, artefacts.data.names(written), survey.log.tokens)
     finally:
         artefacts.discard(WholeHistories, name)
-
-
-def _write(feed: Feed, survey: Survey, name: str) -> WholeHistories:
-    artefacts = feed.workdir.artefacts
-    attempt = artefacts.begin(WholeHistories, name, survey.log.cutoff)
-    with feed.spark("collect the histories"):
-        histories = latest_clicks(survey, survey.log.days[0], _LONGEST_HISTORY).drop("row_hash")
-        # The files must not depend on the cluster's size, or a seed would not repeat a run.
-        in_files = histories.repartition(-(-survey.clicks // _CLICKS_PER_FILE), "user_id")
-        write_parquet(in_files.sortWithinPartitions("user_id"), artefacts.data_uri(attempt))
-    return artefacts.commit(WholeHistories(**attempt.finish(), users=artefacts.count_rows(attempt)))
 
 
 def _read_file(workdir: str, name: str, file: str) -> pa.Table:

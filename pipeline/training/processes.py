@@ -1,13 +1,15 @@
 """Joins the processes that torchrun started, if it did."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import distributed
+
+_Result = TypeVar("_Result")
 
 _PATIENCE = timedelta(hours=12)  # the others wait while the first one runs Spark
 
@@ -26,8 +28,10 @@ def process_group() -> Iterator[None]:
         distributed.destroy_process_group()
 
 
-def from_first_process(value: Any) -> Any:
-    box = [value]
-    if distributed.is_initialized():
-        distributed.broadcast_object_list(box)
+def by_first_process(work: Callable[[], _Result]) -> _Result:
+    """The others wait, and get a copy of its result."""
+    if not distributed.is_initialized():
+        return work()
+    box: list[Any] = [work() if distributed.get_rank() == 0 else None]
+    distributed.broadcast_object_list(box)
     return box[0]

@@ -1,93 +1,145 @@
-"""From history files to a bundle."""
+"""From history files to a bundle. Each part corrects those before it, as far as the validation days bear it out."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass, replace
+import copy
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from datetime import date
 from typing import Any
 
-import numpy as np
 import torch
+from torch import nn
 
-from pipeline.config.training import TrainingSettings
-from pipeline.models.bundle import Bundle
-from pipeline.models.days import Cases, day_number
-from pipeline.models.devices import best_device
-from pipeline.models.histories import Histories
-from pipeline.models.hstu import Batch, Hstu
-from pipeline.models.presets import PRESETS, SEQUENCE_LENGTH, HstuConfig
-from pipeline.models.statistical import Statistical
-from pipeline.reporting.progress import progress_bar
-from pipeline.training.data import HistoriesInMemory, HistoryFiles, Period
-from pipeline.training.trainer import fit, process_count, process_rank, summed_over_processes
+from pipeline.config import Settings
+from pipeline.errors import InputError
+from pipeline.models.bundle import COUNTS, Bundle
+from pipeline.models.counts import Counting
+from pipeline.models.histories import Predictor
+from pipeline.models.trend import Traffic
+from pipeline.records import Json
+from pipeline.scoring.engine import Engine
+from pipeline.scoring.predictors import HstuPredictor, load_predictor
+from pipeline.training.counts import train_counts_head
+from pipeline.training.data import TrainingData
+from pipeline.training.encoder import Resuming, train_encoder
+from pipeline.training.processes import by_first_process
+from pipeline.training.trend import best_trend
 from pipeline.training.tuning import tune_statistical
-from pipeline.training.windows import batches
+from pipeline.training.validation import Gain, Validation
 
 
 @dataclass(frozen=True)
 class Recipe:
-    files: HistoryFiles | HistoriesInMemory
-    period: Period
-    settings: TrainingSettings
+    data: TrainingData
+    settings: Settings
+    clicks: Mapping[date, Mapping[str, int]] = field(default_factory=dict)  # by day and token. Without them, no trend
 
-    def statistical_bundle(self) -> Bundle:
-        def all_cases() -> Iterator[Cases]:
-            return map(self._cases, self.files.read())
+    def train(self, resuming: Resuming) -> tuple[Bundle, list[Json]]:
+        """The bundle, and what each part gained and costs."""
+        draft, kind = _Draft(self), self.settings.model.kind
+        if kind == "statistical":
+            return draft.bundle, draft.parts
+        draft.add_counts_head()
+        if kind != "counts":
+            draft.add_encoder(resuming)
+        draft.add_trend()
+        return draft.finished(), draft.parts
 
-        statistical, loss = tune_statistical(all_cases, len(self.files.tokens), day_number(self.period.validation))
+
+class _Draft:
+    """A bundle that grows by one part at a time."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        self._data, self._settings, self._clicks = recipe.data, recipe.settings, recipe.clicks
+        self._policy = recipe.settings.policy(recipe.data.tokens)
+        statistical, loss = tune_statistical(self._data)
         metrics = {"validation_loss": loss, "statistical_loss": loss}
-        facts = self.period.facts("statistical", {}, metrics, tokens=self.files.tokens, statistical=statistical)
-        return Bundle(facts, {})
+        facts = self._data.period.facts("statistical", {}, metrics, tokens=self._data.tokens, statistical=statistical)
+        self.bundle, self.parts = Bundle(facts, {}), list[Json]()
+        self._validation = Validation(self._data, self._policy)
+        if not len(self._validation):
+            raise InputError(
+                "No returning user clicked on a token with a slot on the validation days, so there is nothing to "
+                "judge a model on. Check [modalities], or raise training.validation_days."
+            )
+        self._counting = Counting(statistical, self._data.period.cutoff.zone)
+        self._predicted = self._baseline = self._validation.predict(statistical)
+        self._report("statistical", 1, None, statistical)
 
-    def hstu_bundle(
-        self, preset: str, horizon: str, checkpoint: bytes | None, save_checkpoint: Callable[[bytes], None]
-    ) -> Bundle:
-        """Both heads are trained. The one that `horizon` names decides when to stop."""
-        base = self.statistical_bundle()
-        statistical, device = base.statistical, best_device()
-        torch.manual_seed(self.settings.seed)
-        model = Hstu(HstuConfig(tokens=len(self.files.tokens), **PRESETS[preset])).to(device)
-        clicks = sum(len(self._training_part(users).time) for users in self._own_users())
+    def add_counts_head(self) -> None:
+        seed = self._settings.training.seed
+        head = by_first_process(lambda: train_counts_head(self._data, self._counting, self._validation, seed))
+        predictor = replace(self._counting, head=head)
+        best = self._validation.best_correction(self._predicted, self._validation.predict(predictor))
+        portion = by_first_process(lambda: best.portion if best.is_clear else 0.0)
+        self._report("counts", portion, best.gain, predictor)
+        self._change(kind="counts", kept={"counts": portion})
+        if portion:
+            _scale(head.out, portion)
+            self._counting = predictor
+            self._add_weights(head, COUNTS)
 
-        def training_batches(epoch: int) -> Iterator[Batch]:
-            rng = np.random.default_rng([self.settings.seed, epoch, process_rank()])
-            with progress_bar(f"Epoch {epoch}", clicks, hidden=process_rank() > 0) as advance:
-                for users in self._own_users(rng):
-                    for batch in self._batches(self._training_part(users), statistical, rng=rng):
-                        yield batch.to(device)
-                        advance(batch.size)
-                advance(clicks)  # a user's only click is in no batch
+    def add_encoder(self, resuming: Resuming) -> None:
+        model, facts = self._settings.model, self.bundle.facts
+        hstu, curve = train_encoder(self._data, self._counting, model, self._settings.training, resuming)
+        predictor = HstuPredictor(Engine(copy.deepcopy(hstu), model.precision), "day", self._counting)
+        best = self._validation.best_correction(self._predicted, self._validation.predict(predictor))
+        # Whoever asks for the encoder by name has it for any gain, once the model is clearly ahead of the baseline.
+        is_wanted = model.kind == "hstu" and self._counting.head is not None and best.gain.mean > 0
+        portion = best.portion if best.is_clear or is_wanted else 0.0
+        self._report("encoder", portion, best.gain, predictor)
+        if portion or model.kind == "hstu" or model.horizon == "next_click":
+            self._change(
+                kind="hstu",
+                preset=model.preset,
+                config=asdict(hstu.config),
+                kept=(facts.kept or {}) | {"encoder": portion},
+                metrics=facts.metrics | {"horizon": model.horizon, "curve": curve},
+            )
+            _scale(hstu.day_out, portion)
+            self._add_weights(hstu)
 
-        def validation_loss(module: Hstu) -> float:
-            totals = torch.zeros(2, device=device)
-            for users in self._own_users():
-                for batch in self._batches(users, statistical, since=self.period.validation_start):
-                    losses = module.losses(batch.to(device))[horizon]
-                    totals += torch.stack([losses.sum(), losses.new_tensor(len(losses))])
-            total, count = summed_over_processes(totals).tolist()
-            return total / count
+    def add_trend(self) -> None:
+        settings, population = self._settings, self.bundle.statistical.population
+        traffic = Traffic(self._clicks, self._data.tokens, self._policy.fold, settings.checks.max_share_change)
+        trend, gain = best_trend(self._validation, self._predicted, traffic, population, settings.clicks.lookback_days)
+        kept = trend if gain.is_clear(standard_errors=3) else None  # stricter, since it is the best of dozens
+        self._change(trend=kept)
+        self._report("trend", kept.strength if kept else 0, gain, None)
 
-        limits = self.settings.for_fit
-        curve = fit(
-            model, training_batches, validation_loss, checkpoint=checkpoint, save_checkpoint=save_checkpoint, **limits
+    def finished(self) -> Bundle:
+        facts, validation = self.bundle.facts, self._validation
+        if self._settings.model.kind == "auto" and not (self.bundle.weights or facts.trend):
+            self._change(kind="statistical", kept=None)
+        if facts.metrics.get("horizon") == "next_click":
+            loss = min(epoch["validation"] for epoch in facts.metrics["curve"])
+        else:
+            gain = validation.token_loss(self._baseline) - validation.token_loss(self._predicted)
+            loss = facts.metrics["statistical_loss"] - gain
+        self._change(metrics=facts.metrics | {"validation_loss": loss})
+        return self.bundle
+
+    def _change(self, **facts: Any) -> None:
+        self.bundle = replace(self.bundle, facts=replace(self.bundle.facts, **facts))
+
+    def _add_weights(self, module: nn.Module, prefix: str = "") -> None:
+        weights = {prefix + name: weight.cpu().numpy() for name, weight in module.state_dict().items()}
+        self.bundle = replace(self.bundle, weights=self.bundle.weights | weights)
+        self._predicted = self._validation.predict(load_predictor(self.bundle, "day", self._settings.model.precision))
+
+    def _report(self, part: str, kept: float, gain: Gain | None, predictor: Predictor | None) -> None:
+        """`predictor` serves with this part and those before it."""
+        self.parts.append(
+            {
+                "part": part,
+                "kept": kept,
+                "gain": gain and gain.mean,
+                "standard_error": gain and gain.error,
+                "microseconds_a_user": round(self._validation.microseconds_a_user(predictor), 1) if predictor else None,
+            }
         )
-        metrics = {"validation_loss": min(epoch["validation"] for epoch in curve), "horizon": horizon, "curve": curve}
-        facts = replace(
-            base.facts, kind="hstu", preset=preset, config=asdict(model.config), metrics=base.facts.metrics | metrics
-        )
-        return Bundle(facts, {name: weight.cpu().numpy() for name, weight in model.state_dict().items()})
 
-    def _cases(self, users: Histories) -> Cases:
-        return Cases.of(
-            users, len(self.files.tokens), self.period.cutoff.zone, SEQUENCE_LENGTH, self.period.lookback_days
-        )
 
-    def _training_part(self, users: Histories) -> Histories:
-        return users.where(users.time < self.period.validation_start)
-
-    def _own_users(self, rng: np.random.Generator | None = None) -> Iterator[Histories]:
-        """This process's share of each file."""
-        own = slice(process_rank(), None, process_count())
-        return (users.spans(users.offsets[:-1][own], users.offsets[1:][own]) for users in self.files.read(rng))
-
-    def _batches(self, users: Histories, statistical: Statistical, **options: Any) -> Iterator[Batch]:
-        zone, size = self.period.cutoff.zone, self.settings.batch_clicks
-        return batches(self._cases(users), statistical, zone, SEQUENCE_LENGTH, size, **options)
+@torch.no_grad()
+def _scale(last_layer: nn.Linear, portion: float) -> None:
+    last_layer.weight.mul_(portion)
+    last_layer.bias.mul_(portion)

@@ -13,9 +13,11 @@ from pipeline.logs.window import survey_log
 from pipeline.records import Json
 from pipeline.round.sequences import snapshot_name
 from pipeline.scoring.bundles import add_bundle
-from pipeline.training.data import Period
+from pipeline.scoring.trend import clicks_by_token
+from pipeline.training.data import Period, TrainingData
+from pipeline.training.encoder import Resuming
 from pipeline.training.histories import whole_histories
-from pipeline.training.processes import from_first_process, process_group
+from pipeline.training.processes import by_first_process, process_group
 from pipeline.training.recipe import Recipe
 from pipeline.training.trainer import process_count, process_rank
 
@@ -23,23 +25,22 @@ _log = logging.getLogger(__name__)
 
 
 def train(feed: Feed, cutoff: Cutoff) -> Json:
-    """Returns the new bundle's summary. Under torchrun only the first process runs Spark and writes."""
-    checkpoints, model = feed.workdir.checkpoints, feed.settings.model
+    """Returns the new bundle's summary and parts. Under torchrun only the first process runs Spark and writes."""
+    checkpoints = feed.workdir.checkpoints
     with process_group(), ExitStack() as stack:
-        is_first = process_rank() == 0
-        recipe, run = from_first_process(stack.enter_context(_prepared(feed, cutoff)) if is_first else None)
-        if model.kind == "statistical":
-            bundle = recipe.statistical_bundle()
-        else:
-            if checkpoint := checkpoints.find(run):
-                _log.info("Resuming from the last finished epoch")
-            save = partial(checkpoints.save, run) if is_first else lambda checkpoint: None
-            bundle = recipe.hstu_bundle(model.preset, model.horizon, checkpoint, save)
-        summary = None
-        if is_first:
+        recipe, run = by_first_process(lambda: stack.enter_context(_prepared(feed, cutoff)))
+        has_encoder = feed.settings.model.kind in ("hstu", "auto")
+        if checkpoint := checkpoints.find(run) if has_encoder else None:
+            _log.info("Resuming from the last finished epoch")
+        resuming = Resuming(checkpoint, partial(checkpoints.save, run)) if process_rank() == 0 else Resuming(checkpoint)
+        bundle, parts = recipe.train(resuming)
+
+        def store() -> Json:
             summary = add_bundle(feed, bundle)
             checkpoints.discard(run)
-        return from_first_process(summary)
+            return summary | {"parts": parts}
+
+        return by_first_process(store)
 
 
 @contextmanager
@@ -56,6 +57,7 @@ def _prepared(feed: Feed, cutoff: Cutoff) -> Iterator[tuple[Recipe, str]]:
     steering = training.model_dump(include={"seed", "validation_days", "batch_clicks", "learning_rate"})
     revision = revisions.in_name(revisions.TRAINING)
     erased = [latest] if (latest := feed.workdir.erasures.latest) else []
-    run = digest(snapshot_name(survey), steering, model.preset, model.horizon, process_count(), *revision, *erased)
+    network = model.preset, model.horizon, feed.settings.modalities
+    run = digest(snapshot_name(survey), steering, network, process_count(), *revision, *erased)
     with whole_histories(feed, survey) as files:
-        yield Recipe(files, period, training), run
+        yield Recipe(TrainingData(files, period), feed.settings, clicks_by_token(survey.volumes)), run

@@ -29,14 +29,15 @@ def fit(
     patience: int = 3,
     learning_rate: float = 2e-3,
     seed: int = 0,
+    alone: bool = False,
     checkpoint: bytes | None = None,
     save_checkpoint: Callable[[bytes], None] = lambda checkpoint: None,
 ) -> Curve:
     """Train on `batches(epoch)` until `validate` stops falling, and leave `module` at its best averaged weights.
 
-    Under torchrun each process brings its own batches. Returns each epoch's losses.
+    Under torchrun each process brings its own batches, unless this one trains `alone`. Returns each epoch's losses.
     """
-    run = _Run(module, learning_rate)
+    run = _Run(module, learning_rate, alone=alone or process_count() == 1)
     if checkpoint:
         run.restore(checkpoint)
     while len(run.curve) < min(max_epochs, run.best_epoch + patience):
@@ -67,7 +68,8 @@ def summed_over_processes(values: Tensor) -> Tensor:
 
 
 class _Run:
-    def __init__(self, module: Any, learning_rate: float) -> None:
+    def __init__(self, module: Any, learning_rate: float, *, alone: bool) -> None:
+        self.alone = alone
         self.module, self.learning_rate, self.weights = module, learning_rate, list(module.parameters())
         self.averaged, self.best = (copy.deepcopy(module).eval() for _ in range(2))
         self.optimiser = torch.optim.AdamW(self.weights, betas=(0.9, 0.98), weight_decay=0.05, fused=True)
@@ -122,7 +124,7 @@ class _Run:
 
     def _share_gradients(self, *, has_batch: bool) -> bool:
         """Average the gradients of the processes that had a batch, and say whether any had."""
-        if process_count() == 1:
+        if self.alone:
             return has_batch
         own = [torch.zeros_like(weight) if weight.grad is None else weight.grad for weight in self.weights]
         shared = summed_over_processes(torch.cat([*(part.flatten() for part in own), own[0].new_tensor([has_batch])]))

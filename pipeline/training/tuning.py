@@ -1,7 +1,7 @@
 """Fits the statistical predictor: priors from the training days, and its three settings from the validation days."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from itertools import product
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from pipeline.errors import InputError
 from pipeline.models.days import Cases
 from pipeline.models.statistical import COHORT_STARTS, Statistical, Tally, backed_off, cohort_of
+from pipeline.training.data import TrainingData, first_chunks
 
 _DURATION_WEIGHTS = (0, 0.25, 1, 4)
 _HALF_LIVES_DAYS = (1, 3, 7, 14, 30, 90, 180, 365, 1000)
@@ -17,14 +18,14 @@ _COHORT_SHRINKAGE = 100  # cases' worth of the population in a cohort's prior
 _MOST_TUNING_CASES = 200_000  # plenty for three numbers
 
 
-def tune_statistical(
-    all_cases: Callable[[], Iterable[Cases]], tokens: int, validation_day: int
-) -> tuple[Statistical, float]:
+def tune_statistical(data: TrainingData) -> tuple[Statistical, float]:
     """The predictor, and its log loss on the validation days."""
-    priors, population = _priors((cases.where(cases.day < validation_day) for cases in all_cases()), tokens)
+    tokens, validation_day = len(data.tokens), data.validation_day
+    priors, population = _priors((cases.where(cases.day < validation_day) for cases in data.all_cases()), tokens)
     losses: dict[tuple[float, float, float], float] = defaultdict(float)
     count = 0
-    for chunk in (chunk for cases in all_cases() for chunk in cases.where(cases.day >= validation_day).chunks()):
+    validation = (cases.where(cases.day >= validation_day) for cases in data.all_cases())
+    for chunk in first_chunks(validation, _MOST_TUNING_CASES):
         tally, prior, shares = Tally(chunk.histories, tokens), priors[cohort_of(chunk.end - chunk.start)], chunk.shares
         for half_life in _HALF_LIVES_DAYS:
             decay = tally.decay(half_life)
@@ -32,8 +33,7 @@ def tune_statistical(
             for weight, strength in product(_DURATION_WEIGHTS, _PRIOR_STRENGTHS):
                 predicted = backed_off(clicks + weight * time_spent, prior, strength)
                 losses[weight, half_life, strength] -= float((shares * np.log(predicted)).sum())
-        if (count := count + len(chunk)) >= _MOST_TUNING_CASES:
-            break
+        count += len(chunk)
     if not count:
         raise InputError(
             "No user who clicked on the validation days had clicked before, so there is nothing to tune on. "

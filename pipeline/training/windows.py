@@ -1,16 +1,14 @@
 """Cuts whole histories into windows of the model's length, and windows into batches."""
 
 from collections.abc import Iterator
-from zoneinfo import ZoneInfo
 
 import numpy as np
 import torch
 
+from pipeline.models.counts import Counting
 from pipeline.models.days import Cases
 from pipeline.models.histories import Histories, length_batches, offsets_of, padded_clicks
 from pipeline.models.hstu import NO_TARGET, Batch, Clicks
-from pipeline.models.statistical import Statistical
-from pipeline.models.summary import summarise
 
 _LENGTH_STEP = 16
 
@@ -28,8 +26,7 @@ def windows(histories: Histories, length: int, rng: np.random.Generator | None) 
 
 def batches(
     cases: Cases,
-    statistical: Statistical,
-    zone: ZoneInfo,
+    counting: Counting,
     length: int,
     batch_clicks: int,
     *,
@@ -61,6 +58,6 @@ def batches(
             int(real.sum()),
             torch.from_numpy(targets),
             torch.from_numpy(ends_day),
-            summarise(days.histories, statistical, zone),
+            counting.summarise(days.histories),
             torch.from_numpy(days.shares).float(),
         )

@@ -11,6 +11,7 @@ from pipeline.workdir.erasures import Erasures
 from pipeline.workdir.folder import Folder
 from pipeline.workdir.ledger import Ledger
 from pipeline.workdir.reports import Reports
+from pipeline.workdir.scorecards import Scorecards
 from pipeline.workdir.scratch import Checkpoints, Replies
 from pipeline.workdir.surveys import Surveys
 from pipeline.workdir.tickets import Tickets
@@ -26,6 +27,7 @@ class Workdir:
         self.bundles = Shelf(folder)
         self.ledger = Ledger(folder)
         self.reports = Reports(folder, self.erasures)
+        self.scorecards = Scorecards(folder)
         self.surveys = Surveys(folder)
         self.checkpoints = Checkpoints(folder)
         self.replies = Replies(folder)

@@ -46,6 +46,19 @@ class Ledger:
         swaps = (self._folder.read_record(file, _Swap) for file in self._swap_files())
         return (swap.pointer for swap in swaps if swap)
 
+    def swaps_during(self, start: datetime, end: datetime, *, lenient: bool = False) -> Iterator[Pointer]:
+        """Those that were live at some time from `start` up to `end`, the latest first. It reads no others.
+
+        If it is `lenient`, it passes over those that are damaged.
+        """
+        read = self._folder.read_if_sound if lenient else self._folder.read_record
+        for file in self._swap_files():
+            since, _ = _swap_named(file)
+            if since < end.timestamp() * 1e6 and (swap := read(file, _Swap)):
+                yield swap.pointer
+                if swap.pointer.live_since <= start.timestamp() * 1e6:
+                    return
+
     def readable_swaps(self) -> Iterator[Pointer]:
         for file in self._swap_files():
             try:
@@ -56,11 +69,7 @@ class Ledger:
 
     def last_swap(self) -> tuple[int, str]:
         """Its time and its copy, which the file's name tells even if the file is torn."""
-        for file in self._swap_files():
-            since, _, copy = file.rpartition("/")[2].removesuffix(".json").partition("-")
-            if since.isdecimal():
-                return int(since), copy
-        return 0, ""
+        return next((named for named in map(_swap_named, self._swap_files()) if named[0]), (0, ""))
 
     def has_swaps(self) -> bool:
         return bool(self._swap_files())
@@ -140,3 +149,8 @@ class Ledger:
         if not (self._folder.has(_EXPERIMENT) or self.has_deed()):
             self.set_experiment(NO_EXPERIMENT)
         self._folder.write_record(_DEED, deed)
+
+
+def _swap_named(file: str) -> tuple[int, str]:
+    since, _, copy = file.rpartition("/")[2].removesuffix(".json").partition("-")
+    return (int(since), copy) if since.isdecimal() else (0, "")

@@ -8,7 +8,7 @@ from pydantic import Field
 from pipeline.quota.settings import Modality, QuotaSettings
 from pipeline.records import Instant, Record, ignoring_unknown_keys
 from pipeline.split import NO_EXPERIMENT, Experiment
-from pipeline.workdir.pointer import Pointer, ServedArm
+from pipeline.workdir.pointer import Pointer, ServedArm, bundle_of
 
 
 class DataFile(Record):
@@ -86,12 +86,29 @@ class Scores(Artefact):
     scoring: str | None = None  # equal keys give equal scores for equal sequences
     tokens: list[str]
     scored: int  # users whose score was not reused
+    trend: dict[str, float] = {}  # a multiplier for each token, which the stored probabilities do not have yet
+
+
+class Exposures(Artefact):
+    """What each user was shown, and what they clicked on the days on which they were shown anything.
+
+    Columns: user_id, and the arrays day (since 1970), token, shown and clicked, in order of day and token.
+    """
+
+    kind = "exposures"
+
+    tokens: list[str]
+    fingerprints: dict[date, str]  # of each day's rows in both logs, and of how they were read
+    shown: dict[date, list[int]]  # to all users, by token
+    clicked: dict[date, list[int]]
+    counted_days: int  # that were read from the logs, and not taken from earlier exposures
 
 
 class Decisions(Artefact):
     """Shares after an adjuster's move. They stand in for scores, with the slots as their tokens.
 
-    Columns: user_id, probabilities and, for `get --explain` if the adjuster has them, move and random.
+    Columns: user_id, probabilities and, for `get --explain`, DRN's move and random, or the rates' shown, clicked,
+    rate and starved.
     """
 
     kind = "decisions"
@@ -101,6 +118,7 @@ class Decisions(Artefact):
     tokens: list[str]
     network: str | None = None  # the bundle that decided, if one did
     series: str | None = None  # the same for a day's decisions by one network
+    exposures: str | None = None  # that the rates came from
 
 
 class AppliedPolicy(Record):
@@ -128,6 +146,10 @@ class Quotas(Artefact):
     buckets: int
     buckets_per_part: int
 
+    @property
+    def bundle(self) -> str | None:
+        return bundle_of(self.arms)
+
     def is_split_as(self, experiment: Experiment) -> bool:
         return (self.split or NO_EXPERIMENT) == experiment
 
@@ -154,4 +176,12 @@ class WholeHistories(Artefact):
 
 
 # Whatever deletes users' data must go through all of these.
-KINDS_WITH_USER_DATA: tuple[type[Artefact], ...] = (Quotas, Decisions, Scores, Sequences, WholeHistories, Transitions)
+KINDS_WITH_USER_DATA: tuple[type[Artefact], ...] = (
+    Quotas,
+    Decisions,
+    Scores,
+    Sequences,
+    Exposures,
+    WholeHistories,
+    Transitions,
+)

@@ -85,6 +85,11 @@ class Hold(Record):
         return {"id": digest(stored)} | stored if isinstance(stored, dict) else stored
 
 
+def bundle_of(arms: Sequence[ServedArm]) -> str | None:
+    """The control's or, if it has no quota, that of the first arm that has."""
+    return next((arm.bundle for arm in arms if arm.bundle), None)
+
+
 def mean_shares(slots: Sequence[str], arms: Sequence[ServedArm]) -> dict[str, float]:
     """Before rounding, floors and caps."""
     return _mean_over_users(slots, [(arm.users, arm.fallback) for arm in arms])

@@ -50,10 +50,29 @@ def test_the_daily_dag_runs_to_success_and_leaves_quotas_in_redis(worker, site):
     assert not clicks_are_ready(site.settings, march(2))
     site.write("dt=2026-03-02/_SUCCESS", "")
     state, tasks = worker.run_dag(site.config, "feedquota_daily", day="2026-03-02")
-    assert (state, set(tasks)) == ("success", {"wait_for_clicks", "sequences", "scores", "quotas", "publish"})
+    assert (state, set(tasks)) == (
+        "success",
+        {"wait_for_clicks", "sequences", "scores", "quotas", "publish", "scorecard"},
+    )
     status = site.cli("status", "--json").json
     assert status["day"] == "2026-03-02"
     assert site.cli("get", next(iter(site.quotas(status["version"]))), "--json").json["source"] == "model"
+
+
+def test_the_scorecard_neither_fails_a_run_nor_hides_a_failed_one(worker, site):
+    site.configure(airflow={"retries": 0}).simulate(days=2).add_model()
+    assert site.cli("run", "--day", march(1)).code == 0
+    live = site.workdir.ledger.last_live()
+    site.workdir.ledger.record_swap(live.changed(live_since=int(live.cutoff.timestamp() * 1e6)))
+    (site.folder / "var/scorecards").write_text("in the way")
+    state, tasks = worker.run_dag(site.config, "feedquota_daily", day="2026-03-02")
+    assert (state, tasks["publish"][0], tasks["scorecard"][0]) == ("success", "success", "failed")
+
+    (site.folder / "var/scorecards").unlink()
+    site.workdir.ledger.set_hold(Hold(by="on-call", reason="testing", since="2026-03-01T00:00:00Z", version=None))
+    state, tasks = worker.run_dag(site.config, "feedquota_daily", day="2026-03-02")
+    assert (state, tasks["publish"][0], tasks["scorecard"][0]) == ("failed", "failed", "success")
+    assert site.workdir.scorecards.days() == [march(2)]
 
 
 def test_a_launcher_hands_back_the_stages_own_error_and_a_silent_one_is_noticed(bare_site):

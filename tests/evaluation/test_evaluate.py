@@ -54,6 +54,26 @@ def test_figures_match_a_log_worked_by_hand(site):
     assert "trained and tuned on days through 2026-01-31" in refused.err
 
 
+def test_past_days_keep_their_own_rules_and_a_predictor_stands_once(site):
+    site.configure(model={"kind": "statistical"}, quota={"floors": {"post": 10}}).simulate(days=3).add_model()
+    assert site.cli("run", "--day", march(1)).code == 0
+    live = site.workdir.ledger.last_live()
+    shutil.rmtree(site.folder / "var/served/swaps")
+    site.workdir.ledger.record_swap(live.changed(live_since=pd.Timestamp("2026-03-03").value // 1000))
+    site.configure(quota={"floors": None, "page_size": 1000})
+    command = ["evaluate", "--to", march(3), "--mix", "post=3, video=0"]
+
+    figures = site.cli(*command, "--from", march(3), "--json").json
+    assert len({found["served_distance"] for found in figures["predictors"].values()}) == 1
+    fixed = figures["predictors"]["fixed_mix"]
+    assert fixed["log_loss"] == pytest.approx(fixed["served_distance"] * np.log(10_000))
+
+    shown = site.cli(*command, "--from", march(2)).out
+    assert re.findall(r"^(current.*?|statistical)  +0", shown, re.MULTILINE) == ["current = statistical"]
+    assert re.search(r"03-02 +today's config.* 1000 .*\n.*03-03 +as they were live +10 +post 10", shown)
+    assert '"story" is not a slot' in site.cli("evaluate", "--from", march(3), "--to", march(3), "--mix", "story=1").err
+
+
 def test_clicks_on_and_after_a_day_change_no_prediction_for_it(site, monkeypatch):
     trials = []
     monkeypatch.setattr(job, "run_trial", lambda *arguments: trials.append(run_trial(*arguments)) or trials[-1])

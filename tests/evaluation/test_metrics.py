@@ -4,13 +4,13 @@ import pytest
 from pipeline.evaluation import metrics
 from pipeline.evaluation.baselines import Rollout
 from pipeline.models.histories import Histories
-from pipeline.quota.likeness import cosine
+from pipeline.quota.likeness import cosine, log_loss
 
 
 def test_metrics_match_worked_values():
     predicted, true = np.array([[0.75, 0.25], [1, 0]]), np.array([[0.5, 0.5], [0.5, 0.5]])
     assert cosine(predicted, true) == pytest.approx([0.894427, 0.707107], abs=1e-6)
-    assert metrics.log_loss(predicted, true) == pytest.approx([0.836988, 4.605170], abs=1e-6)
+    assert log_loss(predicted, true) == pytest.approx([0.836988, 4.605170], abs=1e-6)
     assert metrics.served_distance(np.array([[8, 2], [5, 5]]), true) == pytest.approx([0.3, 0])
 
 

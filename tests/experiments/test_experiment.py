@@ -35,6 +35,9 @@ def test_an_experiment_from_start_to_report(site, server):
     assert len(site.workdir.artefacts.names(Scores)) == 2
     floored = next(user for user, quota in served().items() if quota.arm == "floored")
     assert site.cli("get", floored, "--explain", "--json").json["rules"]["post"]["floor"] == 5
+    control = next(user for user, quota in served().items() if quota.arm == "control")
+    assert "─" not in site.cli("get", control, "--explain").out
+    assert site.status("bundle", "arm_bundles") == (other, {"control": None, "new": other, "floored": other})
 
     before, under_way = served(), site.build(march(3))
     scores = site.workdir.artefacts.names(Scores)
@@ -59,7 +62,12 @@ def test_an_experiment_from_start_to_report(site, server):
     assert report["periods"][1]["users"]["new"] == sum(after[user].arm == "new" for user in site.quotas(plain))
     assert report["sample_ratio"]["ok"]
     assert report["arms"]["new"]["clicks"]["low"] < 0 < report["arms"]["new"]["clicks"]["high"]
-    assert "data:image/png" in Path(report["report"]).read_text()
+    page = Path(report["report"]).read_text()
+    assert page.count("data:image/png") == 2
+    assert all(text in page for text in ("launch on feedquota (rehearsal)", "floors.post = 5", "5% then 50%", other))
+    assert list(report["by_day"]["new"]) == ["2026-03-03", "2026-03-04"]
+    by_slot = sum(found["control"] for found in report["by_slot"]["new"].values())
+    assert by_slot == pytest.approx(0.97 * report["arms"]["new"]["clicks"]["control"], rel=0.02)  # but for commercials
 
     for file in site.clicks.rglob("*.parquet"):
         clicks = pq.ParquetFile(file).read()

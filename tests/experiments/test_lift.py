@@ -7,7 +7,7 @@ import pytest
 
 from feedquota_client.keys import point_of
 from pipeline.experiments.lift import METRICS, Totals, lift, split_p_value, users_by_arm
-from pipeline.experiments.timeline import LEFT_OUT, Period, Timeline
+from pipeline.workdir.timeline import LEFT_OUT, Period, Timeline
 from tests.support.site import march
 from tests.support.versions import make_pointer
 

@@ -9,9 +9,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from feedquota_client import QuotaReader
-from pipeline.experiments.timeline import Timeline
 from pipeline.lab.drn.transitions import _longest_stretch
 from pipeline.workdir.manifests import Transitions
+from pipeline.workdir.timeline import Timeline
 from tests.support.site import march
 from tests.support.versions import make_pointer
 

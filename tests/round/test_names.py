@@ -48,7 +48,9 @@ def test_raising_the_revision_of_own_scores_reads_them_again(site, monkeypatch):
 
 def test_a_changed_default_gives_another_version(bare_site, monkeypatch):
     def name():
-        return version_name(bare_site.feed, resolve_plan(bare_site.feed), "20260302T000000Z-scores", {})
+        return version_name(
+            bare_site.feed, resolve_plan(bare_site.feed), bare_site.cutoff(march(1)), "20260302T000000Z-scores", {}
+        )
 
     before = name()
     bare_site.configure(quota={"rounding": "sampled"})

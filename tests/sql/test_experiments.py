@@ -83,3 +83,18 @@ def test_no_users_give_no_point_totals(spark):
 def test_users_are_summed_by_period_and_point(spark):
     users = [("a", 0, 4, 1.5, 2, 7), ("b", 0, 5, 2.0, 3, 7), ("a", 1, 6, 0.0, 4, 7), ("c", 0, 8, 0.5, 2, 9999)]
     assert point_totals(spark, users=users) == [(0, 7, 9, 3.5, 5, 2), (0, 9999, 8, 0.5, 2, 1), (1, 7, 6, 0, 4, 1)]
+
+
+point_clicks = Query(
+    "point_clicks",
+    {"clicks": GOOD_CLICKS, "users": "user_id STRING, point INT"},
+    "day INT, point INT, token TINYINT, clicks BIGINT",
+    first_day=date(2026, 3, 8),
+)
+
+
+def test_clicks_are_counted_by_local_day_and_token_for_the_experiments_users_alone(spark):
+    made = [("a", "07 23:59"), ("a", "08 23:30"), ("b", "08 01:00"), ("a", "09 00:00"), ("new", "08 12:00")]
+    clicks = [{"user_id": user, "time": ms(f"2026-03-{time}"), "token": 2} for user, time in made]
+    assert point_clicks(spark, clicks=clicks, users=[("a", 7), ("a", 7), ("b", 7)]) == [(0, 7, 2, 2), (1, 7, 2, 1)]
+    assert point_clicks(spark) == []

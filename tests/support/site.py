@@ -148,7 +148,7 @@ class Site:
 
     def build(self, day, rebuild=False):
         """The day's quotas, unpublished."""
-        plan = resolve_plan(self.feed, rebuild=rebuild)
+        plan = resolve_plan(self.feed, reuse="none" if rebuild else "current")
         return allocate_quotas(self.feed, plan, score_users(self.feed, plan, self.snapshot(day)))
 
     def rows(self, artefact):

@@ -12,6 +12,7 @@ import pyarrow as pa
 from pipeline import revisions
 from pipeline.columns import to_lists, to_matrix
 from pipeline.config import Settings
+from pipeline.cutoff import Cutoff
 from pipeline.digest import digest
 from pipeline.errors import InputError
 from pipeline.feed import Feed
@@ -21,6 +22,7 @@ from pipeline.models.bundle import Bundle
 from pipeline.models.histories import Histories
 from pipeline.quota.policy import Policy, is_sound
 from pipeline.records import Json, Record
+from pipeline.round.adjusters import Reuse
 from pipeline.spark import query, write_parquet
 from pipeline.workdir.artefacts import Attempt, name_after
 from pipeline.workdir.manifests import Decisions, Scores, Sequences
@@ -54,25 +56,25 @@ class Note(Record):
 
 
 class DrnAdjuster:
-    def __init__(self, feed: Feed) -> None:
-        self._feed = feed
+    def __init__(self, feed: Feed, reuse: Reuse = "current") -> None:
+        self._feed, self._reuse = feed, reuse
 
     @cached_property
     def _network(self) -> str | None:
         """Read once, and as late as can be, so that a slow round does not bring back the network before an update."""
         return self._feed.workdir.lab(KIND).current_id()
 
-    @property
-    def identity(self) -> str:
+    def identity(self, cutoff: Cutoff) -> str:
         return digest(self._network, revisions.DECISIONS)
 
-    def adjust(self, scores: Scores, *, rebuild: bool = False) -> Decisions:
+    def adjust(self, scores: Scores) -> Decisions:
         if scores.source is None:
             raise InputError("DRN decides from clicks, and --scores gives it none. Run without one of the two.")
         settings, artefacts = self._feed.settings, self._feed.workdir.artefacts
         folding, quota = settings.model_dump(include={"modalities"}), settings.quota
-        name = name_after(scores.name, folding, settings.slots, quota.page_size, quota.explore, self.identity)
-        decisions = None if rebuild else artefacts.reusable(Decisions, name)
+        identity = self.identity(Cutoff(scores.cutoff, settings.timezone))
+        name = name_after(scores.name, folding, settings.slots, quota.page_size, quota.explore, identity)
+        decisions = None if self._reuse == "none" else artefacts.reusable(Decisions, name)
         if decisions is None:
             snapshot = artefacts.open(Sequences, scores.source)
             decisions = artefacts.commit(self._write(scores, snapshot, artefacts.begin(Decisions, name, scores)))
@@ -90,7 +92,7 @@ class DrnAdjuster:
         agent = agent_for(settings, workdir.lab(KIND).read(self._network) if self._network else None)
         slot_of = {token: settings.slots.index(one.slot) for token, one in settings.modalities.items() if one.slot}
         slots = np.array([slot_of.get(token, -1) for token in snapshot.tokens])
-        decide = partial(_decide, agent, settings.policy(scores.tokens), slots, now)
+        decide = partial(_decide, agent, settings.policy(scores.tokens, scores.trend), slots, now)
         with self._feed.spark("adjust the shares with DRN") as spark:
             tables = {made.kind: spark.read.parquet(artefacts.data_uri(made)) for made in (scores, snapshot)}
             inputs = query("drn_inputs", tables, day=str(now.date()))

@@ -14,7 +14,6 @@ from pipeline import revisions
 from pipeline.columns import to_matrix
 from pipeline.cutoff import Cutoff, epoch_ms
 from pipeline.digest import digest
-from pipeline.experiments.timeline import Timeline
 from pipeline.feed import Feed
 from pipeline.lab.drn.adjuster import DrnAdjuster, Note
 from pipeline.lab.drn.updates import Transitions
@@ -28,6 +27,7 @@ from pipeline.spark import query, write_parquet
 from pipeline.workdir import manifests
 from pipeline.workdir.artefacts import Artefacts
 from pipeline.workdir.pointer import Pointer, ServedArm
+from pipeline.workdir.timeline import Timeline
 
 _SAMPLE_SIZE = 100_000  # a day, so that the replay memory fits on the driver
 _SHORTEST_STRETCH = timedelta(hours=12)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date, datetime
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -12,6 +13,12 @@ from pipeline.cutoff import DAY, end_of_day
 from pipeline.workdir.pointer import Pointer
 
 LEFT_OUT = -1
+
+
+class Span(NamedTuple):
+    pointer: Pointer | None  # None stands for the time before the first version
+    start: float  # epoch seconds
+    end: float
 
 
 class Timeline:
@@ -27,13 +34,16 @@ class Timeline:
         since = min((since for since, live in self._live.items() if live.experiment == experiment), default=None)
         return None if since is None else datetime.fromtimestamp(since, self.zone).date()
 
-    def hours_live(self, day: date) -> list[tuple[Pointer | None, float]]:
-        """Everything that was live during the day, in order. None stands for the time before the first version."""
+    def spans(self, day: date) -> list[Span]:
+        """Everything that was live during the day, in order."""
         start, end = (end_of_day(when, self.zone).timestamp() for when in (day - DAY, day))
         before = max((since for since in self._live if since <= start), default=None)
         swaps = sorted(since for since in self._live if start < since < end)
         pointers = [None if before is None else self._live[before], *(self._live[since] for since in swaps)]
-        return list(zip(pointers, (np.diff([start, *swaps, end]) / 3600).tolist(), strict=True))
+        return list(map(Span, pointers, [start, *swaps], [*swaps, end]))
+
+    def hours_live(self, day: date) -> list[tuple[Pointer | None, float]]:
+        return [(span.pointer, (span.end - span.start) / 3600) for span in self.spans(day)]
 
     def owners(self, experiment: str, day: date) -> np.ndarray:
         """(points,) the arm that each point was in all day long, or LEFT_OUT."""

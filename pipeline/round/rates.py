@@ -1,0 +1,153 @@
+"""The policy "rates" in a round: each user's shares from their exposures, worked out inside Spark."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from datetime import date
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline import revisions
+from pipeline.columns import to_lists, to_matrix
+from pipeline.cutoff import Cutoff
+from pipeline.digest import digest
+from pipeline.errors import InputError
+from pipeline.feed import Feed
+from pipeline.models.days import day_number
+from pipeline.quota.policy import Policy, is_sound
+from pipeline.quota.rates import DAILY_DECAY, Seen, optimistic_rates, shares_by_rate, starved_slots
+from pipeline.records import Json
+from pipeline.round.adjusters import Reuse
+from pipeline.round.exposures import ExposureWindow
+from pipeline.spark import write_parquet
+from pipeline.workdir.artefacts import Attempt, name_after
+from pipeline.workdir.manifests import Decisions, Exposures, Scores
+
+_SCHEMA = (
+    "user_id STRING, probabilities ARRAY<DOUBLE>, "
+    "shown ARRAY<FLOAT>, clicked ARRAY<FLOAT>, rate ARRAY<FLOAT>, starved ARRAY<BOOLEAN>"
+)
+_FEWEST_CLICKS = 100  # from which clicks without impressions are no accident
+
+
+class RatesAdjuster:
+    def __init__(self, feed: Feed, reuse: Reuse) -> None:
+        self._feed, self._reuse = feed, reuse
+        self._inputs: dict[Cutoff, Exposures | ExposureWindow] = {}
+
+    def identity(self, cutoff: Cutoff) -> str:
+        return digest(self._input_at(cutoff).name, revisions.RATES)
+
+    def adjust(self, scores: Scores) -> Decisions:
+        settings, artefacts, tickets = self._feed.settings, self._feed.workdir.artefacts, self._feed.workdir.tickets
+        cutoff = Cutoff(scores.cutoff, settings.timezone)
+        found = self._input_at(cutoff)
+        exposures = found.exposures() if isinstance(found, ExposureWindow) else artefacts.checked(found)
+        tickets.stamp(exposures, tickets.of(scores))
+        folding, quota = settings.model_dump(include={"modalities"}), settings.quota
+        name = name_after(scores.name, folding, settings.slots, quota.page_size, quota.caps, self.identity(cutoff))
+        decisions = None if self._reuse == "none" else artefacts.reusable(Decisions, name)
+        if decisions is None:
+            decisions = artefacts.commit(self._write(scores, exposures, artefacts.begin(Decisions, name, scores)))
+        tickets.stamp(decisions, tickets.of(scores))
+        return decisions
+
+    def note(self, decisions: Decisions) -> Json:
+        return {"exposures": decisions.exposures}
+
+    def _input_at(self, cutoff: Cutoff) -> Exposures | ExposureWindow:
+        """Settled once, since the logs may grow between naming a version and building it."""
+        if cutoff not in self._inputs:
+            finished = self._latest_finished(cutoff) if self._reuse == "any" else None
+            self._inputs[cutoff] = finished or ExposureWindow(self._feed, cutoff, rebuild=self._reuse == "none")
+        return self._inputs[cutoff]
+
+    def _latest_finished(self, cutoff: Cutoff) -> Exposures | None:
+        workdir = self._feed.workdir
+        at_cutoff = (one for one in workdir.artefacts.manifests(Exposures) if one.cutoff == cutoff.instant)
+        latest = max(at_cutoff, key=workdir.tickets.of, default=None)
+        return latest and workdir.artefacts.reusable(Exposures, latest.name)
+
+    def _write(self, scores: Scores, exposures: Exposures, attempt: Attempt) -> Decisions:
+        settings, artefacts = self._feed.settings, self._feed.workdir.artefacts
+        rater = _Rater.of(settings.policy(scores.tokens, scores.trend), exposures)
+        rater.refuse_clicks_without_impressions(str(settings.impressions.source))
+        with self._feed.spark("set the shares from the rates") as spark:
+            scored, seen = (spark.read.parquet(artefacts.data_uri(made)) for made in (scores, exposures))
+            users = scored.select("user_id", "probabilities").join(seen, "user_id", "left")
+            write_parquet(users.mapInArrow(rater.decide, _SCHEMA), artefacts.data_uri(attempt))
+        return Decisions(
+            **attempt.finish(),
+            users=artefacts.count_rows(attempt),
+            bundle=scores.bundle,
+            tokens=settings.slots,
+            exposures=exposures.name,
+        )
+
+
+@dataclass(frozen=True)
+class _Rater:
+    policy: Policy  # for the scores, which stand where a user was shown nothing
+    weights: np.ndarray  # (slots, tokens of the exposures)
+    last_day: int
+    everybody: Seen
+
+    @classmethod
+    def of(cls, policy: Policy, exposures: Exposures) -> "_Rater":
+        folding = replace(policy, tokens=exposures.tokens).folding.values()
+        weights = np.array([[slot.get(token, 0) for token in exposures.tokens] for slot in folding], float)
+
+        def decayed(by_day: dict[date, list[int]]) -> np.ndarray:
+            return np.sum([DAILY_DECAY ** (exposures.day - day).days * np.array(by_day[day]) for day in by_day], 0)
+
+        everybody = _by_slot(weights, decayed(exposures.shown)[None], decayed(exposures.clicked)[None])
+        return cls(policy, weights, day_number(exposures.day), everybody)
+
+    def refuse_clicks_without_impressions(self, source: str) -> None:
+        [shown], [clicked] = self.everybody.shown, self.everybody.clicked
+        if not clicked.any():
+            raise InputError(
+                f"No user of {source} clicked on a day on which they were shown anything, so there are no rates. "
+                "Check that impressions.columns.user_id gives the ids of the click log."
+            )
+        for slot, own_shown, own_clicked in zip(self.policy.slots, shown, clicked, strict=True):
+            if own_clicked >= _FEWEST_CLICKS and not own_shown:
+                raise InputError(
+                    f"{source} has no impressions of the slot {slot}, which was clicked, so it has no rate. "
+                    'Check impressions.where and impressions.ignore_modalities, or leave quota.policy at "plain".'
+                )
+
+    def decide(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for users in batches:
+            probabilities, seen = to_matrix(users["probabilities"], len(self.policy.tokens)), self._seen(users)
+            sound, was_shown = is_sound(probabilities)[:, None], seen.shown.any(axis=1, keepdims=True)
+            rates = optimistic_rates(seen, self.everybody)
+            starved = starved_slots(seen, self.everybody, self.policy.rules)
+            by_rate = shares_by_rate(rates, starved, self.policy.rules.page_size)
+            shares = np.where(was_shown, by_rate, self.policy.fold(np.where(sound, probabilities, 0)))
+            explained = {"shown": seen.shown, "clicked": seen.clicked, "rate": rates}
+            yield pa.record_batch(
+                {
+                    "user_id": users["user_id"],
+                    # Scores that are not numbers stay so, for the round's checks to refuse.
+                    "probabilities": to_lists(np.where(sound, shares, np.nan)),
+                    **{name: to_lists(values.astype(np.float32)) for name, values in explained.items()},
+                    "starved": to_lists(starved),
+                }
+            )
+
+    def _seen(self, users: pa.RecordBatch) -> Seen:
+        day, token, shown, clicked = (users[name].flatten().to_numpy() for name in ("day", "token", "shown", "clicked"))
+        tokens, user = self.weights.shape[1], pc.list_parent_indices(users["day"]).to_numpy()
+        decay = DAILY_DECAY ** (self.last_day - day)
+
+        def by_token(counts: np.ndarray) -> np.ndarray:
+            return np.bincount(user * tokens + token, decay * counts, len(users) * tokens).reshape(-1, tokens)
+
+        return _by_slot(self.weights, by_token(shown), by_token(clicked))
+
+
+def _by_slot(weights: np.ndarray, shown: np.ndarray, clicked: np.ndarray) -> Seen:
+    """A token's weight counts for its clicks, and not for its impressions."""
+    return Seen(np.einsum("ut,st->us", shown, 1.0 * (weights > 0)), np.einsum("ut,st->us", clicked, weights))

@@ -1,0 +1,1 @@
+"""How the quotas that were really served did against the clicks that followed."""

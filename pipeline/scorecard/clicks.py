@@ -1,0 +1,49 @@
+"""The histories of the users who clicked on a day."""
+
+from contextlib import AbstractContextManager
+from datetime import datetime
+
+from pyspark.sql import DataFrame
+
+from pipeline.cutoff import DAY, Cutoff, days_between, epoch_ms
+from pipeline.errors import InputError
+from pipeline.feed import Feed
+from pipeline.logs.window import accept, take_survey
+from pipeline.models.presets import SEQUENCE_LENGTH
+from pipeline.round.sequences import latest_clicks
+from pipeline.spark import query
+from pipeline.training.data import HistoryFiles
+from pipeline.training.histories import LONGEST_HISTORY, in_files
+from pipeline.workdir.manifests import Sequences
+
+MOST_USERS = 300_000
+
+
+class NothingToScore(InputError):
+    """Nothing was served on the day, or nobody clicked."""
+
+
+def active_histories(feed: Feed, cutoff: Cutoff, earliest: datetime) -> AbstractContextManager[HistoryFiles]:
+    """Up to the `cutoff` that ends the day, with all that a round at `earliest` or later could have known."""
+    settings, artefacts = feed.settings, feed.workdir.artefacts
+    first_day = Cutoff(earliest, cutoff.zone).window(settings.clicks.lookback_days)[0]
+
+    def fits(snapshot: Sequences) -> bool:
+        is_in_window = first_day <= snapshot.day and snapshot.cutoff <= earliest
+        return is_in_window and snapshot.ends_day and snapshot.tokens == settings.tokens
+
+    base = artefacts.latest_reusable(Sequences, fits)
+    days = days_between(base.day + DAY if base else first_day, cutoff.day)
+    survey = take_survey(feed, cutoff, days=len(days))
+    if survey.clicks or survey.rejects:
+        accept(feed, survey)
+    if not (clicks := survey.days[cutoff.day].clicks):
+        raise NothingToScore(f"{survey.log.name} has no clicks on {cutoff.day}. Rerun once they have arrived.")
+
+    def collect() -> DataFrame:
+        later = latest_clicks(survey, days[0], LONGEST_HISTORY)
+        earlier = survey.log.spark.read.parquet(artefacts.data_uri(artefacts.checked(base))) if base else later.limit(0)
+        start = epoch_ms(cutoff.start_of(cutoff.day))
+        return query("active_histories", {"earlier": earlier, "later": later}, start=start, size=MOST_USERS)
+
+    return in_files(feed, survey, collect, min(clicks, MOST_USERS) * SEQUENCE_LENGTH)

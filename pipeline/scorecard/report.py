@@ -1,0 +1,135 @@
+"""A scorecard as tables, and as an HTML page with the days before it."""
+
+from collections.abc import Callable
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from pipeline.reporting.page import REHEARSAL, Part, days_on_x_axis, legend_below, panels, render
+from pipeline.workdir.scorecards import Card, Figures, Standing
+
+_MOST_SLOT_PANELS = 16
+
+
+def table(card: Card) -> list[dict[str, str]]:
+    """For all users together and, during an experiment, for each arm."""
+    return [_row(name, figures) for name, figures in _groups(card)]
+
+
+def slot_table(card: Card) -> list[dict[str, str]]:
+    return [
+        {"arm": name, "mix": what} | {slot: _spell(mix.get(slot), ".1%") for slot in card.clicked_shares}
+        for name, figures in _groups(card)
+        for what, mix in (("served", figures.served_shares), ("clicked", figures.clicked_shares))
+        if mix
+    ]
+
+
+def verdict(card: Card, days_below_baseline: int) -> str:
+    if "statistical" not in card.baselines:
+        return "There is no baseline, since the workdir has no bundle. `feedquota train` makes one."
+    if not card.below_baseline:
+        return "The served pages were not clearly worse than the statistical predictor's."
+    streak = f", for {days_below_baseline} days in a row" if days_below_baseline > 1 else ""
+    return f"The served pages were clearly worse than the statistical predictor's{streak}."
+
+
+def html_report(feed: str, standing: Standing, history: list[Card]) -> str:
+    card = standing.card
+    versions = [
+        {
+            "version": one.version,
+            "from (UTC)": f"{one.start:%F %T}",
+            "to (UTC)": f"{one.end:%F %T}",
+            "scored": "no, it is missing" if one.version in card.missing_versions else "yes",
+        }
+        for one in card.versions
+    ]
+    left_out = ", ".join(f"{clicks:,} ({why.replace('_', ' ')})" for why, clicks in card.left_out.items()) or "none"
+    parts = [
+        Part(
+            "The day",
+            "A case is a user who clicked. Cosine should be high and log loss low. The baselines obey the same floors, "
+            "caps and targets. Users can click only on what they are shown, which favours what was served.",
+            table(card),
+        ),
+        Part("Fit, day by day", "Between the pages and the clicks.", figure=_fit(history)),
+        Part(
+            "Narrowing",
+            f"Pages have {standing.narrowing:.1%} fewer effective slots than on the widest of the last 28 days.",
+            figure=_narrowing(history),
+        ),
+        Part("Served and clicked", "Means of the users' mixes.", slot_table(card), _slots(history)),
+        Part("What was live", f"Clicks left out: {left_out}.", versions),
+    ]
+    lead = f"{REHEARSAL * card.rehearsal}{verdict(card, standing.days_below_baseline)}"
+    return render(f"Scorecard of {feed}, {card.day}{' (rehearsal)' * card.rehearsal}", lead, parts)
+
+
+def _groups(card: Card) -> list[tuple[str, Figures]]:
+    return [("all", card), *(card.arms.items() if len(card.arms) > 1 else ())]
+
+
+def _row(name: str, figures: Figures) -> dict[str, str]:
+    row = {"arm": name, "cases": f"{figures.cases:,}"}
+    for metric in ("cosine", "log_loss"):
+        row[metric.replace("_", " ")] = _spell(getattr(figures, metric), ".4f")
+        for baseline in ("statistical", "population"):
+            own = figures.baselines.get(baseline)
+            lead = getattr(figures, metric) - getattr(own, metric) if own else None
+            row[f"{metric.replace('_', ' ')} vs {baseline}"] = _spell(lead, "+.4f")
+    return row | {"a slot at zero": _spell(figures.zero_slot_share, ".1%")}
+
+
+def _spell(value: float | None, form: str) -> str:
+    return "-" if value is None else format(value, form)
+
+
+def _draw(plot: Axes, history: list[Card], value: Callable[[Card], float | None], label: str | None = None) -> None:
+    plot.plot(np.array([card.day for card in history]), np.array(list(map(value, history)), float), ".-", label=label)
+    days_on_x_axis(plot, history[0].day, history[-1].day)
+
+
+def _fit(history: list[Card]) -> Figure:
+    figure, axes = panels(["cosine (higher is better)", "log loss (lower is better)"])
+
+    def of(metric: str, baseline: str | None) -> Callable[[Card], float | None]:
+        return lambda card: getattr(card.baselines.get(baseline) if baseline else card, metric, None)
+
+    for plot, metric in zip(axes, ("cosine", "log_loss"), strict=True):
+        for baseline in (None, *history[-1].baselines):
+            _draw(plot, history, of(metric, baseline), baseline or "served")
+    return legend_below(figure)
+
+
+def _narrowing(history: list[Card]) -> Figure:
+    figure, (slots, zeros) = panels(["effective slots on a page", "users with a slot at zero"])
+
+    def of(metric: str, arm: str | None) -> Callable[[Card], float | None]:
+        return lambda card: getattr(card.arms.get(arm) if arm else card, metric, None)
+
+    arms = [name for name, figures in history[-1].arms.items() if figures.served_shares]
+    for plot, metric in ((slots, "effective_slots"), (zeros, "zero_slot_share")):
+        for arm in (None, *(arms if len(arms) > 1 else ())):
+            _draw(plot, history, of(metric, arm), arm or "all")
+    slots.set_ylim(1, len(history[-1].served_shares) + 0.1)
+    zeros.set_ylim(-0.02, 1.02)
+    zeros.yaxis.set_major_formatter(PercentFormatter(1))
+    return legend_below(figure)
+
+
+def _slots(history: list[Card]) -> Figure:
+    slots = list(history[-1].served_shares)[:_MOST_SLOT_PANELS]
+    figure, axes = panels(slots)
+
+    def of(mix: str, slot: str) -> Callable[[Card], float | None]:
+        return lambda card: getattr(card, f"{mix}_shares").get(slot)
+
+    for plot, slot in zip(axes, slots, strict=True):
+        for mix in ("served", "clicked"):
+            _draw(plot, history, of(mix, slot), mix)
+        plot.set_ylim(0, 1.15 * plot.get_ylim()[1])
+        plot.yaxis.set_major_formatter(PercentFormatter(1))
+    return legend_below(figure)

@@ -1,0 +1,135 @@
+"""Scores a day, and stores its card, its metrics and its page."""
+
+import logging
+from collections import Counter
+from datetime import UTC, date, datetime
+from functools import cache
+
+from pipeline.cutoff import DAY, Cutoff, end_of_day
+from pipeline.feed import Feed
+from pipeline.models.bundle import Bundle
+from pipeline.records import Json
+from pipeline.reporting.metrics import export_metrics
+from pipeline.scorecard.clicks import NothingToScore, active_histories
+from pipeline.scorecard.figures import figures_of, is_below_baseline
+from pipeline.scorecard.report import html_report
+from pipeline.scorecard.visits import Stint, Visits, clicks_during
+from pipeline.workdir.manifests import Quotas
+from pipeline.workdir.scorecards import Card, Served, Standing
+from pipeline.workdir.sweep import despite_erasures
+from pipeline.workdir.timeline import Span, Timeline
+
+_log = logging.getLogger(__name__)
+
+_SHOWN_DAYS = 90
+_NARROWING_DAYS = 28
+
+
+def scorecard(feed: Feed, cutoff: Cutoff, *, rehearsal: bool = False) -> Json:
+    """For the day that `cutoff` ends."""
+    cards = feed.workdir.scorecards
+    card = despite_erasures(feed.workdir, lambda: _score(feed, cutoff, rehearsal))
+    stored = cards.find(card.day, rehearsal=rehearsal)
+    if stored and set(card.missing_versions) - set(stored.missing_versions):
+        _log.warning("Warning: %s was scored before with more of its versions. That card stands.", card.day)
+        card = stored
+    cards.save(card)
+    history = _history(feed, card.day, rehearsal)
+    standing = _standing(feed, history)
+    if not rehearsal:
+        cards.set_standing(_standing(feed, _history(feed, cards.days()[-1], rehearsal) or history))
+        export_metrics(feed)
+    page = html_report(feed.settings.label, standing, history)
+    report = feed.workdir.reports.save_page(f"scorecard_{'rehearsal_' * rehearsal}{card.day}", page)
+    trends = standing.model_dump(include={"days_below_baseline", "narrowing"})
+    return {"day": str(card.day)} | card.model_dump(mode="json") | trends | {"report": report}
+
+
+def _score(feed: Feed, cutoff: Cutoff, rehearsal: bool) -> Card:
+    spans = _spans(feed, cutoff, rehearsal)
+    names = dict.fromkeys(span.pointer.version for span in spans if span.pointer)
+    versions = {name: feed.workdir.artefacts.reusable(Quotas, name) for name in names}
+    missing = [name for name, quotas in versions.items() if quotas is None]
+    if len(missing) == len(versions):
+        raise NothingToScore(
+            f"The workdir no longer has what was served on {cutoff.day}: {', '.join(missing)}. "
+            "Score each day within retention.daily. A day that was scored has its card in scorecards/."
+        )
+    if missing:
+        _log.warning("Warning: the workdir no longer has %s, so those hours are left out.", ", ".join(missing))
+    visits, left_out = _visits(feed, cutoff, spans, versions)
+    if not any(one.pages for one in visits):
+        raise NothingToScore(f"Nobody clicked under a quota on {cutoff.day}, so there is nothing to score.")
+    overall, arms = figures_of(visits), dict.fromkeys(one.arm for one in visits)
+    return Card(
+        **dict(overall),
+        day=cutoff.day,
+        rehearsal=rehearsal,
+        below_baseline=is_below_baseline(overall),
+        arms={arm: figures_of([one for one in visits if one.arm == arm]) for arm in arms},
+        versions=[
+            Served(version=pointer.version, start=_instant(start), end=_instant(end))
+            for pointer, start, end in spans
+            if pointer
+        ],
+        missing_versions=missing,
+        left_out=left_out,
+    )
+
+
+def _spans(feed: Feed, cutoff: Cutoff, rehearsal: bool) -> list[Span]:
+    ledger = feed.workdir.ledger
+    swaps = ledger.swaps() if rehearsal else ledger.swaps_during(cutoff.start_of(cutoff.day), cutoff.instant)
+    spans = Timeline(swaps, cutoff.zone, rehearsal=rehearsal).spans(cutoff.day)
+    if not any(span.pointer for span in spans):
+        way_out = "" if rehearsal else " or, if the rounds were run on a past log, pass --rehearsal"
+        raise NothingToScore(f"Nothing was live on {cutoff.day}. Choose a later day{way_out}.")
+    return spans
+
+
+def _visits(
+    feed: Feed, cutoff: Cutoff, spans: list[Span], versions: dict[str, Quotas | None]
+) -> tuple[list[Visits], Counter[str]]:
+    """And the clicks that could not be judged, by reason."""
+    shelf, stints, gaps, left_out = feed.workdir.bundles, [], [], Counter[str]()
+
+    @cache
+    def baseline(bundle_id: str | None) -> Bundle | None:
+        return shelf.read(bundle_id) if bundle_id else shelf.current()
+
+    for span in spans:
+        if span.pointer and (quotas := versions[span.pointer.version]):
+            stints.append(Stint(feed, span, quotas, baseline(quotas.bundle)))
+        else:
+            gaps.append(span)
+    earliest = min(cutoff.start_of(cutoff.day), *(stint.knew_until for stint in stints))
+    with active_histories(feed, cutoff, earliest) as files:
+        for user_ids, users in files.read_with_ids():
+            for stint in stints:
+                stint.add(user_ids, users)
+            for gap in gaps:
+                left_out["missing_version" if gap.pointer else "nothing_live"] += len(clicks_during(gap, users).time)
+    return [visits for stint in stints for visits in stint.visits()], left_out
+
+
+def _history(feed: Feed, last: date, rehearsal: bool) -> list[Card]:
+    """Oldest first."""
+    cards = feed.workdir.scorecards
+    days = (day for day in cards.days(rehearsal=rehearsal) if 0 <= (last - day).days < _SHOWN_DAYS)
+    return list(filter(None, (cards.find(day, rehearsal=rehearsal) for day in days)))
+
+
+def _standing(feed: Feed, history: list[Card]) -> Standing:
+    card, bad_days = history[-1], {one.day for one in history if one.below_baseline}
+    in_a_row = next(age for age in range(len(history) + 1) if card.day - DAY * age not in bad_days)
+    recent = [one.effective_slots or 1 for one in history if (card.day - one.day).days <= _NARROWING_DAYS]
+    return Standing(
+        card=card,
+        day_end=end_of_day(card.day, feed.settings.timezone),
+        days_below_baseline=in_a_row,
+        narrowing=1 - recent[-1] / max(recent),
+    )
+
+
+def _instant(epoch_seconds: float) -> datetime:
+    return datetime.fromtimestamp(epoch_seconds, UTC)

@@ -1,0 +1,140 @@
+"""Sets each user's clicks under one version beside the page that it gave them, and the pages of the baselines."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.dataset as ds
+
+from feedquota_client.keys import point_of
+from pipeline.columns import to_matrix
+from pipeline.cutoff import Cutoff, epoch_ms
+from pipeline.feed import Feed
+from pipeline.models.bundle import Bundle
+from pipeline.models.histories import Histories
+from pipeline.models.presets import SEQUENCE_LENGTH
+from pipeline.models.statistical import Tally
+from pipeline.quota import vectorised
+from pipeline.quota.policy import Policy
+from pipeline.workdir.manifests import Quotas
+from pipeline.workdir.pointer import Pointer, ServedArm
+from pipeline.workdir.timeline import Span
+
+SERVED = "served"
+
+
+@dataclass(frozen=True)
+class Visits:
+    """The users of one arm who clicked while one version was live. Mixes are (users, slots)."""
+
+    arm: str
+    slots: list[str]
+    user_id: np.ndarray
+    clicks: np.ndarray  # how many each made
+    clicked: np.ndarray
+    pages: dict[str, np.ndarray]  # what was served, and what each baseline would have. Empty without a quota
+    is_fallback: np.ndarray
+
+
+def clicks_during(span: Span, users: Histories) -> Histories:
+    return users.where((users.time >= math.ceil(span.start * 1000)) & (users.time < math.ceil(span.end * 1000)))
+
+
+class Stint:
+    """A stretch of a day with one version. It is shown the day's histories, and then gives its visits."""
+
+    def __init__(self, feed: Feed, span: Span, quotas: Quotas, baseline: Bundle | None) -> None:
+        assert span.pointer
+        self._feed, self._span, self._quotas, self._baseline = feed, span, quotas, baseline
+        self._pointer: Pointer = span.pointer
+        self._folding = Policy(feed.settings.tokens, quotas.modalities or feed.settings.modalities, feed.settings.quota)
+        self._found: list[tuple[np.ndarray, ...]] = []
+        # No later than its start, or the baselines would be told the answer.
+        self.knew_until = min(quotas.cutoff, datetime.fromtimestamp(span.start, UTC))
+
+    def add(self, user_ids: np.ndarray, users: Histories) -> None:
+        clicks = Tally(clicks_during(self._span, users), len(self._folding.tokens)).sum()
+        came = np.flatnonzero(self._folding.has_slot(clicks))
+        histories = users.spans(users.offsets[came], users.offsets[came + 1])
+        self._found.append((user_ids[came], clicks[came], self._statistical(histories)))
+
+    def visits(self) -> Iterator[Visits]:
+        if not self._found:
+            return
+        user_ids, clicks, statistical = map(np.concatenate, zip(*self._found, strict=True))
+        rows = self._stored_rows(user_ids)
+        arm_numbers = self._arm_numbers(user_ids, rows)
+        has_slot = self._folding.has_slot(np.eye(len(self._folding.tokens)))
+        for number, arm in enumerate(self._pointer.arms):
+            if not (own := arm_numbers == number).any():
+                continue
+            own_rows = rows.filter(own)
+            pages = {SERVED: _served(arm, own_rows)} | self._baselines(arm, statistical[own]) if arm.fallback else {}
+            yield Visits(
+                arm=arm.name,
+                slots=self._folding.slots,
+                user_id=user_ids[own],
+                clicks=clicks[own] @ has_slot,
+                clicked=self._folding.fold(clicks[own]),
+                pages=pages,
+                is_fallback=own_rows["arm"].is_null().to_numpy(zero_copy_only=False),
+            )
+
+    def _statistical(self, users: Histories) -> np.ndarray:
+        """From the clicks that the version's own round had."""
+        if self._baseline is None:
+            return np.empty((len(users), 0))
+        settings = self._feed.settings
+        cutoff = Cutoff(self.knew_until, settings.timezone)
+        start = cutoff.start_of(cutoff.window(settings.clicks.lookback_days)[0])
+        known = users.where((users.time >= epoch_ms(start)) & (users.time < epoch_ms(cutoff.instant)))
+        known = known.latest(SEQUENCE_LENGTH).renumbered(settings.tokens, self._baseline.tokens)
+        return self._baseline.statistical.predict(known)
+
+    def _baselines(self, arm: ServedArm, statistical: np.ndarray) -> dict[str, np.ndarray]:
+        """Under the arm's own rules and targets, so that those cost every side alike."""
+        if self._baseline is None:
+            return {}
+        applied = self._quotas.policies[arm.name]
+        policy = replace(
+            self._folding, tokens=self._baseline.tokens, settings=applied.quota, multipliers=applied.multipliers
+        )
+        population = np.tile(self._baseline.statistical.population, (len(statistical), 1))
+        predicted = {"statistical": statistical, "population": population}
+        return {name: policy.mean_page(policy.fold(probabilities)) for name, probabilities in predicted.items()}
+
+    def _stored_rows(self, user_ids: np.ndarray) -> pa.Table:
+        """One for each user, and nulls for those whom the version does not know."""
+        artefacts, wanted = self._feed.workdir.artefacts, pa.array(user_ids, pa.string())
+        version = ds.dataset(artefacts.data_files(artefacts.checked(self._quotas)), filesystem=artefacts.files)
+        found = version.to_table(["user_id", "arm", "shares", "counts"], ds.field("user_id").isin(wanted))
+        return found.take(pc.index_in(wanted, found["user_id"]))
+
+    def _arm_numbers(self, user_ids: np.ndarray, rows: pa.Table) -> np.ndarray:
+        """A reader finds the arm of an unknown user from their point."""
+        numbers = rows["arm"].fill_null(-1).to_numpy().copy()
+        if (salt := self._pointer.experiment) is None:
+            return np.zeros_like(numbers)
+        unknown = np.flatnonzero(numbers < 0)
+        points = np.array([point_of(salt, user) for user in user_ids[unknown]])
+        for number, arm in enumerate(self._pointer.arms):
+            for start, end in arm.points:
+                numbers[unknown[(start <= points) & (points < end)]] = number
+        return numbers
+
+
+def _served(arm: ServedArm, rows: pa.Table) -> np.ndarray:
+    """The part of a page that each slot had. Sampled rounding counts at its mean."""
+    rules, slots = (arm.page_size, arm.floors, arm.caps), len(arm.fallback)
+    is_known = rows["arm"].is_valid().to_numpy(zero_copy_only=False)
+    shares = np.tile(arm.fallback, (len(rows), 1))
+    shares[is_known] = to_matrix(rows["shares"], slots)
+    if arm.rounding == "sampled":
+        return vectorised.project(shares, *rules) / arm.page_size
+    counts = vectorised.round_counts(shares, *rules)
+    counts[is_known] = to_matrix(rows["counts"], slots)
+    return counts / arm.page_size

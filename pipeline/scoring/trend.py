@@ -1,0 +1,26 @@
+"""A bundle's trend on a given day. It comes after the scores, so that they stay valid while it moves."""
+
+from collections.abc import Mapping
+from datetime import date
+
+from pipeline.config import Settings
+from pipeline.models.bundle import Bundle
+from pipeline.models.trend import Traffic
+from pipeline.workdir.manifests import Volume
+
+
+def clicks_by_token(volumes: Mapping[date, Volume]) -> dict[date, dict[str, int]]:
+    return {day: volume.by_token for day, volume in volumes.items()}
+
+
+def trend_after(
+    last_day: date, volumes: Mapping[date, Volume], bundle: Bundle, head: str, settings: Settings
+) -> dict[str, float]:
+    """Each token's multiplier, from the days up to `last_day`. Empty where the trend is off."""
+    if (trend := bundle.facts.trend_for(head)) is None:
+        return {}
+    fold, limit = settings.policy(bundle.tokens).fold, settings.checks.max_share_change
+    traffic = Traffic(clicks_by_token(volumes), bundle.tokens, fold, limit)
+    multipliers = traffic.multipliers(trend, last_day, bundle.statistical.population)
+    # Rounded, since they are part of a name, and hosts may differ in a power's last digit.
+    return dict(zip(bundle.tokens, multipliers.round(4).tolist(), strict=True))

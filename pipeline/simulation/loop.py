@@ -1,0 +1,106 @@
+"""A simulated closed loop, in which users click only on what their quotas show, to compare policies in."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from pipeline.quota.policy import Policy
+from pipeline.quota.rates import DAILY_DECAY, Seen, optimistic_rates, shares_by_rate, starved_slots
+from pipeline.quota.settings import Modality, QuotaSettings
+
+SLOTS = ["article", "video", "mini_video", "post"]
+PAGE = 10
+FIXED_MIX = np.array([2, 3, 3, 2])
+
+_MEAN_APPEAL = np.array([0.10, 0.16, 0.13, 0.08])
+_DAILY_DRIFT = 0.01
+_FIXED_DAYS, _POLICY_DAYS, _JUDGED_DAYS = 14, 120, 30
+_PRIOR_CLICKS = 8  # of the click policy
+
+
+class Users:
+    def __init__(self, users: int, fatigue: float, seed: int) -> None:
+        # Apart, so that every policy meets the same users with the same changes of taste.
+        self._tastes, self._luck = np.random.default_rng([seed, 0]), np.random.default_rng([seed, 1])
+        self.appeal, self._pages_a_day = self._new_appeal(users), self._tastes.lognormal(0.5, 0.7, users)
+        self._tiring = fatigue ** np.arange(PAGE)
+
+    def drift(self) -> None:
+        changes = self._tastes.random(len(self.appeal)) < _DAILY_DRIFT
+        self.appeal[changes] = self._new_appeal(changes.sum())
+
+    def visit(self, counts: np.ndarray) -> Seen:
+        """A day under (users, slots) mean counts. A fraction is the part of the pages that have one more."""
+        pages = self._tastes.poisson(self._pages_a_day)[:, None, None]
+        shown = self._luck.binomial(pages, _filled(counts))
+        return Seen(shown.sum(axis=2), self._luck.binomial(shown, self._chances).sum(axis=2))
+
+    def expected_clicks(self, counts: np.ndarray) -> float:
+        return float(self._pages_a_day @ (_filled(counts) * self._chances).sum(axis=(1, 2)))
+
+    def best_counts(self) -> np.ndarray:
+        """The oracle's: each place goes to the largest gain."""
+        best_places = np.argsort(-self._chances.reshape(len(self.appeal), -1), axis=1, kind="stable")[:, :PAGE]
+        return (best_places[:, :, None] // PAGE == np.arange(len(SLOTS))).sum(axis=1)
+
+    @property
+    def _chances(self) -> np.ndarray:
+        """(users, slots, places) of a click."""
+        return self.appeal[:, :, None] * self._tiring
+
+    def _new_appeal(self, users: int) -> np.ndarray:
+        return np.clip(_MEAN_APPEAL * self._tastes.lognormal(-0.25, 0.7, (users, len(SLOTS))), 0.002, 0.9)
+
+
+Chooser = Callable[[Users, Seen], np.ndarray]  # gives (users, slots) mean counts
+
+
+def by_oracle(users: Users, seen: Seen) -> np.ndarray:
+    return users.best_counts()
+
+
+def by_clicks(users: Users, seen: Seen) -> np.ndarray:
+    population = seen.clicked.sum(axis=0) / seen.clicked.sum()
+    shares = seen.clicked + _PRIOR_CLICKS * population
+    return PAGE * _policy("closest").mean_page(shares / shares.sum(axis=1, keepdims=True))
+
+
+def by_rates(users: Users, seen: Seen, rounding: str = "sampled") -> np.ndarray:
+    everybody, policy = Seen(seen.shown.sum(axis=0)[None], seen.clicked.sum(axis=0)[None]), _policy(rounding)
+    starved = starved_slots(seen, everybody, policy.rules)
+    return PAGE * policy.mean_page(shares_by_rate(optimistic_rates(seen, everybody), starved, PAGE))
+
+
+@dataclass(frozen=True)
+class Outcome:
+    lift: float  # in expected clicks over the fixed mix, on the last days
+    never_shown: float  # the share of users with a slot that got no place on any of those days
+
+
+def run_loop(choose: Chooser, fatigue: float, *, drift: bool, seed: int, size: int = 5000) -> Outcome:
+    users, fixed = Users(size, fatigue, seed), np.tile(FIXED_MIX, (size, 1))
+    seen, places, clicks = Seen(np.zeros(fixed.shape), np.zeros(fixed.shape)), np.zeros(fixed.shape), np.zeros(2)
+    for day in range(-_FIXED_DAYS, _POLICY_DAYS):
+        if drift:
+            users.drift()
+        counts = fixed if day < 0 else choose(users, seen)
+        if day >= _POLICY_DAYS - _JUDGED_DAYS:
+            clicks += [users.expected_clicks(counts), users.expected_clicks(fixed)]
+            places += counts
+        seen = after_a_day(seen, users.visit(counts))
+    return Outcome(clicks[0] / clicks[1] - 1, float((places == 0).any(axis=1).mean()))
+
+
+def after_a_day(seen: Seen, today: Seen) -> Seen:
+    return Seen(DAILY_DECAY * seen.shown + today.shown, DAILY_DECAY * seen.clicked + today.clicked)
+
+
+def _filled(counts: np.ndarray) -> np.ndarray:
+    """(users, slots, places) the part of the pages on which a slot has its first item, its second, and so on."""
+    return np.clip(counts[:, :, None] - np.arange(PAGE), 0, 1)
+
+
+def _policy(rounding: str) -> Policy:
+    settings = QuotaSettings.model_validate({"page_size": PAGE, "rounding": rounding})
+    return Policy(SLOTS, {slot: Modality(slot=slot) for slot in SLOTS}, settings)

@@ -1,0 +1,82 @@
+"""How each day's quotas did. A scorecard has only means, and names no user."""
+
+import re
+from datetime import date
+
+from pipeline.records import Instant, Record
+from pipeline.workdir.folder import Folder
+
+_STANDING = "scorecards/standing.json"
+
+
+class Baseline(Record):
+    cosine: float
+    log_loss: float
+    cosine_lead: float  # of what was served over this baseline
+    standard_error: float  # of that lead
+
+
+class Figures(Record):
+    """Means over cases: users who clicked that day. An arm without a quota has only what was clicked."""
+
+    cases: int
+    cosine: float | None = None
+    log_loss: float | None = None
+    served_shares: dict[str, float] = {}
+    clicked_shares: dict[str, float] = {}
+    zero_slot_share: float | None = None
+    effective_slots: float | None = None  # so many equal slots would have the entropy of a user's page
+    fallback_share: float | None = None  # of users whom the version did not know
+    baselines: dict[str, Baseline] = {}
+
+
+class Served(Record):
+    version: str
+    start: Instant
+    end: Instant
+
+
+class Card(Figures):
+    day: date
+    rehearsal: bool
+    below_baseline: bool
+    arms: dict[str, Figures]
+    versions: list[Served]
+    missing_versions: list[str]
+    left_out: dict[str, int]  # clicks, by reason
+
+
+class Standing(Record):
+    """A day's card in the light of those before it."""
+
+    card: Card
+    day_end: Instant
+    days_below_baseline: int  # in a row
+    narrowing: float  # the part of their effective slots that users have lost
+
+
+class Scorecards:
+    def __init__(self, folder: Folder) -> None:
+        self._folder = folder
+
+    def days(self, *, rehearsal: bool = False) -> list[date]:
+        """Oldest first."""
+        names = (name.removesuffix(".json") for name in self._folder.names(_folder_of(rehearsal)))
+        return [date.fromisoformat(name) for name in names if re.fullmatch(r"\d{4}-\d\d-\d\d", name)]
+
+    def find(self, day: date, *, rehearsal: bool = False) -> Card | None:
+        return self._folder.read_if_sound(f"{_folder_of(rehearsal)}/{day}.json", Card)
+
+    def save(self, card: Card) -> None:
+        self._folder.write_record(f"{_folder_of(card.rehearsal)}/{card.day}.json", card)
+
+    def standing(self) -> Standing | None:
+        """Of the latest day that was scored."""
+        return self._folder.read_if_sound(_STANDING, Standing)
+
+    def set_standing(self, standing: Standing) -> None:
+        self._folder.write_record(_STANDING, standing)
+
+
+def _folder_of(rehearsal: bool) -> str:
+    return "scorecards/rehearsals" if rehearsal else "scorecards/days"

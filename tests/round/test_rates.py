@@ -1,0 +1,124 @@
+import os
+import shutil
+
+import pytest
+
+from pipeline.operations.readiness import clicks_are_ready
+from pipeline.operations.retention import prune
+from pipeline.workdir.manifests import Exposures
+from tests.support.site import march
+
+# Everybody is shown mostly video. By user, the clicks that they make on a day.
+SHOWN = {"article": 10, "video": 70, "mini_video": 10, "post": 10}
+CLICKED = {
+    "poster": {"video": 7, "post": 5},
+    "watcher": {"video": 20, "immersive_video": 10, "article": 1},
+    "reader": {"video": 4, "article": 4, "mini_video": 1},
+    "unlogged": {"mini_video": 3},
+}
+
+
+def write_day(site, day, shown=SHOWN):
+    def rows(counts_by_user):
+        return "".join(
+            f"{user},{march(day)} 10:00,{token}\n" * count
+            for user, counts in counts_by_user.items()
+            for token, count in counts.items()
+        )
+
+    site.write(f"dt={march(day)}/log.csv", "user_id,event_time,modality\n" + rows(CLICKED))
+    logged = dict.fromkeys(CLICKED.keys() - {"unlogged"}, shown)
+    site.write(f"../shown/dt={march(day)}/log.csv", "who,event_time,modality\n" + rows(logged))
+
+
+@pytest.fixture
+def site(site):
+    site.configure(impressions={"path": str(site.folder / "shown"), "columns": {"user_id": "who"}})
+    site.configure(quota={"policy": "rates"}, checks={"max_share_change": 1}).add_model()
+    return site
+
+
+def latest_exposures(site):
+    return max(site.workdir.artefacts.manifests(Exposures), key=lambda exposures: exposures.finished)
+
+
+def test_rates_serve_what_is_clicked_for_how_often_it_is_shown_and_read_each_day_once(site):
+    for day in (1, 2, 3):
+        write_day(site, day)
+    quotas = site.quotas(site.cli("run", "--day", march(2), "--json").json["version"])
+    favourites = {user: site.settings.slots[row["counts"].index(max(row["counts"]))] for user, row in quotas.items()}
+    assert favourites.items() >= {"poster": "post", "watcher": "video", "reader": "article"}.items()
+    video = site.cli("get", "watcher", "--explain", "--json").json["rates"]["video"]
+    assert (video["shown"], video["clicked"]) == pytest.approx((70 * 1.97, 30 * 1.97))
+    assert "starved" in site.cli("get", "watcher", "--explain").out
+    unlogged = site.cli("get", "unlogged", "--explain", "--json").json
+    article, commercial = (unlogged["probabilities"][token] for token in ("article", "commercial"))
+    assert (unlogged["rates"], unlogged["shares"]["article"]) == (
+        {},
+        pytest.approx(article / (1 - commercial), abs=1e-4),
+    )
+
+    write_day(site, 1, SHOWN | {"post": 40})
+    version = site.cli("run", "--day", march(3), "--json").json["version"]
+    assert latest_exposures(site).counted_days == 2
+    twin = site.twin("twin")
+    assert (
+        twin.cli("backfill", "--from", march(3), "--to", march(3), "--dry-run", "--json").json[0]["version"] == version
+    )
+    assert not (twin.folder / "var/surveys").exists()
+    assert twin.rows(twin.build(march(3))) == site.quotas(version)
+
+    # A change of rules reads neither log.
+    for log in ("shown", "clicks"):
+        (site.folder / log).rename(site.folder / f"{log}.away")
+    site.configure(quota={"floors": {"mini_video": 1}, "caps": {"video": 6}})
+    counts = [row["counts"] for row in site.quotas(site.cli("apply", "--json").json["version"]).values()]
+    assert all(video <= 6 and mini_video >= 1 for _, video, mini_video, _ in counts)
+
+
+def test_rates_as_an_arm_meet_a_target_and_are_covered_by_erasure_and_retention(site):
+    write_day(site, 1)
+    quota = {"policy": "rates", "rounding": "sampled", "targets": {"mini_video": {"min": 0.4}}}
+    site.configure(quota={"policy": "plain"}, arms={"exposed": {"quota": quota}})
+    assert site.cli("run", "--day", march(1)).code == 0
+    assert not site.workdir.artefacts.names(Exposures)
+    assert site.cli("experiment", "start", "trial", "exposed=100").code == 0
+    before = site.quotas(site.workdir.ledger.live_version())
+    served = sum(row["shares"][2] * sum(CLICKED[user].values()) for user, row in before.items())
+    assert served / sum(sum(own.values()) for own in CLICKED.values()) == pytest.approx(4020, abs=20)
+
+    assert site.cli("erase", "watcher", "--json").json["exposures"] == 1
+    assert set(site.rows(latest_exposures(site))) == {"poster", "reader"}
+    del before["watcher"]
+    assert site.rows(site.build(march(1), rebuild=True)) == before
+
+    def kept_when_old():
+        for file in (site.folder / "var").rglob("*"):
+            os.utime(file, (0, 0))
+        prune(site.feed)
+        return site.workdir.artefacts.names(Exposures)
+
+    assert kept_when_old()
+    assert site.cli("experiment", "stop").code == 0
+    assert site.configure(quota={"page_size": 12}).cli("apply").code == 0
+    assert not kept_when_old()
+
+
+def test_missing_or_bad_impressions_are_refused_by_name_and_nothing_goes_live(site):
+    def refusal():
+        result = site.cli("run", "--day", march(1))
+        assert (result.code, site.workdir.ledger.last_live()) == (2, None)
+        return result.err
+
+    write_day(site, 1, {"story": 9})
+    assert "impressions.ignore_modalities" in refusal()
+    site.write("../shown/dt=2026-03-01/log.csv", "who,event_time,modality\nstranger,2026-03-01 10:00,post\n")
+    assert "impressions.columns.user_id" in refusal()
+    site.write("dt=2026-03-01/more.csv", "user_id,event_time,modality\n" + "reader,2026-03-01 11:00,post\n" * 100)
+    write_day(site, 1, {"video": 9})
+    assert "no impressions of the slot post" in refusal()
+    shutil.rmtree(site.folder / "shown/dt=2026-03-01")
+    assert "has no impressions from" in refusal()
+    assert not clicks_are_ready(site.configure(impressions={"ready_marker": "shown/{day}"}).settings, march(1))
+    site.configure(impressions={"path": None})
+    assert '"rates" needs a log of what was shown, and [impressions] names none' in site.cli("status").err

@@ -1,0 +1,89 @@
+"""What `train` keeps, on simulated logs in which we know what there is to learn."""
+
+from collections import Counter, defaultdict
+from dataclasses import replace
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pytest
+
+from pipeline.config import Settings
+from pipeline.cutoff import Cutoff
+from pipeline.models.bundle import Bundle
+from pipeline.models.days import DAY_MS, day_number
+from pipeline.models.histories import Histories, offsets_of
+from pipeline.scoring.predictors import load_predictor
+from pipeline.training.data import HistoriesInMemory, Period, TrainingData
+from pipeline.training.encoder import Resuming
+from pipeline.training.recipe import Recipe
+from pipeline.training.validation import blend
+from tests.support.site import march
+
+TOKENS = ["a", "b", "c"]
+CLICKS = 4  # of a user on a day
+
+
+def simulate(users, days, seed, *, order=0.0, drift=0.0, binges=False):
+    """(users, days, CLICKS) tokens. With `order`, a day leans toward the last click of the day before."""
+    rng, tokens = np.random.default_rng(seed), np.zeros((users, days, CLICKS), int)
+    taste, fashion, last = rng.normal(0, 0.5, (users, 3)), np.zeros(3), np.zeros((users, 3))
+    for day in range(days):
+        fashion = 0.9 * fashion + rng.normal(0, 1, 3) * drift
+        logits = taste + fashion + order * last
+        tokens[:, day] = (logits[:, None] + rng.gumbel(size=(users, CLICKS, 3))).argmax(axis=2)
+        tokens[:, day, -1] = rng.integers(3, size=users) if order else tokens[:, day, -1]
+        last = np.eye(3)[tokens[:, day, -1]]
+    # A binge is a day of 40 clicks on one token, which misleads whoever counts clicks and not days.
+    repeats = np.where(binges & (rng.random((users, days, 1)) < 0.15), 10, 1)
+    tokens = np.where(repeats > 1, rng.integers(3, size=(users, days, 1)), tokens)
+    return tokens, np.broadcast_to(repeats, tokens.shape)
+
+
+def train(kind, log, **training):
+    tokens, repeats = log
+    days = [march(day + 1) for day in range(tokens.shape[1])]
+    _, day, place = (np.repeat(axis.ravel(), repeats.ravel()) for axis in np.indices(tokens.shape))
+    token = np.repeat(tokens.ravel(), repeats.ravel())
+    time = (day_number(days[0]) + day) * DAY_MS + 1000 * place
+    users = Histories(offsets_of(repeats.sum(axis=(1, 2))), token, time, np.full(len(token), np.nan))
+    clicks = defaultdict(Counter)
+    for (number, own), count in Counter(zip(day.tolist(), token.tolist(), strict=True)).items():
+        clicks[days[number]][TOKENS[own]] = count
+    settings = Settings(modalities={name: name for name in TOKENS}, model={"kind": kind}, training=training)
+    period = Period.split(days, Cutoff.after(days[-1], ZoneInfo("UTC")), None, 90)
+    bundle, parts = Recipe(TrainingData(HistoriesInMemory(users, TOKENS), period), settings, clicks).train(Resuming())
+    return Bundle.read("trained", bundle.files().get), {part["part"]: part for part in parts}, users
+
+
+@pytest.mark.parametrize(("order", "kind"), [(2, "hstu"), (0, "statistical")])
+def test_auto_picks_the_encoder_only_where_order_matters(order, kind):
+    bundle, parts, _ = train("auto", simulate(400, 12, seed=0, order=order), max_epochs=4, batch_clicks=1024)
+    assert (bundle.facts.kind, parts["encoder"]["kept"] > 0) == (kind, kind == "hstu")
+    assert parts["encoder"]["microseconds_a_user"] > 0
+
+
+def test_auto_stops_at_the_counts_head_where_that_is_all_there_is_to_learn():
+    bundle, parts, users = train("auto", simulate(300, 12, seed=0, binges=True), max_epochs=1)
+    assert (bundle.facts.kind, parts["counts"]["gain"] > 0.005) == ("counts", True)
+    assert bundle.facts.metrics["validation_loss"] < bundle.facts.metrics["statistical_loss"] - 0.005
+    predictor, one = load_predictor(bundle), users.spans(users.offsets[7:8], users.offsets[8:9])
+    assert predictor.predict(one).tolist() == predictor.predict(users)[7:8].tolist()
+
+    halved = {name: weight / 2 if ".out." in name else weight for name, weight in bundle.weights.items()}
+    expected = blend(bundle.statistical.predict(users), predictor.predict(users), 0.5)
+    np.testing.assert_allclose(load_predictor(replace(bundle, weights=halved)).predict(users), expected, atol=1e-6)
+
+
+def test_with_nothing_to_learn_the_default_serves_exactly_the_statistical_answer():
+    bundle, _, users = train("hstu", simulate(300, 12, seed=1), max_epochs=2)
+    assert (bundle.facts.kind, bundle.facts.kept) == ("hstu", {"counts": 0, "encoder": 0})
+    assert load_predictor(bundle).predict(users).tolist() == bundle.statistical.predict(users).tolist()
+    assert load_predictor(bundle, "next_click").predict(users).shape == (300, 3)
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+@pytest.mark.parametrize("drift", [0, 0.15])
+def test_the_trend_turns_on_under_population_drift_and_stays_off_without(drift, seed):
+    bundle, _, _ = train("counts", simulate(400, 42, seed, drift=drift))
+    assert (bundle.facts.trend is not None) == (drift > 0)
+    assert bundle.facts.trend_for("statistical") is None
