@@ -58,6 +58,7 @@ def evaluate(
 
     figures: Json = {"from": str(first), "to": str(last), "bundle": current.id}
     figures["serves"] = current.facts.serving(settings.model.head)
+    figures["with_trend"] = current.facts.trend_for(settings.model.head) is not None
     if shares_file:
         shares = shares_for_cases(feed, shares_file, trial.user_id, trial.day)
         covered = ~np.isnan(shares).any(axis=1, keepdims=True)

@@ -2,7 +2,8 @@
 
 from collections.abc import Collection
 from datetime import date
-from functools import cached_property, reduce
+from functools import reduce
+from zoneinfo import ZoneInfo
 
 from pyspark.sql import DataFrame, SparkSession
 
@@ -24,6 +25,13 @@ _WHAT_A_ROW_MEANS = {"columns", "format", "time_format", "ignore_modalities"}
 _AND_IF_SET = {"where", "timezone", "duration_unit", "ignore_users", "integer_ids"}
 
 
+def reading_of(settings: ClickSettings, tokens: list[str], zone: ZoneInfo) -> str:
+    """A hash of the settings and the code that decide what a row means."""
+    chosen = settings.model_dump(include=_WHAT_A_ROW_MEANS)
+    chosen |= settings.model_dump(include=_AND_IF_SET, exclude_defaults=True)
+    return digest(chosen, tokens, zone.key, *revisions.in_name(revisions.SEQUENCES))
+
+
 class ClickLog:
     """The log's partitions that can hold clicks from `first_day` up to `cutoff`."""
 
@@ -39,18 +47,12 @@ class ClickLog:
         self.spark, self.settings, self.name = spark, settings, str(settings.source)
         self.tokens = sorted(tokens)
         self.cutoff, self._erasures = cutoff, erasures
+        self.reading = reading_of(settings, self.tokens, cutoff.zone)
         self.days = days_between(first_day, cutoff.day)
         # Partitions may follow another time zone, or the time of arrival.
         partition_days = days_between(first_day - DAY, cutoff.day + DAY)
         self.source = open_source(spark, settings, partition_days, (cutoff.start_of(first_day), cutoff.instant))
         self._rows: dict[frozenset[Partition], DataFrame] = {}
-
-    @cached_property
-    def reading(self) -> str:
-        """A hash of the settings and the code that decide what a row means."""
-        chosen = self.settings.model_dump(include=_WHAT_A_ROW_MEANS)
-        chosen |= self.settings.model_dump(include=_AND_IF_SET, exclude_defaults=True)
-        return digest(chosen, self.tokens, self.cutoff.zone.key, *revisions.in_name(revisions.SEQUENCES))
 
     def name_of(self, day: date) -> str:
         """That day's folder, if it has just one."""

@@ -4,6 +4,8 @@ import numpy as np
 
 from feedquota_client.rounding import WHOLE
 
+FEWEST_USERS = 10  # with fewer, a standard error says little
+
 
 def cosine(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Row by row, of two (users, slots) matrices."""

@@ -12,6 +12,7 @@ _OPTIMISM = 0.35  # standard deviations of the gamma posterior
 _POWER = 6
 _STARVED = 0.01  # of a user's impressions
 _PLACES_FOR_EACH_LIFT = 5
+_BISECTION_STEPS = 128 / 2.0 ** np.arange(28)
 
 
 @dataclass(frozen=True)
@@ -33,18 +34,22 @@ def optimistic_rates(users: Seen, everybody: Seen) -> np.ndarray:
 def starved_slots(users: Seen, everybody: Seen, rules: Rules) -> np.ndarray:
     """(users, slots) true for the few slots that a user has seen least of, if that is next to nothing."""
     # A slot that cannot be shown would stay the most starved for ever, and keep the others waiting.
-    can_be_shown = (np.array(rules.caps) > 0) & (everybody.shown > 0)
+    needs_a_chance = (np.array(rules.floors) == 0) & (np.array(rules.caps) > 0) & (everybody.shown > 0)
     in_all = users.shown.sum(axis=1, keepdims=True)
-    part = np.divide(users.shown, in_all, out=np.ones(users.shown.shape), where=can_be_shown & (in_all > 0))
+    part = np.divide(users.shown, in_all, out=np.ones(users.shown.shape), where=needs_a_chance & (in_all > 0))
     rank = part.argsort(axis=1, kind="stable").argsort(axis=1)
-    return (part < _STARVED) & (rank < max(rules.page_size // _PLACES_FOR_EACH_LIFT, 1))
+    lifts = min(max(rules.page_size // _PLACES_FOR_EACH_LIFT, 1), rules.page_size - sum(rules.floors))
+    return (part < _STARVED) & (rank < lifts)
 
 
-def shares_by_rate(rates: np.ndarray, starved: np.ndarray, page_size: int) -> np.ndarray:
-    """A starved slot gets at least one place, or closest rounding would never give it another chance."""
-    shares = (rates / rates.max(axis=1, keepdims=True)) ** _POWER
-    shares /= shares.sum(axis=1, keepdims=True)
-    lifted = starved & (shares < 1 / page_size)
-    others = np.where(lifted, 0, shares)
-    left = 1 - lifted.sum(axis=1, keepdims=True) / page_size
-    return lifted / page_size + left * others / others.sum(axis=1, keepdims=True)
+def shares_by_rate(rates: np.ndarray, starved: np.ndarray, rules: Rules) -> np.ndarray:
+    """In proportion to a power of the rates, between the floors and the caps. A starved slot has a floor of one place.
+
+    Rounding would obey the rules too, but evenly: it would undo a lift, and give a capped slot's excess to dead ones.
+    """
+    least, most = np.maximum(rules.floors, starved) / rules.page_size, np.array(rules.caps) / rules.page_size
+    weights, log_scale = (rates / rates.max(axis=1, keepdims=True)) ** _POWER, np.zeros((len(rates), 1))
+    for step in _BISECTION_STEPS:
+        shares = np.clip(weights * np.exp(log_scale), least, most)
+        log_scale += np.where(shares.sum(axis=1, keepdims=True) < 1, step, -step)
+    return shares / shares.sum(axis=1, keepdims=True)

@@ -15,6 +15,7 @@ from pipeline.cutoff import Cutoff
 from pipeline.errors import Refused
 from pipeline.feed import Feed
 from pipeline.operations.status import as_it_is_now
+from pipeline.workdir.artefacts import Artefacts
 from pipeline.workdir.manifests import Quotas, Sequences, Volume
 from pipeline.workdir.pointer import Pointer, mean_shares, served_shares
 
@@ -53,8 +54,24 @@ def _findings(feed: Feed, new: Quotas, live: Pointer | None) -> Iterator[str]:
         click_growth = snapshot.rows / live_snapshot.rows if snapshot and live_snapshot else 1
         live = as_it_is_now(feed.workdir, live)
         yield from user_drift(new.users, live.users, click_growth, limits)
-        for what, shares in {"mean share": mean_shares, "served share": served_shares}.items():
-            yield from share_drift(shares(new.slots, new.arms), shares(live.slots, live.arms), limits, what)
+        yield from share_drift(mean_shares(new.slots, new.arms), mean_shares(live.slots, live.arms), limits)
+        # A trend is bounded in the mean shares, but on a small page rounding can turn its nudge into a whole place.
+        if not _only_the_trend_is_new(artefacts, new, artefacts.peek(Quotas, live.version)):
+            served = served_shares(new.slots, new.arms), served_shares(live.slots, live.arms)
+            yield from share_drift(*served, limits, "served share")
+
+
+def _only_the_trend_is_new(artefacts: Artefacts, new: Quotas, live: Quotas | None) -> bool:
+    """And the clicks, but neither the bundles, the policies nor the split."""
+
+    def setup(quotas: Quotas) -> list[object]:
+        return [quotas.modalities, *((arm.bundle, arm.points, quotas.policies[arm.name].quota) for arm in quotas.arms)]
+
+    def trends(quotas: Quotas) -> list[dict[str, float]]:
+        inputs = (artefacts.inputs_of(quotas, arm.name) for arm in quotas.arms)
+        return [lineage.scores.trend for lineage in inputs if lineage.scores and lineage.scores.trend]
+
+    return live is not None and setup(new) == setup(live) and trends(new) != trends(live)
 
 
 def _days_to_check(

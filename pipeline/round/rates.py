@@ -1,7 +1,7 @@
 """The policy "rates" in a round: each user's shares from their exposures, worked out inside Spark."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from datetime import date
 
 import numpy as np
@@ -45,8 +45,8 @@ class RatesAdjuster:
         found = self._input_at(cutoff)
         exposures = found.exposures() if isinstance(found, ExposureWindow) else artefacts.checked(found)
         tickets.stamp(exposures, tickets.of(scores))
-        folding, quota = settings.model_dump(include={"modalities"}), settings.quota
-        name = name_after(scores.name, folding, settings.slots, quota.page_size, quota.caps, self.identity(cutoff))
+        folding, rules = settings.model_dump(include={"modalities"}), asdict(settings.quota.rules(settings.slots))
+        name = name_after(scores.name, folding, settings.slots, rules, self.identity(cutoff))
         decisions = None if self._reuse == "none" else artefacts.reusable(Decisions, name)
         if decisions is None:
             decisions = artefacts.commit(self._write(scores, exposures, artefacts.begin(Decisions, name, scores)))
@@ -64,9 +64,11 @@ class RatesAdjuster:
         return self._inputs[cutoff]
 
     def _latest_finished(self, cutoff: Cutoff) -> Exposures | None:
-        workdir = self._feed.workdir
+        """Those that are live or, for a round that is not, those that were last used."""
+        workdir, live = self._feed.workdir, self._feed.workdir.ledger.last_live()
+        served = {note["exposures"] for arm in (live.arms if live else ()) if (note := arm.note_of("rates"))}
         at_cutoff = (one for one in workdir.artefacts.manifests(Exposures) if one.cutoff == cutoff.instant)
-        latest = max(at_cutoff, key=workdir.tickets.of, default=None)
+        latest = max(at_cutoff, key=lambda one: (one.name in served, workdir.tickets.of(one)), default=None)
         return latest and workdir.artefacts.reusable(Exposures, latest.name)
 
     def _write(self, scores: Scores, exposures: Exposures, attempt: Attempt) -> Decisions:
@@ -111,8 +113,8 @@ class _Rater:
                 f"No user of {source} clicked on a day on which they were shown anything, so there are no rates. "
                 "Check that impressions.columns.user_id gives the ids of the click log."
             )
-        for slot, own_shown, own_clicked in zip(self.policy.slots, shown, clicked, strict=True):
-            if own_clicked >= _FEWEST_CLICKS and not own_shown:
+        for number, slot in enumerate(self.policy.slots):
+            if self.policy.rules.caps[number] and clicked[number] >= _FEWEST_CLICKS and not shown[number]:
                 raise InputError(
                     f"{source} has no impressions of the slot {slot}, which was clicked, so it has no rate. "
                     'Check impressions.where and impressions.ignore_modalities, or leave quota.policy at "plain".'
@@ -124,7 +126,7 @@ class _Rater:
             sound, was_shown = is_sound(probabilities)[:, None], seen.shown.any(axis=1, keepdims=True)
             rates = optimistic_rates(seen, self.everybody)
             starved = starved_slots(seen, self.everybody, self.policy.rules)
-            by_rate = shares_by_rate(rates, starved, self.policy.rules.page_size)
+            by_rate = shares_by_rate(rates, starved, self.policy.rules)
             shares = np.where(was_shown, by_rate, self.policy.fold(np.where(sound, probabilities, 0)))
             explained = {"shown": seen.shown, "clicked": seen.clicked, "rate": rates}
             yield pa.record_batch(

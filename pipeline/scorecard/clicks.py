@@ -1,13 +1,14 @@
 """The histories of the users who clicked on a day."""
 
 from contextlib import AbstractContextManager
-from datetime import datetime
+from datetime import date, datetime
 
 from pyspark.sql import DataFrame
 
 from pipeline.cutoff import DAY, Cutoff, days_between, epoch_ms
 from pipeline.errors import InputError
 from pipeline.feed import Feed
+from pipeline.logs.log import reading_of
 from pipeline.logs.window import accept, take_survey
 from pipeline.models.presets import SEQUENCE_LENGTH
 from pipeline.round.sequences import latest_clicks
@@ -28,11 +29,7 @@ def active_histories(feed: Feed, cutoff: Cutoff, earliest: datetime) -> Abstract
     settings, artefacts = feed.settings, feed.workdir.artefacts
     first_day = Cutoff(earliest, cutoff.zone).window(settings.clicks.lookback_days)[0]
 
-    def fits(snapshot: Sequences) -> bool:
-        is_in_window = first_day <= snapshot.day and snapshot.cutoff <= earliest
-        return is_in_window and snapshot.ends_day and snapshot.tokens == settings.tokens
-
-    base = artefacts.latest_reusable(Sequences, fits)
+    base = _find_base(feed, first_day, earliest)
     days = days_between(base.day + DAY if base else first_day, cutoff.day)
     survey = take_survey(feed, cutoff, days=len(days))
     if survey.clicks or survey.rejects:
@@ -47,3 +44,16 @@ def active_histories(feed: Feed, cutoff: Cutoff, earliest: datetime) -> Abstract
         return query("active_histories", {"earlier": earlier, "later": later}, start=start, size=MOST_USERS)
 
     return in_files(feed, survey, collect, min(clicks, MOST_USERS) * SEQUENCE_LENGTH)
+
+
+def _find_base(feed: Feed, first_day: date, latest: datetime) -> Sequences | None:
+    """Of several at one cutoff the first built, since the others have late clicks that were not known in time."""
+    settings, artefacts = feed.settings, feed.workdir.artefacts
+    reading = reading_of(settings.clicks, settings.tokens, settings.timezone)
+    fitting = (
+        snapshot
+        for snapshot in artefacts.manifests(Sequences)
+        if snapshot.ends_day and snapshot.reading == reading and first_day <= snapshot.day and snapshot.cutoff <= latest
+    )
+    base = max(fitting, key=lambda snapshot: (snapshot.cutoff, -snapshot.finished), default=None)
+    return base and artefacts.reusable(Sequences, base.name)

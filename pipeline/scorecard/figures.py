@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from feedquota_client.rounding import WHOLE
-from pipeline.quota.likeness import cosine, log_loss, mean_and_error
+from pipeline.quota.likeness import FEWEST_USERS, cosine, log_loss, mean_and_error
 from pipeline.scorecard.visits import SERVED, Visits
 from pipeline.workdir.scorecards import Baseline, Figures
 
@@ -60,7 +60,9 @@ def figures_of(visits: list[Visits]) -> Figures:
 def is_below_baseline(figures: Figures) -> bool:
     """Clearly, and by cosine: on whole counts, log loss mostly tells how many slots were rounded to zero."""
     baseline = figures.baselines.get("statistical")
-    return baseline is not None and -baseline.cosine_lead > max(2 * baseline.standard_error, _LEAST_SHORTFALL)
+    if baseline is None or figures.cases < FEWEST_USERS:
+        return False
+    return -baseline.cosine_lead > max(2 * baseline.standard_error, _LEAST_SHORTFALL)
 
 
 def _fit(metric: Callable[[np.ndarray, np.ndarray], np.ndarray], pages: str) -> _Measure:

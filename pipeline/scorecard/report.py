@@ -20,7 +20,7 @@ def table(card: Card) -> list[dict[str, str]]:
 
 def slot_table(card: Card) -> list[dict[str, str]]:
     return [
-        {"arm": name, "mix": what} | {slot: _spell(mix.get(slot), ".1%") for slot in card.clicked_shares}
+        {"arm": name, "mix": what} | {f"{slot} share": _spell(mix.get(slot), ".1%") for slot in card.clicked_shares}
         for name, figures in _groups(card)
         for what, mix in (("served", figures.served_shares), ("clicked", figures.clicked_shares))
         if mix

@@ -6,6 +6,7 @@ from datetime import UTC, date, datetime
 from functools import cache
 
 from pipeline.cutoff import DAY, Cutoff, end_of_day
+from pipeline.errors import FeedquotaError
 from pipeline.feed import Feed
 from pipeline.models.bundle import Bundle
 from pipeline.records import Json
@@ -38,11 +39,23 @@ def scorecard(feed: Feed, cutoff: Cutoff, *, rehearsal: bool = False) -> Json:
     standing = _standing(feed, history)
     if not rehearsal:
         cards.set_standing(_standing(feed, _history(feed, cards.days()[-1], rehearsal) or history))
-        export_metrics(feed)
+        export_metrics(feed, push=_may_push(feed))
     page = html_report(feed.settings.label, standing, history)
     report = feed.workdir.reports.save_page(f"scorecard_{'rehearsal_' * rehearsal}{card.day}", page)
     trends = standing.model_dump(include={"days_below_baseline", "narrowing"})
     return {"day": str(card.day)} | card.model_dump(mode="json") | trends | {"report": report}
+
+
+def _may_push(feed: Feed) -> bool:
+    """A copy of the workdir, or a former one, must not replace the owner's metrics at the gateway."""
+    if not feed.settings.metrics.pushgateway:
+        return False
+    try:
+        with feed.publisher() as publisher:
+            return publisher.ownership.standing().is_ours
+    except FeedquotaError as error:
+        _log.warning("Warning: the metrics are not pushed. %s", error)
+        return False
 
 
 def _score(feed: Feed, cutoff: Cutoff, rehearsal: bool) -> Card:

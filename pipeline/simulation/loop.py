@@ -69,7 +69,7 @@ def by_clicks(users: Users, seen: Seen) -> np.ndarray:
 def by_rates(users: Users, seen: Seen, rounding: str = "sampled") -> np.ndarray:
     everybody, policy = Seen(seen.shown.sum(axis=0)[None], seen.clicked.sum(axis=0)[None]), _policy(rounding)
     starved = starved_slots(seen, everybody, policy.rules)
-    return PAGE * policy.mean_page(shares_by_rate(optimistic_rates(seen, everybody), starved, PAGE))
+    return PAGE * policy.mean_page(shares_by_rate(optimistic_rates(seen, everybody), starved, policy.rules))
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,9 @@ def best_trend(
     usual_days = sorted({min(usual, lookback_days - 1) for usual in _USUAL_DAYS})
     trends = [Trend(*values) for values in product(_DAYS, usual_days, _STRENGTHS)]
     tried = [trend for trend in trends if trend.days < trend.usual_days and _has_helped(trend, traffic, population)]
-    return max(((trend, gain(trend)) for trend in tried), key=lambda pair: pair[1].mean, default=(None, Gain(0, 0)))
+    return max(
+        ((trend, gain(trend)) for trend in tried), key=lambda pair: pair[1].mean, default=(None, Gain(0, 0, users=0))
+    )
 
 
 def _has_helped(trend: Trend, traffic: Traffic, population: list[float]) -> bool:

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from pipeline.models.histories import Predictor
-from pipeline.quota.likeness import log_loss, mean_and_error
+from pipeline.quota.likeness import FEWEST_USERS, log_loss, mean_and_error
 from pipeline.quota.policy import Policy
 from pipeline.training.data import TrainingData, first_chunks
 
@@ -23,9 +23,10 @@ class Gain:
 
     mean: float
     error: float
+    users: int
 
     def is_clear(self, standard_errors: float = 2) -> bool:
-        return self.mean > max(standard_errors * self.error, _LEAST_GAIN)
+        return self.users >= FEWEST_USERS and self.mean > max(standard_errors * self.error, _LEAST_GAIN)
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,9 @@ class Validation:
         true, (old, new) = self._policy.fold(self._clicks), map(self._policy.fold, (before, after))
         if personal:
             old, new = self._levelled(old, true), self._levelled(new, true)
-        return Gain(*mean_and_error(log_loss(old, true) - log_loss(new, true), self._user))
+        return Gain(
+            *mean_and_error(log_loss(old, true) - log_loss(new, true), self._user), users=int(self._user[-1]) + 1
+        )
 
     def best_correction(self, before: np.ndarray, corrected: np.ndarray) -> Correction:
         def keeping(portion: float) -> Correction:

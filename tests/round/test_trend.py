@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from pipeline.models.bundle import Bundle
 from pipeline.models.trend import Trend
 from pipeline.scoring.bundles import add_bundle
 from tests.support.site import march, random_bundle
@@ -38,3 +39,21 @@ def test_a_trend_moves_everybody_and_yet_a_refresh_scores_only_those_who_clicked
     site.configure(model={"kind": "statistical"})
     assert site.cli("refresh", "--cutoff", "2026-03-04T08:00", "--allow-drift").code == 0
     assert "trend" not in site.cli("get", user, "--explain", "--json").json
+
+
+def test_a_trend_that_tips_a_small_page_is_not_refused_as_drift(site):
+    def write_day(day, favourite, other):
+        tokens = [favourite] * 3 + [other] * 2
+        rows = (f"u{user},{march(day)} 10:00,{token}\n" for user in range(100) for token in tokens)
+        site.write(f"dt={march(day)}/log.csv", "user_id,event_time,modality\n" + "".join(rows))
+
+    site.configure(modalities={"a": "a", "b": "b"}, quota={"page_size": 1}, checks={"max_share_change": 0.1})
+    for day, order in enumerate(("ba", "ab", "ba"), 1):
+        write_day(day, *order)
+    facts = random_bundle(["a", "b"]).facts
+    everybody_alike = replace(facts.statistical, prior_strength=1e6)
+    facts = replace(facts, kind="counts", statistical=everybody_alike, kept={"counts": 0}, trend=Trend(1, 14, 1))
+    add_bundle(site.feed, Bundle(facts, {}))
+    served = [site.cli("run", "--day", march(day), "--json").json["served_shares"] for day in (2, 3)]
+    assert served == [{"a": 1, "b": 0}, {"a": 0, "b": 1}]
+    assert site.configure(quota={"floors": {"a": 1}}).cli("apply").code == 3
