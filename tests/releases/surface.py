@@ -179,6 +179,7 @@ def _tour_rounds(run):
     run("experiment start", "launch same=30")
     run("experiment ramp", "same=50")
     run("experiment report", "--to 2026-03-04 --rehearsal")
+    run("scorecard", "--day 2026-03-04 --rehearsal")
     run("experiment stop")
     run("refresh", "--cutoff 2026-03-03T12:00 --allow-drift")
     run("run", "--day 2026-03-03 --allow-drift")
