@@ -117,7 +117,7 @@ def cell(value: Any) -> str:
         case int():
             return f"{value:,}"
         case float():
-            return f"{value:,.4f}".rstrip("0").rstrip(".")
+            return f"{value:z,.4f}".rstrip("0").rstrip(".")
         case Mapping():
             return ", ".join(f"{printable(str(key))} {cell(item)}" for key, item in value.items()) or "-"
         case list():
