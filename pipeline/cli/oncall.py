@@ -61,7 +61,7 @@ def _show_explained(quota: Json, why: Json) -> None:
             for slot, rule in why["rules"].items()
         )
     if rates:
-        print("\nThe shares come from these rates, in which older days count less:")
+        print("\nThe shares come from these rates, which lean toward everybody's. Older days count less:")
         show_rows({"slot": slot, **found} for slot, found in rates.items())
     if clicks and why["rules"]:
         print(f"\nThe latest of {len(clicks)} clicks:")

@@ -41,5 +41,5 @@ def scorecard(
     for rows in (table(card), slot_table(card)):
         show_rows(rows)
         print()
-    print(f"{'In this rehearsal: ' * rehearsal}{verdict(card, figures['days_below_baseline'])}")
+    print(f"{'This is a rehearsal. ' * rehearsal}{verdict(card, figures['days_below_baseline'])}")
     print(f"The report is in {printable(figures['report'])}")

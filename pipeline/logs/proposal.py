@@ -74,7 +74,7 @@ def propose(spark: SparkSession, location: str) -> Proposal:
     proposal = Proposal(_partitioning(files[-1]), paths=list(_by_path(rows)))
 
     modality = _modality_column(_by_path(rows))
-    if condition := _what_marks_a_click(_by_path(rows), modality):
+    if condition := _what_marks_a_click(rows, modality):
         path, values = condition
         rows = [row for row in rows if _as_text(row.get(path)) in values]
         proposal.clicks["where"] = _as_sql(path, values)
@@ -144,12 +144,14 @@ def _modality_column(sample: _Sample) -> str | None:
     return max(candidates, key=lambda path: len(kinds[path] & DEFAULT_MODALITIES.keys()), default=None)
 
 
-def _what_marks_a_click(sample: _Sample, modality: str | None) -> tuple[str, list[str]] | None:
+def _what_marks_a_click(rows: list[dict[str, Any]], modality: str | None) -> tuple[str, list[str]] | None:
+    sample = _by_path(rows)
     for path in _matching(sample, _CLICK_FLAGS):
         if values := {text for text in map(_as_text, sample[path]) if text.lower() in ("1", "1.0", "true")}:
             return path, sorted(values)
-    for path in _matching(sample, _EVENT_NAMES):
-        values = set(filter(_CLICK.search, map(_as_text, sample[path])))
+    on_content = _by_path([row for row in rows if modality is None or modality in row])  # so not app_open
+    for path in _matching(on_content, _EVENT_NAMES):
+        values = set(filter(_CLICK.search, map(_as_text, on_content[path])))
         if path != modality and 0 < len(values) <= _MOST_MODALITIES:
             return path, sorted(values)
     return None

@@ -46,7 +46,10 @@ def examine(feed: Feed, cutoff: Cutoff) -> Iterator[Json]:
         return _counts(survey)
 
     def impressions() -> str:
-        return _counts(accept(feed, take_survey(feed, cutoff, log=feed.settings.impressions)))
+        survey = take_survey(feed, cutoff, log=feed.settings.impressions)
+        with feed.spark("read the impression log"):
+            view.update({f"impression_{name}": detail for name, detail in describe_log(survey).items()})
+        return _counts(accept(feed, survey))
 
     def bundle() -> str:
         current = current_bundle(feed)
@@ -73,7 +76,7 @@ def examine(feed: Feed, cutoff: Cutoff) -> Iterator[Json]:
         try:
             yield {"check": check.__name__, "ok": True, "detail": check()}
         except (FeedquotaError, OSError) as error:
-            yield {"check": check.__name__, "ok": False, "detail": str(error)}
+            yield {"check": check.__name__, "ok": False, "detail": " ".join(str(error).splitlines())}
     yield from ({"check": name, "ok": True, "detail": detail} for name, detail in view.items())
 
 

@@ -18,12 +18,16 @@ from pipeline.logs.proposal import Proposal, propose
 
 _log = logging.getLogger(__name__)
 
+_JAR_SETTINGS = ("spark.jars", "spark.driver.extraClassPath")
+
 
 def config_for(log: str, file: Path) -> tuple[str, dict[str, Any]]:
     """The text of `file`, and what was proposed in it."""
     existing = config_file()
     given = SparkSettings() if existing and not existing.exists() else load_settings().spark
     jars = _jars_for(log, given)
+    if jars:
+        _log.info("To read S3, Spark fetches hadoop-aws and the AWS SDK. The first time, that is 670 MB.")
     spark_settings = given.model_copy(update={"conf": given.conf | jars})
     with Feed(Settings(clicks=ClickSettings(path=log), spark=spark_settings)).spark(f"read {log}") as spark:
         proposal = propose(spark, log)
@@ -45,7 +49,7 @@ def _jars_for(log: str, spark: SparkSettings) -> dict[str, str]:
     """The Spark that pip installs cannot read S3, unless it is given the connector for its own Hadoop."""
     jars = Path(os.environ.get("SPARK_HOME") or pyspark.__path__[0], "jars")
     hadoop = next(jars.glob("hadoop-client-api-*.jar"), None)
-    has_connector = any(jars.glob("hadoop-aws-*")) or any(key.startswith("spark.jars") for key in spark.conf)
+    has_connector = any(jars.glob("hadoop-aws-*")) or any(key.startswith(_JAR_SETTINGS) for key in spark.conf)
     if hadoop is None or has_connector or not log.startswith(("s3://", "s3a://")):
         return {}
     return {"spark.jars.packages": f"org.apache.hadoop:hadoop-aws:{hadoop.stem.rpartition('-')[2]}"}

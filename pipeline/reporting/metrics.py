@@ -89,7 +89,7 @@ def _collect(
         gauge("scorecard_day_end_timestamp_seconds", "When the last scored day ended.", standing.day_end.timestamp())
         gauge("scorecard_cases", "Users who were judged.", card.cases)
         for metric in ("cosine", "log_loss"):
-            fits = {name: getattr(pages, metric) for name, pages in [("served", card), *card.baselines.items()]}
+            fits = {name: getattr(pages, metric) for name, pages in card.fits.items()}
             gauges(f"scorecard_{metric}", "Between the pages and the clicks.", "pages", fits)
         by_arm = {name: arm.cosine for name, arm in card.arms.items() if arm.cosine is not None}
         gauges("scorecard_arm_cosine", "Between each arm's pages and its clicks.", "arm", by_arm)

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from pipeline.reporting.page import REHEARSAL, Part, days_on_x_axis, legend_below, panels, render
+from pipeline.scorecard.figures import is_below_baseline
 from pipeline.workdir.scorecards import Card, Figures, Standing
 
 _MOST_SLOT_PANELS = 16
@@ -15,7 +16,18 @@ _MOST_SLOT_PANELS = 16
 
 def table(card: Card) -> list[dict[str, str]]:
     """For all users together and, during an experiment, for each arm."""
-    return [_row(name, figures) for name, figures in _groups(card)]
+    return [
+        {
+            "arm": name,
+            "pages": kind,
+            "cases": f"{figures.cases:,}",
+            "cosine": _spell(pages.cosine, ".4f"),
+            "log loss": _spell(pages.log_loss, ".4f"),
+            "a slot at zero": _spell(figures.zero_slot_share if kind == "served" else None, ".1%"),
+        }
+        for name, figures in _groups(card)
+        for kind, pages in figures.fits.items()
+    ]
 
 
 def slot_table(card: Card) -> list[dict[str, str]]:
@@ -30,10 +42,12 @@ def slot_table(card: Card) -> list[dict[str, str]]:
 def verdict(card: Card, days_below_baseline: int) -> str:
     if "statistical" not in card.baselines:
         return "There is no baseline, since the workdir has no bundle. `feedquota train` makes one."
+    worse = [name for name, figures in card.arms.items() if is_below_baseline(figures)] if len(card.arms) > 1 else []
+    arms = f" Arms that were: {', '.join(worse)}." if worse else ""
     if not card.below_baseline:
-        return "The served pages were not clearly worse than the statistical predictor's."
+        return f"On {card.day}, the served pages were not clearly worse than the statistical predictor's.{arms}"
     streak = f", for {days_below_baseline} days in a row" if days_below_baseline > 1 else ""
-    return f"The served pages were clearly worse than the statistical predictor's{streak}."
+    return f"On {card.day}, the served pages were clearly worse than the statistical predictor's{streak}.{arms}"
 
 
 def html_report(feed: str, standing: Standing, history: list[Card]) -> str:
@@ -52,7 +66,7 @@ def html_report(feed: str, standing: Standing, history: list[Card]) -> str:
         Part(
             "The day",
             "A case is a user who clicked. Cosine should be high and log loss low. The baselines obey the same floors, "
-            "caps and targets. Users can click only on what they are shown, which favours what was served.",
+            "caps and targets. Users can click only on what they are shown, which favours the pages they really got.",
             table(card),
         ),
         Part("Fit, day by day", "Between the pages and the clicks.", figure=_fit(history)),
@@ -72,17 +86,6 @@ def _groups(card: Card) -> list[tuple[str, Figures]]:
     return [("all", card), *(card.arms.items() if len(card.arms) > 1 else ())]
 
 
-def _row(name: str, figures: Figures) -> dict[str, str]:
-    row = {"arm": name, "cases": f"{figures.cases:,}"}
-    for metric in ("cosine", "log_loss"):
-        row[metric.replace("_", " ")] = _spell(getattr(figures, metric), ".4f")
-        for baseline in ("statistical", "population"):
-            own = figures.baselines.get(baseline)
-            lead = getattr(figures, metric) - getattr(own, metric) if own else None
-            row[f"{metric.replace('_', ' ')} vs {baseline}"] = _spell(lead, "+.4f")
-    return row | {"a slot at zero": _spell(figures.zero_slot_share, ".1%")}
-
-
 def _spell(value: float | None, form: str) -> str:
     return "-" if value is None else format(value, form)
 
@@ -95,12 +98,12 @@ def _draw(plot: Axes, history: list[Card], value: Callable[[Card], float | None]
 def _fit(history: list[Card]) -> Figure:
     figure, axes = panels(["cosine (higher is better)", "log loss (lower is better)"])
 
-    def of(metric: str, baseline: str | None) -> Callable[[Card], float | None]:
-        return lambda card: getattr(card.baselines.get(baseline) if baseline else card, metric, None)
+    def of(metric: str, pages: str) -> Callable[[Card], float | None]:
+        return lambda card: getattr(card.fits.get(pages), metric, None)
 
     for plot, metric in zip(axes, ("cosine", "log_loss"), strict=True):
-        for baseline in (None, *history[-1].baselines):
-            _draw(plot, history, of(metric, baseline), baseline or "served")
+        for pages in history[-1].fits:
+            _draw(plot, history, of(metric, pages), pages)
     return legend_below(figure)
 
 

@@ -29,6 +29,11 @@ class Figures(Record):
     fallback_share: float | None = None  # of users whom the version did not know
     baselines: dict[str, Baseline] = {}
 
+    @property
+    def fits(self) -> dict[str, "Figures | Baseline"]:
+        """Whatever has a cosine and a log loss: what was served, and then the baselines."""
+        return {"served": self, **self.baselines}
+
 
 class Served(Record):
     version: str

@@ -101,7 +101,7 @@ def test_a_mistake_in_the_config_is_named(site, clicks, complaint):
 
 def test_init_proposes_a_config_with_which_the_doctor_understands_the_log(site):
     events = [event("u1"), event(None, kind="Mini Video"), event("u2", kind='a "live"'), event("u3", name="Login")]
-    write_events(site, events, "date=2026-03-02/hour=02/a.json")
+    write_events(site, [*events, event("u4", name="App Opened", kind=None)], "date=2026-03-02/hour=02/a.json")
     site.config.unlink()
     assert site.cli("init", "--log", site.clicks).code == 0
     written = tomllib.loads(site.config.read_text())
