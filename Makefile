@@ -1,9 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 STATICCHECK := honnef.co/go/tools/cmd/staticcheck@v0.8.2
+IN_PARALLEL := --numprocesses 2 --dist loadfile --no-loadscope-reorder
 export PATH := $(CURDIR)/.toolchains/bin:$(PATH)
 
-.PHONY: install demo airflow replay test lint build-clients test-clients test-s3 test-spark-3.5 test-cluster
+.PHONY: install demo airflow replay test test-slow lint build-clients test-clients test-s3 test-spark-3.5 test-cluster
 
 install: .venv/installed
 	@scripts/install-system-packages
@@ -34,7 +35,11 @@ replay: install
 
 test: install
 	@scripts/install-prometheus
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest $(IN_PARALLEL) -m 'not slow'
+
+# Killed rounds, torchrun, the benchmarks' commands and the public logs.
+test-slow: install
+	$(BIN)/pytest $(IN_PARALLEL) -m slow
 
 # The Go and Java clients, and the drivers through which the fault suite and the benchmark use them.
 build-clients: install
@@ -57,7 +62,7 @@ test-spark-3.5: install
 	@scripts/install-cluster-tools spark-3.5 jars/iceberg
 	$(BIN)/python -c 'import pyspark; assert pyspark.__version__.startswith("3.5."), pyspark.__version__'
 	$(BIN)/pytest tests/cluster/test_iceberg.py
-	$(BIN)/pytest -p tests.cluster.only_spark --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest -p tests.cluster.only_spark $(IN_PARALLEL)
 
 # S3, HDFS, YARN and a standalone Spark, which the tests start on loopback and stop. With REAL_LOGS, also on KuaiRand.
 test-cluster: install test-spark-3.5

@@ -25,6 +25,7 @@ def journey_users(folder):
     ("name", "day", "users_in"),
     [("kuairand", "2022-05-08", kuairand_users), ("complete_journey", "2017-12-31", journey_users)],
 )
+@pytest.mark.slow
 def test_train_run_and_get_work_on_a_real_log(site, server, real_logs, monkeypatch, name, day, users_in):
     site.config = EXAMPLES / f"{name}.toml"
     changes = {"WORKDIR": site.folder / "var", "CLICKS__PATH": real_logs / name, "REDIS__URL": server.url}

@@ -16,7 +16,6 @@ from pipeline.models.statistical import Statistical
 from pipeline.models.trend import Trend
 
 FORMAT = 2
-COUNTS = "counts."  # starts the names of the counts head's weights
 WEIGHTS, FACTS = "weights.safetensors", "bundle.json"
 PREDICTOR_FACTS = ("statistical", "tokens")
 _REQUIRED = ("kind", "config", "timezone", "trained_from", "trained_through", "metrics", "weights_sha256")

@@ -12,6 +12,8 @@ from pipeline.models.histories import Histories
 from pipeline.models.statistical import Statistical
 from pipeline.models.summary import VIEWS, Summary, summarise
 
+COUNTS = "counts."  # starts the names of its weights in a bundle
+
 _WIDTH = 64
 _DROPOUT = 0.1
 

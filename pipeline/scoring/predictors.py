@@ -1,18 +1,23 @@
 """From a bundle to a predictor."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
 
 import numpy as np
 import torch
 
 from pipeline.errors import InputError
-from pipeline.models.bundle import COUNTS, Bundle
-from pipeline.models.counts import Counting, CountsHead
+from pipeline.models.counts import COUNTS, Counting, CountsHead
 from pipeline.models.histories import Histories, Predictor
 from pipeline.models.hstu import Hstu
 from pipeline.models.presets import HstuConfig
 from pipeline.scoring.engine import Engine
+
+if TYPE_CHECKING:
+    from pipeline.models.bundle import Bundle
 
 
 @dataclass(frozen=True)

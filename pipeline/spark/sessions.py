@@ -58,6 +58,7 @@ def _own_conf(settings: SparkSettings) -> dict[str, str]:
     conf = {
         "spark.master": settings.master,
         "spark.ui.showConsoleProgress": "false",
+        "spark.python.sql.dataFrameDebugging.enabled": "false",  # it costs calls to Java for every column expression
         "spark.driver.defaultJavaOptions": f'-Dlog4j2.configurationFile="{shipped.SPARK_LOGGING.as_uri()}"',
     }
     if settings.master.startswith("local"):

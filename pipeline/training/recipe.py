@@ -11,8 +11,8 @@ from torch import nn
 
 from pipeline.config import Settings
 from pipeline.errors import InputError
-from pipeline.models.bundle import COUNTS, Bundle
-from pipeline.models.counts import Counting
+from pipeline.models.bundle import Bundle
+from pipeline.models.counts import COUNTS, Counting
 from pipeline.models.histories import Predictor
 from pipeline.models.trend import Traffic
 from pipeline.records import Json

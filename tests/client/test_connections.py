@@ -107,7 +107,9 @@ def test_an_open_breaker_neither_asks_nor_waits_and_the_log_stays_short(live, se
     open_the_breaker(reader)
     # Waiting for each would take over an hour.
     assert {reader.get(USER).reason for _ in range(10_000)} == {"redis_unavailable"}
-    assert 1 <= len(caplog.records) <= 4
+    # Another test's reader may still be looking for its own server.
+    own = [line for line in caplog.messages if "127.0.0.1" not in line or f":{server.port}" in line]
+    assert 1 <= len(own) <= 4
     server.client.close()
     server.thaw()
     wait_until(lambda: reader.stats().breaker == "closed")

@@ -59,6 +59,7 @@ def test_the_daily_dag_runs_to_success_and_leaves_quotas_in_redis(worker, site):
     assert site.cli("get", next(iter(site.quotas(status["version"]))), "--json").json["source"] == "model"
 
 
+@pytest.mark.slow
 def test_the_scorecard_neither_fails_a_run_nor_hides_a_failed_one(worker, site):
     site.configure(airflow={"retries": 0}).simulate(days=2).add_model()
     assert site.cli("run", "--day", march(1)).code == 0
@@ -131,6 +132,7 @@ def test_a_launched_stage_that_times_out_is_ended_reported_and_retried(worker, s
     assert_timeout_is_reported(site)
 
 
+@pytest.mark.slow
 def test_a_timeout_stops_a_query_that_runs_in_the_task(shared_airflow, site, tmp_path):
     begin, hang = "'java.io.File', 'createTempFile', 'begun', ''", "'java.lang.Thread', 'sleep', 200000L"
     query = f"SELECT concat(java_method({begin}), java_method({hang})) AS user_id, event_time, modality FROM log"

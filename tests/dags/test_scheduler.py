@@ -171,7 +171,10 @@ def test_backfilled_manual_and_scheduled_runs_each_get_their_day(scheduled):
 def test_the_teams_callback_hears_of_each_last_failure_and_a_dead_launcher_leaves_a_report(scheduled):
     pages = [line.split() for line in (scheduled.dags / "pages.txt").read_text().splitlines()]
     # The run that the backfill took over had used two tries.
-    assert sorted(pages) == [["feedquota_dates_daily", "sequences", tries] for tries in "22224"]
+    assert sorted(tries for _, task, tries in pages if task == "sequences") == list("22224")
+    assert {tuple(page[:2]) for page in pages} == {
+        ("feedquota_dates_daily", task) for task in ("sequences", "scorecard")
+    }
     assert "left no reply" in scheduled.dates.workdir.reports.last().error
 
 

@@ -100,6 +100,7 @@ def test_under_rolling_rounds_a_day_is_learnt_from_the_stretch_in_which_one_netw
     assert _longest_stretch(Timeline(swaps[:1], cutoff.zone), cutoff).pointers == []
 
 
+@pytest.mark.slow
 def test_a_plain_round_imports_nothing_of_the_lab_or_the_mixer(bare_site):
     bare_site.configure(model={"kind": "statistical"}).simulate(days=1, users=50).add_model()
     command = [sys.executable, "-X", "importtime", "-c", "from pipeline.cli.main import main; main()"]

@@ -125,6 +125,7 @@ def test_nrms_ranks_articles_that_it_never_saw_and_sdm_retrieves_them(tmp_path):
 
 
 @pytest.mark.parametrize(("plant", "signal"), [("dwell", "positive"), ("skips", "negative"), ("editions", "neutral")])
+@pytest.mark.slow
 def test_each_of_tcars_signals_helps_where_it_is_planted(tmp_path, plant, signal):
     log = read_news(write_news(tmp_path, plant))
     # The model without the signal stands in as the baseline, for a paired interval.

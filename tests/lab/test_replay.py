@@ -65,6 +65,7 @@ def test_from_mind_files_to_the_replay_report(bare_site):
     assert "Slot exposure" in (site.folder / "out/report.html").read_text()
 
 
+@pytest.mark.slow
 def test_the_kuairand_example_reads_the_real_log(site, real_logs, monkeypatch):
     site.config = Path(__file__).parents[2] / "examples/kuairand.toml"
     monkeypatch.setenv("FEEDQUOTA_WORKDIR", str(site.folder / "var"))

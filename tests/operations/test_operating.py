@@ -52,7 +52,7 @@ def test_doctor_names_what_is_wrong(site, server):
     server.client.config_set("maxmemory-policy", "noeviction")
     site.simulate(days=1).add_model()
     passed = {row["check"]: row["detail"] for row in site.cli("doctor", "--day", march(1), "--json").json if row["ok"]}
-    assert list(passed) == ["config", "java", "spark", "clicks", "bundle", "redis", "eviction"]
+    assert list(passed)[:8] == ["config", "java", "spark", "clicks", "bundle", "redis", "eviction", "log_ids"]
     assert passed["config"].startswith(f"{site.config};")
 
 

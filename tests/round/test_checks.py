@@ -53,6 +53,7 @@ def test_a_new_slot_is_no_drift_by_itself():
 @pytest.mark.parametrize(
     ("name", "last", "least"), [("kuairand", "2022-05-08", 1), ("complete_journey", "2017-12-31", 0.95)]
 )
+@pytest.mark.slow
 def test_default_limits_pass_real_days_and_catch_half_of_one(
     spark, real_logs, tmp_path, monkeypatch, name, last, least
 ):

@@ -3,6 +3,8 @@ import signal
 import subprocess
 import sys
 
+import pytest
+
 from pipeline.workdir.manifests import Quotas, Scores, Sequences
 from tests.support.servers import wait_until
 from tests.support.site import march
@@ -18,6 +20,7 @@ main()
 """
 
 
+@pytest.mark.slow
 def test_a_run_killed_in_each_stage_disturbs_no_reader_and_its_rerun_equals_an_undisturbed_run(site, server):
     site.simulate(days=2).add_model()
     first = site.cli("run", "--day", march(1), "--json").json["version"]

@@ -129,6 +129,7 @@ def test_an_endless_user_id_or_count_is_refused(site):
     assert site.cli("get", "u", "--count", 10**12).code == 2
 
 
+@pytest.mark.slow
 def test_tasks_may_have_a_fraction_of_a_core(bare_site):
     """In a process of its own, since the setting is fixed when Spark starts."""
     site = bare_site.configure(spark={"master": "local[1]", "conf": {"spark.task.cpus": 0.5}})

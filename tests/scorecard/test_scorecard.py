@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import time
 from pathlib import Path
@@ -13,7 +14,7 @@ from pipeline.operations.retention import prune
 from pipeline.round.publish import publish
 from pipeline.workdir.manifests import Quotas, Sequences
 from pipeline.workdir.scorecards import Card
-from tests.support.prometheus import ROOT, assert_firing, held_steady, scraping
+from tests.support.prometheus import ALERTS, ROOT, assert_firing, held_steady, scraping
 from tests.support.site import march
 from tests.support.versions import make_version
 
@@ -135,6 +136,8 @@ def test_a_shuffled_version_fires_the_alert_and_the_dashboard_shows_it(site, ser
     for day, firing in ((7, []), (5, []), (6, [worse])):
         assert site.cli("scorecard", "--day", march(day), "--json").json["below_baseline"]
         assert_firing(tmp_path, held_steady(metrics), {"5m": firing}, among=worse)
+
+    assert set(re.findall(r"feedquota_scorecard\w+", ALERTS.read_text())) <= site.metrics().keys()
 
     def exposition():
         return metrics.read_bytes() + f'feedquota_reader_lookups_total{{source="model"}} {time.time()}\n'.encode()

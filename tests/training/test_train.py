@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import pandas as pd
+import pytest
 
 from pipeline import shipped
 from pipeline.errors import FeedquotaError
@@ -97,6 +98,7 @@ def test_an_interrupted_training_resumes_and_ends_on_the_same_bundle(site, monke
     assert not list((site.folder / "var/checkpoints").iterdir())
 
 
+@pytest.mark.slow
 def test_two_processes_under_torchrun_train_one_bundle_that_beats_its_start(bare_site):
     site = bare_site.configure(training={"max_epochs": 3, "batch_clicks": 512}).simulate(days=8, users=600)
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
