@@ -17,6 +17,7 @@ from pipeline.logs.lines import ADDED, MALFORMED
 from pipeline.logs.numbers import number_from_text
 from pipeline.logs.parquet_files import NANOSECONDS_IN_UTC, UNREADABLE_TYPE, from_nanoseconds
 from pipeline.logs.partitions import PARTITION_DAY
+from pipeline.spark import refusal
 
 _log = logging.getLogger(__name__)
 
@@ -168,7 +169,11 @@ class Fields:
         if re.search(
             rf"(?i)\b{name}`?\s*([<>]=?|(NOT\s+)?BETWEEN)\s*-?\d|\d\s*[<>]=?\s*([\w`]+\.)*`?{name}\b(?![.(])", sql
         ):
-            return F.when(~F.lower(F.trim(text)).isin(*BLANKS), F.coalesce(number_from_text(text), text.cast("double")))
+            # Spark 3.5's cast would give null for other text, and so drop the row without a word.
+            words = F.lit(f"The config's SQL compares {paths[0][-1]} with a number, but a row has '")
+            complaint = refusal(F.concat(words, F.substring(text, 1, 40), F.lit("'. Compare text with text.")))
+            number = F.coalesce(number_from_text(text), text.cast("double"), complaint)
+            return F.when(~F.lower(F.trim(text)).isin(*BLANKS), number)
         return text
 
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 _REFUSAL = "feedquota refuses: "
 _UNREADABLE_FILE = re.compile(
-    r"(?:FAILED_READ_FILE|while reading (?:parquet )?file|footer for file|converted in file)"
+    r"(?:FAILED_READ_FILE|while reading (?:parquet )?file|footer for file|converted in file|Checksum error:)"
     r"[^\n]*?(\w+:/[^\s;]+?)[.;]*\s"
 )
 
