@@ -38,7 +38,9 @@ def scorecard(feed: Feed, cutoff: Cutoff, *, rehearsal: bool = False) -> Json:
     history = _history(feed, card.day, rehearsal)
     standing = _standing(feed, history)
     if not rehearsal:
-        cards.set_standing(_standing(feed, _history(feed, cards.days()[-1], rehearsal) or history))
+        latest = cards.days()[-1]
+        up_to_latest = history if latest == card.day else _history(feed, latest, rehearsal)
+        cards.set_standing(_standing(feed, up_to_latest or history))
         export_metrics(feed, push=_may_push(feed))
     page = html_report(feed.settings.label, standing, history)
     report = feed.workdir.reports.save_page(f"scorecard_{'rehearsal_' * rehearsal}{card.day}", page)

@@ -47,25 +47,22 @@ def load_predictor(bundle: Bundle, head: str = "day", precision: str = "auto", k
     if head == "statistical":
         return bundle.statistical
     try:
-        counting = _counting(bundle)
+        weights = {name: torch.tensor(weight) for name, weight in bundle.weights.items()}
+        counting = _counting(bundle, weights)
         if head == "counts":
             return counting
         model = Hstu(HstuConfig(**bundle.facts.config))
-        model.load_state_dict({name: weight for name, weight in _tensors(bundle).items() if COUNTS not in name})
+        model.load_state_dict({name: weight for name, weight in weights.items() if COUNTS not in name})
     except (TypeError, RuntimeError) as error:
         raise InputError(f"The weights of bundle {bundle.id} do not fit its config. Train it again.") from error
     return HstuPredictor(Engine(model, precision, kernels), head, counting)
 
 
-def _counting(bundle: Bundle) -> Counting:
+def _counting(bundle: Bundle, weights: dict[str, torch.Tensor]) -> Counting:
     head = None
     if bundle.facts.serving("counts") == "counts":
         # In fp32, the rounding of a user's row would depend on how many rows are scored with it.
         head = CountsHead(len(bundle.tokens)).double().eval()
-        own = {name.removeprefix(COUNTS): weight for name, weight in _tensors(bundle).items() if COUNTS in name}
+        own = {name.removeprefix(COUNTS): weight for name, weight in weights.items() if COUNTS in name}
         head.load_state_dict(own)
     return Counting(bundle.statistical, ZoneInfo(bundle.facts.timezone), head)
-
-
-def _tensors(bundle: Bundle) -> dict[str, torch.Tensor]:
-    return {name: torch.tensor(weight) for name, weight in bundle.weights.items()}
