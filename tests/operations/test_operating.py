@@ -52,7 +52,8 @@ def test_doctor_names_what_is_wrong(site, server):
     server.client.config_set("maxmemory-policy", "noeviction")
     site.simulate(days=1).add_model()
     passed = {row["check"]: row["detail"] for row in site.cli("doctor", "--day", march(1), "--json").json if row["ok"]}
-    assert list(passed)[:8] == ["config", "java", "spark", "clicks", "bundle", "redis", "eviction", "log_ids"]
+    view = ["log_ids", "log_times", "log_rejects", "log_row_1", "log_row_2", "log_row_3"]
+    assert list(passed) == ["config", "java", "spark", "clicks", "bundle", "redis", "eviction", *view]
     assert passed["config"].startswith(f"{site.config};")
 
 
