@@ -34,7 +34,7 @@ from pipeline.workdir.artefacts import Artefacts
 from pipeline.workdir.data_files import DataFiles
 from pipeline.workdir.folder import Folder
 
-_CHECKS = [(DataFiles, "seal"), (DataFiles, "verify"), (Artefacts, "_tallied"), (Folder, "sync")]
+_CHECKS = [(DataFiles, "seal"), (DataFiles, "verify"), (Artefacts, "_counted"), (Folder, "sync")]
 
 
 def checks(users: int = 1_000_000) -> Json:

@@ -1,7 +1,9 @@
 """Days, time zones and the instant that a round's clicks must come before."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from itertools import groupby
 from zoneinfo import ZoneInfo
 
 from pipeline.errors import InputError
@@ -21,6 +23,12 @@ def epoch_ms(instant: datetime) -> int:
 def days_between(first: date, last: date) -> list[date]:
     """Both ends included."""
     return [first + DAY * offset for offset in range((last - first).days + 1)]
+
+
+def runs_of(days: Iterable[date]) -> list[list[date]]:
+    """In order, with days that follow each other in one list."""
+    numbered = enumerate(sorted(days))
+    return [[day for _, day in run] for _, run in groupby(numbered, lambda pair: pair[1] - pair[0] * DAY)]
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import json
 from datetime import datetime
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Self, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer, ValidationError
 
@@ -20,6 +20,12 @@ class Record(BaseModel):
     """Keys that it does not know are ignored. A field that is added later needs a default."""
 
     model_config = ConfigDict(frozen=True, validate_by_name=True, serialize_by_alias=True)
+
+    newest_format: ClassVar[int] = 1  # that this release reads
+
+    @property
+    def stored_format(self) -> int:
+        return 1
 
     def changed(self, **fields: Any) -> Self:
         return self.model_copy(update=fields)

@@ -5,9 +5,10 @@ stage, and those after it, then build afresh instead of reusing old output. A co
 everything at each deploy.
 """
 
-SURVEYS = 2  # reading and surveying the log. Rows that are read otherwise change their snapshot's name by themselves
+SURVEYS = 3  # reading and surveying the log. Rows that are read otherwise change their snapshot's name by themselves
 SEQUENCES = 1  # from the rows to the snapshot
 SCORES = 1  # the predictors and the engine
+BF16_KERNELS = 2  # what only the C kernels do, and only in bf16
 OWN_SCORES = 2  # reading a team's own scores
 EXPOSURES = 1  # from both logs' rows to each user's counts
 RATES = 1  # from those counts to shares

@@ -4,7 +4,6 @@ WITH in_window AS (
   SELECT user_id, time, token, duration, has_item, row_hash
   FROM {clicks}
   WHERE problem IS NULL AND time >= :start AND time < :end
-  DISTRIBUTE BY user_id
 ),
 
 numbered AS (

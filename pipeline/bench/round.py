@@ -1,10 +1,10 @@
-"""A full round and then a refresh: their time by stage, and the peak memory of the whole process tree."""
+"""A full round and then refreshes: their time by stage, what they send to Redis, and the round's peak memory."""
 
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from datetime import timedelta
 from pathlib import Path
 
@@ -24,15 +24,24 @@ from pipeline.records import Json
 from pipeline.round.run import run_round
 from pipeline.scoring.bundles import add_bundle
 from pipeline.scoring.predictors import HstuPredictor
-from pipeline.simulation.clicks import user_ids, write_clicks
+from pipeline.simulation.clicks import TOKENS, user_ids, write_clicks
 from pipeline.workdir.manifests import Sequences
 from pipeline.workdir.reports import Report
 
 _CLICKING_SHARE = 0.05
+_BETWEEN_REFRESHES = timedelta(minutes=15)
 _ENGINE_SAMPLE = 4000
 
 
-def measure(configured: Settings, users: int, days: int) -> Json:
+@dataclass(frozen=True)
+class _Timed:
+    report: Report
+    seconds: float
+    redis_bytes: int
+
+
+def measure(configured: Settings, users: int, days: int, refreshes: int = 1) -> Json:
+    """The figures of a refresh are the last one's."""
     with sandbox(configured) as (feed, folder):
         settings, artefacts = feed.settings, feed.workdir.artefacts
         model, zone = settings.model, settings.timezone
@@ -43,9 +52,12 @@ def measure(configured: Settings, users: int, days: int) -> Json:
             pass
 
         with _watching_memory() as samples:
-            full, full_seconds = _timed_round(feed, cutoff)
-        _write_fresh_clicks(folder / "clicks", users, cutoff)
-        refresh, refresh_seconds = _timed_round(feed, Cutoff(cutoff.instant + timedelta(hours=1), zone))
+            full = _timed_round(settings, cutoff)
+        rolling = []
+        for number in range(refreshes):
+            _write_fresh_clicks(folder / "clicks", users, cutoff, number)
+            cutoff = Cutoff(cutoff.instant + _BETWEEN_REFRESHES, zone)
+            rolling.append(_timed_round(settings, cutoff))
 
         snapshot = artefacts.open(Sequences, artefacts.names(Sequences)[0])
         file = artefacts.data_files(snapshot)[0]
@@ -53,16 +65,20 @@ def measure(configured: Settings, users: int, days: int) -> Json:
         engine_rate = len(sample) / fastest(lambda: predictor.predict(sample))
     return {
         "preset": model.preset,
-        "users": full.users,
+        "users": full.report.users,
         "clicks": clicks,
-        "seconds": full_seconds,
-        "stage_seconds": full.seconds,
-        "peak_memory_mb": max(samples) / 1e6,
-        "spark_users_per_second": snapshot.users / full.seconds["scores"],
+        "seconds": full.seconds,
+        "stage_seconds": full.report.seconds,
+        "peak_memory_mb": max(map(sum, samples)) / 1e6,
+        "peak_memory_without_redis_mb": max(others for _, others in samples) / 1e6,
+        "redis_bytes": full.redis_bytes,
+        "spark_users_per_second": snapshot.users / full.report.seconds["scores"],
         "engine_users_per_second": engine_rate,
-        "refresh_users_scored": refresh.users_scored,
-        "refresh_seconds": refresh_seconds,
-        "refresh_stage_seconds": refresh.seconds,
+        "refresh_users_scored": rolling[-1].report.users_scored,
+        "refresh_seconds": rolling[-1].seconds,
+        "refresh_stage_seconds": rolling[-1].report.seconds,
+        "refresh_redis_bytes": rolling[-1].redis_bytes,
+        "each_refresh_seconds": [round(one.seconds, 2) for one in rolling],
     }
 
 
@@ -76,31 +92,47 @@ def add_untrained_bundle(feed: Feed) -> HstuPredictor:
     return predictor
 
 
-def _timed_round(feed: Feed, cutoff: Cutoff) -> tuple[Report, float]:
-    started = time.perf_counter()
-    return run_round(feed, cutoff, allow_drift=True), time.perf_counter() - started
+def _timed_round(settings: Settings, cutoff: Cutoff) -> _Timed:
+    """It opens the workdir afresh, as a command does, and so proves its inputs again."""
+    feed = Feed(settings)
+
+    def bytes_received() -> int:
+        with feed.redis() as redis:
+            return sum(int(info["total_net_input_bytes"]) for info in redis.shards().values())
+
+    before, started = bytes_received(), time.perf_counter()
+    report = run_round(feed, cutoff, allow_drift=True)
+    return _Timed(report, time.perf_counter() - started, bytes_received() - before)
 
 
-def _write_fresh_clicks(folder: Path, users: int, cutoff: Cutoff) -> None:
-    """Three clicks each, from one user in twenty, just after `cutoff`."""
-    who = np.arange(0, users, round(1 / _CLICKING_SHARE)).repeat(3)
-    times = pa.array(epoch_ms(cutoff.instant) + np.arange(len(who)) % 3 * 60_000, pa.timestamp("ms", "UTC"))
-    clicks = pa.table(
-        {"user_id": user_ids(0, users).take(who), "event_time": times, "modality": pa.repeat("video", len(who))}
-    )
-    (folder / f"dt={cutoff.day + DAY}").mkdir()
-    pq.write_table(clicks, folder / f"dt={cutoff.day + DAY}/part-0.parquet")
+def _write_fresh_clicks(folder: Path, users: int, after: Cutoff, seed: int) -> None:
+    """Three clicks each, from one user in twenty, drawn afresh."""
+    rng = np.random.default_rng(seed)
+    who = rng.choice(users, max(round(users * _CLICKING_SHARE), 1), replace=False).repeat(3)
+    times = epoch_ms(after.instant) + rng.integers(_BETWEEN_REFRESHES // timedelta(milliseconds=1), size=len(who))
+    clicks = {
+        "user_id": user_ids(0, users).take(who),
+        "event_time": pa.array(times, pa.timestamp("ms", "UTC")),
+        "modality": pa.array(TOKENS).take(rng.integers(len(TOKENS), size=len(who))),
+        "item_id": rng.integers(100_000, size=len(who)),
+        "duration": rng.lognormal(3, 1, len(who)).astype(np.float32),
+    }
+    partition = folder / f"dt={after.last_whole_day + DAY}"
+    partition.mkdir(exist_ok=True)
+    pq.write_table(pa.table(clicks), partition / f"part-{seed}.parquet")
 
 
 @contextmanager
-def _watching_memory() -> Iterator[list[int]]:
-    """Yields samples of the resident memory of this process, the JVM, its Python workers and Redis."""
-    samples, done, root = list[int](), threading.Event(), psutil.Process()
+def _watching_memory() -> Iterator[list[tuple[int, int]]]:
+    """Yields samples of the resident memory of Redis, and of this process, the JVM and its Python workers."""
+    samples, done, root = list[tuple[int, int]](), threading.Event(), psutil.Process()
 
     def watch() -> None:
         while not done.wait(0.25):
             with suppress(psutil.Error):
-                samples.append(sum(process.memory_info().rss for process in [root, *root.children(recursive=True)]))
+                sizes = [(one.name(), one.memory_info().rss) for one in [root, *root.children(recursive=True)]]
+                of_redis = sum(size for name, size in sizes if name.endswith("-server"))
+                samples.append((of_redis, sum(size for _, size in sizes) - of_redis))
 
     threading.Thread(target=watch, daemon=True).start()
     try:

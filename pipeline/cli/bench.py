@@ -64,6 +64,7 @@ def whole_round(
     users: Users = 100_000,
     days: Annotated[int, typer.Option(min=1, max=89, help="Days of clicks, at about six for each user.")] = 7,
     preset: Annotated[Preset | None, typer.Option(help="By default, model.preset.")] = None,
+    refreshes: Annotated[int, typer.Option(min=1, max=48, help="How many in a row. The last is reported.")] = 1,
     as_json: AsJson = False,
 ) -> None:
     """A round from the raw log, then a refresh in which 5% of the users clicked."""
@@ -71,4 +72,4 @@ def whole_round(
 
     settings = context.obj.feed.settings
     model = settings.model.model_copy(update={"preset": str(preset or settings.model.preset)})
-    show(measure(settings.model_copy(update={"model": model}), users, days), as_json)
+    show(measure(settings.model_copy(update={"model": model}), users, days, refreshes), as_json)

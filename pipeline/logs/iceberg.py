@@ -5,14 +5,13 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from datetime import UTC, date, datetime, time
 from functools import cached_property, reduce
-from itertools import groupby
 from operator import or_
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from pipeline.cutoff import DAY
+from pipeline.cutoff import DAY, runs_of
 from pipeline.logs.fields import Fields
 from pipeline.logs.partitions import PARTITION_DAY, Partition, among, day_columns, with_partition_day
 
@@ -84,8 +83,7 @@ class IcebergSource:
         def start_of(day: date) -> Column:
             return F.lit(datetime.combine(day, time(), UTC)) if is_instant else F.lit(str(day)).cast(kind)
 
-        days = sorted(day for day in partitions if day)
-        runs = [[day for _, day in run] for _, run in groupby(enumerate(days), lambda pair: pair[1] - pair[0] * DAY)]
+        runs = runs_of(filter(None, partitions))
         ranges = [(column >= start_of(run[0])) & (column < start_of(run[-1] + DAY)) for run in runs]
         table = self._table.where(reduce(or_, ranges, column.isNull() & F.lit(None in partitions)))
         if is_instant:

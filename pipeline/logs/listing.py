@@ -6,9 +6,11 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatch
+from functools import cached_property
 
 from pyarrow import fs
 
+from pipeline.digest import digest
 from pipeline.errors import InputError
 from pipeline.files import locate
 
@@ -38,6 +40,11 @@ class File:
     def name(self) -> str:
         """As a user would write it."""
         return self.uri.removeprefix("file://")
+
+    @cached_property
+    def mark(self) -> str:
+        """Changes when the file does."""
+        return digest(self.uri, self.size, self.modified)
 
 
 class Location:

@@ -1,23 +1,24 @@
 """A log as one table of clicks, wherever it is kept. An impression log is read as if each row were a click."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from datetime import date
 from functools import reduce
 from zoneinfo import ZoneInfo
 
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import functions as F
 
 from pipeline import revisions
 from pipeline.config.clicks import BLANKS, LONGEST_USER_ID, MOST_DAILY_CLICKS, ClickSettings, plain_name
-from pipeline.cutoff import DAY, Cutoff, days_between, epoch_ms
+from pipeline.cutoff import DAY, Cutoff, days_between, epoch_ms, runs_of
 from pipeline.digest import digest
 from pipeline.errors import InputError
 from pipeline.logs.columns import find_roles, standard_columns
 from pipeline.logs.erased import without_erased
 from pipeline.logs.fields import Fields
-from pipeline.logs.partitions import Partition
-from pipeline.logs.sources import open_source
-from pipeline.spark import query
+from pipeline.logs.partitions import PARTITION_DAY, Partition
+from pipeline.logs.sources import FileSource, Source, open_source
+from pipeline.spark import by_user, query
 from pipeline.workdir.erasures import Erasures
 
 _WHAT_A_ROW_MEANS = {"columns", "format", "time_format", "ignore_modalities"}
@@ -52,7 +53,7 @@ class ClickLog:
         # Partitions may follow another time zone, or the time of arrival.
         partition_days = days_between(first_day - DAY, cutoff.day + DAY)
         self.source = open_source(spark, settings, partition_days, (cutoff.start_of(first_day), cutoff.instant))
-        self._rows: dict[frozenset[Partition], DataFrame] = {}
+        self._rows: dict[tuple[frozenset[Partition], frozenset[str] | None], DataFrame] = {}
 
     def name_of(self, day: date) -> str:
         """That day's folder, if it has just one."""
@@ -71,29 +72,58 @@ class ClickLog:
         if faults:
             raise faults[0]
 
-    def rows(self, partitions: Collection[Partition]) -> DataFrame:
-        """Every row of `partitions`, good or bad, as sql/clicks.sql describes it."""
-        if (key := frozenset(partitions)) not in self._rows:
+    def marks(self, partition: Partition) -> set[str]:
+        """A hash for each part of it that can be read alone. Empty where only a scan can tell whether it changed."""
+        if isinstance(self.source, FileSource):
+            return {file.mark for file in self.source.states[partition]}
+        state = self.source.states[partition]
+        return {digest(state)} if state else set()
+
+    def rows(self, partitions: Collection[Partition], marks: frozenset[str] | None = None) -> DataFrame:
+        """Every row of `partitions`, good or bad, as sql/clicks.sql describes it. `marks` choose among their files."""
+        source = self.source
+        if isinstance(source, FileSource):
+            marks = frozenset().union(*map(self.marks, partitions)) if marks is None else marks
+            source = source.only(marks)
+        if (key := (frozenset(partitions), marks if source is not self.source else None)) not in self._rows:
             lookup = {plain_name(token): index for index, token in enumerate(self.tokens)}
             lookup = dict.fromkeys(map(plain_name, self.settings.ignore_modalities), -1) | lookup
-            log = {"log": self._scan(sorted(key, key=str))}
+            log = {"log": self._scan(source, sorted(partitions, key=str))}
             self._rows[key] = query(
                 "clicks", log, tokens=lookup, blanks=list(BLANKS), names=self.tokens, longest_user_id=LONGEST_USER_ID
             )
         return self._rows[key]
 
-    def clicks(self, partitions: Collection[Partition], since: date) -> DataFrame:
-        """The good clicks of `partitions` from the start of `since` to the cutoff, as sql/good_clicks.sql has them."""
-        start, end = epoch_ms(self.cutoff.start_of(since)), epoch_ms(self.cutoff.instant)
-        good = query("good_clicks", {"clicks": self.rows(partitions)}, start=start, end=end, most=MOST_DAILY_CLICKS)
-        return self.without_erased(good, start)
+    def grouped(self, rows: DataFrame, group: Callable[[DataFrame], DataFrame]) -> DataFrame:
+        """`group` keeps file and partition_day. To read a day from a file's name for every row is slow."""
+        if not isinstance(self.source, FileSource):
+            return group(rows)
+        groups = group(rows.withColumn("partition_day", F.lit(None).cast("date")))
+        return self.source.with_days(groups, F.col("file")).withColumn("partition_day", F.col(PARTITION_DAY))
+
+    def is_on(self, days: Collection[date]) -> Column:
+        """For `rows`: whether the time is on one of the days."""
+        runs = [(self.cutoff.start_of(run[0]), self.cutoff.start_of(run[-1] + DAY)) for run in runs_of(days)]
+        spans = (f"time >= {epoch_ms(start)} AND time < {epoch_ms(end)}" for start, end in runs)
+        return F.expr(" OR ".join(spans) or "FALSE")
+
+    def clicks(self, rows: DataFrame, count: int, *, with_repeats: bool = False) -> DataFrame:
+        """The good ones of about `count` rows, up to the cutoff, as sql/good_clicks.sql has them.
+
+        `with_repeats` is for rows that all have an item and no robot among them: see sql/item_clicks.sql.
+        """
+        start, end = epoch_ms(self.cutoff.start_of(self.days[0])), epoch_ms(self.cutoff.instant)
+        tables = {"clicks": by_user(rows, count)}
+        if with_repeats:
+            return self.without_erased(query("item_clicks", tables, start=start, end=end), start)
+        return self.without_erased(query("good_clicks", tables, start=start, end=end, most=MOST_DAILY_CLICKS), start)
 
     def without_erased(self, rows: DataFrame, start: int = 0) -> DataFrame:
         return without_erased(rows, self._erasures, start, integer_ids=self.settings.integer_ids)
 
-    def _scan(self, partitions: list[Partition]) -> DataFrame:
+    def _scan(self, source: Source, partitions: list[Partition]) -> DataFrame:
         zone = (self.settings.timezone or self.cutoff.zone).key
-        if tables := list(self.source.read(partitions) if partitions else ()):
+        if tables := list(source.read(partitions) if partitions else ()):
             return reduce(DataFrame.union, (standard_columns(fields, self.settings, zone) for fields in tables))
         nothing = self.spark.range(0).selectExpr("'' AS user_id", "0 AS event_time", "'' AS modality")
         return standard_columns(Fields(nothing, self.name), ClickSettings(), zone)

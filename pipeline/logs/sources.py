@@ -2,11 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
+from copy import copy
 from datetime import date, datetime
 from functools import cached_property, partial, reduce
 from typing import Protocol
 
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from pipeline.config.clicks import ClickSettings
@@ -17,9 +18,19 @@ from pipeline.logs.iceberg import IcebergSource
 from pipeline.logs.lines import FILE, file_name
 from pipeline.logs.listing import File, Location, list_files
 from pipeline.logs.parquet_files import UNITS_A_SECOND
-from pipeline.logs.partitions import Partition, among, day_columns, folder_value, partition_of, with_partition_day
+from pipeline.logs.partitions import (
+    PARTITION_DAY,
+    Partition,
+    among,
+    day_columns,
+    folder_value,
+    folders_of,
+    partition_of,
+    with_partition_day,
+)
 
 _FILE_TABLES = {"parquet", "orc", "csv", "json", "avro"}  # other kinds can delete rows and leave the files alone
+_DAY_SO_FAR = "_day_so_far"  # of the ways in which a log's folders name the day
 
 
 class Source(Protocol):
@@ -66,11 +77,26 @@ class FileSource:
         self.states = _by_partition(location.files(), self._column, days)
         wanted = [name for names in settings.columns.by_role().values() for name in names]
         self._reader = FileReader(spark, location, wanted, settings.format)
+        folders = {file.uri.rpartition("/")[0] + "/" for files in self.states.values() for file in files}
+        self._day_folders = sorted({tuple(day_columns(folders_of(uri), self._column)) for uri in folders}, key=len)
 
     def read(self, partitions: Collection[Partition]) -> Iterable[Fields]:
         for scan in self._reader.read([file for partition in partitions for file in self.states[partition]]):
-            names = day_columns(scan.folders, self._column)
-            yield Fields(with_partition_day(scan.table, names, partial(folder_value, F.col(FILE))), scan.name)
+            yield Fields(self.with_days(scan.table, F.col(FILE)), scan.name)
+
+    def only(self, marks: Collection[str]) -> "FileSource":
+        """The same source without its other files."""
+        narrowed = copy(self)
+        narrowed.states = {day: [file for file in files if file.mark in marks] for day, files in self.states.items()}
+        return narrowed
+
+    def with_days(self, table: DataFrame, file: Column) -> DataFrame:
+        """With PARTITION_DAY, from the folders above `file`."""
+        table = table.withColumn(_DAY_SO_FAR, F.lit(None).cast("date"))
+        for names in self._day_folders:
+            table = with_partition_day(table, list(names), partial(folder_value, file))
+            table = table.withColumn(_DAY_SO_FAR, F.coalesce(_DAY_SO_FAR, PARTITION_DAY))
+        return table.drop(PARTITION_DAY).withColumnRenamed(_DAY_SO_FAR, PARTITION_DAY)
 
 
 class TableSource:

@@ -1,11 +1,13 @@
 """What the log holds on each day: its fingerprint, its volume and its bad rows.
 
 A fingerprint comes from the rows, so compacting a partition changes nothing. File listings only decide which
-partitions must be scanned again.
+files must be scanned.
 """
 
+import math
 import time
 from collections import Counter, defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import date, timedelta
 
@@ -17,9 +19,10 @@ from pipeline.cutoff import epoch_ms
 from pipeline.digest import digest
 from pipeline.logs.log import ClickLog
 from pipeline.logs.partitions import Partition
+from pipeline.logs.pieces import survey_pieces
 from pipeline.spark import query
 from pipeline.workdir.manifests import Volume
-from pipeline.workdir.surveys import Group, Surveys
+from pipeline.workdir.surveys import Group, Piece, RobotClicks, Surveys
 
 FAR_FROM_PARTITION = "far_from_partition"
 
@@ -28,8 +31,20 @@ _UNSET_CLOCKS_END = date(1980, 1, 1)
 
 
 @dataclass
-class Day:
+class Arrival:
+    """The clicks that one piece of a partition brought to a day."""
+
+    partition: Partition
+    piece: Piece
+    clicks: int = 0
     hash_sum: int = 0
+    earliest: float = math.inf
+
+
+@dataclass
+class Day:
+    arrivals: list[Arrival] = field(default_factory=list)
+    without_item: int = 0
     by_robots: int = 0  # kept out of the volumes below, which a robot would swamp
     by_hour: Counter[int] = field(default_factory=Counter)
     by_token: Counter[str] = field(default_factory=Counter)
@@ -40,6 +55,19 @@ class Day:
     @property
     def clicks(self) -> int:
         return self.by_token.total() + self.by_robots
+
+    @property
+    def fingerprint(self) -> str:
+        return digest(self.clicks, sum(arrival.hash_sum for arrival in self.arrivals))
+
+    def added_since(self, fingerprint: str) -> list[Arrival] | None:
+        """What has arrived since the day had that fingerprint. None if more than that may have changed."""
+        arrivals, clicks, hash_sum = sorted(self.arrivals, key=lambda arrival: arrival.piece.scanned), 0, 0
+        for place, arrival in enumerate(arrivals):
+            if digest(clicks, hash_sum) == fingerprint:
+                return arrivals[place:]
+            clicks, hash_sum = clicks + arrival.clicks, hash_sum + arrival.hash_sum
+        return [] if digest(clicks, hash_sum) == fingerprint else None
 
 
 class Survey:
@@ -53,40 +81,25 @@ class Survey:
         self.strays: Counter[date] = Counter()  # rows of the window's partitions that a wrong clock puts outside it
         self.partitions_with: defaultdict[str, set[Partition]] = defaultdict(set)  # by kind of odd id
         self.found_roles: set[str] = set()  # the optional columns that the window's rows have
-        self._saved, self._unsaved = saved, dict[str, list[Group]]()
-        self.groups = self._survey_partitions(rescan)
-        for partition, groups in self.groups.items():
-            for group in groups:
-                self._add(partition, group)
+        self._saved = saved
+        self._pieces, self._unsaved = survey_pieces(log, saved, rescan=rescan)
+        for partition, own in self._pieces.items():
+            for piece in own:
+                for group in piece.groups:
+                    self._add(partition, piece, group)
+        self._set_robots_apart(rescan)
 
-    def _survey_partitions(self, rescan: bool) -> dict[Partition, list[Group]]:
-        """Scans only the partitions that have no saved survey."""
-        log, cutoff = self.log, self.log.cutoff
-
-        def holds_for_any_cutoff(groups: list[Group]) -> bool:
-            return cutoff.ends_day or all(group.day != str(cutoff.day) for group in groups)
-
-        states = {partition: state for partition, state in log.source.states.items() if state}
-        keys = {partition: digest(log.reading, revisions.SURVEYS, partition, states[partition]) for partition in states}
-        surveys = {}
-        for partition, key in keys.items():
-            groups = None if rescan else self._saved.find(key)
-            if groups is not None and holds_for_any_cutoff(groups):
-                surveys[partition] = groups
-        if unknown := log.source.states.keys() - surveys.keys():
-            surveys |= _scan(log, unknown)
-            for partition in unknown & keys.keys():
-                if holds_for_any_cutoff(surveys[partition]):
-                    self._unsaved[keys[partition]] = [group.changed(after_cutoff=False) for group in surveys[partition]]
-        return surveys
+    @property
+    def groups(self) -> dict[Partition, list[Group]]:
+        return {partition: [one for piece in own for one in piece.groups] for partition, own in self._pieces.items()}
 
     def save(self) -> None:
         """For when its rows have been accepted, so that a refused log is read again."""
         while self._unsaved:
             self._saved.save(*self._unsaved.popitem())
 
-    def _add(self, partition: Partition, group: Group) -> None:
-        when = date.fromisoformat(group.day) if group.day else partition
+    def _add(self, partition: Partition, piece: Piece, group: Group) -> None:
+        when = group.day or partition
         day = self.undated if when is None else self.days.get(when)
         if when and day is None:
             self.rows_outside_window += group.rows
@@ -102,12 +115,37 @@ class Survey:
             day.rejects[group.problem] += group.rows
             return
         self.found_roles.update(["item_id"] * group.item_id_found + ["duration"] * group.duration_found)
-        day.hash_sum += group.hash_sum
-        if group.is_robot:
-            day.by_robots += group.rows
-        elif group.token is not None:
+        if not day.arrivals or day.arrivals[-1].piece is not piece:
+            day.arrivals.append(Arrival(partition, piece))
+        arrival = day.arrivals[-1]
+        arrival.clicks += group.rows
+        arrival.hash_sum += group.hash_sum
+        arrival.earliest = min(arrival.earliest, group.earliest or 0)
+        day.without_item += group.without_item
+        if group.token is not None:
             day.by_token[self.log.tokens[group.token]] += group.rows
             day.by_hour.update(dict(enumerate(group.by_hour)))
+
+    def _set_robots_apart(self, rescan: bool) -> None:
+        """A robot's clicks may lie in many pieces, so they are counted for a whole day, if it can have any."""
+        keys = {
+            when: digest(self.log.reading, revisions.SURVEYS, when, day.fingerprint)
+            for when, day in self.days.items()
+            if sum(arrival.piece.busiest[when] for arrival in day.arrivals) > MOST_DAILY_CLICKS
+        }
+        robots = {when: None if rescan else self._saved.find(key, RobotClicks) for when, key in keys.items()}
+        if unknown := [when for when, saved in robots.items() if saved is None]:
+            tables, cutoff = {"clicks": self.rows_on(unknown)}, epoch_ms(self.log.cutoff.instant)
+            rows = query("robots", tables, cutoff=cutoff, most=MOST_DAILY_CLICKS).collect()
+            for when in unknown:
+                counts = [(row.token, row.hour, row.clicks) for row in rows if row.day == str(when)]
+                robots[when] = self._unsaved[keys[when]] = RobotClicks(counts=counts)
+        for when, found in robots.items():
+            day = self.days[when]
+            for token, hour, clicks in found.counts if found else ():
+                day.by_robots += clicks
+                day.by_token -= Counter({self.log.tokens[token]: clicks})
+                day.by_hour[hour] -= clicks
 
     def _is_stray(self, when: date, partition: Partition) -> bool:
         if partition is None:
@@ -116,7 +154,7 @@ class Survey:
 
     @property
     def fingerprints(self) -> dict[str, str]:
-        return {str(when): digest(day.clicks, day.hash_sum) for when, day in self.days.items()}
+        return {str(when): day.fingerprint for when, day in self.days.items()}
 
     @property
     def volumes(self) -> dict[date, Volume]:
@@ -145,20 +183,13 @@ class Survey:
     def partitions_since(self, first: date) -> set[Partition]:
         return {partition for when, day in self.days.items() if when >= first for partition in day.partitions}
 
-    def clicks_on(self, days: list[date]) -> DataFrame:
-        """Reads only those days' partitions, which may bring some clicks of other days along."""
+    def rows_on(self, days: Collection[date]) -> DataFrame:
+        """Reads only those days' partitions."""
         partitions = {partition for day in days for partition in self.days[day].partitions}
-        return self.log.clicks(partitions, min(days, default=self.log.cutoff.day))
+        return self.log.rows(partitions).where(self.log.is_on(days))
+
+    def clicks_on(self, days: Collection[date]) -> DataFrame:
+        return self.log.clicks(self.rows_on(days), sum(self.days[day].clicks for day in days))
 
     def clicks_since(self, first: date) -> DataFrame:
-        return self.log.clicks(self.partitions_since(first), first)
-
-
-def _scan(log: ClickLog, partitions: set[Partition]) -> dict[Partition, list[Group]]:
-    counted = query(
-        "survey", {"clicks": log.rows(partitions)}, cutoff=epoch_ms(log.cutoff.instant), most=MOST_DAILY_CLICKS
-    )
-    groups: dict[Partition, list[Group]] = {partition: [] for partition in partitions}
-    for row in counted.collect():
-        groups[row.partition_day].append(Group.model_validate(row.asDict()))
-    return groups
+        return self.clicks_on([day for day in self.days if day >= first])

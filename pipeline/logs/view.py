@@ -14,7 +14,7 @@ _ROWS_SHOWN = 3
 
 def describe_log(survey: Survey) -> dict[str, str]:
     """Empty if no row was read."""
-    groups = [(group.day or "", partition) for partition, groups in survey.groups.items() for group in groups]
+    groups = [(str(group.day or ""), partition) for partition, groups in survey.groups.items() for group in groups]
     if not groups:
         return {}
     dated = [group for group in groups if group[0]] or groups

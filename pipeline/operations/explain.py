@@ -3,12 +3,13 @@
 import math
 from datetime import datetime
 
-import pyarrow.dataset as ds
+import pyarrow as pa
 
 from feedquota_client import Quota
 from feedquota_client.rounding import WHOLE, round_counts
 from pipeline.feed import Feed
 from pipeline.records import Json
+from pipeline.workdir.deltas import rows_of_users
 from pipeline.workdir.manifests import Artefact, Decisions, Quotas, Sequences
 
 
@@ -35,10 +36,8 @@ def explain(feed: Feed, quota: Quota) -> Json:
 def _row(feed: Feed, artefact: Artefact, user_id: str) -> Json | None:
     artefacts = feed.workdir.artefacts
     whole = artefacts.reusable(type(artefact), artefact.name)
-    if whole is None:
-        return None
-    table = ds.dataset(artefacts.data_files(whole), filesystem=artefacts.files)
-    return next(iter(table.head(1, filter=ds.field("user_id") == user_id).to_pylist()), None)
+    rows = whole and rows_of_users(artefacts.data, whole, pa.array([user_id]))
+    return rows.to_pylist()[0] if rows else None
 
 
 def _clicks(feed: Feed, snapshot: Sequences, row: Json) -> list[Json]:

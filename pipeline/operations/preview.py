@@ -11,6 +11,7 @@ from pipeline.quota.likeness import cosine
 from pipeline.quota.policy import Policy
 from pipeline.records import Json
 from pipeline.scoring.sample import Sample
+from pipeline.workdir.tables import read_table
 
 _log = logging.getLogger(__name__)
 
@@ -26,7 +27,7 @@ def preview(feed: Feed, proposed: Settings) -> Json:
         raise InputError(f"{feed.settings.workdir} has no live round to try a policy on. Run `feedquota run` first.")
     scores = artefacts.checked(scores)
     with feed.spark("sample the scores") as spark:
-        sample = Sample.draw(artefacts, scores, spark.read.parquet(artefacts.data_uri(scores)))
+        sample = Sample.draw(artefacts, scores, read_table(spark, artefacts, scores))
     live = Policy(scores.tokens, quotas.modalities, quotas.policies[quotas.arms[0].name].quota, trend=scores.trend)
     for adjusted in sorted({live.settings.policy, proposed.quota.policy} - {"plain"}):
         _log.warning('Warning: a preview leaves out the moves of the policy "%s", both before and after.', adjusted)

@@ -10,6 +10,7 @@ from pipeline.cutoff import DAY, Cutoff
 from pipeline.errors import Damaged, FeedquotaError
 from pipeline.feed import Feed
 from pipeline.workdir import Workdir
+from pipeline.workdir.artefacts import Artefacts
 from pipeline.workdir.manifests import KINDS_WITH_USER_DATA, Artefact, Decisions, Exposures, Quotas, Sequences
 from pipeline.workdir.sweep import outdated, sweep
 
@@ -31,28 +32,40 @@ def tidy_workdir(feed: Feed) -> None:
 
 
 def prune(feed: Feed) -> None:
-    """Delete what no round has used within its retention, except what a rollback or the next round needs.
+    """Delete what no round has used within its retention, except what a rollback, a delta or the next round needs.
 
     Age counts from the last use, not from the cutoff, so a backfill of old days keeps what it has built.
     """
     settings, artefacts, now = feed.settings, feed.workdir.artefacts, time.time()
     daily, rolling = (now - keep.total_seconds() for keep in (settings.retention.daily, settings.retention.rolling))
     needed, unscored = _needed(feed.workdir), cache(lambda: _served_on_unscored_days(feed))
+
+    def has_expired(kind: type[Artefact], name: str) -> bool:
+        used = feed.workdir.tickets.last_used(kind, name)
+        if f"{kind.kind}/{name}" in needed or used >= max(daily, rolling):
+            return False
+        artefact = _find(artefacts, kind, name)
+        is_rolling = artefact and not (artefact.ends_day or artefact.keep)
+        if is_rolling and kind is Quotas and name in unscored():
+            is_rolling = False
+        return used < (rolling if is_rolling else daily)
+
     for kind in KINDS_WITH_USER_DATA:
-        for name in artefacts.names(kind):
-            used = feed.workdir.tickets.last_used(kind, name)
-            if f"{kind.kind}/{name}" in needed or used >= max(daily, rolling):
-                continue
-            artefact = None
-            with suppress(Damaged):
-                artefact = artefacts.find(kind, name)
-            is_rolling = artefact and not (artefact.ends_day or artefact.keep)
-            if is_rolling and kind is Quotas and name in unscored():
-                is_rolling = False
-            if used < (rolling if is_rolling else daily):
+        names = artefacts.names(kind)
+        expired, bases = {name for name in names if has_expired(kind, name)}, set[str | None]()
+        for name in reversed(names) if expired else ():  # a delta is later than its base
+            if name in expired and name not in bases:
                 artefacts.discard(kind, name)
+            elif staying := _find(artefacts, kind, name):
+                bases.add(staying.base)
     feed.workdir.reports.forget(before=daily)
     feed.workdir.surveys.forget(before=min(daily, now - settings.clicks.lookback_days * 86400))
+
+
+def _find(artefacts: Artefacts, kind: type[Artefact], name: str) -> Artefact | None:
+    with suppress(Damaged):
+        return artefacts.find(kind, name)
+    return None
 
 
 def _served_on_unscored_days(feed: Feed) -> set[str]:

@@ -3,6 +3,8 @@
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,14 +15,12 @@ from feedquota_client.keys import MARKER
 from feedquota_client.steps import Request, pack, request
 from pipeline.publishing.session import Session
 from pipeline.workdir.artefacts import Artefacts
+from pipeline.workdir.deltas import rows_of_part
 from pipeline.workdir.manifests import Quotas
 
-BUCKETS_PER_PART = 2048  # about 130,000 users: what one writer holds in memory
+BUCKETS_PER_PART = 2048  # up to 130,000 users: what one writer holds in memory
 _BUCKETS_PER_PIPELINE = 64
-
-
-def part_count(quotas: Quotas) -> int:
-    return -(-quotas.buckets // quotas.buckets_per_part)
+_NO_TEXT = pa.array([], pa.string())
 
 
 @dataclass(frozen=True)
@@ -29,24 +29,43 @@ class Part:
 
     buckets: range
     starts: np.ndarray  # (buckets + 1,) the first row of each bucket
-    users: pa.Array
-    values: pa.Array
+    rows: pa.Table | None
 
     @classmethod
     def read(cls, artefacts: Artefacts, quotas: Quotas, number: int) -> "Part":
         size = quotas.buckets_per_part
         buckets = range(number * size, min((number + 1) * size, quotas.buckets))
-        files = [name for name in artefacts.data.names(quotas) if name.startswith(f"part={number}/")]
-        tables = list(filter(len, (artefacts.data.read(quotas, file) for file in files)))
-        if not tables:
-            return cls(buckets, np.zeros(len(buckets) + 1, int), pa.array([], pa.string()), pa.array([], pa.string()))
-        rows = pa.concat_tables(tables).sort_by("bucket")
+        return cls.of(buckets, rows_of_part(artefacts.data, quotas, number))
+
+    @classmethod
+    def of(cls, buckets: range, rows: pa.Table | None) -> "Part":
+        if not rows:
+            return cls(buckets, np.zeros(len(buckets) + 1, int), None)
+        rows = rows.sort_by("bucket")
         starts = np.searchsorted(rows["bucket"].to_numpy(), np.arange(buckets.start, buckets.stop + 1))
-        return cls(buckets, starts, rows["user_id"].combine_chunks(), encode_values(rows))
+        return cls(buckets, starts, rows)
+
+    @property
+    def users(self) -> pa.Array:
+        return self.rows["user_id"].combine_chunks() if self.rows else _NO_TEXT
+
+    @cached_property
+    def values(self) -> pa.Array:
+        return encode_values(self.rows) if self.rows else _NO_TEXT
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        return self.starts.tolist()
 
     def rows_of(self, bucket: int) -> tuple[int, int]:
         place = bucket - self.buckets.start
-        return int(self.starts[place]), int(self.starts[place + 1])
+        return self._starts[place], self._starts[place + 1]
+
+    def size_of(self, buckets: range) -> int:
+        return self.rows_of(buckets[-1])[1] - self.rows_of(buckets[0])[0]
+
+    def first_of_each_bucket(self) -> "Part":
+        return Part.of(self.buckets, self.rows and self.rows.take(self.starts[:-1][np.diff(self.starts) > 0]))
 
 
 def encode_values(rows: pa.Table) -> pa.Array:
@@ -54,43 +73,63 @@ def encode_values(rows: pa.Table) -> pa.Array:
     return pc.binary_join_element_wise(rows["arm"].cast("string"), counts, shares, "|").combine_chunks()
 
 
+class Wire:
+    """A part's columns as arguments in Redis's wire format. Arrow lays them out, so Python only cuts slices."""
+
+    def __init__(self, part: Part, *columns: pa.Array) -> None:
+        sized = (("$", pc.binary_length(text).cast("string"), "\r\n", text, "\r\n") for text in columns)
+        rows = pc.binary_join_element_wise(*chain.from_iterable(sized), "")
+        _, offsets, data = rows.buffers()
+        self._ends = np.frombuffer(offsets, np.int32, len(rows) + 1)[part.starts].tolist()
+        self._bytes, self._part, self._columns = bytes(data or b""), part, len(columns)
+
+    def command(self, buckets: range, *words: bytes | str | int) -> bytes:
+        """`words`, and then the rows of the buckets."""
+        first, last = (bucket - self._part.buckets.start for bucket in (buckets.start, buckets.stop))
+        count, start = len(words) + self._columns * self._part.size_of(buckets), pack(*words).partition(b"\r\n")[2]
+        return b"*%d\r\n%b%b" % (count, start, self._bytes[self._ends[first] : self._ends[last]])
+
+
 def write_part(session: Session, part: Part, copy: str, expires_at: int, users_per_second: float) -> None:
     """Buckets expire with the lease until they are kept, so a writer that dies or oversleeps leaves nothing behind."""
-    # Arrow lays the users out in Redis's wire format, which leaves Python one slice to cut for each bucket.
-    sized = [(pc.binary_length(text).cast("string"), "\r\n", text, "\r\n") for text in (part.users, part.values)]
-    pairs = pc.binary_join_element_wise("$", *sized[0], "$", *sized[1], "")
-    _, offsets, data = pairs.buffers()
-    ends, wire = np.frombuffer(offsets, np.int32, len(pairs) + 1).tolist(), bytes(data or b"")
-    due = time.monotonic()
-    for buckets in _pipelines(part.buckets):
+    wire = Wire(part, part.users, part.values)
+    for buckets in paced(part, users_per_second):
         requests: list[Request] = []
         for bucket in buckets:
-            key, (first, last) = session.keys.bucket(copy, bucket), part.rows_of(bucket)
-            _, _, start = pack("HSET", key, MARKER, last - first).partition(b"\r\n")
-            requests.append((key, b"*%d\r\n%b%b" % (4 + 2 * (last - first), start, wire[ends[first] : ends[last]])))
+            key, own = session.keys.bucket(copy, bucket), range(bucket, bucket + 1)
+            requests.append((key, wire.command(own, "HSET", key, MARKER, part.size_of(own))))
             requests.append(request("PEXPIREAT", key, expires_at))
         session.run(requests)
+    session.wait_for_replicas()
+
+
+def paced(part: Part, users_per_second: float) -> Iterator[range]:
+    """The buckets of each pipeline, no sooner than the cap allows."""
+    due = time.monotonic()
+    for buckets in _pipelines(part.buckets):
+        yield buckets
         # From the last pipeline, not from the start: after a stall there must be no burst to catch up.
-        due += (part.rows_of(buckets[-1])[1] - part.rows_of(buckets[0])[0]) / users_per_second
+        due += part.size_of(buckets) / users_per_second
         time.sleep(max(due - time.monotonic(), 0))
         due = max(due, time.monotonic())
-    session.wait_for_replicas()
 
 
 def faulty_buckets(session: Session, part: Part, copy: str, *, every_user: bool = False) -> int:
     """How many buckets differ from the Parquet files, by their size and one user each, or by `every_user`."""
-    faults = 0
-    users, values = part.users.cast("binary"), part.values.cast("binary")
+    sample = part if every_user else part.first_of_each_bucket()
+    faults, wire, values = 0, Wire(sample, sample.users), sample.values.cast("binary")
     for buckets in _pipelines(part.buckets):
         requests, expected = [], []
+        start = sample.rows_of(buckets[0])[0]
+        wanted = values[start : start + sample.size_of(buckets)].to_pylist()
         for bucket in buckets:
-            key, (first, last) = session.keys.bucket(copy, bucket), part.rows_of(bucket)
-            sample = slice(first, last if every_user else min(first + 1, last))
-            requests += [request("HLEN", key), request("HMGET", key, MARKER, *users[sample].to_pylist())]
-            expected.append((last - first + 1, [b"%d" % (last - first), *values[sample].to_pylist()]))
+            key, own = session.keys.bucket(copy, bucket), range(bucket, bucket + 1)
+            size, (first, last) = part.size_of(own), sample.rows_of(bucket)
+            requests += [request("HLEN", key), (key, wire.command(own, "HMGET", key, MARKER))]
+            expected.append((size + 1, [b"%d" % size, *wanted[first - start : last - start]]))
         replies = session.run(requests)
         found = zip(replies[::2], replies[1::2], strict=True)
-        faults += sum(bucket != wanted for bucket, wanted in zip(found, expected, strict=True))
+        faults += sum(bucket != right for bucket, right in zip(found, expected, strict=True))
     return faults
 
 

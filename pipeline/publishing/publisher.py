@@ -15,6 +15,7 @@ from pipeline.publishing.control import Control, Verdict
 from pipeline.publishing.copies import Copies, Lease
 from pipeline.publishing.erasing import announce_erasures
 from pipeline.publishing.ownership import Ownership, Standing
+from pipeline.publishing.patches import Patch, Unpatchable
 from pipeline.publishing.room import bytes_per_user, refuse_unfit_shards
 from pipeline.publishing.served import Served
 from pipeline.publishing.session import Session
@@ -85,6 +86,30 @@ class Publisher:
         hold: Hold | None = None,
     ) -> Verdict:
         """Whatever the verdict, Redis is left with no key of a copy that did not go live."""
+        quotas, pointer = self._prepare(quotas, pointer, restoring)
+        with self._leased(pointer, restoring) as lease:
+            self._keep(quotas, lease, faults=self._write(quotas, lease, writers))
+            return self._swap_new(pointer, lease, restoring=restoring, hold=hold)
+
+    def patch(self, quotas: Quotas, pointer: Pointer) -> Verdict | None:
+        """As `put`, but it sends only what differs from the live copy. None if that cannot be done."""
+        quotas = self.workdir.artefacts.checked(quotas)
+        if (patch := Patch.over(self.control.live(), self.session, self.workdir.artefacts, quotas)) is None:
+            return None
+        quotas, pointer = self._prepare(quotas, pointer, restoring=False)
+        with self._leased(pointer, restoring=False) as lease:
+            try:
+                patch.write(lease, self._users_per_second)
+                if self.copies.lease_stands(lease.copy):
+                    patch.keep(lease)
+            except Unpatchable as cause:
+                if self.copies.lease_stands(lease.copy):  # or else the swap says why it went
+                    _log.warning("Warning: the live copy cannot be patched, so every user is written: %s", cause)
+                    return None
+            self.session.wait_for_replicas()
+            return self._swap_new(pointer, lease, restoring=False)
+
+    def _prepare(self, quotas: Quotas, pointer: Pointer, restoring: bool) -> tuple[Quotas, Pointer]:
         quotas = self.workdir.artefacts.checked(quotas)
         self.workdir.erasures.verify()
         if not restoring:  # a restore that finds no room must have deleted nothing
@@ -92,12 +117,15 @@ class Publisher:
         refuse_unfit_shards(self.session, quotas.users * bytes_per_user(next(self._parts(quotas))))
         self._move_in()
         announce_erasures(self.control, self.workdir)
-        pointer = quotas.describe_in(pointer)
-        cap = self.session.settings.max_users_per_second * len(self.session.shards()) or math.inf
-        with self._leased(pointer, restoring, min(cap / 2, _SLOWEST_USERS_PER_SECOND)) as lease:
-            self._keep(quotas, lease, faults=self._write(quotas, lease, writers, cap))
-            self.workdir.erasures.confirm()
-            verdict = self.swap(pointer.changed(copy_name=lease.copy), restoring=restoring, hold=hold)
+        return quotas, quotas.describe_in(pointer)
+
+    @property
+    def _users_per_second(self) -> float:
+        return self.session.settings.max_users_per_second * len(self.session.shards()) or math.inf
+
+    def _swap_new(self, pointer: Pointer, lease: Lease, *, restoring: bool, hold: Hold | None = None) -> Verdict:
+        self.workdir.erasures.confirm()
+        verdict = self.swap(pointer.changed(copy_name=lease.copy), restoring=restoring, hold=hold)
         if verdict == "lease_lost":
             raise FeedquotaError("The new copy's lease ran out, or Redis lost it. Nothing was swapped; rerun.")
         return verdict
@@ -157,9 +185,9 @@ class Publisher:
             )
         self.session.wait_for_replicas()
 
-    def _write(self, quotas: Quotas, lease: Lease, writers: Writers, users_per_second: float) -> int:
+    def _write(self, quotas: Quotas, lease: Lease, writers: Writers) -> int:
         """Returns the number of buckets that did not read back as written."""
-        parts = range(buckets.part_count(quotas))
+        parts, users_per_second = range(quotas.parts), self._users_per_second
         count = min(len(parts), writers.count)
         write = partial(_write_parts, self.session, self.workdir.artefacts, quotas, lease, users_per_second / count)
         results = writers.run(write, [parts[writer::count] for writer in range(count)])
@@ -169,10 +197,11 @@ class Publisher:
         return sum(results)
 
     def _parts(self, quotas: Quotas) -> Iterator[Part]:
-        return (Part.read(self.workdir.artefacts, quotas, number) for number in range(buckets.part_count(quotas)))
+        return (Part.read(self.workdir.artefacts, quotas, number) for number in range(quotas.parts))
 
     @contextmanager
-    def _leased(self, pointer: Pointer, restoring: bool, users_per_second: float) -> Iterator[Lease]:
+    def _leased(self, pointer: Pointer, restoring: bool) -> Iterator[Lease]:
+        users_per_second = min(self._users_per_second / 2, _SLOWEST_USERS_PER_SECOND)
         seconds = self.session.settings.lease.total_seconds() + pointer.users / users_per_second
         lease = self.copies.lease(pointer, seconds, restoring=restoring)
         try:

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 from pipeline.errors import FeedquotaError, Refused
 from pipeline.feed import Feed
 from pipeline.operations.retention import tidy_workdir
-from pipeline.publishing.buckets import part_count
 from pipeline.publishing.clock import by_redis_clock, outranks
 from pipeline.publishing.erasing import mend_kept_copies
 from pipeline.publishing.failover import durably
@@ -22,7 +21,7 @@ from pipeline.workdir.sweep import despite_erasures
 
 _log = logging.getLogger(__name__)
 
-_FEWEST_PARTS_FOR_SPARK = 6  # about 700,000 users
+_FEWEST_PARTS_FOR_SPARK = 6  # from about 500,000 users
 _MOST_WRITERS = 32
 
 
@@ -86,7 +85,7 @@ def _make_live(feed: Feed, publisher: Publisher, quotas: Quotas, allow_drift: bo
             restore_last_live(publisher)
         return _Try("superseded", quotas, [])
     warnings = refuse_drift(feed, quotas, last, allow_drift=allow_drift)
-    verdict = publisher.put(quotas, pointer, _writers_for(feed, quotas))
+    verdict = publisher.patch(quotas, pointer) or publisher.put(quotas, pointer, _writers_for(feed, quotas))
     if verdict != "swapped":
         refuse_if_held(publisher)
     if verdict == "held":
@@ -96,7 +95,7 @@ def _make_live(feed: Feed, publisher: Publisher, quotas: Quotas, allow_drift: bo
 
 def _writers_for(feed: Feed, quotas: Quotas) -> Writers:
     """Spark's executors, unless the version is so small that this process is done before they could start."""
-    if part_count(quotas) < _FEWEST_PARTS_FOR_SPARK or feed.settings.redis.is_embedded:
+    if quotas.parts < _FEWEST_PARTS_FOR_SPARK or feed.settings.redis.is_embedded:
         return THIS_PROCESS
 
     def run(write: Callable[[range], Any], shares: list[range]) -> list[Any]:

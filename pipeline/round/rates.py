@@ -23,6 +23,7 @@ from pipeline.round.exposures import ExposureWindow
 from pipeline.spark import write_parquet
 from pipeline.workdir.artefacts import Attempt, name_after
 from pipeline.workdir.manifests import Decisions, Exposures, Scores
+from pipeline.workdir.tables import read_table
 
 _SCHEMA = (
     "user_id STRING, probabilities ARRAY<DOUBLE>, "
@@ -76,7 +77,7 @@ class RatesAdjuster:
         rater = _Rater.of(settings.policy(scores.tokens, scores.trend), exposures)
         rater.refuse_clicks_without_impressions(str(settings.impressions.source))
         with self._feed.spark("set the shares from the rates") as spark:
-            scored, seen = (spark.read.parquet(artefacts.data_uri(made)) for made in (scores, exposures))
+            scored, seen = (read_table(spark, artefacts, made) for made in (scores, exposures))
             users = scored.select("user_id", "probabilities").join(seen, "user_id", "left")
             write_parquet(users.mapInArrow(rater.decide, _SCHEMA), artefacts.data_uri(attempt))
         return Decisions(

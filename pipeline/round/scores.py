@@ -13,7 +13,7 @@ from pipeline.models.bundle import Bundle
 from pipeline.round.plan import Arm, Plan
 from pipeline.round.report import finish_stage
 from pipeline.scoring.bundles import require_bundle
-from pipeline.scoring.in_spark import score_snapshot, scorer_for
+from pipeline.scoring.in_spark import base_for_scores, score_snapshot, scorer_for
 from pipeline.scoring.trend import trend_after
 from pipeline.scoring.workers import Scorer
 from pipeline.workdir.artefacts import name_after
@@ -64,7 +64,8 @@ def score_with(
     if not rebuild and (finished := artefacts.reusable(Scores, name)):
         return finished
     sequences = artefacts.checked(sequences)
-    attempt = artefacts.begin(Scores, name, sequences, started=started)
+    base = None if rebuild else base_for_scores(artefacts, sequences, scorer, name)
+    attempt = artefacts.begin(Scores, name, sequences, started=started, over=base)
     with feed.spark("score the sequences") as spark:
         scores = score_snapshot(spark, feed.workdir, sequences, scorer, attempt, from_scratch=rebuild)
         return artefacts.commit(scores.changed(trend=trend))

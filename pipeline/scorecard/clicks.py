@@ -8,10 +8,10 @@ from pyspark.sql import DataFrame
 from pipeline.cutoff import DAY, Cutoff, days_between, epoch_ms
 from pipeline.errors import InputError
 from pipeline.feed import Feed
+from pipeline.logs.latest import latest_clicks
 from pipeline.logs.log import reading_of
 from pipeline.logs.window import accept, take_survey
 from pipeline.models.presets import SEQUENCE_LENGTH
-from pipeline.round.sequences import latest_clicks
 from pipeline.spark import query
 from pipeline.training.data import HistoryFiles
 from pipeline.training.histories import LONGEST_HISTORY, in_files

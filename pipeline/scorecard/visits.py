@@ -8,7 +8,6 @@ from datetime import UTC, datetime
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.dataset as ds
 
 from feedquota_client.keys import point_of
 from pipeline.columns import to_matrix
@@ -20,11 +19,15 @@ from pipeline.models.presets import SEQUENCE_LENGTH
 from pipeline.models.statistical import Tally
 from pipeline.quota import vectorised
 from pipeline.quota.policy import Policy
+from pipeline.workdir.deltas import rows_of_users
 from pipeline.workdir.manifests import Quotas
 from pipeline.workdir.pointer import Pointer, ServedArm
 from pipeline.workdir.timeline import Span
 
 SERVED = "served"
+
+_NUMBERS = pa.list_(pa.int16())
+_NO_ROWS = pa.schema({"user_id": pa.string(), "arm": pa.int8(), "shares": _NUMBERS, "counts": _NUMBERS}).empty_table()
 
 
 @dataclass(frozen=True)
@@ -110,8 +113,7 @@ class Stint:
     def _stored_rows(self, user_ids: np.ndarray) -> pa.Table:
         """One for each user, and nulls for those whom the version does not know."""
         artefacts, wanted = self._feed.workdir.artefacts, pa.array(user_ids, pa.string())
-        version = ds.dataset(artefacts.data_files(artefacts.checked(self._quotas)), filesystem=artefacts.files)
-        found = version.to_table(["user_id", "arm", "shares", "counts"], ds.field("user_id").isin(wanted))
+        found = rows_of_users(artefacts.data, artefacts.checked(self._quotas), wanted) or _NO_ROWS
         return found.take(pc.index_in(wanted, found["user_id"]))
 
     def _arm_numbers(self, user_ids: np.ndarray, rows: pa.Table) -> np.ndarray:

@@ -1,9 +1,9 @@
 """Scores a snapshot inside Spark, reusing the score of every sequence that has not changed."""
 
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import lru_cache, partial, reduce
 
-from pyspark.sql import Observation, SparkSession
+from pyspark.sql import DataFrame, Observation, SparkSession
 from pyspark.sql import functions as F
 
 from pipeline.config.model import ModelSettings
@@ -13,9 +13,11 @@ from pipeline.scoring.workers import Scorer
 from pipeline.spark import query, write_parquet
 from pipeline.workdir import Workdir
 from pipeline.workdir.artefacts import Artefacts, Attempt
-from pipeline.workdir.manifests import Scores, Sequences
+from pipeline.workdir.manifests import CHANGE, Scores, Sequences
+from pipeline.workdir.tables import read_changes, read_table
 
-SCHEMA = "user_id STRING, sequence_hash BIGINT, probabilities ARRAY<FLOAT>"
+_SCHEMA = f"user_id STRING, sequence_hash BIGINT, {CHANGE} TINYINT, probabilities ARRAY<FLOAT>"
+_NO_SCORES = "SELECT '' AS user_id, 0L AS sequence_hash, ARRAY(0F) AS probabilities LIMIT 0"
 
 
 def scorer_for(feed: Feed, bundle: Bundle, model: ModelSettings) -> Scorer:
@@ -37,6 +39,15 @@ def _settled(spark: SparkSession, scorer: Scorer) -> Scorer:
     return replace(scorer, precision=chosen.precision, kernels=chosen.kernels)
 
 
+def base_for_scores(artefacts: Artefacts, snapshot: Sequences, scorer: Scorer, name: str) -> Scores | None:
+    """The scores of a layer below the snapshot's own, if it is a delta."""
+
+    def fits(scores: Scores) -> bool:
+        return scores.scoring == scorer.key and bool(snapshot.layers_after(scores.source))
+
+    return artefacts.base_for_delta(Scores, name, fits) if snapshot.base else None
+
+
 def score_snapshot(
     spark: SparkSession,
     workdir: Workdir,
@@ -46,23 +57,30 @@ def score_snapshot(
     *,
     from_scratch: bool = False,
 ) -> Scores:
-    artefacts = workdir.artefacts
-    base = None if from_scratch else _nearest_scores(artefacts, scorer.key, attempt.name)
-    earlier = spark.read.parquet(artefacts.data_uri(base)) if base else spark.createDataFrame([], SCHEMA).limit(0)
-    tables = {"sequences": spark.read.parquet(artefacts.data_uri(snapshot)), "earlier": earlier}
-    users, scored = query("changed_sequences", tables), Observation()
+    artefacts, base = workdir.artefacts, attempt.below
+    if deltas := base and snapshot.layers_after(base.source):
+        changes = read_changes(spark, artefacts, deltas)
+        sequences, at_most = changes.where(f"{CHANGE} >= 0"), sum(delta.stored_rows for delta in deltas)
+        gone = [changes.where(f"{CHANGE} < 0").select("user_id", CHANGE)]
+    else:
+        sequences = read_table(spark, artefacts, snapshot).withColumn(CHANGE, F.lit(0).cast("tinyint"))
+        at_most, gone = snapshot.users, []
+    nearest = None if from_scratch else _nearest_scores(artefacts, scorer.key, attempt.name)
+    can_reuse = nearest is not None and not (base and nearest.name == base.name)  # a delta has what its base lacks
+    earlier = read_table(spark, artefacts, nearest) if nearest and can_reuse else spark.sql(_NO_SCORES)
+    users, scored = query("changed_sequences", {"sequences": sequences, "earlier": earlier}), Observation()
     threads = max(int(float(spark.conf.get("spark.task.cpus", "1") or 1)), 1)  # it may be a fraction
     scores = (
         users.where("probabilities IS NULL")
         .drop("probabilities")
         # Spark sizes tasks by bytes, which would leave a costly model on few cores.
-        .repartition(_task_count(spark, snapshot.users), "user_id")
-        .mapInArrow(partial(scorer.score, tokens=snapshot.tokens, threads=threads), SCHEMA)
+        .repartition(_task_count(spark, at_most), "user_id")
+        .mapInArrow(partial(scorer.score, tokens=snapshot.tokens, threads=threads), _SCHEMA)
         .observe(scored, F.count("*").alias("users"))
     )
-    if base:
-        scores = scores.unionByName(users.where("probabilities IS NOT NULL").select(*scores.columns))
-    write_parquet(scores, artefacts.data_uri(attempt))
+    reused = [users.where("probabilities IS NOT NULL").select(*scores.columns)] if can_reuse else []
+    rows = reduce(partial(DataFrame.unionByName, allowMissingColumns=True), reused + gone, scores)
+    write_parquet(rows if base else rows.drop(CHANGE), artefacts.data_uri(attempt))
     return Scores(
         **attempt.finish(),
         bundle=scorer.bundle_id,

@@ -13,6 +13,7 @@ from pipeline.quota.targets import meet_targets
 from pipeline.spark import query, to_arrow
 from pipeline.workdir.artefacts import Artefacts
 from pipeline.workdir.manifests import Decisions, Scores
+from pipeline.workdir.tables import read_table
 
 _SIZE = 200_000  # a share then has a standard error of about 0.0003
 _ACTIVITY_WINDOW = timedelta(days=14)
@@ -29,7 +30,7 @@ class Sample:
         """From `users`, which are rows of `scores`. A team's own scores have no clicks, so all weigh alike."""
         spark, snapshot = users.sparkSession, artefacts.snapshot_behind(scores)
         sequences = (
-            spark.read.parquet(artefacts.data_uri(artefacts.checked(snapshot)))
+            read_table(spark, artefacts, artefacts.checked(snapshot))
             if snapshot
             else spark.sql("SELECT '' AS user_id, ARRAY(0L) AS time LIMIT 0")
         )

@@ -14,6 +14,7 @@ from pipeline.digest import digest
 from pipeline.models.histories import Histories, Predictor
 from pipeline.scoring.gpus import claim_gpu
 from pipeline.workdir.bundles import Shelf
+from pipeline.workdir.manifests import CHANGE
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,8 @@ class Scorer:
     @property
     def key(self) -> str:
         """Once nothing is "auto", equal keys give equal scores for equal sequences."""
-        return digest(self.bundle_id, self.head, self.precision, self.kernels, revisions.SCORES)
+        own = [revisions.BF16_KERNELS] if (self.precision, self.kernels) == ("bf16", "native") else []
+        return digest(self.bundle_id, self.head, self.precision, self.kernels, revisions.SCORES, *own)
 
     def score(self, batches: Iterator[pa.RecordBatch], tokens: list[str], threads: int) -> Iterator[pa.RecordBatch]:
         import torch
@@ -40,7 +42,7 @@ class Scorer:
         for sequences in batches:
             predictor, known = _load(self, _assigned_gpu())
             probabilities = predictor.predict(Histories.from_arrow(sequences).renumbered(tokens, known))
-            kept = sequences.select(["user_id", "sequence_hash"])
+            kept = sequences.select(["user_id", "sequence_hash", CHANGE])
             yield kept.append_column("probabilities", to_lists(probabilities.astype(np.float32)))
 
     def choices(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

@@ -11,6 +11,9 @@ from pipeline import shipped
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
+_ROWS_PER_TASK = 2_000_000  # few enough to sort in memory
+_MOST_USERS_TO_BROADCAST = 2_000_000
+
 
 def query(name: str, tables: dict[str, DataFrame], **parameters: Any) -> DataFrame:
     """Run sql/NAME.sql, with `tables` as its {placeholders} and `parameters` bound to its :names."""
@@ -28,6 +31,18 @@ def _type_of(value: object) -> str:
     if isinstance(value, list):
         return f"ARRAY<{_type_of(next(iter(value), 0))}>"
     return {str: "STRING", int: "INT", float: "DOUBLE"}[type(value)]
+
+
+def by_user(table: DataFrame, rows: int) -> DataFrame:
+    """Each user's rows in one task. It has about so many `rows`."""
+    tasks, usual = rows // _ROWS_PER_TASK, str(table.sparkSession.conf.get("spark.sql.shuffle.partitions"))
+    is_large = usual.isdecimal() and tasks > int(usual)
+    return table.repartition(tasks, "user_id") if is_large else table.repartition("user_id")
+
+
+def few(users: DataFrame, at_most: int) -> DataFrame:
+    """To be joined with a large table, which Spark would shuffle before it found out how few they are."""
+    return users.hint("broadcast") if at_most <= _MOST_USERS_TO_BROADCAST else users
 
 
 def write_parquet(table: DataFrame, uri: str, *partition_by: str) -> None:

@@ -10,8 +10,8 @@ from pyspark.sql import DataFrame
 
 from pipeline.errors import Damaged
 from pipeline.feed import Feed
+from pipeline.logs.latest import latest_clicks
 from pipeline.logs.survey import Survey
-from pipeline.round.sequences import latest_clicks
 from pipeline.spark import write_parquet
 from pipeline.training.data import HistoryFiles
 from pipeline.workdir import Workdir

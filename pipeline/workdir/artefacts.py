@@ -10,8 +10,9 @@ from `open`, `reusable` or `checked`, which prove its files and take erased user
 import secrets
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from datetime import date, datetime
+from itertools import groupby
 from typing import Any, TypeVar, cast
 
 from pyarrow import fs
@@ -19,12 +20,12 @@ from pyarrow import fs
 from pipeline.cutoff import Cutoff
 from pipeline.digest import digest
 from pipeline.errors import Damaged, InputError
-from pipeline.workdir import mending
+from pipeline.workdir import deltas, mending
 from pipeline.workdir.data_files import DataFiles
 from pipeline.workdir.erasures import Erased, Erasures, Overtaken
 from pipeline.workdir.folder import Folder, is_plain_name
-from pipeline.workdir.manifests import Artefact, Decisions, Quotas, Scores, Sequences
-from pipeline.workdir.tally import tallied
+from pipeline.workdir.manifests import MOST_DELTAS, Artefact, Decisions, Quotas, Scores, Sequences
+from pipeline.workdir.tally import tally
 
 Kind = TypeVar("Kind", bound=Artefact)
 
@@ -49,6 +50,7 @@ class Attempt:
     ends_day: bool
     source: str | None
     erased_through: int
+    below: Artefact | None = None  # what it is a delta over
 
     @property
     def folder(self) -> str:
@@ -56,7 +58,7 @@ class Attempt:
 
     def finish(self) -> dict[str, Any]:
         """The fields that every kind of manifest has, but for `users`."""
-        return asdict(self) | {"finished": time.time()}
+        return vars(self) | {"finished": time.time(), "base": self.below.name if self.below else None}
 
 
 @dataclass(frozen=True)
@@ -158,18 +160,30 @@ class Artefacts:
             return None
 
     def latest_reusable(self, kind: type[Kind], fits: Callable[[Kind], bool], before: str = "~") -> Kind | None:
-        fitting = filter(fits, self.manifests(kind, before))
-        return next(filter(None, (self.reusable(kind, artefact.name) for artefact in fitting)), None)
+        """Of several at one cutoff, the last built."""
+        for _, at_cutoff in groupby(filter(fits, self.manifests(kind, before)), lambda artefact: artefact.cutoff):
+            for artefact in sorted(at_cutoff, key=lambda artefact: -artefact.finished):
+                if found := self.reusable(kind, artefact.name):
+                    return found
+        return None
+
+    def base_for_delta(self, kind: type[Kind], name: str, fits: Callable[[Kind], bool]) -> Kind | None:
+        """The latest that fits and has room for another delta. Its cutoff is earlier, so no chain can be a loop."""
+        before = name.partition("-")[0]
+        while (found := self.latest_reusable(kind, fits, before)) and len(found.layers) > MOST_DELTAS:
+            before = found.layers[1].name.partition("-")[0]
+        return found
 
     def checked(self, artefact: Kind) -> Kind:
-        """The artefact, once its files have proved whole and hold no erased user."""
+        """The artefact, once its files and those of its bases have proved whole and hold no erased user."""
         self._erasures.confirm(artefact.erased_through)
         is_outdated = artefact.erased_through < self._erasures.latest
         try:
+            below = self._base_of(artefact)
             if artefact.folder not in self._proven:
                 proven = artefact.changed(files=self.data.verify(artefact, strays_matter=not is_outdated))
-                self._proven[artefact.folder] = self._tallied(proven) if artefact.files is None else proven
-            proven = self._proven[artefact.folder]
+                self._proven[artefact.folder] = self._counted(proven) if artefact.files is None else proven
+            proven = self._proven[artefact.folder].changed(below=below)
             return self._mended(proven) if is_outdated else proven
         except (Damaged, FileNotFoundError):
             # Another command may have mended it, and deleted these files.
@@ -179,32 +193,48 @@ class Artefacts:
                 raise
             return self.checked(newer)
 
+    def _base_of(self, artefact: Kind) -> Kind | None:
+        if artefact.base is None:
+            return None
+        base = cast(Kind | None, artefact.below) or self.find(type(artefact), artefact.base)
+        if base is None or base.recipe != artefact.recipe:
+            manifest = self._folder.place(f"{artefact.kind}/{artefact.base}/manifest.json")
+            fault = "is missing" if base is None else "was built again with other settings"
+            raise Damaged(f"{manifest} {fault}, and {artefact.ref} is a delta over it", _REBUILD)
+        return self.checked(base)
+
     def data_uri(self, artefact: Artefact | Attempt) -> str:
-        """For Spark."""
+        """For Spark to write to. A delta's own files are not all its rows: `tables.py` reads them all."""
         return f"{self._folder.uri}/{artefact.folder}"
 
     def data_files(self, artefact: Artefact) -> list[str]:
-        """For pyarrow, on `self.files`."""
+        """For pyarrow, on `self.files`. What may be a delta is read through `deltas.py`."""
         return [self._folder.path(f"{artefact.folder}/{name}") for name in self.data.names(artefact)]
 
     # Writing
 
     def begin(
-        self, kind: type[Artefact], name: str, origin: Cutoff | Artefact, started: float | None = None
+        self,
+        kind: type[Kind],
+        name: str,
+        origin: Cutoff | Artefact,
+        started: float | None = None,
+        over: Kind | None = None,
     ) -> Attempt:
-        """`origin` is the artefact that it is made from or, if there is none, its cutoff."""
+        """`origin` is the artefact that it is made from or, if there is none, its cutoff. A delta is `over` a base."""
         cutoff, source = (origin.instant, None) if isinstance(origin, Cutoff) else (origin.cutoff, origin.name)
         identity = f"{kind.kind}/{name}", name, self._new_attempt(), started or time.time()
-        return Attempt(*identity, cutoff, origin.day, origin.ends_day, source, self._erasures.latest)
+        return Attempt(*identity, cutoff, origin.day, origin.ends_day, source, self._erasures.latest, over)
 
     def count_rows(self, attempt: Attempt) -> int:
         return self.data.count_rows(attempt.folder)
 
-    def commit(self, artefact: Kind) -> Kind:
+    def commit(self, artefact: Kind, *, is_counted: bool = False) -> Kind:
         self._erasures.confirm()
         if artefact.erased_through < self._erasures.latest:
             raise Overtaken
-        sealed = self._tallied(artefact.changed(files=self.data.seal(artefact.folder)))
+        sealed = artefact.changed(files=self.data.seal(artefact.folder))
+        sealed = sealed if is_counted else self._counted(sealed)
         self._folder.write_record(f"{artefact.ref}/manifest.json", sealed)
         self._erasures.confirm()  # an erasure in between may have taken this for an unfinished attempt
         self._proven[artefact.folder] = sealed
@@ -218,8 +248,10 @@ class Artefacts:
         self.withdraw(kind, name)  # first, so that an interrupted deletion leaves nothing that looks finished
         self._folder.delete_folder(f"{kind.kind}/{name}")
 
-    def _tallied(self, artefact: Kind) -> Kind:
-        return cast(Kind, tallied(self.data, artefact)) if isinstance(artefact, Quotas) else artefact
+    def _counted(self, artefact: Kind) -> Kind:
+        if artefact.below:
+            artefact = artefact.changed(users=artefact.below.users + deltas.growth(self.data, artefact))
+        return cast(Kind, tally(self.data, artefact).quotas) if isinstance(artefact, Quotas) else artefact
 
     # Erasure
 

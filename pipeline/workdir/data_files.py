@@ -8,6 +8,7 @@ from functools import partial
 from typing import TypeVar
 
 import pyarrow as pa
+import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
 from pipeline.errors import Damaged
@@ -72,6 +73,10 @@ class DataFiles:
             if file.path == name:
                 self._compare(artefact, file, len(content), zlib.crc32(content))
         return pq.ParquetFile(pa.BufferReader(content)).read(columns)
+
+    def dataset(self, artefact: Artefact) -> ds.Dataset:
+        paths = [self._folder.path(f"{artefact.folder}/{name}") for name in self.names(artefact)]
+        return ds.dataset(paths, filesystem=self._folder.files)
 
     def _everything_in(self, attempt_folder: str) -> list[str]:
         root = self._folder.path(f"{attempt_folder}/")

@@ -14,7 +14,7 @@ from pydantic import BaseModel
 
 from pipeline.errors import Damaged
 from pipeline.files import confirm_access, is_object_store, locate_unchecked, s3
-from pipeline.records import Stored, parse_record, with_checksum
+from pipeline.records import Record, Stored, parse_record, with_checksum
 
 _log = logging.getLogger(__name__)
 
@@ -162,7 +162,8 @@ class Folder:
         content = self.read(relative)
         if content is None:
             return None
-        return parse_record(kind, content, self.place(relative), FORMAT, way_out, **unstored)
+        newest_format = kind.newest_format if issubclass(kind, Record) else FORMAT
+        return parse_record(kind, content, self.place(relative), newest_format, way_out, **unstored)
 
     def read_if_sound(self, relative: str, kind: type[Stored], **unstored: Any) -> Stored | None:
         """For a record that can be made again, or done without."""
@@ -178,4 +179,5 @@ class Folder:
             _log.warning("Warning: %s. Going on without it.", fault)
 
     def write_record(self, relative: str, record: BaseModel) -> None:
-        self.write(relative, with_checksum({"format": FORMAT} | record.model_dump(mode="json")))
+        stored_format = record.stored_format if isinstance(record, Record) else FORMAT
+        self.write(relative, with_checksum({"format": stored_format} | record.model_dump(mode="json")))

@@ -1,7 +1,7 @@
 """The kinds of artefact, each as the manifest that describes it."""
 
 from datetime import date
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, Self
 
 from pydantic import Field
 
@@ -9,6 +9,9 @@ from pipeline.quota.settings import Modality, QuotaSettings
 from pipeline.records import Instant, Record, ignoring_unknown_keys
 from pipeline.split import NO_EXPERIMENT, Experiment
 from pipeline.workdir.pointer import Pointer, ServedArm, bundle_of
+
+MOST_DELTAS = 8  # over one whole artefact
+CHANGE = "change"  # a delta's column: 1 for a new user, 0 for one whose row is replaced, and -1 for one who is gone
 
 
 class DataFile(Record):
@@ -19,6 +22,7 @@ class DataFile(Record):
 
 
 class Artefact(Record):
+    newest_format = 2
     kind: ClassVar[str]  # its folder in the workdir
     made_from: ClassVar[type["Artefact"] | None] = None  # the kind of its source
     columns: ClassVar[set[str]] = {"user_id"}  # those that we read without Spark
@@ -35,6 +39,29 @@ class Artefact(Record):
     keep: bool = False  # for as long as a daily round's, although it is a rolling round's
     files: list[DataFile] | None = None  # release 0.1 listed none
     erased_through: int = 0  # the instant of the latest erasure that its data obeys, in epoch ms
+    base: str | None = None  # a delta has only the rows that differ from this earlier artefact of its kind
+    recipe: str | None = None  # a hash of what a delta and its base must have in common
+    below: Self | None = Field(None, exclude=True, repr=False)  # the base, once `Artefacts.checked` has proved it
+
+    @property
+    def stored_format(self) -> int:
+        """A release that knows no deltas would take one for all the users."""
+        return 2 if self.base else 1
+
+    @property
+    def layers(self) -> list[Self]:
+        """A whole artefact, and then the deltas that lead from it to this one."""
+        assert (self.base is None) == (self.below is None), f"{self.ref} was not checked"
+        return [*self.below.layers, self] if self.below else [self]
+
+    @property
+    def stored_rows(self) -> int:
+        return sum(file.rows for file in self.files or ())
+
+    def layers_after(self, name: str | None) -> list[Self] | None:
+        """None unless that is the name of a layer below this one."""
+        names = [layer.name for layer in self.layers[:-1]]
+        return self.layers[names.index(name) + 1 :] if name and name in names else None
 
     @property
     def ref(self) -> str:
@@ -149,6 +176,10 @@ class Quotas(Artefact):
     @property
     def bundle(self) -> str | None:
         return bundle_of(self.arms)
+
+    @property
+    def parts(self) -> int:
+        return -(-self.buckets // self.buckets_per_part)
 
     def is_split_as(self, experiment: Experiment) -> bool:
         return (self.split or NO_EXPERIMENT) == experiment

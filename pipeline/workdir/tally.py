@@ -1,39 +1,65 @@
-"""Counts what a version's files really serve."""
+"""Counts what a version's files really serve, and what in them is unfit to serve."""
 
+from collections import Counter
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
+import pyarrow as pa
 
-from feedquota_client.rounding import quantise
+from feedquota_client.rounding import WHOLE, quantise
 from pipeline.columns import to_matrix
 from pipeline.quota import vectorised
 from pipeline.workdir.data_files import DataFiles, in_threads
+from pipeline.workdir.deltas import rows_of_part
 from pipeline.workdir.manifests import Quotas
+from pipeline.workdir.pointer import ServedArm
 
 
-def tallied(data: DataFiles, quotas: Quotas) -> Quotas:
-    """With each arm's users, and the part of their pages that each slot gets."""
-    users, places = np.zeros(len(quotas.arms), int), np.zeros((len(quotas.arms), len(quotas.slots)))
-    for users_in_file, places_in_file in in_threads(partial(_tally_file, data, quotas), data.names(quotas)):
-        users += users_in_file
-        places += places_in_file
+@dataclass
+class Totals:
+    """Over an arm's users, by slot."""
+
+    users: int
+    shares: np.ndarray
+    places: np.ndarray
+    problems: Counter[str] = field(default_factory=Counter)  # users, by what they have
+
+    def __add__(self, other: "Totals") -> "Totals":
+        return Totals(*(own + theirs for own, theirs in zip(vars(self).values(), vars(other).values(), strict=True)))
+
+
+@dataclass(frozen=True)
+class Tally:
+    quotas: Quotas  # with each arm's users, and the part of their pages that each slot gets
+    arms: list[Totals]
+
+
+def tally(data: DataFiles, quotas: Quotas) -> Tally:
+    parts = in_threads(partial(_tally_part, data, quotas), range(quotas.parts))
+    totals = [sum(others, first) for first, *others in zip(*parts, strict=True)]
     arms = [
-        arm.changed(users=int(own_users), served=quantise(own_places.tolist()) if own_places.any() else [])
-        for arm, own_users, own_places in zip(quotas.arms, users, places, strict=True)
+        arm.changed(users=own.users, served=quantise(own.places.tolist()) if own.places.any() else [])
+        for arm, own in zip(quotas.arms, totals, strict=True)
     ]
-    return quotas.changed(arms=arms)
+    return Tally(quotas.changed(arms=arms), totals)
 
 
-def _tally_file(data: DataFiles, quotas: Quotas, name: str) -> tuple[np.ndarray, np.ndarray]:
-    rows, slots = data.read(quotas, name, ["arm", "shares", "counts"]), len(quotas.slots)
-    arm_of_row, places = rows["arm"].to_numpy(), np.zeros((len(quotas.arms), slots))
-    for number, arm in enumerate(quotas.arms):
-        own = rows.filter(arm_of_row == number)
-        if not (arm.fallback and len(own)):
-            continue
-        if arm.rounding == "sampled":  # the stored counts serve only requests without an id
-            shares = to_matrix(own["shares"], slots).astype(np.int64)
-            places[number] = vectorised.project(shares, arm.page_size, arm.floors, arm.caps).sum(axis=0)
-        else:
-            places[number] = to_matrix(own["counts"], slots).sum(axis=0)
-    return np.bincount(arm_of_row, minlength=len(quotas.arms)), places
+def _tally_part(data: DataFiles, quotas: Quotas, number: int) -> list[Totals]:
+    rows = rows_of_part(data, quotas, number, ["arm", "shares", "counts"])
+    by_arm = (rows and rows.filter(rows["arm"].to_numpy() == place) for place in range(len(quotas.arms)))
+    return [_tally_arm(arm, own, len(quotas.slots)) for arm, own in zip(quotas.arms, by_arm, strict=True)]
+
+
+def _tally_arm(arm: ServedArm, rows: pa.Table | None, slots: int) -> Totals:
+    if not (arm.fallback and rows):
+        return Totals(len(rows or ()), np.zeros(slots), np.zeros(slots))
+    shares, counts = (to_matrix(rows[name], slots).astype(np.int64) for name in ("shares", "counts"))
+    is_broken = (counts.sum(axis=1) != arm.page_size) | ((counts < arm.floors) | (counts > arm.caps)).any(axis=1)
+    problems = {
+        "scores that are not numbers": int((shares.sum(axis=1) != WHOLE).sum()),
+        "counts that break the rules": int(is_broken.sum()),
+    }
+    # Under sampled rounding, the stored counts serve only requests without an id.
+    places = vectorised.project(shares, arm.page_size, arm.floors, arm.caps) if arm.rounding == "sampled" else counts
+    return Totals(len(rows), shares.sum(axis=0, dtype=float), places.sum(axis=0, dtype=float), Counter(problems))

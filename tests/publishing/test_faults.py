@@ -73,7 +73,7 @@ def test_a_bucket_that_goes_missing_before_the_swap_is_refused(site, server, sec
     def lose_a_bucket():
         server.client.delete(f"feedquota:{(server.copies() - {live}).pop()}:0")
 
-    with midway(lose_a_bucket), pytest.raises(Refused, match="1 of 313 buckets"):
+    with midway(lose_a_bucket), pytest.raises(Refused, match="1 of 512 buckets"):
         publish(site.feed, second)
     assert server.copies() == {live}
 

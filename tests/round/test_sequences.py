@@ -34,7 +34,7 @@ def test_incremental_snapshot_equals_a_rebuild_as_clicks_arrive_overflow_and_exp
     (site.clicks / "dt=2026-03-02/heavy.csv").unlink()
     corrected = site.snapshot(march(3))
     assert len(site.rows(corrected)["heavy"]["time"]) == 140
-    assert corrected.merged_from is None
+    assert corrected.merged_from == rebuilt.name
 
 
 def test_row_order_does_not_matter_and_equal_times_are_not_grouped_by_token(site):

@@ -153,8 +153,11 @@ class Site:
 
     def rows(self, artefact):
         """Each user's row of an artefact."""
-        tables = [pq.ParquetFile(file).read() for file in self.workdir.artefacts.data_files(artefact)]
-        return {row.pop("user_id"): row for table in tables for row in table.to_pylist()}
+        artefacts = self.workdir.artefacts
+        rows = self.rows(artefacts.require(type(artefact), artefact.base)) if artefact.base else {}
+        tables = [pq.ParquetFile(file).read() for file in artefacts.data_files(artefact)]
+        rows |= {row.pop("user_id"): row for table in tables for row in table.to_pylist()}
+        return {user: row for user, row in rows.items() if row.pop("change", 0) >= 0}
 
     def quotas(self, version):
         return self.rows(self.workdir.artefacts.open(Quotas, version))

@@ -36,7 +36,7 @@ def make_version(site, day, counts=(1, 4, 3, 2), users=1000, slots=SLOTS, **chan
     table = pa.table({"user_id": ids, "bucket": [zlib.crc32(user.encode()) % buckets for user in ids]})
     for column, value in {"arm": 0, "shares": shares, "counts": list(counts)}.items():
         table = table.append_column(column, pa.repeat(value, len(ids)))
-    table = table.append_column("part", pa.compute.divide(table["bucket"], 100))
+    table = table.append_column("part", pa.compute.divide(table["bucket"], 128))
     pq.write_to_dataset(table, Path(artefacts.data_uri(attempt).removeprefix("file://")), partition_cols=["part"])
     rules = {"page_size": 10, "floors": [0] * len(slots), "caps": [10] * len(slots)}
     arm = {"name": "default", "bundle": None, "points": [[0, 10_000]], "users": len(ids), "rounding": "closest"}
@@ -49,7 +49,7 @@ def make_version(site, day, counts=(1, 4, 3, 2), users=1000, slots=SLOTS, **chan
         arms=[arm | rules | {"fallback": shares} | changes],
         policies={"default": policy},
         buckets=buckets,
-        buckets_per_part=100,
+        buckets_per_part=128,
     )
     version = artefacts.commit(version)
     site.workdir.tickets.stamp(version, take_ticket())

@@ -28,7 +28,8 @@ class Keys:
 
 
 def bucket_count(users: int) -> int:
-    return max(-(-users // USERS_PER_BUCKET), 1)
+    """A power of two, so that it seldom changes and a copy can be patched."""
+    return 1 << (max(users - 1, 0) // USERS_PER_BUCKET).bit_length()
 
 
 def bucket_of(user_id: bytes, buckets: int) -> int:

@@ -27,6 +27,7 @@ from pipeline.spark import query, write_parquet
 from pipeline.workdir.artefacts import Attempt, name_after
 from pipeline.workdir.manifests import Decisions, Scores, Sequences
 from pipeline.workdir.pointer import ServedArm
+from pipeline.workdir.tables import read_table
 
 _log = logging.getLogger(__name__)
 
@@ -94,7 +95,7 @@ class DrnAdjuster:
         slots = np.array([slot_of.get(token, -1) for token in snapshot.tokens])
         decide = partial(_decide, agent, settings.policy(scores.tokens, scores.trend), slots, now)
         with self._feed.spark("adjust the shares with DRN") as spark:
-            tables = {made.kind: spark.read.parquet(artefacts.data_uri(made)) for made in (scores, snapshot)}
+            tables = {made.kind: read_table(spark, artefacts, made) for made in (scores, snapshot)}
             inputs = query("drn_inputs", tables, day=str(now.date()))
             write_parquet(inputs.mapInArrow(decide, _SCHEMA), artefacts.data_uri(attempt))
         series = digest(now.date(), self._network, settings.quota.explore)

@@ -1,0 +1,116 @@
+"""Makes a copy out of the live one, inside Redis, and sends only the users that differ. It needs a single server."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline.publishing import buckets
+from pipeline.publishing.buckets import Part, Wire
+from pipeline.publishing.copies import Lease
+from pipeline.publishing.session import Session
+from pipeline.workdir.artefacts import Artefacts
+from pipeline.workdir.deltas import stored_in_part
+from pipeline.workdir.manifests import Quotas
+from pipeline.workdir.pointer import Pointer
+
+_BUCKETS_PER_SCRIPT = 256
+
+# No bucket is ever without its expiry. After the sizes of the buckets and of their patches come users and their
+# values, an empty one for a user who is gone. Returns why a bucket could not be copied, or nothing.
+_PATCH = """
+local source, target, first, expires_at, sizes = unpack(ARGV, 1, 5)
+local bucket, at = tonumber(first), 6
+for size, patched in string.gmatch(sizes, '(%d+):(%d+)') do
+  local key = target .. bucket
+  local copied = redis.pcall('COPY', source .. bucket, key, 'REPLACE')
+  if copied ~= 1 then return type(copied) == 'table' and copied.err or 'the live copy lacks a bucket' end
+  local marked = redis.pcall('HSET', key, '', size)
+  if type(marked) == 'table' then redis.call('DEL', key) return marked.err end
+  for _ = 1, tonumber(patched) do
+    local user, value = ARGV[at], ARGV[at + 1]
+    if value == '' then redis.call('HDEL', key, user) else redis.call('HSET', key, user, value) end
+    at = at + 2
+  end
+  redis.call('PEXPIREAT', key, expires_at)
+  bucket = bucket + 1
+end
+return ''
+"""
+
+_KEEP = """
+local gone = 0
+for bucket = tonumber(ARGV[2]), tonumber(ARGV[3]) do
+  redis.call('PERSIST', ARGV[1] .. bucket)
+  if redis.call('PTTL', ARGV[1] .. bucket) ~= -1 then gone = gone + 1 end
+end
+return gone
+"""
+
+
+class Unpatchable(Exception):
+    """The version has to be written whole."""
+
+
+@dataclass(frozen=True)
+class Patch:
+    session: Session
+    artefacts: Artefacts
+    quotas: Quotas
+    source: str  # the live copy
+    deltas: list[Quotas]  # the layers that only one of the two versions has
+
+    @classmethod
+    def over(cls, live: Pointer | None, session: Session, artefacts: Artefacts, quotas: Quotas) -> "Patch | None":
+        """None unless both versions are built on one whole one. So damage is handed on only until the next."""
+        if not (quotas.base and live) or live.version == quotas.name or live.erased_through != quotas.erased_through:
+            return None
+        if any(info.get("cluster_enabled") == "1" for info in session.shards().values()):  # COPY cannot cross slots
+            return None
+        earlier = artefacts.reusable(Quotas, live.version)
+        if earlier is None or earlier.layers[0].name != quotas.layers[0].name or live.buckets != quotas.buckets:
+            return None
+        common = {layer.name for layer in earlier.layers} & {layer.name for layer in quotas.layers}
+        deltas = [layer for layer in earlier.layers + quotas.layers if layer.name not in common]
+        return cls(session, artefacts, quotas, live.copy_name, deltas)
+
+    def write(self, lease: Lease, users_per_second: float) -> None:
+        faults = 0
+        for number in range(self.quotas.parts):
+            part = Part.read(self.artefacts, self.quotas, number)
+            write_part(self.session, part, self._changes(part, number), self.source, lease, users_per_second)
+            faults += buckets.faulty_buckets(self.session, part, lease.copy)
+        if faults:
+            raise Unpatchable(f"{faults:,} of {self.quotas.buckets:,} buckets read back differ from the workdir")
+
+    def keep(self, lease: Lease) -> None:
+        """Stop the buckets from expiring."""
+        keys, prefix = [self.session.keys.control("copies")], self.session.keys.bucket_prefix(lease.copy)
+        for first in range(0, self.quotas.buckets, _BUCKETS_PER_SCRIPT):
+            last = min(first + _BUCKETS_PER_SCRIPT, self.quotas.buckets) - 1
+            if self.session.script(_KEEP, keys, prefix, first, last):
+                raise Unpatchable("a patched bucket has gone")
+
+    def _changes(self, part: Part, number: int) -> Part:
+        """The users of the deltas with the values that they now have."""
+        stored = [stored_in_part(self.artefacts.data, delta, number, ["user_id", "bucket"]) for delta in self.deltas]
+        if not (tables := list(filter(None, stored))):
+            return Part.of(part.buckets, None)
+        touched = pa.concat_tables(tables, promote_options="permissive").group_by(["user_id", "bucket"]).aggregate([])
+        values = pa.nulls(len(touched), pa.string())
+        if part.rows:
+            values = buckets.encode_values(part.rows.take(pc.index_in(touched["user_id"], part.users)))
+        return Part.of(part.buckets, touched.append_column("value", values.fill_null("")))
+
+
+def write_part(session: Session, part: Part, changes: Part, source: str, lease: Lease, users_per_second: float) -> None:
+    wire = Wire(changes, changes.users, changes.rows["value"].combine_chunks() if changes.rows else changes.users)
+    sizes = [f"{size}:{patched}" for size, patched in zip(np.diff(part.starts), np.diff(changes.starts), strict=True)]
+    key, prefixes = session.keys.control("copies"), [session.keys.bucket_prefix(copy) for copy in (source, lease.copy)]
+    for some in buckets.paced(changes, users_per_second):
+        own = " ".join(sizes[some.start - part.buckets.start :][: len(some)])
+        script = wire.command(some, "EVAL", _PATCH, 1, key, *prefixes, some.start, lease.expires_at, own)
+        if fault := session.run([(key, script)])[0]:
+            raise Unpatchable(fault.decode(errors="replace"))
+    session.wait_for_replicas()

@@ -1,0 +1,60 @@
+"""From an earlier snapshot to the one that the log would now give, at the cost of what has changed."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from pipeline.cutoff import epoch_ms
+from pipeline.logs.changes import Changes
+from pipeline.logs.latest import latest_among
+from pipeline.logs.survey import Survey
+from pipeline.models.days import day_number
+from pipeline.models.presets import SEQUENCE_LENGTH
+from pipeline.spark import few, query
+from pipeline.workdir.artefacts import Artefacts
+from pipeline.workdir.manifests import CHANGE, Sequences
+from pipeline.workdir.tables import read_table
+
+
+@contextmanager
+def merged_sequences(artefacts: Artefacts, survey: Survey, base: Sequences, *, as_delta: bool) -> Iterator[DataFrame]:
+    """The new snapshot's rows, which can be read while the context lasts."""
+    log, changes = survey.log, Changes(survey, base)
+    later = latest_among(survey, changes.rows, changes.days, SEQUENCE_LENGTH)
+    start, (since, until) = epoch_ms(log.cutoff.start_of(log.days[0])), changes.changed_span
+    bounds = {"start": start, "since": since, "until": until, "everybody": changes.has_corrections}
+
+    def touched(sequences: DataFrame) -> DataFrame:
+        return query("touched_sequences", {"sequences": sequences, "users": changes.users}, **bounds)
+
+    def merge(earlier: DataFrame) -> DataFrame:
+        days = list(map(day_number, changes.changed_days))
+        return query(
+            "merge_sequences", {"earlier": earlier, "later": later}, **bounds, days=days, length=SEQUENCE_LENGTH
+        )
+
+    def stored(rows: DataFrame) -> DataFrame:
+        rows = rows.drop("is_short")
+        return rows.where(F.col(CHANGE).isNotNull()) if as_delta else rows.where("SIZE(time) > 0").drop(CHANGE)
+
+    merged = merge(read_table(log.spark, artefacts, base, touched if as_delta else None))
+    if not changes.has_corrections:
+        yield stored(merged)
+        return
+    full = read_table(log.spark, artefacts, base, lambda rows: rows.where(F.size("time") == SEQUENCE_LENGTH))
+    short = merge(full).where("is_short").select("user_id").cache()
+    try:
+        if count := short.count():
+            merged = merged.where("NOT is_short").drop("is_short").unionByName(_from_the_log(survey, few(short, count)))
+        yield stored(merged)
+    finally:
+        short.unpersist()
+
+
+def _from_the_log(survey: Survey, users: DataFrame) -> DataFrame:
+    """The whole window, for those users alone."""
+    rows = survey.rows_on(survey.days).join(users, "user_id", "semi")
+    found = users.join(latest_among(survey, rows, survey.days, SEQUENCE_LENGTH), "user_id", "left")
+    return found.withColumn(CHANGE, F.expr("IF(time IS NULL, -1Y, 0Y)"))

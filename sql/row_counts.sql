@@ -1,0 +1,20 @@
+-- The log's rows in groups that are alike. Whatever is slow to work out, such as a local day, is left to
+-- sql/survey.sql, which does it once for a group: clocks differ from UTC by whole quarters of an hour.
+SELECT
+  file,
+  partition_day,
+  time - PMOD(time, 900000) AS quarter,
+  COALESCE(time >= :cutoff, FALSE) AS after_cutoff,
+  problem,
+  IF(problem IS NULL, token, NULL) AS token,
+  odd_id,
+  BOOL_OR(item_id_found) AS item_id_found,
+  BOOL_OR(duration_found) AS duration_found,
+  COUNT(*) AS rows,
+  COUNT_IF(NOT has_item) AS without_item,
+  -- Half of each hash, so that the sum cannot overflow.
+  SUM(SHIFTRIGHT(row_hash, 32)) AS hash_sum,
+  MIN(time) AS earliest,
+  MAX(time) AS latest
+FROM {clicks}
+GROUP BY 1, 2, 3, 4, 5, 6, 7
