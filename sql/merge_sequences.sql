@@ -1,7 +1,7 @@
 -- Each user's {earlier} clicks with their {later} ones, keeping the latest :length that are not before :start.
 --
--- The :days, which are numbered from 1970 and lie from :since to :until, were read again. On them, later clicks replace
--- the earlier ones of each user who has any or, if they were read for :everybody, of all users.
+-- Late and corrected clicks lie from :since to :until. The :days among those, numbered from 1970, were read again:
+-- on them, later clicks replace the earlier ones of each user who has any or, after a read for :everybody, of all users.
 -- `change` is as in a delta, or null if nothing changed. `is_short` marks a full sequence that has lost clicks:
 -- those that it had no room for are only in the log.
 WITH joined AS (
@@ -14,6 +14,7 @@ WITH joined AS (
     SIZE(COALESCE(earlier.time, ARRAY())) AS had,
     earlier.time[0] AS oldest,
     earlier.row_hash AS earlier_hashes,
+    COALESCE(later.row_hash, ARRAY()) AS later_hashes,
     later.time[0] < :until
       OR (:everybody AND earlier.time[0] < :until AND ELEMENT_AT(earlier.time, -1) >= :since) AS is_redone
   FROM {earlier} AS earlier
@@ -27,8 +28,10 @@ redone AS (
       is_redone,
       SORT_ARRAY(FILTER(
         ARRAYS_ZIP(time, row_hash, token, duration),
-        (click, place) -> place >= had OR click.time < :since
-          OR NOT ARRAY_CONTAINS(:days, UNIX_DATE(TO_DATE(TIMESTAMP_MILLIS(click.time))))
+        (click, place) -> place >= had OR click.time < :since OR NOT (
+          ARRAY_CONTAINS(later_hashes, click.row_hash)
+          OR ARRAY_CONTAINS(:days, UNIX_DATE(TO_DATE(TIMESTAMP_MILLIS(click.time))))
+        )
       )),
       NULL
     ) AS clicks

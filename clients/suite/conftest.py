@@ -23,10 +23,13 @@ def start_fleet():
 
 @pytest.fixture
 def serve(bare_site, start_fleet):  # noqa: F811
-    """Publishes a version to a URL, and returns a fleet that is reading it."""
+    """Publishes a version to a URL, as a patch where it can, and returns a fleet that is reading it."""
 
     def serve(url, *ports, **target):
-        publish(bare_site.configure(redis={"url": url}).feed, make_version(bare_site, 1, users=USERS))
+        bare_site.configure(redis={"url": url})
+        whole = make_version(bare_site, 0, users=USERS)
+        for version in (whole, make_version(bare_site, 1, users=USERS[::2], over=whole)):
+            publish(bare_site.feed, version)
         fleet = start_fleet(*ports, **target)
         assert_all_serve_within(fleet, 30)
         return fleet

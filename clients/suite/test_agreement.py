@@ -76,10 +76,11 @@ def test_a_batch_of_any_size_comes_back_in_order_and_is_counted(bare_site, serve
 
 
 def test_no_batch_mixes_versions_over_100_swaps_under_load(bare_site, server, start_fleet):
-    videos = {}
+    videos, base = {}, make_version(bare_site, 0, users=USERS)
 
     def swap(number):
-        version = make_version(bare_site, 1, (1, number % 8, 1, 8 - number % 8), users=len(USERS) + number)
+        counts, over = (1, number % 8, 1, 8 - number % 8), base if number % 5 else None  # most are then patches
+        version = make_version(bare_site, 1, counts, users=len(USERS) + number, over=over)
         assert publish(bare_site.feed, version, allow_drift=True).outcome == "published"
         videos[version.name] = number % 8
         # Readers then lose their copy in the middle of a batch, and not only between two.

@@ -20,10 +20,11 @@ from pipeline.models.histories import Histories, offsets_of, padded_clicks
 from pipeline.models.hstu import Clicks, Hstu
 from pipeline.models.presets import PRESETS, SEQUENCE_LENGTH, HstuConfig
 from pipeline.models.statistical import COHORT_STARTS, Statistical
-from pipeline.scoring.engine import Engine, projection
+from pipeline.scoring.engine import TOKEN_BUDGET, Engine, projection
 from pipeline.scoring.predictors import HstuPredictor
 
 _REPEATS = 3
+_HOST_USERS = 10_000  # as in a batch from Spark
 # Users for the engine, users for the reference, the reference's batch sizes, and the sides of the peak's matrices.
 _SIZES = {"cpu": (1500, 96, (1, 2, 4, 8, 32), (2048, 4096)), "cuda": (100_000, 4096, (64, 256, 1024), (8192,))}
 
@@ -117,7 +118,24 @@ def measure(predictor: HstuPredictor, users: int | None = None) -> dict[str, Any
         peaks += [_matmul_flops(engine, side) for side in sides]
     for kind, flops in achieved.items():
         result[kind]["share_of_peak"] = flops / max(peaks)
-    return result | {"peak_gflops": max(peaks) / 1e9}
+    return result | {"peak_gflops": max(peaks) / 1e9, "host_microseconds_per_user": host_share(predictor)}
+
+
+def host_share(predictor: HstuPredictor) -> dict[str, float]:
+    """What one core does for each user of mixed length when a GPU does the rest."""
+    engine, threads = predictor.engine, torch.get_num_threads()
+    users = simulated_histories("mixed", _HOST_USERS, engine.model.config.tokens)
+
+    def pack() -> None:
+        for planned in engine.kernels.chunks(users.lengths, TOKEN_BUDGET["cuda"]):
+            engine.pack(users, *planned)
+
+    torch.set_num_threads(1)
+    try:
+        steps = {"packing": pack, "summaries": partial(predictor.counting.summarise, users)}
+        return {name: fastest(step) / len(users) * 1e6 for name, step in steps.items()}
+    finally:
+        torch.set_num_threads(threads)
 
 
 def _flop(config: HstuConfig, histories: Histories) -> float:

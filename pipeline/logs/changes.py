@@ -1,18 +1,19 @@
 """How a log differs from the one that an earlier snapshot was made from, and which of its rows say so.
 
-- A click from after that snapshot's cutoff is **fresh**, and is just read.
-- A day that has only gained files with earlier clicks is read again for the users in those files, who are **late**.
+- A click from after that snapshot's cutoff is simply read.
+- So is a **late** one, from before it, if its day has only gained files. But rows without an item are numbered, and a
+  robot's are cut. So if a late day has either, the late days are read again for the users who have late clicks.
 - After any other change a day is **corrected**, and the changed days are read again for everybody.
 """
 
 from datetime import date
-from functools import cached_property, reduce
+from functools import cached_property
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from pipeline.cutoff import DAY, epoch_ms
-from pipeline.logs.survey import Arrival, Survey
+from pipeline.logs.survey import Survey
 from pipeline.spark import few
 from pipeline.workdir.manifests import Sequences
 
@@ -23,15 +24,17 @@ class Changes:
         known = {when: day for when, day in survey.days.items() if when <= base.day}
         added = {when: day.added_since(base.fingerprints[str(when)]) for when, day in known.items()}
         self.has_corrections = None in added.values()
-        self._new_days = [when for when in survey.days if when not in known]
-        # A fresh click can change which of a robot's earlier ones count.
+        # A later click can change which of a robot's earlier ones count.
         can_append = not (self.has_corrections or known[base.day].by_robots)
-        self._fresh_from = epoch_ms(base.cutoff if can_append else self._log.cutoff.start_of(base.day + DAY))
-        self._fresh = (added[base.day] or []) if can_append and not base.ends_day else []
-        late = {when: [one for one in added[when] or () if one.earliest < self._fresh_from] for when in known}
+        self._late_until = epoch_ms(base.cutoff if can_append else self._log.cutoff.start_of(base.day + DAY))
+        late = {when: [one for one in added[when] or () if one.earliest < self._late_until] for when in known}
         self._late = [arrival for arrivals in late.values() for arrival in arrivals]
-        self.changed_days = [when for when in known if late[when] or added[when] is None]
-        self.days = sorted({*self.changed_days, *self._new_days, *([base.day] if self._fresh else [])})
+        self._changed_days = [when for when in known if late[when] or added[when] is None]
+        can_insert = not self.has_corrections and all(known[when].is_plain for when in self._changed_days)
+        self.days_read_again = [] if can_insert else self._changed_days
+        added |= {when: day.arrivals for when, day in survey.days.items() if when not in known}
+        self._added = [arrival for arrivals in added.values() for arrival in arrivals or ()]
+        self.days = [when for when, arrivals in added.items() if arrivals != []]
 
     @property
     def spare_work(self) -> bool:
@@ -40,48 +43,39 @@ class Changes:
 
     @property
     def changed_span(self) -> tuple[int, int]:
-        """In epoch ms, from the start of the changed days to their end or the first fresh click."""
-        if not self.changed_days:
+        """In epoch ms, around all the late and corrected clicks."""
+        if not (days := self._changed_days):
             return 0, 0
-        start, end = (self._log.cutoff.start_of(day) for day in (self.changed_days[0], self.changed_days[-1] + DAY))
-        return epoch_ms(start), min(epoch_ms(end), self._fresh_from)
+        start, end = (epoch_ms(self._log.cutoff.start_of(day)) for day in (days[0], days[-1] + DAY))
+        return start, min(end, self._late_until)
 
     @cached_property
     def rows(self) -> DataFrame:
         """All that have to be read."""
-        if self._late_users is None:
-            return self._for_everybody
-        again = self._survey.rows_on(self.changed_days).where(F.col("time") < self._fresh_from)
-        return self._for_everybody.unionByName(again.join(self._late_users, "user_id", "semi"))
+        if self.has_corrections or not self.days_read_again:
+            return self._rows_of_anybody
+        is_late = F.col("time") < self._late_until
+        users = self._rows_of_anybody.where(is_late).select("user_id").distinct()
+        again = self._survey.rows_on(self.days_read_again).where(is_late)
+        again = again.join(few(users, sum(arrival.clicks for arrival in self._late)), "user_id", "semi")
+        return self._rows_of_anybody.where(~is_late).unionByName(again)
+
+    @property
+    def count(self) -> int:
+        """Of the rows that are read whoever they belong to."""
+        return self._clicks_on(self.days) if self.has_corrections else sum(one.clicks for one in self._added)
 
     @cached_property
     def users(self) -> DataFrame:
-        """Of those rows."""
-        tables = filter(None, (self._for_everybody.select("user_id"), self._late_users))
-        at_most = self._clicks_on(self._whole_days) + sum(one.clicks for one in self._fresh + self._late)
-        return few(reduce(DataFrame.union, tables).distinct(), at_most)
-
-    @property
-    def _whole_days(self) -> list[date]:
-        return self._new_days + (self.changed_days if self.has_corrections else [])
+        """Whose rows are read."""
+        return few(self._rows_of_anybody.select("user_id").distinct(), self.count)
 
     @cached_property
-    def _for_everybody(self) -> DataFrame:
-        if self._fresh:  # so the snapshot is from earlier on the cutoff's own day, and no day is new
-            return self._rows_of(self._fresh).where(F.col("time") >= self._fresh_from)
-        return self._survey.rows_on(self._whole_days)
-
-    @cached_property
-    def _late_users(self) -> DataFrame | None:
-        if self.has_corrections or not self._late:
-            return None
-        is_late = self._log.is_on(self.changed_days) & (F.col("time") < self._fresh_from)
-        users = self._rows_of(self._late).where(is_late).select("user_id").distinct()
-        return few(users, sum(arrival.clicks for arrival in self._late))
-
-    def _rows_of(self, arrivals: list[Arrival]) -> DataFrame:
-        marks = frozenset(mark for arrival in arrivals for mark in arrival.piece.marks)
-        return self._log.rows({arrival.partition for arrival in arrivals}, marks)
+    def _rows_of_anybody(self) -> DataFrame:
+        if self.has_corrections:
+            return self._survey.rows_on(self.days)
+        marks = frozenset(mark for arrival in self._added for mark in arrival.piece.marks)
+        return self._log.rows({arrival.partition for arrival in self._added}, marks).where(self._log.is_on(self.days))
 
     def _clicks_on(self, days: list[date]) -> int:
         return sum(self._survey.days[day].clicks for day in days)

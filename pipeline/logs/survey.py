@@ -57,6 +57,11 @@ class Day:
         return self.by_token.total() + self.by_robots
 
     @property
+    def is_plain(self) -> bool:
+        """Whether a row's own hash is all that decides if it counts."""
+        return not (self.without_item or self.by_robots)
+
+    @property
     def fingerprint(self) -> str:
         return digest(self.clicks, sum(arrival.hash_sum for arrival in self.arrivals))
 

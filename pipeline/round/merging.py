@@ -22,7 +22,7 @@ from pipeline.workdir.tables import read_table
 def merged_sequences(artefacts: Artefacts, survey: Survey, base: Sequences, *, as_delta: bool) -> Iterator[DataFrame]:
     """The new snapshot's rows, which can be read while the context lasts."""
     log, changes = survey.log, Changes(survey, base)
-    later = latest_among(survey, changes.rows, changes.days, SEQUENCE_LENGTH)
+    later = latest_among(survey, changes.rows, changes.days, changes.count, SEQUENCE_LENGTH)
     start, (since, until) = epoch_ms(log.cutoff.start_of(log.days[0])), changes.changed_span
     bounds = {"start": start, "since": since, "until": until, "everybody": changes.has_corrections}
 
@@ -30,10 +30,8 @@ def merged_sequences(artefacts: Artefacts, survey: Survey, base: Sequences, *, a
         return query("touched_sequences", {"sequences": sequences, "users": changes.users}, **bounds)
 
     def merge(earlier: DataFrame) -> DataFrame:
-        days = list(map(day_number, changes.changed_days))
-        return query(
-            "merge_sequences", {"earlier": earlier, "later": later}, **bounds, days=days, length=SEQUENCE_LENGTH
-        )
+        tables, days = {"earlier": earlier, "later": later}, list(map(day_number, changes.days_read_again))
+        return query("merge_sequences", tables, **bounds, days=days, length=SEQUENCE_LENGTH)
 
     def stored(rows: DataFrame) -> DataFrame:
         rows = rows.drop("is_short")
@@ -47,14 +45,14 @@ def merged_sequences(artefacts: Artefacts, survey: Survey, base: Sequences, *, a
     short = merge(full).where("is_short").select("user_id").cache()
     try:
         if count := short.count():
-            merged = merged.where("NOT is_short").drop("is_short").unionByName(_from_the_log(survey, few(short, count)))
+            merged = merged.where("NOT is_short").drop("is_short").unionByName(_from_the_log(survey, short, count))
         yield stored(merged)
     finally:
         short.unpersist()
 
 
-def _from_the_log(survey: Survey, users: DataFrame) -> DataFrame:
+def _from_the_log(survey: Survey, users: DataFrame, count: int) -> DataFrame:
     """The whole window, for those users alone."""
-    rows = survey.rows_on(survey.days).join(users, "user_id", "semi")
-    found = users.join(latest_among(survey, rows, survey.days, SEQUENCE_LENGTH), "user_id", "left")
-    return found.withColumn(CHANGE, F.expr("IF(time IS NULL, -1Y, 0Y)"))
+    rows = survey.rows_on(survey.days).join(few(users, count), "user_id", "semi")
+    found = latest_among(survey, rows, survey.days, count * SEQUENCE_LENGTH, SEQUENCE_LENGTH)
+    return users.join(found, "user_id", "left").withColumn(CHANGE, F.expr("IF(time IS NULL, -1Y, 0Y)"))

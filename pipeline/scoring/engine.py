@@ -20,7 +20,7 @@ from pipeline.models.hstu import DURATION_BUCKETS, Hstu, duration_bucket
 from pipeline.scoring.kernels.native import NativeKernels
 from pipeline.scoring.kernels.portable import Biases, Chunk, PortableKernels
 
-_TOKEN_BUDGET = {"cpu": 1024, "cuda": 262_144}  # on a CPU, what stays in cache
+TOKEN_BUDGET = {"cpu": 1024, "cuda": 262_144}  # on a CPU, what stays in cache
 
 
 class Engine:
@@ -36,7 +36,7 @@ class Engine:
         self.precision, self.dtype = ("bf16", torch.bfloat16) if bf16 else ("fp32", torch.float32)
         self.model = model.to(self.device).eval().requires_grad_(False)
         self.kernels = self._choose(kernels)
-        self.token_budget = _TOKEN_BUDGET[self.device.type]
+        self.token_budget = TOKEN_BUDGET[self.device.type]
         self._blocks = [_Block(block, self.dtype) for block in model.blocks]
         self._inputs = (model.token.weight[:, None] + model.duration.weight).flatten(0, 1)
 
@@ -83,7 +83,8 @@ class Engine:
     @torch.inference_mode()
     def _encode(self, histories: Histories, states: Tensor, planned: tuple[np.ndarray, np.ndarray]) -> None:
         users, rows = planned
-        x, chunk = self._pack(histories, users, rows)
+        inputs, chunk = self.pack(histories, users, rows)
+        x = self._inputs.index_select(0, inputs)
         kernels, shared, delta = self.kernels, self.kernels.prepare(chunk), None
         *earlier, final = self._blocks
         for block in earlier:
@@ -95,8 +96,8 @@ class Engine:
         delta = final.out(kernels.attend(chunk, shared, final.biases, u, v, q, k))
         states[self._send(users)] = x[chunk.last] + delta
 
-    def _pack(self, histories: Histories, users: np.ndarray, rows: np.ndarray) -> tuple[Tensor, Chunk]:
-        """The (rows, width) input. Padding repeats a user's last click, which causal attention never looks at."""
+    def pack(self, histories: Histories, users: np.ndarray, rows: np.ndarray) -> tuple[Tensor, Chunk]:
+        """Each row's input, by number. Padding repeats a user's last click, which causal attention never looks at."""
         starts, ends, first = histories.offsets[users], histories.offsets[users + 1], offsets_of(rows)[:-1]
         clicks = np.minimum(np.arange(rows.sum()) + np.repeat(starts - first, rows), np.repeat(ends - 1, rows))
         seconds = histories.time[clicks] // 1000 - np.repeat(histories.time[starts] // 1000, rows)
@@ -104,7 +105,7 @@ class Engine:
             histories.duration[clicks]
         )
         chunk = Chunk(rows, *map(self._send, (first, first + ends - starts - 1, seconds.astype(np.int32))))
-        return self._inputs.index_select(0, self._send(inputs)), chunk
+        return self._send(inputs), chunk
 
     def _send(self, array: np.ndarray) -> Tensor:
         """From pinned memory a copy does not block, so the CPU packs the next chunk while the GPU works."""
@@ -138,7 +139,7 @@ def projection(weight: Tensor) -> Callable[[Tensor], Tensor]:
 
 def _packed_projection(weight: Tensor) -> Callable[[Tensor], Tensor]:
     """F.linear lays the weights out again on every call, and in fp32 goes to MKL, which is half as fast on AMD."""
-    packed = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), _TOKEN_BUDGET["cpu"])
+    packed = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), TOKEN_BUDGET["cpu"])
 
     def project(x: Tensor) -> Tensor:
         return torch.ops.mkldnn._linear_pointwise(x, packed, None, "none", [], "")

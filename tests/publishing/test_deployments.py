@@ -18,7 +18,8 @@ USERS = 20_000
 
 def assert_publishes_reads_and_rolls_back(site, url, reader_url=None):
     site.configure(redis={"url": url})
-    versions = [make_version(site, day, (day, 4, 3, 3 - day), USERS) for day in (1, 2)]
+    versions = [make_version(site, 1, (1, 4, 3, 2), USERS)]
+    versions.append(make_version(site, 2, (2, 4, 3, 1), USERS // 2, over=versions[0]))  # a patch, where one can be
     publish(site.feed, versions[0])
     with polling(reader_url or url, USERS) as seen:
         publish(site.feed, versions[1])

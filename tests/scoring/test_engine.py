@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 
+from pipeline.models.devices import has_bf16
 from pipeline.scoring.engine import Engine
 from pipeline.scoring.kernels.native import NativeKernels
 from pipeline.scoring.predictors import load_predictor
@@ -41,6 +42,17 @@ def test_fused_kernels_match_at_every_vector_width_and_for_extreme_biases(monkey
     engine = Engine(model, "fp32", device=torch.device("cpu"))
     assert isinstance(engine.kernels, NativeKernels)
     assert_matches_the_reference(engine, 1e-4)
+
+
+@pytest.mark.skipif(not has_bf16(torch.device("cpu")) or not shutil.which("cc"), reason="needs bf16 and a C compiler")
+@pytest.mark.parametrize("compiler", ["cc", "cc -mno-amx-bf16 -D__znver4__", "cc -mno-avx512bf16"])
+def test_bf16_attention_matches_on_tiles_on_vectors_and_widened(monkeypatch, compiler):
+    monkeypatch.setenv("CC", compiler)
+    model = random_model(width=128, heads=2)
+    model.blocks[0].position_bias.data[3:5] = torch.tensor([300, -300])
+    engine = Engine(model, "bf16", device=torch.device("cpu"))
+    assert isinstance(engine.kernels, NativeKernels)
+    assert_matches_the_reference(engine, 0.01, [*LENGTHS, 31, 32, 48, 49])
 
 
 @pytest.mark.parametrize("kernels", ["auto", "portable"])

@@ -23,6 +23,7 @@ clicks = Query(
     names=["article", "mini_video"],
     longest_user_id=6,
 )
+item_clicks = Query("item_clicks", {"clicks": JUDGED_CLICKS}, GOOD_CLICKS, start=START, end=END)
 good_clicks = Query("good_clicks", {"clicks": JUDGED_CLICKS}, GOOD_CLICKS, start=START, end=END, most=100)
 
 
@@ -144,7 +145,15 @@ def test_a_row_with_several_problems_is_given_the_first(spark):
 
 
 def test_no_rows_give_no_good_clicks(spark):
-    assert good_clicks(spark) == []
+    assert good_clicks(spark) == item_clicks(spark) == []
+
+
+def test_clicks_with_items_come_out_the_same_without_a_window_but_for_their_repeats(spark):
+    times = (START - 1, START, START, START + 1, END)
+    rows = [{"user_id": "a", "time": time, "row_hash": time, "has_item": True} for time in times]
+    rows.append({"user_id": "b", "time": START, "problem": "unknown_modality"})
+    first, second = good_clicks(spark, clicks=rows)
+    assert item_clicks(spark, clicks=rows) == [first, first, second]
 
 
 def test_good_clicks_have_no_problem_and_run_from_the_start_to_just_before_the_end(spark):

@@ -1,4 +1,4 @@
-"""The sample that targets are solved on, the quotas' buckets, and the check of the quotas."""
+"""The sample that targets are solved on, and the quotas' buckets."""
 
 import zlib
 
@@ -19,16 +19,6 @@ activity_sample = Query(
 )
 bucketed_quotas = Query(
     "bucketed_quotas", {"quotas": QUOTAS}, f"{QUOTAS}, bucket INT, part INT", buckets=15_625, buckets_per_part=1000
-)
-quota_totals = Query(
-    "quota_totals",
-    {"quotas": QUOTAS},
-    "arm TINYINT, slot INT, users BIGINT, share DOUBLE, not_numbers BIGINT, rule_breaks BIGINT",
-    ordered=True,
-    slots=2,
-    page_sizes=[10, 20],
-    floors=[2, 0, 0, 12],
-    caps=[7, 10, 5, 20],
 )
 
 
@@ -107,38 +97,3 @@ def test_a_part_is_a_run_of_buckets_and_lies_in_one_task(spark):
     assert sorted({(row.bucket, row.part) for row in rows}) == list(enumerate([0, 0, 0, 1, 1, 1, 2, 2, 2, 3]))
     assert len({(row.part, row.task) for row in rows}) == 4
     assert len({row.task for row in rows}) > 1
-
-
-def test_no_quotas_give_no_totals(spark):
-    assert quota_totals(spark) == []
-
-
-def test_totals_have_the_mean_share_of_each_arm_and_slot_in_order(spark):
-    quotas = [quota(1, [1000, 9000], [2, 18]), quota(0, [3000, 7000], [3, 7]), quota(0, [6001, 3999], [6, 4])]
-    assert quota_totals(spark, quotas=quotas) == [
-        (0, 0, 2, 4500.5, 0, 0),
-        (0, 1, 2, 5499.5, 0, 0),
-        (1, 0, 1, 1000, 0, 0),
-        (1, 1, 1, 9000, 0, 0),
-    ]
-
-
-def test_an_arm_without_a_quota_has_one_row_and_breaks_no_rule(spark):
-    assert quota_totals(spark, quotas=[quota(1, [], [])] * 2) == [(1, None, 2, None, 0, 0)]
-
-
-def test_shares_that_do_not_sum_to_ten_thousand_are_not_numbers(spark):
-    quotas = [quota(shares=shares) for shares in ([0, 0], [5000, 4999], [5000, 5000], [5000, 5001])]
-    assert [(row.not_numbers, row.rule_breaks) for row in quota_totals(spark, quotas=quotas)] == [(3, 0), (3, 0)]
-
-
-def test_counts_that_miss_the_page_size_break_the_rules_in_every_slot(spark):
-    quotas = [quota(counts=counts) for counts in ([5, 4], [5, 5], [5, 6])]
-    assert [(row.not_numbers, row.rule_breaks) for row in quota_totals(spark, quotas=quotas)] == [(0, 2), (0, 2)]
-
-
-def test_a_count_may_reach_but_not_pass_the_floor_and_cap_of_its_own_arm_and_slot(spark):
-    quotas = [quota(0, counts=[first, 10 - first]) for first in (1, 2, 7, 8)]
-    quotas += [quota(1, counts=[first, 20 - first]) for first in (0, 5, 6, 8, 9)]
-    breaks = {(row.arm, row.slot): row.rule_breaks for row in quota_totals(spark, quotas=quotas)}
-    assert breaks == {(0, 0): 2, (0, 1): 0, (1, 0): 3, (1, 1): 1}

@@ -7,13 +7,17 @@ from tests.support.queries import JUDGED_CLICKS, Query, ms
 MARCH_3, MARCH_4, MARCH_5, MARCH_6 = (date(2026, 3, day) for day in (3, 4, 5, 6))
 NOON, CUTOFF = ms("2026-03-04 12:00"), ms("2026-03-05 06:30")
 
-survey = Query(
-    "survey",
-    {"clicks": JUDGED_CLICKS},
-    "partition_day DATE, day STRING, after_cutoff BOOLEAN, problem STRING, token TINYINT, is_robot BOOLEAN, "
-    "rows BIGINT, hash_sum BIGINT, by_hour ARRAY<BIGINT>, odd_id STRING, item_id_found BOOLEAN, duration_found BOOLEAN",
-    cutoff=CUTOFF,
-    most=100,
+ALIKE = "after_cutoff BOOLEAN, problem STRING, token TINYINT, rows BIGINT, hash_sum BIGINT"
+MORE = (
+    "odd_id STRING, item_id_found BOOLEAN, duration_found BOOLEAN, without_item BIGINT, earliest BIGINT, latest BIGINT"
+)
+COUNTS = f"file STRING, partition_day DATE, quarter BIGINT, {ALIKE}, {MORE}"
+
+row_counts = Query("row_counts", {"clicks": JUDGED_CLICKS}, COUNTS, cutoff=CUTOFF)
+survey = Query("survey", {"counts": COUNTS}, f"partition_day DATE, day STRING, {ALIKE}, by_hour ARRAY<BIGINT>, {MORE}")
+busiest = Query("busiest", {"clicks": JUDGED_CLICKS}, "day BIGINT, rows BIGINT")
+robots = Query(
+    "robots", {"clicks": JUDGED_CLICKS}, "day STRING, token TINYINT, hour INT, clicks BIGINT", cutoff=CUTOFF, most=2
 )
 bad_values = Query(
     "bad_values",
@@ -38,8 +42,34 @@ def hours(counts):
     return [counts.get(hour, 0) for hour in range(24)]
 
 
+def surveyed(spark, clicks):
+    return survey(spark, counts=[row.asDict() for row in row_counts(spark, clicks=clicks)])
+
+
 def test_an_empty_log_has_an_empty_survey(spark):
-    assert survey(spark) == []
+    assert row_counts(spark) == survey(spark) == busiest(spark) == robots(spark) == []
+
+
+def test_rows_are_counted_by_the_quarter_of_an_hour_even_before_1970(spark):
+    rows = [click(time, has_item=time > 0) for time in (-1, 0, 1, 899_999, 900_000)]
+    counts = [
+        (one.quarter, one.rows, one.without_item, one.earliest, one.latest) for one in row_counts(spark, clicks=rows)
+    ]
+    assert counts == [(-900_000, 1, 1, -1, -1), (0, 3, 1, 0, 899_999), (900_000, 1, 0, 900_000, 900_000)]
+
+
+def test_a_group_has_the_span_of_all_its_files_and_hours(spark):
+    alike = {"after_cutoff": False, "rows": 2, "without_item": 1}
+    counts = [
+        alike | {"file": str(at), "quarter": at, "earliest": at, "latest": at + 5} for at in (NOON, NOON + 3_600_000)
+    ]
+    [group] = survey(spark, counts=counts)
+    assert (group.rows, group.without_item, group.earliest, group.latest) == (4, 2, NOON, NOON + 3_600_005)
+
+
+def test_the_busiest_user_is_found_for_each_day_of_utc(spark):
+    rows = [click(0, "a"), click(1, "b"), click(86_399_999, "b"), click(86_400_000, "b"), click(None, "b")]
+    assert busiest(spark, clicks=rows) == [(0, 2), (1, 1)]
 
 
 def test_rows_are_counted_by_partition_local_day_token_and_hour(spark):
@@ -52,25 +82,25 @@ def test_rows_are_counted_by_partition_local_day_token_and_hour(spark):
         click(midnight, partition_day=MARCH_4),
         click(NOON, partition_day=MARCH_5),
     ]
-    assert [group[:9] for group in survey(spark, clicks=rows)] == [
-        (MARCH_4, "2026-03-04", False, None, 0, False, 3, 0, hours({12: 2, 23: 1})),
-        (MARCH_4, "2026-03-04", False, None, 1, False, 1, 0, hours({12: 1})),
-        (MARCH_4, "2026-03-05", False, None, 0, False, 1, 0, hours({0: 1})),
-        (MARCH_5, "2026-03-04", False, None, 0, False, 1, 0, hours({12: 1})),
+    assert [group[:8] for group in surveyed(spark, rows)] == [
+        (MARCH_4, "2026-03-04", False, None, 0, 3, 0, hours({12: 2, 23: 1})),
+        (MARCH_4, "2026-03-04", False, None, 1, 1, 0, hours({12: 1})),
+        (MARCH_4, "2026-03-05", False, None, 0, 1, 0, hours({0: 1})),
+        (MARCH_5, "2026-03-04", False, None, 0, 1, 0, hours({12: 1})),
     ]
 
 
 def test_a_row_at_the_cutoff_is_after_it(spark):
-    groups = survey(spark, clicks=[click(CUTOFF - 1), click(CUTOFF), click(CUTOFF + 1)])
+    groups = surveyed(spark, [click(CUTOFF - 1), click(CUTOFF), click(CUTOFF + 1)])
     assert [(group.after_cutoff, group.rows) for group in groups] == [(False, 1), (True, 2)]
 
 
 def test_bad_rows_are_counted_by_problem_whatever_their_token_and_even_without_a_time(spark):
     rows = [click(NOON, None, problem="missing_user", token=token) for token in (0, 1)]
     rows.append(click(None, problem="unreadable_time"))
-    assert [group[:9] for group in survey(spark, clicks=rows)] == [
-        (None, None, False, "unreadable_time", None, False, 1, 0, hours({0: 1})),
-        (None, "2026-03-04", False, "missing_user", None, False, 2, 0, hours({12: 2})),
+    assert [group[:8] for group in surveyed(spark, rows)] == [
+        (None, None, False, "unreadable_time", None, 1, 0, hours({0: 1})),
+        (None, "2026-03-04", False, "missing_user", None, 2, 0, hours({12: 2})),
     ]
 
 
@@ -78,30 +108,25 @@ def test_a_user_is_a_robot_only_on_a_day_with_more_rows_than_the_limit_across_pa
     robot = [click(NOON, "robot", partition_day=day) for day in (MARCH_4, MARCH_4, MARCH_5)]
     at_the_limit = [click(NOON, "human", partition_day=MARCH_4)] * 2
     next_day = [click(ms("2026-03-05 00:00"), "robot", partition_day=MARCH_5)]
-    groups = survey(spark, clicks=robot + at_the_limit + next_day, most=2)
-    assert [(group.partition_day, group.day, group.is_robot, group.rows) for group in groups] == [
-        (MARCH_4, "2026-03-04", False, 2),
-        (MARCH_4, "2026-03-04", True, 2),
-        (MARCH_5, "2026-03-04", True, 1),
-        (MARCH_5, "2026-03-05", False, 1),
-    ]
+    not_clicks = [click(NOON, "human", problem="unknown_modality"), click(CUTOFF, "robot"), click(CUTOFF, "robot")]
+    assert robots(spark, clicks=robot + at_the_limit + next_day + not_clicks) == [("2026-03-04", 0, 12, 3)]
 
 
 def test_odd_ids_are_counted_apart_and_an_optional_column_is_found_if_any_row_has_it(spark):
     rows = [click(NOON, item_id_found=found, duration_found=False) for found in (True, False)]
     rows.append(click(NOON, "NULL", odd_id="NULL", item_id_found=False, duration_found=True))
-    groups = {(one.odd_id, one.rows, one.item_id_found, one.duration_found) for one in survey(spark, clicks=rows)}
+    groups = {(one.odd_id, one.rows, one.item_id_found, one.duration_found) for one in surveyed(spark, rows)}
     assert groups == {(None, 2, True, False), ("NULL", 1, False, True)}
 
 
 def test_the_fingerprint_sums_the_upper_halves_of_the_hashes_without_overflow(spark):
     rows = [click(NOON, row_hash=2**63 - 1)] * 3 + [click(ms("2026-03-04 13:00"), row_hash=-5 * 2**32)]
-    assert [group.hash_sum for group in survey(spark, clicks=rows)] == [3 * (2**31 - 1) - 5]
+    assert [group.hash_sum for group in surveyed(spark, rows)] == [3 * (2**31 - 1) - 5]
 
 
 def test_the_hour_that_repeats_when_clocks_go_back_is_counted_as_one(spark):
     first = ms("2026-11-01 01:30")
-    groups = survey(spark, clicks=[click(first), click(first + 3_600_000)])
+    groups = surveyed(spark, [click(first), click(first + 3_600_000)])
     assert [(group.day, group.by_hour) for group in groups] == [("2026-11-01", hours({1: 2}))]
 
 

@@ -1,4 +1,4 @@
-"""Quota versions made without Spark, in which every user has the same counts, and a reader that polls them."""
+"""Quota versions made without Spark, which give their users all the same counts, and a reader that polls them."""
 
 import itertools
 import threading
@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from feedquota_client import QuotaReader
 from feedquota_client.keys import bucket_count
-from pipeline.publishing import buckets
+from pipeline.publishing import buckets, patches
 from pipeline.round.publish import publish
 from pipeline.simulation import clicks
 from pipeline.workdir.manifests import Quotas
@@ -27,15 +27,21 @@ def user_ids(users):
     return clicks.user_ids(0, users).to_pylist()
 
 
-def make_version(site, day, counts=(1, 4, 3, 2), users=1000, slots=SLOTS, **changes):
-    ids = user_ids(users) if isinstance(users, int) else users
+def make_version(site, day, counts=(1, 4, 3, 2), users=1000, slots=SLOTS, over=None, gone=(), **changes):
+    """`over` makes it a delta, in which `users` get the counts and the `gone` leave."""
+    ids = [*(user_ids(users) if isinstance(users, int) else users), *gone]
     cutoff, buckets, shares = site.cutoff(march(day)), bucket_count(len(ids)), [1000 * count for count in counts]
     artefacts = site.workdir.artefacts
     name = f"{cutoff.label}-{''.join(map(str, counts))}x{len(ids)}"
-    attempt = artefacts.begin(Quotas, name, cutoff)
+    if over:
+        over, buckets, name = artefacts.checked(over), over.buckets, f"{name}d"
+    attempt = artefacts.begin(Quotas, name, cutoff, over=over)
     table = pa.table({"user_id": ids, "bucket": [zlib.crc32(user.encode()) % buckets for user in ids]})
     for column, value in {"arm": 0, "shares": shares, "counts": list(counts)}.items():
         table = table.append_column(column, pa.repeat(value, len(ids)))
+    if over:
+        known = site.rows(over)
+        table = table.append_column("change", [[-1 if user in gone else int(user not in known) for user in ids]])
     table = table.append_column("part", pa.compute.divide(table["bucket"], 128))
     pq.write_to_dataset(table, Path(artefacts.data_uri(attempt).removeprefix("file://")), partition_cols=["part"])
     rules = {"page_size": 10, "floors": [0] * len(slots), "caps": [10] * len(slots)}
@@ -130,13 +136,19 @@ def assert_whole(seen, site, allowed_reasons=()):
 @contextmanager
 def midway(fault):
     """Calls `fault` once, when a publisher has written its first part and is about to write the second."""
-    write_part, parts = buckets.write_part, itertools.count(1)
+    parts = itertools.count(1)
 
-    def interrupted(*arguments):
-        if next(parts) == 2:
-            fault()
-        write_part(*arguments)
+    def interrupted(write_part):
+        def write(*arguments):
+            if next(parts) == 2:
+                fault()
+            write_part(*arguments)
 
-    with mock.patch.object(buckets, "write_part", interrupted):
+        return write
+
+    with (
+        mock.patch.object(buckets, "write_part", interrupted(buckets.write_part)),
+        mock.patch.object(patches, "write_part", interrupted(patches.write_part)),
+    ):
         yield
     assert next(parts) > 2

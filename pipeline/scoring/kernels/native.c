@@ -5,7 +5,8 @@
  */
 #include "vectors.h"
 
-#if BF16 && defined(__AVX512BF16__)
+/* Intel's vectors multiply bf16 more slowly than fp32, so there it takes AMX. An older compiler sees Zen 4 as Zen 3. */
+#if BF16 && __AVX512BF16__ && (__AMX_BF16__ || __znver3__ || __znver4__ || __znver5__ || __znver6__)
 #include "attention_bf16.h"
 #else
 #include "attention_fp32.h"

@@ -1,0 +1,115 @@
+"""What a change to the log costs: which files are read, and whose rows are written."""
+
+import pytest
+
+from pipeline.cutoff import Cutoff
+from pipeline.logs import pieces, survey
+from pipeline.logs.files import FileReader
+from pipeline.logs.window import survey_log
+from pipeline.round.sequences import build_sequences
+from tests.support.site import march
+from tests.support.versions import served
+
+HEADER = "user_id,event_time,modality,item_id\n"
+
+
+def write(site, day, name, *clicks):
+    """Each click is a user, an hour and an item."""
+    lines = (f"{user},{march(day)} {hour:02}:00:00,video,{item}\n" for user, hour, item in clicks)
+    return site.write(f"dt={march(day)}/{name}.csv", HEADER + "".join(lines))
+
+
+def snapshot_at(site, day, hour, **options):
+    start = site.cutoff(march(day - 1))
+    return build_sequences(site.feed, Cutoff(start.instant.replace(hour=hour), start.zone), **options)
+
+
+@pytest.fixture
+def files_read(monkeypatch):
+    names, read = set(), FileReader.read
+
+    def watched(reader, files):
+        names.update(file.name.rpartition("/")[2].removesuffix(".csv") for file in files)
+        return read(reader, files)
+
+    monkeypatch.setattr(FileReader, "read", watched)
+    return names
+
+
+@pytest.mark.parametrize(("item", "also_read"), [("x", set()), ("", {"second"})], ids=["items", "no items"])
+def test_late_clicks_cost_their_own_file_or_without_items_their_own_day(site, files_read, item, also_read):
+    write(site, 1, "first", ("a", 1, item), ("b", 1, item))
+    write(site, 2, "second", ("a", 5, item), ("b", 5, item))
+    site.snapshot(march(2))
+    write(site, 2, "late", ("a", 3, item), ("a", 5, item), ("c", 4, item))
+    write(site, 3, "third", ("a", 1, item))
+    files_read.clear()
+    rows = site.rows(site.snapshot(march(3)))
+    assert files_read == {"late", "third", *also_read}
+    assert {user: len(row["time"]) for user, row in rows.items()} == {"a": 4 if item else 5, "b": 2, "c": 1}
+    assert rows == site.rows(site.snapshot(march(3), rebuild=True))
+
+
+def test_a_deletion_goes_back_to_the_log_only_for_a_full_sequence(site, files_read):
+    write(site, 1, "first", ("light", 1, 0), *(("heavy", 1, item) for item in range(200)))
+    write(site, 2, "second", ("light", 1, 0))
+    light = write(site, 2, "light", ("light", 2, 0), ("once", 2, 0))
+    heavy = write(site, 2, "heavy", *(("heavy", 2, item) for item in range(50)))
+    site.snapshot(march(2))
+    for deleted, read, lengths in ((light, {"second", "heavy"}, [210, 2]), (heavy, {"first", "second"}, [200, 2])):
+        deleted.unlink()
+        files_read.clear()
+        rows = site.rows(site.snapshot(march(2)))
+        assert (files_read, [len(rows[user]["time"]) for user in sorted(rows)]) == (read, lengths)
+
+
+def test_a_refresh_reads_only_new_files_and_stores_only_the_users_who_changed(site, files_read):
+    site.configure(clicks={"lookback_days": 2})
+    write(site, 1, "first", ("expires", 1, 0), ("shrinks", 1, 0))
+    write(site, 2, "second", ("shrinks", 1, 0), ("idle", 1, 0), ("clicks", 1, 0))
+    day = site.snapshot(march(2))
+    write(site, 3, "morning", ("clicks", 8, 0), ("new", 8, 0))
+    morning = snapshot_at(site, 3, 9)
+    assert (morning.base, morning.stored_rows, morning.users) == (day.name, 4, 4)
+    write(site, 3, "noon", ("new", 11, 0), ("new", 8, 0), ("clicks", 8, 0))
+    files_read.clear()
+    noon = snapshot_at(site, 3, 12)
+    assert (files_read, noon.base, noon.stored_rows, noon.users) == ({"noon"}, morning.name, 1, 4)
+    assert site.rows(noon) == site.rows(snapshot_at(site, 3, 12, rebuild=True))
+
+
+def test_a_robot_is_found_across_files_and_old_pieces_are_joined_without_changing_the_survey(site, monkeypatch):
+    for module in (pieces, survey):
+        monkeypatch.setattr(module, "MOST_DAILY_CLICKS", 3)
+    for part in range(2):
+        write(site, 1, part, ("robot", part, 0), ("robot", part, 1), ("human", part, 0))
+        apart = survey_log(site.feed, site.cutoff(march(1)))
+    assert (apart.days[march(1)].by_robots, apart.volumes[march(1)].by_token) == (4, {"video": 2})
+    monkeypatch.setattr(pieces, "_APART_SECONDS", 0)
+    survey_log(site.feed, site.cutoff(march(1)))
+    joined = survey_log(site.feed, site.cutoff(march(1)))
+    assert [len(one.days[march(1)].arrivals) for one in (apart, joined)] == [2, 1]
+    assert (joined.fingerprints, joined.volumes) == (apart.fingerprints, apart.volumes)
+
+
+def test_a_refresh_keeps_the_days_multipliers_until_the_policy_changes(site, server):
+    def refresh(hour):
+        report = site.cli("refresh", "--cutoff", f"{march(2)}T{hour}:00", "--allow-drift", "--json").json
+        quotas = site.workdir.artefacts.lineage(report["version"]).quotas
+        return report["users_scored"], quotas, quotas.policies["default"].multipliers
+
+    site.configure(model={"kind": "statistical"}, quota={"targets": {"video": {"max": 0.2}}})
+    site.simulate(days=1, users=100).add_model()
+    day = site.workdir.artefacts.lineage(site.cli("run", "--day", march(1), "--json").json["version"]).quotas
+    before = served(server.url, 100)
+    clicker = min(before)
+    write(site, 2, "morning", *((clicker, 8, item) for item in range(100)))
+    scored, quotas, multipliers = refresh(10)
+    assert (scored, quotas.base, multipliers) == (1, day.name, day.policies["default"].multipliers)
+    assert [user for user, quota in served(server.url, 100).items() if quota != before[user]] == [clicker]
+    assert len(site.cli("get", clicker, "--explain", "--json").json["clicks"]) > 100
+
+    site.configure(quota={"targets": {"video": {"max": 0.25}}})
+    scored, quotas, solved_again = refresh(11)
+    assert (scored, quotas.base) == (0, None)
+    assert solved_again["video"] > multipliers["video"]
