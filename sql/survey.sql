@@ -1,7 +1,14 @@
--- Rows by partition, local day and token or problem. The result does not grow with the number of users or files.
-WITH hourly AS (
+-- Rows by partition, local day and token or problem. The result does not grow with the number of users or files,
+-- but an open file is counted apart: one with rows between the cutoff and :end, the end of the cutoff's day.
+WITH marked AS (
+  SELECT *, BOOL_OR(after_cutoff AND quarter < :end) OVER (PARTITION BY partition_day, file) AS is_open
+  FROM (SELECT * FROM {counts} DISTRIBUTE BY partition_day) -- one shuffle for all the steps
+),
+
+hourly AS (
   SELECT
     partition_day,
+    IF(is_open, COALESCE(file, ''), NULL) AS open_file,
     TO_DATE(TIMESTAMP_MILLIS(quarter)) AS day,
     HOUR(TIMESTAMP_MILLIS(quarter)) AS hour,
     after_cutoff, problem, token, odd_id,
@@ -12,13 +19,13 @@ WITH hourly AS (
     SUM(hash_sum) AS hash_sum,
     MIN(earliest) AS earliest,
     MAX(latest) AS latest
-  FROM (SELECT * FROM {counts} DISTRIBUTE BY after_cutoff, problem, token, odd_id) -- one shuffle for both steps
+  FROM marked
   GROUP BY ALL
 ),
 
 daily AS (
   SELECT
-    partition_day, day, after_cutoff, problem, token, odd_id,
+    partition_day, open_file, day, after_cutoff, problem, token, odd_id,
     BOOL_OR(item_id_found) AS item_id_found,
     BOOL_OR(duration_found) AS duration_found,
     SUM(rows) AS rows,
@@ -32,7 +39,7 @@ daily AS (
 )
 
 SELECT
-  partition_day, CAST(day AS STRING) AS day, after_cutoff, problem, token, odd_id,
+  partition_day, open_file, CAST(day AS STRING) AS day, after_cutoff, problem, token, odd_id,
   item_id_found, duration_found, rows, without_item, hash_sum, earliest, latest,
   TRANSFORM(SEQUENCE(0, 23), hour -> COALESCE(hours[hour], 0)) AS by_hour
 FROM daily

@@ -132,8 +132,8 @@ def host_share(predictor: HstuPredictor) -> dict[str, float]:
 
     torch.set_num_threads(1)
     try:
-        steps = {"packing": pack, "summaries": partial(predictor.counting.summarise, users)}
-        return {name: fastest(step) / len(users) * 1e6 for name, step in steps.items()}
+        seconds = {"packing": fastest(pack), "summaries": fastest(partial(predictor.counting.summarise, users))}
+        return {step: taken / len(users) * 1e6 for step, taken in seconds.items()}
     finally:
         torch.set_num_threads(threads)
 

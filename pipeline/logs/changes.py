@@ -21,8 +21,8 @@ from pipeline.workdir.manifests import Sequences
 class Changes:
     def __init__(self, survey: Survey, base: Sequences) -> None:
         self._survey, self._log = survey, survey.log
-        known = {when: day for when, day in survey.days.items() if when <= base.day}
-        added = {when: day.added_since(base.fingerprints[str(when)]) for when, day in known.items()}
+        added = survey.added_since(base)
+        known = {when: survey.days[when] for when in added}
         self.has_corrections = None in added.values()
         # A later click can change which of a robot's earlier ones count.
         can_append = not (self.has_corrections or known[base.day].by_robots)
@@ -64,11 +64,6 @@ class Changes:
     def count(self) -> int:
         """Of the rows that are read whoever they belong to."""
         return self._clicks_on(self.days) if self.has_corrections else sum(one.clicks for one in self._added)
-
-    @cached_property
-    def users(self) -> DataFrame:
-        """Whose rows are read."""
-        return few(self._rows_of_anybody.select("user_id").distinct(), self.count)
 
     @cached_property
     def _rows_of_anybody(self) -> DataFrame:

@@ -16,6 +16,7 @@ from pipeline.errors import InputError
 from pipeline.logs.columns import find_roles, standard_columns
 from pipeline.logs.erased import without_erased
 from pipeline.logs.fields import Fields
+from pipeline.logs.lines import file_name
 from pipeline.logs.partitions import PARTITION_DAY, Partition
 from pipeline.logs.sources import FileSource, Source, open_source
 from pipeline.spark import by_user, query
@@ -78,6 +79,13 @@ class ClickLog:
             return {file.mark for file in self.source.states[partition]}
         state = self.source.states[partition]
         return {digest(state)} if state else set()
+
+    def marks_of_files(self, partition: Partition, uris: set[str]) -> set[str] | None:
+        """By the `file` of their rows. None if the partition cannot be read without them."""
+        files = self.source.states[partition] if isinstance(self.source, FileSource) else []
+        names = set(map(file_name, uris))
+        marks = {file.mark for file in files if file.name in names}
+        return marks if len(marks) == len(uris) else None
 
     def rows(self, partitions: Collection[Partition], marks: frozenset[str] | None = None) -> DataFrame:
         """Every row of `partitions`, good or bad, as sql/clicks.sql describes it. `marks` choose among their files."""

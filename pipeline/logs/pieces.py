@@ -2,7 +2,8 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from datetime import date
 from itertools import groupby
 
@@ -21,29 +22,42 @@ from pipeline.workdir.surveys import Group, Piece, SurveyedPartition, Surveys
 
 # Pieces are kept apart for as long as a snapshot from between them is likely to be built on.
 _APART_SECONDS = 2 * 86400
+_MOST_CUT = 3  # pieces of open files that are kept, for the last refreshes
 
 
-def survey_pieces(
-    log: ClickLog, saved: Surveys, *, rescan: bool
-) -> tuple[dict[Partition, list[Piece]], dict[str, Record]]:
-    """Each partition's pieces, and the records that would spare the next survey some work, by their keys."""
-    pieces, unknown, unsaved = dict[Partition, list[Piece]](), dict[Partition, set[str]](), dict[str, Record]()
+@dataclass
+class Pieces:
+    of: dict[Partition, list[Piece]] = field(default_factory=dict)
+    # As earlier surveys cut them, and their files unchanged since. They show what an earlier snapshot has seen.
+    cut_earlier: list[Piece] = field(default_factory=list)
+    unsaved: dict[str, Record] = field(default_factory=dict)  # what would spare the next survey some work, by key
+
+
+def survey_pieces(log: ClickLog, saved: Surveys, *, rescan: bool) -> Pieces:
+    pieces, standing, unknown = Pieces(), dict[Partition, list[Piece]](), dict[Partition, set[str]]()
     for partition in log.source.states:
         marks = log.marks(partition)
         record = saved.find(_key(log, partition), SurveyedPartition) if marks and not rescan else None
-        standing = [piece for piece in (record.pieces if record else ()) if marks.issuperset(piece.marks)]
-        pieces[partition] = [piece for piece in standing if _is_before(piece, log.cutoff)]
-        if len(fewer := _old_ones_joined(standing)) < len(standing):
-            unsaved[_key(log, partition)] = SurveyedPartition(pieces=fewer)
-        if (new := marks.difference(*(piece.marks for piece in pieces[partition]))) or not marks:
+        own = [piece for piece in (record.pieces if record else ()) if marks.issuperset(piece.marks)]
+        closed = pieces.of[partition] = [piece for piece in own if not piece.cut_at and _is_before(piece, log.cutoff)]
+        cut = [piece for piece in own if piece.cut_at]
+        pieces.cut_earlier += cut
+        standing[partition] = _old_ones_joined(closed) + cut[-_MOST_CUT:]
+        if len(standing[partition]) < len(closed + cut):
+            pieces.unsaved[_key(log, partition)] = SurveyedPartition(pieces=standing[partition])
+        if (new := marks.difference(*(piece.marks for piece in closed))) or not marks:
             unknown[partition] = new
-    for partition, piece in _scan(log, unknown).items() if unknown else ():
-        if piece.marks and _is_before(piece, log.cutoff):
-            for_any_cutoff = piece.changed(groups=[group.changed(after_cutoff=False) for group in piece.groups])
-            kept = [*_old_ones_joined(pieces[partition]), for_any_cutoff]
-            unsaved[_key(log, partition)] = SurveyedPartition(pieces=kept)
-        pieces[partition].append(piece)
-    return pieces, unsaved
+    for partition, piece in _scan(log, unknown) if unknown else ():
+        pieces.of[partition].append(piece)
+        if piece.marks:
+            others = [other for other in standing[partition] if not piece.cut_at or other.cut_at != piece.cut_at]
+            standing[partition] = [*others, piece if piece.cut_at else _for_any_cutoff(piece)]
+            pieces.unsaved[_key(log, partition)] = SurveyedPartition(pieces=standing[partition])
+    return pieces
+
+
+def _for_any_cutoff(piece: Piece) -> Piece:
+    return piece.changed(groups=[group.changed(after_cutoff=False) for group in piece.groups])
 
 
 def _key(log: ClickLog, partition: Partition) -> str:
@@ -56,22 +70,30 @@ def _is_before(piece: Piece, cutoff: Cutoff) -> bool:
     return all((group.latest or 0) < end for group in piece.groups if group.day == day)
 
 
-def _scan(log: ClickLog, marks: dict[Partition, set[str]]) -> dict[Partition, Piece]:
-    rows, scanned = log.rows(marks, frozenset().union(*marks.values())), time.time()
-    counts = log.grouped(rows, lambda rows: query("row_counts", {"clicks": rows}, cutoff=epoch_ms(log.cutoff.instant)))
-    groups = defaultdict[Partition, list[Group]](list)
-    for row in query("survey", {"counts": counts}).collect():
-        groups[row.partition_day].append(Group.model_validate(row.asDict()))
-    busiest = _busiest(rows, _rows_by_day(group for own in groups.values() for group in own), log.cutoff)
-    return {
-        partition: Piece(
-            marks=sorted(own),
-            scanned=scanned,
-            groups=groups[partition],
-            busiest=_rows_by_day(groups[partition]) & busiest,
-        )
-        for partition, own in marks.items()
-    }
+def _scan(log: ClickLog, marks: dict[Partition, set[str]]) -> Iterator[tuple[Partition, Piece]]:
+    """Open files make a piece of their own, since a later cutoff has to scan them again."""
+    rows = log.rows(marks, frozenset().union(*marks.values()))
+    scanned, cutoff = time.time(), epoch_ms(log.cutoff.instant)
+    counts = log.grouped(rows, lambda rows: query("row_counts", {"clicks": rows}, cutoff=cutoff))
+    found = defaultdict[Partition, list[tuple[str | None, Group]]](list)
+    for row in query("survey", {"counts": counts}, end=epoch_ms(log.cutoff.start_of(log.cutoff.day + DAY))).collect():
+        found[row.partition_day].append((row.open_file, Group.model_validate(row.asDict())))
+    busiest = _busiest(rows, _rows_by_day(group for own in found.values() for _, group in own), log.cutoff)
+
+    def piece(own: set[str], groups: list[Group], cut_at: int | None = None) -> Piece:
+        most = _rows_by_day(groups) & busiest
+        return Piece(marks=sorted(own), scanned=scanned, groups=groups, busiest=most, cut_at=cut_at)
+
+    for partition, own in marks.items():
+        closed = [group for file, group in found[partition] if file is None]
+        if open_files := {file for file, _ in found[partition] if file is not None}:
+            opened = [group for file, group in found[partition] if file is not None]
+            if (open_marks := log.marks_of_files(partition, open_files)) is None:
+                open_marks, opened, closed = own, opened + closed, []
+            yield partition, piece(open_marks, opened, cutoff)
+            own = own - open_marks
+        if own or not open_files:
+            yield partition, piece(own, closed)
 
 
 def _rows_by_day(groups: Iterable[Group]) -> Counter[date]:

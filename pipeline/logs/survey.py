@@ -21,7 +21,7 @@ from pipeline.logs.log import ClickLog
 from pipeline.logs.partitions import Partition
 from pipeline.logs.pieces import survey_pieces
 from pipeline.spark import query
-from pipeline.workdir.manifests import Volume
+from pipeline.workdir.manifests import Sequences, Volume
 from pipeline.workdir.surveys import Group, Piece, RobotClicks, Surveys
 
 FAR_FROM_PARTITION = "far_from_partition"
@@ -65,14 +65,20 @@ class Day:
     def fingerprint(self) -> str:
         return digest(self.clicks, sum(arrival.hash_sum for arrival in self.arrivals))
 
-    def added_since(self, fingerprint: str) -> list[Arrival] | None:
-        """What has arrived since the day had that fingerprint. None if more than that may have changed."""
-        arrivals, clicks, hash_sum = sorted(self.arrivals, key=lambda arrival: arrival.piece.scanned), 0, 0
+    def added_since(self, fingerprint: str, also_seen: list[Group]) -> list[Arrival] | None:
+        """What has arrived since the day had that fingerprint. None if more than that may have changed.
+
+        It was taken of the oldest arrivals and the groups `also_seen`, whose files have since been scanned again.
+        """
+        if fingerprint == self.fingerprint:
+            return []
+        arrivals = sorted(self.arrivals, key=lambda arrival: arrival.piece.scanned)
+        clicks, hash_sum = sum(group.rows for group in also_seen), sum(group.hash_sum for group in also_seen)
         for place, arrival in enumerate(arrivals):
             if digest(clicks, hash_sum) == fingerprint:
                 return arrivals[place:]
             clicks, hash_sum = clicks + arrival.clicks, hash_sum + arrival.hash_sum
-        return [] if digest(clicks, hash_sum) == fingerprint else None
+        return None
 
 
 class Survey:
@@ -87,8 +93,8 @@ class Survey:
         self.partitions_with: defaultdict[str, set[Partition]] = defaultdict(set)  # by kind of odd id
         self.found_roles: set[str] = set()  # the optional columns that the window's rows have
         self._saved = saved
-        self._pieces, self._unsaved = survey_pieces(log, saved, rescan=rescan)
-        for partition, own in self._pieces.items():
+        self._pieces = survey_pieces(log, saved, rescan=rescan)
+        for partition, own in self._pieces.of.items():
             for piece in own:
                 for group in piece.groups:
                     self._add(partition, piece, group)
@@ -96,12 +102,22 @@ class Survey:
 
     @property
     def groups(self) -> dict[Partition, list[Group]]:
-        return {partition: [one for piece in own for one in piece.groups] for partition, own in self._pieces.items()}
+        return {partition: [one for piece in own for one in piece.groups] for partition, own in self._pieces.of.items()}
+
+    def added_since(self, base: Sequences) -> dict[date, list[Arrival] | None]:
+        """For each day that the snapshot knows, as `Day.added_since`."""
+        cut = (piece for piece in self._pieces.cut_earlier if piece.cut_at == epoch_ms(base.cutoff))
+        seen = [group for piece in cut for group in piece.groups if not (group.after_cutoff or group.problem)]
+        return {
+            when: day.added_since(base.fingerprints[str(when)], [group for group in seen if group.day == when])
+            for when, day in self.days.items()
+            if when <= base.day
+        }
 
     def save(self) -> None:
         """For when its rows have been accepted, so that a refused log is read again."""
-        while self._unsaved:
-            self._saved.save(*self._unsaved.popitem())
+        while self._pieces.unsaved:
+            self._saved.save(*self._pieces.unsaved.popitem())
 
     def _add(self, partition: Partition, piece: Piece, group: Group) -> None:
         when = group.day or partition
@@ -144,7 +160,7 @@ class Survey:
             rows = query("robots", tables, cutoff=cutoff, most=MOST_DAILY_CLICKS).collect()
             for when in unknown:
                 counts = [(row.token, row.hour, row.clicks) for row in rows if row.day == str(when)]
-                robots[when] = self._unsaved[keys[when]] = RobotClicks(counts=counts)
+                robots[when] = self._pieces.unsaved[keys[when]] = RobotClicks(counts=counts)
         for when, found in robots.items():
             day = self.days[when]
             for token, hour, clicks in found.counts if found else ():

@@ -23,11 +23,14 @@ def merged_sequences(artefacts: Artefacts, survey: Survey, base: Sequences, *, a
     """The new snapshot's rows, which can be read while the context lasts."""
     log, changes = survey.log, Changes(survey, base)
     later = latest_among(survey, changes.rows, changes.days, changes.count, SEQUENCE_LENGTH)
+    if as_delta or changes.has_corrections:
+        later = later.localCheckpoint()  # it is used twice, and a table may gain rows in between
     start, (since, until) = epoch_ms(log.cutoff.start_of(log.days[0])), changes.changed_span
     bounds = {"start": start, "since": since, "until": until, "everybody": changes.has_corrections}
+    users = few(later.select("user_id"), changes.count)
 
     def touched(sequences: DataFrame) -> DataFrame:
-        return query("touched_sequences", {"sequences": sequences, "users": changes.users}, **bounds)
+        return query("touched_sequences", {"sequences": sequences, "users": users}, **bounds)
 
     def merge(earlier: DataFrame) -> DataFrame:
         tables, days = {"earlier": earlier, "later": later}, list(map(day_number, changes.days_read_again))

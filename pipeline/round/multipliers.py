@@ -8,7 +8,7 @@ from pipeline.round.allocation import Allocation, members
 from pipeline.round.plan import Arm, Plan
 from pipeline.round.scores import RoundScores
 from pipeline.scoring.sample import Sample
-from pipeline.workdir.manifests import Quotas
+from pipeline.workdir.manifests import Quotas, Scores
 from pipeline.workdir.tables import read_table
 
 ByArm = dict[str, dict[str, float]]
@@ -26,7 +26,7 @@ def of_the_last_whole_day(feed: Feed, plan: Plan, scores: RoundScores, cutoff: C
         arm.name: version.policies[arm.name].multipliers
         for version in versions  # of which the last used wins
         for arm in arms
-        if version.experiment == plan.experiment.name and _is_unchanged(arm, scores.of(arm).bundle, version)
+        if version.experiment == plan.experiment.name and _is_unchanged(feed, arm, scores.of(arm), version)
     }
 
 
@@ -46,10 +46,10 @@ def _has_targets(arm: Arm) -> bool:
     return arm.has_quota and bool(arm.settings.quota.targets)
 
 
-def _is_unchanged(arm: Arm, bundle: str | None, version: Quotas) -> bool:
-    served = [(one.bundle, one.points) for one in version.arms if one.name == arm.name and one.fallback]
-    return (
-        served == [(bundle, arm.points)]
-        and version.policies[arm.name].quota == arm.settings.quota
-        and version.modalities == arm.settings.modalities
-    )
+def _is_unchanged(feed: Feed, arm: Arm, scores: Scores, version: Quotas) -> bool:
+    if [one.points for one in version.arms if one.name == arm.name and one.fallback] != [arm.points]:
+        return False
+    earlier = feed.workdir.artefacts.inputs_of(version, arm.name).scores
+    has_same_model = earlier is not None and earlier.scoring == scores.scoring
+    policy = version.policies[arm.name].quota, version.modalities
+    return has_same_model and policy == (arm.settings.quota, arm.settings.modalities)

@@ -47,11 +47,13 @@ def _rules(feed: Feed, plan: Plan, policies: object) -> tuple[object, ...]:
 
 
 def _build(feed: Feed, plan: Plan, scores: RoundScores, name: str, kept: ByArm) -> Quotas:
-    artefacts, first = feed.workdir.artefacts, _as_first_built(feed, name)
+    artefacts, stored = feed.workdir.artefacts, _as_stored(feed, name)
+    # Built again without erased users, a version would get other multipliers, and so change for everybody else.
+    first = stored if feed.workdir.erasures.latest else None
     allocations = [_allocation(arm, artefacts.checked(scores.of(arm))) for arm in plan.arms]
     started, known = time.time(), {arm: one.multipliers for arm, one in first.policies.items()} if first else kept
     allocations = [meeting_targets(feed, plan, allocation, known) for allocation in allocations]
-    buckets = first.buckets if first else bucket_count(scores.common.users)
+    buckets = stored.buckets if stored else bucket_count(scores.common.users)  # Redis may have a copy of it
     recipe = _recipe(feed, plan, allocations, buckets)
 
     def fits(base: Quotas) -> bool:
@@ -79,10 +81,9 @@ def _recipe(feed: Feed, plan: Plan, allocations: list[Allocation], buckets: int)
     return digest(*_rules(feed, plan, policies), buckets, BUCKETS_PER_PART)
 
 
-def _as_first_built(feed: Feed, name: str) -> Quotas | None:
-    """Built again without erased users, a version would get other multipliers, and so change for everybody else."""
+def _as_stored(feed: Feed, name: str) -> Quotas | None:
     with suppress(Damaged):
-        return feed.workdir.artefacts.find(Quotas, name) if feed.workdir.erasures.latest else None
+        return feed.workdir.artefacts.find(Quotas, name)
     return None
 
 

@@ -31,6 +31,7 @@ class Piece(Record):
     scanned: float
     groups: list[Group]
     busiest: dict[date, int]  # nobody has more of its rows on that day
+    cut_at: int | None = None  # the cutoff, in epoch ms, if its files were open: they had later rows of that day
 
 
 class SurveyedPartition(Record):

@@ -10,6 +10,7 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 
@@ -25,7 +26,7 @@ from tests.support.versions import served
 USERS = ["heavy", *(f"user-{number}" for number in range(40))]
 START, HOUR, LOOKBACK_DAYS = datetime(2026, 3, 1, tzinfo=UTC), timedelta(hours=1), 4
 MOST_DAILY_CLICKS = 250
-CHANGES = ["late", "repeated", "corrected", "deleted", "erased", "robot", "compacted"]
+CHANGES = ["late", "early", "repeated", "erased", "corrected", "robot", "deleted", "compacted"]
 
 
 class Deployment:
@@ -59,7 +60,7 @@ class Deployment:
 
     def a_file(self):
         files = sorted(self.site.clicks.glob("*/*.parquet"))
-        recent = [file for file in files if file.parent.name > f"dt={(self.now - 72 * HOUR).date()}"]
+        recent = [file for file in files if file.parent.name > f"dt={(self.now - 72 * HOUR).date()}"] or files
         return recent[self.rng.integers(len(recent))]
 
     def pass_time(self, time):
@@ -69,6 +70,10 @@ class Deployment:
     def late(self):
         start = self.now - int(self.rng.integers(3, 70)) * HOUR
         self.write(self.some_users(heavy=3), start, start + 3 * HOUR, self.now if self.rng.random() < 0.5 else None)
+
+    def early(self):
+        """A file with clicks on both sides of the next cutoff."""
+        self.write(self.some_users(heavy=8), self.now - 2 * HOUR, self.now + 2 * HOUR)
 
     def repeated(self):
         file = self.a_file()
@@ -104,8 +109,8 @@ class Deployment:
         assert report.outcome == "published"
 
         twin = self.site.twin(f"twin-{next(self.names)}")
-        for kept in ("served", "quotas"):  # the erased users, and the last whole day's multipliers
-            shutil.copytree(self.site.folder / "var" / kept, twin.folder / "var" / kept)
+        for kept in ("served", "scores", "quotas"):  # the erased users, and the last whole day's multipliers
+            shutil.copytree(self.site.folder / "var" / kept, twin.folder / "var" / kept, dirs_exist_ok=True)
         shutil.rmtree(twin.folder / "var/quotas" / report.version)
         rebuilt = build_quotas(twin.feed, resolve_plan(twin.feed, reuse="none"), cutoff, allow_empty_day=True)
 
@@ -119,7 +124,8 @@ class Deployment:
         assert self.site.cli("verify").code == 0
 
 
-def test_after_any_changes(tmp_path, server, spark, monkeypatch):
+@pytest.mark.parametrize("has_items", [True, pytest.param(False, marks=pytest.mark.slow)])
+def test_after_any_changes(tmp_path, server, spark, monkeypatch, has_items):
     for module in (log, pieces, survey):
         monkeypatch.setattr(module, "MOST_DAILY_CLICKS", MOST_DAILY_CLICKS)
     monkeypatch.setattr(artefacts, "MOST_DELTAS", 2)
@@ -128,8 +134,8 @@ def test_after_any_changes(tmp_path, server, spark, monkeypatch):
     # Hypothesis begins with the first of every choice. Each takes a minute, so one that fails is not shrunk.
     @seed(THOROUGH)
     @settings(max_examples=2 * THOROUGH or 1, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
-    @given(st.permutations(CHANGES * (2 if THOROUGH else 1)), st.integers(0, 1000), st.sampled_from([True, False]))
-    def in_order(changes, random, has_items):
+    @given(st.permutations(CHANGES * (2 if THOROUGH else 1)), st.integers(0, 1000))
+    def in_order(changes, random):
         deployment = Deployment(next(folders), server, random, has_items)
         deployment.round_equals_a_rebuild()
         changes, hours = iter(changes), itertools.cycle([6, 6, 6, 6, 24, 3, 21])

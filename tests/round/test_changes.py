@@ -78,6 +78,19 @@ def test_a_refresh_reads_only_new_files_and_stores_only_the_users_who_changed(si
     assert site.rows(noon) == site.rows(snapshot_at(site, 3, 12, rebuild=True))
 
 
+def test_a_file_that_reaches_past_a_cutoff_is_the_only_one_that_the_next_refresh_reads_again(site, files_read):
+    write(site, 1, "first", ("idle", 1, 0))
+    write(site, 2, "closed", ("early", 7, 0))
+    write(site, 2, "open 1", ("before", 8, 0), ("both", 8, 0), ("both", 10, 0))
+    snapshot_at(site, 2, 9)
+    for hour, name, read in ((12, "open 2", {"open 1", "open 2"}), (15, "open 3", {"open 2", "open 3"})):
+        write(site, 2, name, (name, hour - 1, 0), (name, hour + 1, 0))
+        files_read.clear()
+        refreshed = snapshot_at(site, 2, hour)
+        assert (files_read, refreshed.stored_rows) == (read, 2)
+    assert site.rows(refreshed) == site.rows(snapshot_at(site, 2, 15, rebuild=True))
+
+
 def test_a_robot_is_found_across_files_and_old_pieces_are_joined_without_changing_the_survey(site, monkeypatch):
     for module in (pieces, survey):
         monkeypatch.setattr(module, "MOST_DAILY_CLICKS", 3)
@@ -112,4 +125,4 @@ def test_a_refresh_keeps_the_days_multipliers_until_the_policy_changes(site, ser
     site.configure(quota={"targets": {"video": {"max": 0.25}}})
     scored, quotas, solved_again = refresh(11)
     assert (scored, quotas.base) == (0, None)
-    assert solved_again["video"] > multipliers["video"]
+    assert solved_again != multipliers

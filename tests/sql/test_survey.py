@@ -14,7 +14,12 @@ MORE = (
 COUNTS = f"file STRING, partition_day DATE, quarter BIGINT, {ALIKE}, {MORE}"
 
 row_counts = Query("row_counts", {"clicks": JUDGED_CLICKS}, COUNTS, cutoff=CUTOFF)
-survey = Query("survey", {"counts": COUNTS}, f"partition_day DATE, day STRING, {ALIKE}, by_hour ARRAY<BIGINT>, {MORE}")
+survey = Query(
+    "survey",
+    {"counts": COUNTS},
+    f"partition_day DATE, day STRING, {ALIKE}, by_hour ARRAY<BIGINT>, {MORE}, open_file STRING",
+    end=ms("2026-03-06 00:00"),
+)
 busiest = Query("busiest", {"clicks": JUDGED_CLICKS}, "day BIGINT, rows BIGINT")
 robots = Query(
     "robots", {"clicks": JUDGED_CLICKS}, "day STRING, token TINYINT, hour INT, clicks BIGINT", cutoff=CUTOFF, most=2
@@ -65,6 +70,17 @@ def test_a_group_has_the_span_of_all_its_files_and_hours(spark):
     ]
     [group] = survey(spark, counts=counts)
     assert (group.rows, group.without_item, group.earliest, group.latest) == (4, 2, NOON, NOON + 3_600_005)
+
+
+def test_a_file_with_rows_between_the_cutoff_and_the_end_of_its_day_is_counted_apart(spark):
+    times = {"closed": [NOON], "open": [NOON, CUTOFF], "tomorrow": [NOON, ms("2026-03-06 00:00")]}
+    groups = surveyed(spark, [click(time, file=file) for file, own in times.items() for time in own])
+    assert {(group.open_file, group.day[-1], group.rows) for group in groups} == {
+        (None, "4", 2),
+        (None, "6", 1),
+        ("open", "4", 1),
+        ("open", "5", 1),
+    }
 
 
 def test_the_busiest_user_is_found_for_each_day_of_utc(spark):
