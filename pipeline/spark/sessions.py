@@ -22,7 +22,6 @@ _SQL_CONF = {
     "spark.sql.legacy.timeParserPolicy": "CORRECTED",  # a time in another format is a bad row, not a crash
     "spark.sql.sources.partitionColumnTypeInference.enabled": "false",
     "spark.sql.execution.replaceHashWithSortAgg": "true",  # or rows that are sorted by user are sorted twice more
-    "spark.sql.parquet.columnarReaderBatchSize": "512",  # of whole sequences, as many as stay in cache
 }
 
 

@@ -18,37 +18,35 @@ def read_table(
     artefact: Artefact,
     narrow: Callable[[DataFrame], DataFrame] | None = None,
 ) -> DataFrame:
-    """`narrow` drops rows. It sees each layer by itself, since Spark copies every array that goes through a union."""
+    """`narrow` drops rows. It sees the whole layer by itself, so that Spark need not copy the rest through a union."""
     whole, *deltas = artefact.layers
     narrow = narrow or (lambda rows: rows)
     rows = narrow(_stored(spark, artefacts, whole))
     if not deltas:
         return rows
-    layers = _numbered(spark, artefacts, deltas)
-    latest = _latest_layers(layers, deltas)
-    present = reduce(DataFrame.unionByName, (narrow(layer.where(f"{CHANGE} >= 0")) for layer in layers))
-    replacing = present.join(latest, "user_id").where("layer = latest").select(*rows.columns)
-    return rows.join(latest, "user_id", "anti").unionByName(replacing)
+    stacked = _stacked(spark, artefacts, deltas)
+    layers = rows.withColumn("layer", F.lit(0)).unionByName(narrow(stacked.where(f"{CHANGE} >= 0").drop(CHANGE)))
+    standing = layers.join(_latest_layers(stacked, deltas), "user_id", "left").where("layer = COALESCE(latest, 0)")
+    return standing.select(*rows.columns)
 
 
 def read_changes(spark: SparkSession, artefacts: Artefacts, deltas: Sequence[Artefact]) -> DataFrame:
     """The one delta that they come to. A user who came and went again has no row in it."""
-    layers = _numbered(spark, artefacts, deltas)
-    if len(layers) == 1:
-        return layers[0].drop("layer")
-    stacked = reduce(DataFrame.unionByName, layers)
-    latest = stacked.join(_latest_layers(layers, deltas), "user_id").where("layer = latest")
+    stacked = _stacked(spark, artefacts, deltas)
+    if len(deltas) == 1:
+        return stacked.drop("layer")
+    latest = stacked.join(_latest_layers(stacked, deltas), "user_id").where("layer = latest")
     changed = latest.where(f"{CHANGE} >= 0 OR net < 0").withColumn(CHANGE, F.col("net").cast("tinyint"))
     return changed.drop("layer", "latest", "net")
 
 
-def _numbered(spark: SparkSession, artefacts: Artefacts, deltas: Sequence[Artefact]) -> list[DataFrame]:
-    return [_stored(spark, artefacts, one).withColumn("layer", F.lit(number)) for number, one in enumerate(deltas)]
+def _stacked(spark: SparkSession, artefacts: Artefacts, deltas: Sequence[Artefact]) -> DataFrame:
+    tables = (_stored(spark, artefacts, one).withColumn("layer", F.lit(layer)) for layer, one in enumerate(deltas, 1))
+    return reduce(DataFrame.unionByName, tables)
 
 
-def _latest_layers(layers: list[DataFrame], deltas: Sequence[Artefact]) -> DataFrame:
-    changes = reduce(DataFrame.union, (layer.select("user_id", "layer", CHANGE) for layer in layers))
-    latest = changes.groupBy("user_id").agg(F.max("layer").alias("latest"), F.sum(CHANGE).alias("net"))
+def _latest_layers(stacked: DataFrame, deltas: Sequence[Artefact]) -> DataFrame:
+    latest = stacked.groupBy("user_id").agg(F.max("layer").alias("latest"), F.sum(CHANGE).alias("net"))
     return few(latest, sum(delta.stored_rows for delta in deltas))
 
 
