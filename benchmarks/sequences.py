@@ -38,7 +38,7 @@ _PLAIN = {
 }
 
 
-def measure(users: int = 100_000, days: int = 30) -> Json:
+def measure(users: int = 150_000, days: int = 30) -> Json:
     with sandbox(Settings()) as (feed, folder):
         settings, zone, log = feed.settings, feed.settings.timezone, folder / "clicks"
         today = Cutoff.after(yesterday(zone), zone)
