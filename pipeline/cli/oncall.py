@@ -76,7 +76,7 @@ def status(context: typer.Context, as_json: AsJson = False) -> None:
 
 
 def versions(context: typer.Context, as_json: AsJson = False) -> None:
-    """List the versions that can be restored."""
+    """List the versions in the workdir, whose files are checked only when one is restored."""
     from pipeline.operations.status import versions
 
     show_rows(versions(context.obj.feed), as_json)

@@ -75,14 +75,18 @@ class Patch:
         deltas = [layer for layer in earlier.layers + quotas.layers if layer.name not in common]
         return cls(session, artefacts, quotas, live.copy_name, deltas)
 
-    def write(self, lease: Lease, users_per_second: float) -> None:
-        faults = 0
+    def write(self, lease: Lease, users_per_second: float) -> int:
+        """Returns how many users were sent."""
+        sent = faults = 0
         for number in range(self.quotas.parts):
             part = Part.read(self.artefacts, self.quotas, number)
-            write_part(self.session, part, self._changes(part, number), self.source, lease, users_per_second)
+            changes = self._changes(part, number)
+            write_part(self.session, part, changes, self.source, lease, users_per_second)
+            sent += changes.size_of(part.buckets)
             faults += buckets.faulty_buckets(self.session, part, lease.copy)
         if faults:
             raise Unpatchable(f"{faults:,} of {self.quotas.buckets:,} buckets read back differ from the workdir")
+        return sent
 
     def keep(self, lease: Lease) -> None:
         """Stop the buckets from expiring."""

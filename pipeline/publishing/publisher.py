@@ -99,7 +99,8 @@ class Publisher:
         quotas, pointer = self._prepare(quotas, pointer, restoring=False)
         with self._leased(pointer, restoring=False) as lease:
             try:
-                patch.write(lease, self._users_per_second)
+                sent = patch.write(lease, self._users_per_second)
+                _log.info("Patched a duplicate of the live copy: %s users", f"{sent:,}")
                 if self.copies.lease_stands(lease.copy):
                     patch.keep(lease)
             except Unpatchable as cause:

@@ -123,9 +123,10 @@ class DataFiles:
         raise self._damage(artefact, name, f"cannot be read ({cause})")
 
     def _damage(self, artefact: Artefact, name: str, fault: str) -> Damaged:
-        day = artefact.day
-        rebuild = f"backfill --from {day} --to {day}" if artefact.ends_day else "refresh"
-        way_out = f"Restore it, or run `feedquota {rebuild}` with the config and bundle that it was made with."
+        backfill = f"`feedquota backfill --from {artefact.day} --to {artefact.day}`"
+        way_out = f"Restore it, or run {backfill} with the clicks, config and bundle that it was made with."
+        if not artefact.ends_day:
+            way_out = "Only a backup brings it back. To serve a new version without it, run `feedquota refresh`."
         if artefact.kind == "transitions":  # what was served then cannot be served again
             way_out = f"Restore it, or remove {self._folder.place(artefact.ref)} to learn without that day."
         return Damaged(f"{self._folder.place(f'{artefact.folder}/{name}')} {fault}", way_out)
