@@ -127,7 +127,7 @@ def faulty_buckets(session: Session, part: Part, copy: str, *, every_user: bool 
             size, (first, last) = part.size_of(own), sample.rows_of(bucket)
             requests += [request("HLEN", key), (key, wire.command(own, "HMGET", key, MARKER))]
             expected.append((size + 1, [b"%d" % size, *wanted[first - start : last - start]]))
-        replies = session.run(requests)
+        replies = session.run(requests, any_type=True)
         found = zip(replies[::2], replies[1::2], strict=True)
         faults += sum(bucket != right for bucket, right in zip(found, expected, strict=True))
     return faults
@@ -137,7 +137,7 @@ def incomplete_buckets(session: Session, copy: str, buckets: range) -> int:
     """How many buckets do not have the number of users that their marker says. It needs nothing but Redis."""
     sizes = for_each_bucket(session, copy, buckets, "HLEN")
     markers = for_each_bucket(session, copy, buckets, "HGET", MARKER)
-    return sum(marker != b"%d" % (size - 1) for size, marker in zip(sizes, markers, strict=True))
+    return sum(not size or marker != b"%d" % (size - 1) for size, marker in zip(sizes, markers, strict=True))
 
 
 def keep_buckets(session: Session, copy: str, buckets: range) -> int:
@@ -147,10 +147,11 @@ def keep_buckets(session: Session, copy: str, buckets: range) -> int:
 
 
 def for_each_bucket(session: Session, copy: str, buckets: range, command: str, *arguments: bytes | int) -> list[Any]:
-    """The replies."""
+    """The replies, None from a key of the wrong type."""
     replies = []
     for some in _pipelines(buckets, 4 * _BUCKETS_PER_PIPELINE):
-        replies += session.run([request(command, session.keys.bucket(copy, bucket), *arguments) for bucket in some])
+        requests = [request(command, session.keys.bucket(copy, bucket), *arguments) for bucket in some]
+        replies += session.run(requests, any_type=True)
     return replies
 
 

@@ -62,9 +62,12 @@ def find_users(session: Session, pointer: Pointer, erased: Erased) -> Iterator[d
     for start in range(0, len(buckets), _BUCKETS_PER_PIPELINE):
         some = buckets[start : start + _BUCKETS_PER_PIPELINE]
         keys = [session.keys.bucket(pointer.copy_name, bucket) for bucket in some]
-        replies = zip(keys, session.run([request("HKEYS", key) for key in keys]), strict=True)
+        replies = session.run([request("HKEYS", key) for key in keys], any_type=True)
         users = [
-            (key, field.decode(errors="replace")) for key, fields in replies for field in fields if field != MARKER
+            (key, field.decode(errors="replace"))
+            for key, fields in zip(keys, replies, strict=True)
+            for field in fields or ()
+            if field != MARKER
         ]
         found: dict[bytes, list[str]] = {}
         for place in erased.among(pa.array([user for _, user in users], pa.string())).nonzero()[0]:

@@ -13,7 +13,7 @@ from feedquota_client.discovery import Discovery, Routes
 from feedquota_client.keys import Keys
 from feedquota_client.router import Router
 from feedquota_client.servers import Servers
-from feedquota_client.steps import Address, Request, Steps, describe, pack
+from feedquota_client.steps import Address, Request, Steps, describe, is_wrong_type, pack
 from pipeline.config.redis import RedisSettings
 from pipeline.errors import FeedquotaError, InputError
 
@@ -48,15 +48,18 @@ class Session:
         self._discovery.closed.set()
         self._transport.close()
 
-    def run(self, requests: Sequence[Request]) -> list[Any]:
-        """A request whose reply is lost runs again, so its reply must not depend on whether it ran before."""
+    def run(self, requests: Sequence[Request], *, any_type: bool = False) -> list[Any]:
+        """A request whose reply is lost runs again, so its reply must not depend on whether it ran before.
+
+        With `any_type`, a key that somebody has given another type replies None.
+        """
         with self._plain_errors():
             self._routes()
             try:
-                return self._replies(self._router.run(requests, monotonic() + self._timeout))
+                return self._replies(self._router.run(requests, monotonic() + self._timeout), any_type)
             except (redis.ConnectionError, MovedError, ReadOnlyError):
                 self._discovery.refresh()  # another server may have taken over
-                return self._replies(self._router.run(requests, monotonic() + self._timeout))
+                return self._replies(self._router.run(requests, monotonic() + self._timeout), any_type)
 
     def script(self, source: str, keys: Sequence[bytes], *arguments: bytes | str | int) -> Any:
         # EVAL, since a restart or a failover forgets scripts that were loaded.
@@ -102,8 +105,10 @@ class Session:
     def _run_on(self, primary: Address, command: bytes) -> Any:
         return self._replies(self._router.send([(primary, command)], monotonic() + self._timeout))[0]
 
-    def _replies(self, steps: Steps[list[Any]]) -> list[Any]:
+    def _replies(self, steps: Steps[list[Any]], any_type: bool = False) -> list[Any]:
         replies = self._transport.run(steps)
+        if any_type:
+            replies = [None if is_wrong_type(reply) else reply for reply in replies]
         for reply in replies:
             if isinstance(reply, Exception):
                 raise reply

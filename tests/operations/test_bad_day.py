@@ -69,6 +69,17 @@ def test_rollback_works_with_a_workdir_that_cannot_even_be_read(site, server, ve
     assert (site.cli("rollback", "--to", versions[2]).code, articles(server)) == (0, 3)
 
 
+def test_buckets_that_somebody_overwrote_with_text_are_damage_like_any_other(site, server, versions):
+    for pointer in list(site.workdir.ledger.swaps())[:2]:
+        server.client.mset({f"feedquota:{pointer.copy_name}:{bucket}": "text" for bucket in range(pointer.buckets)})
+    verified = site.cli("verify")
+    assert verified.code == 3
+    assert all(part in verified.err for part in ("differ from the record", "previous version is not whole"))
+    assert site.cli("erase", "somebody").code == 0
+    assert (site.cli("publish").code, articles(server)) == (0, 3)
+    assert (site.cli("rollback").code, articles(server)) == (0, 2)
+
+
 def test_with_no_whole_copy_and_no_room_a_rollback_deletes_nothing_and_sets_no_hold(site, server, versions):
     previous = list(site.workdir.ledger.swaps())[1].copy_name
     server.client.hdel(f"feedquota:{previous}:3", server.client.hkeys(f"feedquota:{previous}:3")[-1])

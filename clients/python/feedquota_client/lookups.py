@@ -16,7 +16,7 @@ from feedquota_client.quota import Quota, Reason
 from feedquota_client.router import Router
 from feedquota_client.servers import CONNECT_SECONDS, Servers
 from feedquota_client.stats import Stats, Tally
-from feedquota_client.steps import Request, Steps, Transport
+from feedquota_client.steps import Request, Steps, Transport, is_wrong_type
 from feedquota_client.version import Version
 
 BATCH = 100  # users to one deadline
@@ -115,7 +115,7 @@ class Lookups:
 
     def _note_pointer(self, reply: Any, asked_at: float) -> bool:
         """Whether Redis answered."""
-        if isinstance(reply, Exception) and not _is_wrong_type(reply):
+        if isinstance(reply, Exception) and not is_wrong_type(reply):
             warn("Cannot read the pointer: %s", reply, about=self._pointer.request)
             return False
         self._pointer.accept(reply if reply is None or isinstance(reply, bytes) else b"", asked_at)
@@ -135,14 +135,10 @@ def _found(user: str, reply: Any) -> bytes | Reason:
         if reply[1] is None:
             return "missing_bucket"
         return value if user and value is not None else "unknown_user"
-    if _is_wrong_type(reply):
+    if is_wrong_type(reply):
         return "bad_value"
     warn("Quotas are falling back: %s", reply)
     return "redis_unavailable"
-
-
-def _is_wrong_type(reply: Any) -> bool:
-    return str(reply).startswith("WRONGTYPE")
 
 
 def _quota(version: Version | None, user: str, found: Any, question: Question) -> Quota:

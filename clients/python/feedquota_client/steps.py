@@ -51,3 +51,7 @@ def request(command: str, key: bytes, *arguments: bytes | str | int) -> Request:
 def describe(address: Address) -> str:
     host, port = address
     return f"{host}:{port}" if port else host
+
+
+def is_wrong_type(reply: object) -> bool:
+    return isinstance(reply, Exception) and str(reply).startswith("WRONGTYPE")
