@@ -70,7 +70,8 @@ def _hold_at(publisher: Publisher, version: str, by: str, reason: str | None) ->
         return standing
     now = datetime.fromtimestamp(publisher.session.now() // 1_000_000, UTC)
     since = max(now, standing.since) if standing else now  # of two holds, the later one counts
-    return Hold(id=secrets.token_hex(6), by=by, reason=reason or "no reason given", since=since, version=version)
+    reason = reason or (standing.reason if standing else "no reason given")
+    return Hold(id=secrets.token_hex(6), by=by, reason=reason, since=since, version=version)
 
 
 def _hold_if_readable(publisher: Publisher) -> Hold | None:

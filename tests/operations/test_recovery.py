@@ -39,6 +39,12 @@ def test_rollback_holds_publishing_until_resume_and_repeating_it_goes_no_further
     assert site.status("version", "previous") == (versions[3], versions[1])
 
 
+def test_going_further_back_keeps_the_reason_for_the_hold(site, versions):
+    site.cli("rollback", "--reason", "too few videos")
+    further = site.cli("rollback", "--to", versions[0], "--json").json
+    assert (further["version"], further["hold"]["reason"]) == (versions[0], "too few videos")
+
+
 def test_rollback_restores_any_listed_version_from_the_record(site, versions):
     never = make_version(site, 0).name
     listed = {row["version"]: row["state"] for row in site.cli("versions", "--json").json}
