@@ -52,12 +52,12 @@ def prune(feed: Feed) -> None:
 
     for kind in KINDS_WITH_USER_DATA:
         names = artefacts.names(kind)
-        expired, bases = {name for name in names if has_expired(kind, name)}, set[str | None]()
+        expired, bases = {name for name in names if has_expired(kind, name)}, set[str]()
         for name in reversed(names) if expired else ():  # a delta is later than its base
             if name in expired and name not in bases:
                 artefacts.discard(kind, name)
-            elif staying := _find(artefacts, kind, name):
-                bases.add(staying.base)
+            else:
+                bases |= _possible_bases(artefacts, kind, name)
     feed.workdir.reports.forget(before=daily)
     feed.workdir.surveys.forget(before=min(daily, now - settings.clicks.lookback_days * 86400))
 
@@ -66,6 +66,16 @@ def _find(artefacts: Artefacts, kind: type[Artefact], name: str) -> Artefact | N
     with suppress(Damaged):
         return artefacts.find(kind, name)
     return None
+
+
+def _possible_bases(artefacts: Artefacts, kind: type[Artefact], name: str) -> set[str]:
+    """A damaged manifest may yet be restored, and could name anything since the last whole day."""
+    with suppress(Damaged):
+        found = artefacts.find(kind, name)
+        return {found.base} if found and found.base else set()
+    cutoff = name.partition("-")[0]
+    whole_day = next((earlier.name for earlier in artefacts.manifests(kind, cutoff) if earlier.ends_day), "")
+    return {other for other in artefacts.names(kind) if whole_day.partition("-")[0] <= other < cutoff}
 
 
 def _served_on_unscored_days(feed: Feed) -> set[str]:

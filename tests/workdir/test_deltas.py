@@ -85,6 +85,21 @@ def test_a_base_outlasts_its_retention_for_as_long_as_a_delta_needs_it(site, cha
     assert len(site.workdir.artefacts.names(Quotas)) == 1
 
 
+def test_a_live_delta_whose_manifest_is_restored_still_has_its_base(site):
+    older, day = (make_version(site, number, users=USERS) for number in (1, 2))
+    delta = make_version(site, 3, users=USERS[:10], over=day)
+    assert site.cli("stage", "publish", delta.ref).code == 0
+    for version in (older, day, delta):
+        os.utime(folder_of(site, version) / "ticket.json", (0, 0))
+    manifest = folder_of(site, delta) / "manifest.json"
+    sound = manifest.read_bytes()
+    damage(manifest, "flipped")
+    prune(site.feed)
+    manifest.write_bytes(sound)
+    assert site.workdir.artefacts.names(Quotas) == [day.name, delta.name]
+    assert len(site.quotas(delta.name)) == 100
+
+
 def test_a_full_chain_starts_again_from_its_whole_artefact(site):
     versions = [make_version(site, 1, users=USERS)]
     for day in range(2, MOST_DELTAS + 4):
