@@ -39,6 +39,7 @@ class Engine:
         self.token_budget = TOKEN_BUDGET[self.device.type]
         self._blocks = [_Block(block, self.dtype) for block in model.blocks]
         self._inputs = (model.token.weight[:, None] + model.duration.weight).flatten(0, 1)
+        _keep_freed_memory()
 
     def _choose(self, kernels: str) -> PortableKernels:
         config = self.model.config
@@ -111,6 +112,11 @@ class Engine:
         """From pinned memory a copy does not block, so the CPU packs the next chunk while the GPU works."""
         tensor = torch.from_numpy(array)
         return tensor.pin_memory().to(self.device, non_blocking=True) if self.device.type == "cuda" else tensor
+
+
+def _keep_freed_memory() -> None:
+    """glibc keeps up to twice the largest block that it has freed. Otherwise each projection faults in new pages."""
+    torch.empty(24 << 20, dtype=torch.uint8)
 
 
 class _Block:

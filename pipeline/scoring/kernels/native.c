@@ -47,6 +47,11 @@ static inline void look_up_biases(float *out, int i, const uint8_t *buckets, con
     for (; j <= i; j++) out[j] = position[i - j] + time[buckets[j]];
 }
 
+/* The processor does not foresee a walk down one column of a wide matrix. */
+static inline void fetch_row(const stored *row) {
+    UNROLLED for (int c = 0; c < WIDTH; c += 64 / sizeof(stored)) __builtin_prefetch(row + c, 0, 2);
+}
+
 /* gated = LayerNorm(A V) * U, from u, v, q and k before their SiLU.
  * With last_only, u, q and gated have a row for each user instead of each click. Returns 0, or 1 without memory. */
 int attend(int64_t users, const int64_t *lengths, const uint8_t *buckets, const float *position_bias,
@@ -65,10 +70,13 @@ int attend(int64_t users, const int64_t *lengths, const uint8_t *buckets, const 
                 int i = first + r;
                 look_up_biases(s->bias[r], i, buckets + i * (i + 1) / 2, position_bias, time_bias);
                 unpack_query(s, r, q);
+                fetch_row(q + ROWS * stride), fetch_row(u + r * stride);
             }
             for (int head = 0; head < HEADS; head++) attend_head(s, head, first, keys);
             for (int r = 0; r < rows; r++, u += stride, gated += WIDTH) {
                 floats *row = (floats *)s->attended[r];
+                int64_t next = length + first + r;
+                fetch_row(k + next * stride), fetch_row(v + next * stride);
                 /* LayerNorm undoes the division by MAX_LENGTH, except in how much its epsilon weighs. */
                 layer_norm(row, NORM_EPS * MAX_LENGTH * MAX_LENGTH);
                 for (int c = 0; c < VECTORS; c++) store(gated + c * LANES, row[c] * silu(load(u + c * LANES)));

@@ -39,7 +39,13 @@ typedef uint32_t bits __attribute__((vector_size(4 * LANES)));
 #if BF16
 typedef uint16_t stored;
 typedef uint16_t halves __attribute__((vector_size(2 * LANES), aligned(2), may_alias));
-static inline floats load(const stored *from) { return (floats)(__builtin_convertvector(*(halves *)from, bits) << 16); }
+static inline floats load(const stored *from) {
+#if LANES == 16 /* GCC would widen the two halves apart */
+    return (floats)((bits)_mm512_cvtepu16_epi32((__m256i)(*(halves *)from)) << 16);
+#else
+    return (floats)(__builtin_convertvector(*(halves *)from, bits) << 16);
+#endif
+}
 static inline void store(stored *to, floats x) {
 #ifdef __AVX512BF16__
     *(halves *)to = (halves)_mm512_cvtneps_pbh(x);
@@ -62,9 +68,14 @@ static inline floats small_power(floats f) {
 /* x / (1 + 2^t) with t = -x log2(e). */
 static inline floats silu(floats x) {
     floats t = x * -1.44269504f;
-#if LANES == 16
-    floats whole = _mm512_roundscale_ps(t, 0), divisor = 1.0f + _mm512_scalef_ps(small_power(t - whole), whole);
-    return BF16 ? x * _mm512_rcp14_ps(divisor) : x / divisor;
+#if BF16 && __AVX512DQ__
+    /* Good to 2e-4, a tenth of what rounding to bf16 then loses. */
+    floats f = _mm512_reduce_ps(t, _MM_FROUND_TO_NEG_INF);
+    floats power = ((0.07802452f * f + 0.22606716f) * f + 0.69583356f) * f + 0.99992522f;
+    return x * _mm512_rcp14_ps(1.0f + _mm512_scalef_ps(power, t));
+#elif LANES == 16
+    floats whole = _mm512_roundscale_ps(t, 0);
+    return x / (1.0f + _mm512_scalef_ps(small_power(t - whole), whole));
 #else
     ints huge = (t > 100.0f) | (t < -100.0f);
     t = (floats)(((ints)t & ~huge) | (huge & (((ints)t & INT32_MIN) | 0x42C80000))); /* clipped to +-100 */
