@@ -28,7 +28,8 @@ judged AS (
       WHEN duration IS NULL AND NOT ARRAY_CONTAINS(:blanks, LOWER(TRIM(duration_text))) THEN 'unreadable_duration'
     END AS problem
   FROM parsed
-  WHERE token IS DISTINCT FROM -1
+  -- Spark drops the test, and its second lookup of each modality, if none is ignored.
+  WHERE NOT ARRAY_CONTAINS(MAP_VALUES(:tokens), -1) OR token IS DISTINCT FROM -1
 )
 
 SELECT

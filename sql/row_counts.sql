@@ -6,7 +6,7 @@ SELECT
   time - PMOD(time, 900000) AS quarter,
   COALESCE(time >= :cutoff, FALSE) AS after_cutoff,
   problem,
-  IF(problem IS NULL, token, NULL) AS token,
+  token,
   odd_id,
   BOOL_OR(item_id_found) AS item_id_found,
   BOOL_OR(duration_found) AS duration_found,

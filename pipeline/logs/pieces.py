@@ -23,6 +23,8 @@ from pipeline.workdir.surveys import Group, Piece, SurveyedPartition, Surveys
 # Pieces are kept apart for as long as a snapshot from between them is likely to be built on.
 _APART_SECONDS = 2 * 86400
 _MOST_CUT = 3  # pieces of open files that are kept, for the last refreshes
+# So few rows that the bounds of a day's many pieces still add up to less than a robot's clicks.
+_ROWS_PER_GROUP, _FEWEST_GROUPS = 200, 4096
 
 
 @dataclass
@@ -107,8 +109,11 @@ def _rows_by_day(groups: Iterable[Group]) -> Counter[date]:
 def _busiest(rows: DataFrame, rows_by_day: Counter[date], cutoff: Cutoff) -> Counter[date]:
     """For each day, a number of rows that no user exceeds. A small day has no room for a robot, and needs no query."""
     large = [day for day, count in rows_by_day.items() if count > MOST_DAILY_CLICKS]
-    in_utc = {row.day: row.rows for row in query("busiest", {"clicks": rows}).collect()} if large else {}
     busiest = rows_by_day.copy()
+    if not large:
+        return busiest
+    groups = max(max(rows_by_day.values()) // _ROWS_PER_GROUP, _FEWEST_GROUPS)
+    in_utc = {row.day: row.rows for row in query("busiest", {"clicks": rows}, groups=groups).collect()}
     for day in large:
         start, end = (epoch_ms(cutoff.start_of(when)) for when in (day, day + DAY))
         busiest[day] = sum(in_utc.get(number, 0) for number in range(start // DAY_MS, (end - 1) // DAY_MS + 1))

@@ -20,7 +20,7 @@ survey = Query(
     f"partition_day DATE, day STRING, {ALIKE}, by_hour ARRAY<BIGINT>, {MORE}, open_file STRING",
     end=ms("2026-03-06 00:00"),
 )
-busiest = Query("busiest", {"clicks": JUDGED_CLICKS}, "day BIGINT, rows BIGINT")
+busiest = Query("busiest", {"clicks": JUDGED_CLICKS}, "day BIGINT, rows BIGINT", groups=4096)
 robots = Query(
     "robots", {"clicks": JUDGED_CLICKS}, "day STRING, token TINYINT, hour INT, clicks BIGINT", cutoff=CUTOFF, most=2
 )
@@ -86,6 +86,13 @@ def test_a_file_with_rows_between_the_cutoff_and_the_end_of_its_day_is_counted_a
 def test_the_busiest_user_is_found_for_each_day_of_utc(spark):
     rows = [click(0, "a"), click(1, "b"), click(86_399_999, "b"), click(86_400_000, "b"), click(None, "b")]
     assert busiest(spark, clicks=rows) == [(0, 2), (1, 1)]
+
+
+def test_users_who_share_a_group_can_only_raise_the_bound(spark):
+    rows = [click(time, user) for user in "abcdefgh" for time in range(5)]
+    assert busiest(spark, clicks=rows, groups=1) == [(0, 40)]
+    [(_, bound)] = busiest(spark, clicks=rows, groups=3)
+    assert 15 <= bound < 40
 
 
 def test_rows_are_counted_by_partition_local_day_token_and_hour(spark):
