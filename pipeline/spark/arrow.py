@@ -20,6 +20,8 @@ def to_arrow(table: DataFrame) -> pa.Table:
 
 
 def from_arrow(spark: SparkSession, table: pa.Table) -> DataFrame:
+    import pandas as pd
     from pyspark.sql.pandas.types import from_arrow_schema
 
-    return spark.createDataFrame(table.to_pylist() if spark.version < "4" else table, from_arrow_schema(table.schema))
+    rows = table.to_pandas(types_mapper=pd.ArrowDtype) if spark.version < "4" else table
+    return spark.createDataFrame(rows, from_arrow_schema(table.schema))
