@@ -10,6 +10,8 @@ import pytest
 from tests.support.servers import free_port, wait_until
 from tests.support.site import march
 
+pytestmark = pytest.mark.usefixtures("s3_jars")  # for the modules that share this one's Spark
+
 SPARK_HOME = Path(pyspark.__file__).parent
 
 

@@ -80,7 +80,9 @@ def test_the_daily_dag_publishes_through_yarn(spark, site, airflow, yarn, start_
 
 
 @pytest.mark.parametrize(("mode", "logs_its_id"), [("client", True), ("cluster", True), ("cluster", False)])
-def test_a_timeout_ends_the_application(bare_site, yarn, hdfs, monkeypatch, time_out_main_thread, mode, logs_its_id):
+def test_a_timeout_ends_the_application(
+    bare_site, yarn, hdfs, monkeypatch, time_out_main_thread, capfd, mode, logs_its_id
+):
     words = launcher(mode)
     if not logs_its_id:
         words += ["--driver-java-options", f"-Dlog4j2.configurationFile={shipped.SPARK_LOGGING}"]
@@ -106,7 +108,10 @@ def test_a_timeout_ends_the_application(bare_site, yarn, hdfs, monkeypatch, time
         launch(bare_site.feed, "stage", "sequences", "--day", "2026-03-01")
 
     [name] = yarn.applications().keys() - earlier.keys()
-    if logs_its_id:
+    if mode == "client" and "so it stops too" in "".join(capfd.readouterr()):
+        # The note was quicker than the kill, and Spark reports any exit of a client's driver as a success.
+        assert yarn.applications()[name] in ("KILLED", "SUCCEEDED")
+    elif logs_its_id:
         assert yarn.applications()[name] in ("KILLED", "FAILED")  # the second, if the driver saw the note first
     else:
         wait_until(lambda: yarn.applications()[name] == "FAILED", 120)
