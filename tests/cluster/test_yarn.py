@@ -85,7 +85,7 @@ def test_a_timeout_ends_the_application(
 ):
     words = launcher(mode)
     if not logs_its_id:
-        words += ["--driver-java-options", f"-Dlog4j2.configurationFile={shipped.SPARK_LOGGING}"]
+        monkeypatch.setenv("SPARK_SUBMIT_OPTS", f"-Dlog4j2.configurationFile={shipped.SPARK_LOGGING}")
     bare_site.configure(workdir=hdfs, clicks={"path": None, "query": ENDLESS}, airflow={"launcher": words}).add_model()
     for name, value in submitting_to(yarn).items():
         monkeypatch.setenv(name, value)
