@@ -10,7 +10,7 @@ from pipeline.cutoff import DAY, Cutoff
 from pipeline.errors import Damaged, FeedquotaError
 from pipeline.feed import Feed
 from pipeline.workdir import Workdir
-from pipeline.workdir.artefacts import Artefacts
+from pipeline.workdir.artefacts import Artefacts, cutoff_label
 from pipeline.workdir.manifests import KINDS_WITH_USER_DATA, Artefact, Decisions, Exposures, Quotas, Sequences
 from pipeline.workdir.sweep import outdated, sweep
 
@@ -73,9 +73,9 @@ def _possible_bases(artefacts: Artefacts, kind: type[Artefact], name: str) -> se
     with suppress(Damaged):
         found = artefacts.find(kind, name)
         return {found.base} if found and found.base else set()
-    cutoff = name.partition("-")[0]
+    cutoff = cutoff_label(name)
     whole_day = next((earlier.name for earlier in artefacts.manifests(kind, cutoff) if earlier.ends_day), "")
-    return {other for other in artefacts.names(kind) if whole_day.partition("-")[0] <= other < cutoff}
+    return {other for other in artefacts.names(kind) if cutoff_label(whole_day) <= other < cutoff}
 
 
 def _served_on_unscored_days(feed: Feed) -> set[str]:

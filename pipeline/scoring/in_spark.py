@@ -12,7 +12,7 @@ from pipeline.models.bundle import Bundle
 from pipeline.scoring.workers import Scorer
 from pipeline.spark import query, write_parquet
 from pipeline.workdir import Workdir
-from pipeline.workdir.artefacts import Artefacts, Attempt
+from pipeline.workdir.artefacts import Artefacts, Attempt, cutoff_label
 from pipeline.workdir.manifests import CHANGE, Scores, Sequences
 from pipeline.workdir.tables import read_changes, read_table
 
@@ -97,7 +97,7 @@ def _nearest_scores(artefacts: Artefacts, key: str, name: str) -> Scores | None:
     def fits(scores: Scores) -> bool:
         return scores.scoring == key
 
-    up_to_this_cutoff = name.partition("-")[0] + "~"
+    up_to_this_cutoff = cutoff_label(name) + "~"
     return artefacts.latest_reusable(Scores, fits, up_to_this_cutoff) or artefacts.latest_reusable(Scores, fits)
 
 

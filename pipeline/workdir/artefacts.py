@@ -32,9 +32,14 @@ Kind = TypeVar("Kind", bound=Artefact)
 _REBUILD = "Restore it, or run its round again, which rebuilds it."
 
 
+def cutoff_label(name: str) -> str:
+    """Of the artefact with that name. It sorts before every name at its cutoff."""
+    return name.partition("-")[0]
+
+
 def name_after(source: str, *inputs: object) -> str:
     """For what is made from the artefact named `source` and from `inputs`."""
-    return f"{source.partition('-')[0]}-{digest(source, *inputs)}"
+    return f"{cutoff_label(source)}-{digest(source, *inputs)}"
 
 
 @dataclass(frozen=True)
@@ -169,9 +174,9 @@ class Artefacts:
 
     def base_for_delta(self, kind: type[Kind], name: str, fits: Callable[[Kind], bool]) -> Kind | None:
         """The latest that fits and has room for another delta. Its cutoff is earlier, so no chain can be a loop."""
-        before = name.partition("-")[0]
+        before = cutoff_label(name)
         while (found := self.latest_reusable(kind, fits, before)) and len(found.layers) > MOST_DELTAS:
-            before = found.layers[1].name.partition("-")[0]
+            before = cutoff_label(found.layers[1].name)
         return found
 
     def checked(self, artefact: Kind) -> Kind:
