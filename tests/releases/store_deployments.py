@@ -1,10 +1,12 @@
 """Stores tiny deployments with a release, and what that release answered, for later releases to open.
 
-    git worktree add ../release-1 9896902
-    PYTHONPATH=../release-1 .venv/bin/python -P tests/releases/store_deployments.py tests/releases/release-1.tar.gz
+    git worktree add ../release-2 855b5b7  # release 1 is 9896902
+    export PYTHONPATH=../release-2:../release-2/clients/python
+    .venv/bin/python -P tests/releases/store_deployments.py tests/releases/release-2.tar.gz
 
-The archive has the release's dags/, and a folder for each deployment with its config, simulated clicks and workdir.
-Beside those, redis.json has every key in Redis, and answers.json what the release read and went on to publish.
+The archive has the release's dags/, its Python reader if that is a package of its own, and a folder for each
+deployment with its config, simulated clicks and workdir. Beside those, redis.json has every key in Redis, and
+answers.json what the release read and went on to publish.
 """
 
 import contextlib
@@ -14,6 +16,7 @@ import shutil
 import sys
 import tarfile
 import tempfile
+from dataclasses import replace
 from datetime import date
 from pathlib import Path
 from zoneinfo import ZoneInfo
@@ -21,12 +24,13 @@ from zoneinfo import ZoneInfo
 import pipeline
 from pipeline.cli.main import main
 from pipeline.simulation.clicks import user_ids, write_clicks
-from pipeline.store import QuotaReader
+from pipeline.store import QuotaReader  # where releases 1 and 2 both have it
 
 sys.path.append(str(Path(__file__).parents[2]))
 from tests.support.servers import RedisServer
 
 USERS = [*user_ids(0, 80).to_pylist(), "stranger", "用户"]
+ERASED = "u0000002"
 CONFIG = """
 timezone = "Asia/Shanghai"
 clicks.path = "clicks"
@@ -50,11 +54,12 @@ class Deployment:
         server.client.flushall()
 
     def run(self, line):
-        with contextlib.redirect_stdout(io.StringIO()) as out:
+        with contextlib.redirect_stdout(io.StringIO()) as out, contextlib.redirect_stderr(io.StringIO()) as err:
             try:
                 main(["--config", str(self.config), *line.split(), "--json"])
             except SystemExit as stop:
-                assert stop.code == 0, line
+                assert stop.code == 0, f"{line}: {err.getvalue()}"
+        self.last_log = err.getvalue()
         return json.loads(out.getvalue())
 
     def add_config(self, text):
@@ -112,16 +117,56 @@ def store_drn(site, target):
     site.store(target, questions, ["run --day 2026-03-04 --allow-drift"])
 
 
+def store_refreshed(site, target):
+    """A trend, an experiment, a scorecard, an erasure, and a patched chain of deltas that a rollback holds."""
+    from pipeline.feed import Feed
+    from pipeline.models.trend import Trend
+    from pipeline.scoring.bundles import add_bundle, current_bundle
+
+    site.run("train --through 2026-03-03")
+    feed = Feed.open(site.config)
+    trained = current_bundle(feed)  # so small a log earns no trend
+    with_trend = add_bundle(feed, replace(trained, facts=replace(trained.facts, trend=Trend(1, 14, 1))))
+    site.run(f"models promote {with_trend['id']}")
+    site.add_config("[arms.floored]\nquota.floors = { post = 2 }\n")
+    site.run("run --day 2026-03-03")
+    site.run("experiment start launch floored=30 --allow-drift")
+    site.run("run --day 2026-03-04 --allow-drift")
+    site.run("scorecard --day 2026-03-04 --rehearsal")
+    site.run(f"erase {ERASED}")
+    for hour in (9, 12, 15, 18):
+        site.run(f"refresh --cutoff 2026-03-05T{hour:02}:00")
+        assert "Patched" in site.last_log
+    site.run("rollback --by on-call --reason drill")
+    questions = ["status", "versions", "verify", "models list", *(f"get {user} --explain" for user in USERS[:6])]
+    site.store(target, questions, ["resume", "refresh --cutoff 2026-03-05T21:00"])
+
+
+def store_rates(site, target):
+    """Exposures and decisions. Everything that was shown was clicked."""
+    site.run("train --through 2026-03-03")
+    site.add_config('policy = "rates"\n[impressions]\npath = "clicks"\n')
+    site.run("run --day 2026-03-04")
+    questions = ["status", "versions", "verify", *(f"get {user} --explain" for user in USERS[:6])]
+    site.store(target, questions, ["run --day 2026-03-05"])
+
+
+DEPLOYMENTS = {
+    "release-1.tar.gz": {"held_experiment": store_held_experiment, "drn": store_drn},
+    "release-2.tar.gz": {"refreshed": store_refreshed, "rates": store_rates},
+}
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         stored, server = scratch / "stored", RedisServer(scratch)
         try:
-            store_held_experiment(Deployment(scratch / "a", server, CONFIG), stored / "held_experiment")
-            store_drn(Deployment(scratch / "b", server, CONFIG), stored / "drn")
+            for deployment, store in DEPLOYMENTS[Path(sys.argv[1]).name].items():
+                store(Deployment(scratch / deployment, server, CONFIG), stored / deployment)
         finally:
             server.stop()
-        dags = Path(pipeline.__file__).parents[1] / "dags"
-        shutil.copytree(dags, stored / "dags", ignore=shutil.ignore_patterns("__pycache__"))
+        release = Path(pipeline.__file__).parents[1]
+        for code in filter(Path.exists, (release / "dags", release / "clients/python/feedquota_client")):
+            shutil.copytree(code, stored / code.name, ignore=shutil.ignore_patterns("__pycache__"))
         with tarfile.open(sys.argv[1], "w:gz") as archive:
             archive.add(stored, ".")

@@ -1,25 +1,31 @@
-"""What release 1 stored opens whole, reads the same, and goes on. store_deployments.py made the archive."""
+"""What each release stored opens whole, reads the same, and goes on. store_deployments.py made the archives."""
 
 import json
+import os
 import shutil
+import subprocess
+import sys
 import tarfile
+from datetime import date
 from pathlib import Path
 
 import pytest
 
-from pipeline.store import QuotaReader
+from feedquota_client import QuotaReader
 from tests.support.faults import DAMAGES, damage, places_naming
 from tests.support.site import Site
 
-ARCHIVE = Path(__file__).with_name("release-1.tar.gz")
-DEPLOYMENTS = ["held_experiment", "drn"]
+RELEASE_OF = {"held_experiment": "release-1", "drn": "release-1", "refreshed": "release-2", "rates": "release-2"}
+DEPLOYMENTS = list(RELEASE_OF)
+ERASED_BY_RELEASE_2 = "u0000002"
 
 
 @pytest.fixture(scope="module")
 def unpacked(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("release-1")
-    with tarfile.open(ARCHIVE) as archive:
-        archive.extractall(folder)
+    folder = tmp_path_factory.mktemp("releases")
+    for release in set(RELEASE_OF.values()):
+        with tarfile.open(Path(__file__).with_name(f"{release}.tar.gz")) as archive:
+            archive.extractall(folder / release)
     return folder
 
 
@@ -47,7 +53,7 @@ class Stored(Site):
 
 @pytest.fixture
 def open_stored(unpacked, tmp_path, server):
-    return lambda name: Stored(unpacked / name, tmp_path / name, server)
+    return lambda name: Stored(unpacked / RELEASE_OF[name] / name, tmp_path / name, server)
 
 
 def only_keys_of(expected, found):
@@ -79,7 +85,8 @@ def test_the_workdir_refills_an_emptied_redis_and_restores_each_of_its_versions(
 
 
 @pytest.mark.parametrize("name", DEPLOYMENTS)
-def test_the_next_day_builds_on_the_stored_sequences_and_gives_the_same_counts(open_stored, spark, name):
+def test_the_next_day_builds_on_the_stored_sequences_and_gives_the_same_counts(open_stored, spark, name, monkeypatch):
+    monkeypatch.setenv("FEEDQUOTA_QUOTA__ROUNDING", "closest")  # those releases' default
     site = open_stored(name)
     stored_snapshots = set((site.folder / "var/sequences").iterdir())
     for line in site.answers["next_day"]["commands"]:
@@ -133,9 +140,38 @@ def test_drn_goes_on_learning_from_the_stored_transitions(open_stored, spark):
     assert update["transitions"] == stored["users"] + served
 
 
+def test_an_erasure_and_a_scorecard_of_release_2_still_count(open_stored, spark, server):
+    site = open_stored("refreshed")
+    site.cli("resume")
+    assert site.cli("backfill", "--from", "2026-03-05", "--to", "2026-03-05", "--rebuild").code == 0
+    assert places_naming(ERASED_BY_RELEASE_2, site, server) == []
+    assert site.workdir.scorecards.find(date(2026, 3, 4), rehearsal=True).cases > 0
+
+
+def test_release_2s_reader_reads_what_is_published_now(open_stored, unpacked, spark):
+    site = open_stored("refreshed")
+    site.cli("resume")
+    for hour in (21, 22):
+        refreshed = site.cli("refresh", "--cutoff", f"2026-03-05T{hour}:00")
+    assert "Patched" in refreshed.err
+    script = (
+        "import json, sys, feedquota_client as client; "
+        "quotas = client.QuotaReader.from_url(sys.argv[1], deadline=10).get_many(sys.argv[2:]); "
+        "print(json.dumps([client.__file__, [[quota.source, quota.counts, quota.arm] for quota in quotas]]))"
+    )
+    users, environment = list(site.answers["quotas"]), os.environ | {"PYTHONPATH": str(unpacked / "release-2")}
+    file, then = json.loads(subprocess.check_output([sys.executable, "-c", script, site.url, *users], env=environment))
+    assert file.startswith(str(unpacked))
+    now = QuotaReader.from_url(site.url, deadline=10).get_many(users)
+    assert [source for source, _, _ in then] == [quota.source for quota in now]
+    assert [one for one in then if one[0] == "model"] == [
+        [quota.source, quota.counts, quota.arm] for quota in now if quota.source == "model"
+    ]
+
+
 def test_the_dag_files_that_users_copied_still_run(unpacked, airflow, bare_site):
-    """All four load, and the two with sensors run. The others call only what these do."""
-    airflow.environment["AIRFLOW__CORE__DAGS_FOLDER"] = str(unpacked / "dags")
+    """All load, and the two with sensors run. The others call only what these do."""
+    airflow.environment["AIRFLOW__CORE__DAGS_FOLDER"] = str(unpacked / "release-2/dags")
     site = bare_site.configure(model={"kind": "statistical"}, quota={"policy": "drn"}, airflow={"retry_delay": 0})
     site.simulate(days=1, users=50).add_model()
     for dag in ("feedquota_daily", "feedquota_drn"):
