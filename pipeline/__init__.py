@@ -1,3 +1,3 @@
 """Per-user modality quotas for content feeds."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"

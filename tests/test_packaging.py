@@ -35,7 +35,7 @@ def test_the_reader_works_in_a_venv_with_only_redis_and_the_wheel(wheel, bare_si
     for name in ("redis", "async_timeout"):  # redis-py needs the second before Python 3.11.3, as on Debian 12
         (packages / name).symlink_to(Path(redis.__file__).parents[1] / name)
     script = (
-        f"from pipeline.store import QuotaReader as R; print(R.from_url({server.url!r}, deadline=5).get('u0000001'))"
+        f"from feedquota_client import QuotaReader as R; print(R.from_url({server.url!r}, deadline=5).get('u0000001'))"
     )
     output = subprocess.check_output([tmp_path / "venv/bin/python", "-I", "-c", script], text=True)
     assert "source='model'" in output

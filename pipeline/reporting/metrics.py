@@ -14,7 +14,7 @@ from pipeline.errors import FeedquotaError
 from pipeline.feed import Feed
 from pipeline.publishing.served import Served
 from pipeline.workdir.pointer import Hold, Pointer, served_shares
-from pipeline.workdir.reports import Report
+from pipeline.workdir.round_report import Report
 from pipeline.workdir.scorecards import Standing
 
 _log = logging.getLogger(__name__)

@@ -6,7 +6,7 @@ from pipeline.round.plan import Plan, resolve_plan
 from pipeline.round.publish import OutdatedSplit, publish, refuse_if_held
 from pipeline.round.report import reporting_failure
 from pipeline.workdir.manifests import Quotas, Scores
-from pipeline.workdir.reports import Report
+from pipeline.workdir.round_report import Report
 from pipeline.workdir.sweep import despite_erasures
 
 _MOST_PLANS = 10

@@ -16,7 +16,7 @@ from pipeline.publishing.restore import restore_last_live
 from pipeline.round.checks import refuse_drift
 from pipeline.round.report import report_round, reporting_failure
 from pipeline.workdir.manifests import Quotas
-from pipeline.workdir.reports import Outcome, Report
+from pipeline.workdir.round_report import Outcome, Report
 from pipeline.workdir.sweep import despite_erasures
 
 _log = logging.getLogger(__name__)

@@ -11,7 +11,7 @@ from pipeline.reporting.metrics import export_metrics
 from pipeline.workdir.artefacts import Kind
 from pipeline.workdir.manifests import Quotas
 from pipeline.workdir.pointer import mean_shares, served_shares
-from pipeline.workdir.reports import Outcome, Report
+from pipeline.workdir.round_report import Outcome, Report
 
 _log = logging.getLogger(__name__)
 

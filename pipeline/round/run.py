@@ -10,7 +10,7 @@ from pipeline.round.report import reporting_failure
 from pipeline.round.scores import score_arms, score_users
 from pipeline.round.sequences import build_sequences
 from pipeline.workdir.manifests import Quotas
-from pipeline.workdir.reports import Report
+from pipeline.workdir.round_report import Report
 from pipeline.workdir.sweep import despite_erasures
 
 

@@ -30,13 +30,9 @@ from tests.support.versions import user_ids
 LISTED = Path(__file__).with_name("surface.json")
 
 PYTHON_NAMES = {
-    "pipeline.store": [
-        "Quota",
-        "Quota.within",
-        *(f"QuotaReader.{name}" for name in ("from_url", "get", "get_many", "close")),
-    ],
     "feedquota_client": [
         "Quota",
+        "Quota.within",
         "Stats",
         *(
             f"{reader}.{name}"
@@ -47,10 +43,9 @@ PYTHON_NAMES = {
     "pipeline.mixing": ["mix", "Candidate", "Page", "PageValue"],
     # What copies of the DAG files import.
     "pipeline.config": ["load_settings"],
-    "pipeline.jobs.launch": ["clicks_are_ready", "round_is_live"],
     "pipeline.scheduling": [
         *("day_of_run", "feedquota", "later_stages", "switches", "task_defaults"),
-        *("feeds", "check_feeds", "dag_options", "upstream_asset"),
+        *("feeds", "check_feeds", "dag_options", "upstream_asset", "clicks_are_ready", "round_is_live"),
     ],
 }
 
