@@ -94,7 +94,7 @@ def _score(feed: Feed, cutoff: Cutoff, rehearsal: bool) -> Card:
 
 def _spans(feed: Feed, cutoff: Cutoff, rehearsal: bool) -> list[Span]:
     ledger = feed.workdir.ledger
-    swaps = ledger.swaps() if rehearsal else ledger.swaps_during(cutoff.start_of(cutoff.day), cutoff.instant)
+    swaps = ledger.readable_swaps() if rehearsal else ledger.swaps_during(cutoff.start_of(cutoff.day), cutoff.instant)
     spans = Timeline(swaps, cutoff.zone, rehearsal=rehearsal).spans(cutoff.day)
     if not any(span.pointer for span in spans):
         way_out = "" if rehearsal else " or, if the rounds were run on a past log, pass --rehearsal"

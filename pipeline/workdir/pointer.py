@@ -54,6 +54,7 @@ class Pointer(Record):
     experiment: str | None
     arms: list[ServedArm]
     erased_through: int = 0  # the instant of the latest erasure that the copy obeys, in epoch ms
+    anchor: str | None = None  # the version from which the checks measure a day's drift, if it is not this one
     # The swap fills these in.
     copy_name: str = Field("", alias="copy")
     follows: str | None = None  # the version that a rollback goes to

@@ -45,7 +45,9 @@ class _Stretch:
 def record(feed: Feed, cutoff: Cutoff, *, rehearsal: bool) -> manifests.Transitions | None:
     """Store the transitions of the day that `cutoff` ends. None if no one policy with DRN served half of it."""
     artefacts = feed.workdir.artefacts
-    stretch = _longest_stretch(Timeline(feed.workdir.ledger.swaps(), cutoff.zone, rehearsal=rehearsal), cutoff)
+    ledger = feed.workdir.ledger
+    swaps = ledger.readable_swaps() if rehearsal else ledger.swaps_during(cutoff.start_of(cutoff.day), cutoff.instant)
+    stretch = _longest_stretch(Timeline(swaps, cutoff.zone, rehearsal=rehearsal), cutoff)
     pointer = next((one for one in stretch.pointers if _can_teach(feed, one)), None)
     if pointer is None or stretch.length < _SHORTEST_STRETCH:
         return None
