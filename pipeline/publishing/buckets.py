@@ -1,4 +1,9 @@
-"""Moves quotas between their Parquet record and the buckets of a copy in Redis, one part at a time."""
+"""Moves quotas between their Parquet record and the buckets of a copy in Redis, one part at a time.
+
+Spark may run a writer twice, or long after it was given up for lost. So a writer never makes a bucket or sets its
+expiry: the publisher opens each bucket, and a writer can only fill one that is still open. The bucket itself is the
+fence, since on Cluster a script cannot see the lease, which is in another slot.
+"""
 
 import time
 from collections.abc import Iterator
@@ -21,6 +26,19 @@ from pipeline.workdir.manifests import Quotas
 BUCKETS_PER_PART = 2048  # up to 130,000 users: what one writer holds in memory
 _BUCKETS_PER_PIPELINE = 64
 _NO_TEXT = pa.array([], pa.string())
+_NO_EXPIRY = -1  # as PTTL replies
+
+_OPEN = """
+if redis.call('PTTL', KEYS[1]) ~= -2 then return end
+redis.call('HSET', KEYS[1], '', 'open')
+redis.call('PEXPIREAT', KEYS[1], ARGV[1])
+"""
+
+# In steps, since Lua can unpack only a few thousand values.
+_FILL = """
+if redis.call('HGET', KEYS[1], '') ~= 'open' then return end
+for at = 1, #ARGV, 1000 do redis.call('HSET', KEYS[1], unpack(ARGV, at, math.min(at + 999, #ARGV))) end
+"""
 
 
 @dataclass(frozen=True)
@@ -90,15 +108,22 @@ class Wire:
         return b"*%d\r\n%b%b" % (count, start, self._bytes[self._ends[first] : self._ends[last]])
 
 
-def write_part(session: Session, part: Part, copy: str, expires_at: int, users_per_second: float) -> None:
-    """Buckets expire with the lease until they are kept, so a writer that dies or oversleeps leaves nothing behind."""
+def open_buckets(session: Session, copy: str, buckets: range, expires_at: int) -> None:
+    """Make them, empty. They expire until they are kept, so a publisher that dies leaves nothing behind."""
+    for some in _pipelines(buckets, 4 * _BUCKETS_PER_PIPELINE):
+        keys = [session.keys.bucket(copy, bucket) for bucket in some]
+        session.run([(key, pack("EVAL", _OPEN, 1, key, expires_at)) for key in keys])
+    session.wait_for_replicas()
+
+
+def write_part(session: Session, part: Part, copy: str, users_per_second: float) -> None:
+    """Fill those of the part's buckets that are still open."""
     wire = Wire(part, part.users, part.values)
     for buckets in paced(part, users_per_second):
         requests: list[Request] = []
         for bucket in buckets:
             key, own = session.keys.bucket(copy, bucket), range(bucket, bucket + 1)
-            requests.append((key, wire.command(own, "HSET", key, MARKER, part.size_of(own))))
-            requests.append(request("PEXPIREAT", key, expires_at))
+            requests.append((key, wire.command(own, "EVAL", _FILL, 1, key, MARKER, part.size_of(own))))
         session.run(requests)
     session.wait_for_replicas()
 
@@ -114,10 +139,14 @@ def paced(part: Part, users_per_second: float) -> Iterator[range]:
         due = max(due, time.monotonic())
 
 
-def faulty_buckets(session: Session, part: Part, copy: str, *, every_user: bool = False) -> int:
-    """How many buckets differ from the Parquet files, by their size and one user each, or by `every_user`."""
-    sample = part if every_user else part.first_of_each_bucket()
-    faults, wire, values = 0, Wire(sample, sample.users), sample.values.cast("binary")
+def faulty_buckets(session: Session, part: Part, copy: str, *, is_kept: bool = False) -> int:
+    """How many buckets differ from the Parquet files, by their size and one user each.
+
+    In a copy that `is_kept`, every user is compared, and a bucket that will expire is faulty too.
+    """
+    sample = part if is_kept else part.first_of_each_bucket()
+    faulty: set[int] = _expiring(session, copy, part.buckets) if is_kept else set()
+    wire, values = Wire(sample, sample.users), sample.values.cast("binary")
     for buckets in _pipelines(part.buckets):
         requests, expected = [], []
         start = sample.rows_of(buckets[0])[0]
@@ -129,21 +158,29 @@ def faulty_buckets(session: Session, part: Part, copy: str, *, every_user: bool 
             expected.append((size + 1, [b"%d" % size, *wanted[first - start : last - start]]))
         replies = session.run(requests, any_type=True)
         found = zip(replies[::2], replies[1::2], strict=True)
-        faults += sum(bucket != right for bucket, right in zip(found, expected, strict=True))
-    return faults
+        faulty.update(bucket for bucket, got, right in zip(buckets, found, expected, strict=True) if got != right)
+    return len(faulty)
 
 
 def incomplete_buckets(session: Session, copy: str, buckets: range) -> int:
-    """How many buckets do not have the number of users that their marker says. It needs nothing but Redis."""
+    """How many buckets will expire, or lack the number of users that their marker says. It needs only Redis."""
     sizes = for_each_bucket(session, copy, buckets, "HLEN")
     markers = for_each_bucket(session, copy, buckets, "HGET", MARKER)
-    return sum(not size or marker != b"%d" % (size - 1) for size, marker in zip(sizes, markers, strict=True))
+    found = zip(buckets, sizes, markers, strict=True)
+    miscounted = {bucket for bucket, size, marker in found if not size or marker != b"%d" % (size - 1)}
+    return len(miscounted | _expiring(session, copy, buckets))
 
 
 def keep_buckets(session: Session, copy: str, buckets: range) -> int:
     """Stop them from expiring. Returns how many are gone."""
     for_each_bucket(session, copy, buckets, "PERSIST")  # its reply cannot tell a lost bucket from one kept already
-    return sum(ttl != -1 for ttl in for_each_bucket(session, copy, buckets, "PTTL"))
+    return len(_expiring(session, copy, buckets))
+
+
+def _expiring(session: Session, copy: str, buckets: range) -> set[int]:
+    """Those that have an expiry, or are gone already."""
+    lifetimes = for_each_bucket(session, copy, buckets, "PTTL")
+    return {bucket for bucket, lifetime in zip(buckets, lifetimes, strict=True) if lifetime != _NO_EXPIRY}
 
 
 def for_each_bucket(session: Session, copy: str, buckets: range, command: str, *arguments: bytes | int) -> list[Any]:

@@ -45,6 +45,11 @@ class Lease:
     copy: str
     expires_at: int  # epoch milliseconds, by Redis's clock
 
+    @property
+    def name(self) -> str:
+        """Of its control key."""
+        return f"lease:{self.copy}"
+
 
 class _Registered(Record):
     """A copy's entry in the list of copies."""

@@ -19,12 +19,14 @@ _BUCKETS_PER_SCRIPT = 256
 
 # No bucket is ever without its expiry. After the sizes of the buckets and of their patches come users and their
 # values, an empty one for a user who is gone. Returns why a bucket could not be copied, or nothing.
+# A request that was sent again can still arrive late. It then finds the lease gone, or its buckets already there.
 _PATCH = """
 local source, target, first, expires_at, sizes = unpack(ARGV, 1, 5)
 local bucket, at = tonumber(first), 6
+if not redis.call('GET', KEYS[1]) or redis.call('PTTL', target .. first) ~= -2 then return '' end
 for size, patched in string.gmatch(sizes, '(%d+):(%d+)') do
   local key = target .. bucket
-  local copied = redis.pcall('COPY', source .. bucket, key, 'REPLACE')
+  local copied = redis.pcall('COPY', source .. bucket, key)
   if copied ~= 1 then return type(copied) == 'table' and copied.err or 'the live copy lacks a bucket' end
   local marked = redis.pcall('HSET', key, '', size)
   if type(marked) == 'table' then redis.call('DEL', key) return marked.err end
@@ -41,6 +43,7 @@ return ''
 
 _KEEP = """
 local gone = 0
+if not redis.call('GET', KEYS[1]) then return 0 end
 for bucket = tonumber(ARGV[2]), tonumber(ARGV[3]) do
   redis.call('PERSIST', ARGV[1] .. bucket)
   if redis.call('PTTL', ARGV[1] .. bucket) ~= -1 then gone = gone + 1 end
@@ -89,8 +92,8 @@ class Patch:
         return sent
 
     def keep(self, lease: Lease) -> None:
-        """Stop the buckets from expiring."""
-        keys, prefix = [self.session.keys.control("copies")], self.session.keys.bucket_prefix(lease.copy)
+        """Stop the buckets from expiring, while the lease stands."""
+        keys, prefix = [self.session.keys.control(lease.name)], self.session.keys.bucket_prefix(lease.copy)
         for first in range(0, self.quotas.buckets, _BUCKETS_PER_SCRIPT):
             last = min(first + _BUCKETS_PER_SCRIPT, self.quotas.buckets) - 1
             if self.session.script(_KEEP, keys, prefix, first, last):
@@ -111,7 +114,8 @@ class Patch:
 def write_part(session: Session, part: Part, changes: Part, source: str, lease: Lease, users_per_second: float) -> None:
     wire = Wire(changes, changes.users, changes.rows["value"].combine_chunks() if changes.rows else changes.users)
     sizes = [f"{size}:{patched}" for size, patched in zip(np.diff(part.starts), np.diff(changes.starts), strict=True)]
-    key, prefixes = session.keys.control("copies"), [session.keys.bucket_prefix(copy) for copy in (source, lease.copy)]
+    key = session.keys.control(lease.name)
+    prefixes = [session.keys.bucket_prefix(copy) for copy in (source, lease.copy)]
     for some in buckets.paced(changes, users_per_second):
         own = " ".join(sizes[some.start - part.buckets.start :][: len(some)])
         script = wire.command(some, "EVAL", _PATCH, 1, key, *prefixes, some.start, lease.expires_at, own)

@@ -157,8 +157,8 @@ class Publisher:
             _log.warning("Warning: old copies stay in Redis until the next round. %s", error)
 
     def faulty_buckets(self, quotas: Quotas, copy: str) -> int:
-        """How many differ from the workdir in any user."""
-        return sum(buckets.faulty_buckets(self.session, part, copy, every_user=True) for part in self._parts(quotas))
+        """How many differ from the workdir in any user, or will expire."""
+        return sum(buckets.faulty_buckets(self.session, part, copy, is_kept=True) for part in self._parts(quotas))
 
     def _move_in(self) -> None:
         self._owner = self.ownership.secure()
@@ -190,6 +190,7 @@ class Publisher:
         """Returns the number of buckets that did not read back as written."""
         parts, users_per_second = range(quotas.parts), self._users_per_second
         count = min(len(parts), writers.count)
+        buckets.open_buckets(self.session, lease.copy, range(quotas.buckets), lease.expires_at)
         write = partial(_write_parts, self.session, self.workdir.artefacts, quotas, lease, users_per_second / count)
         results = writers.run(write, [parts[writer::count] for writer in range(count)])
         for result in results:
@@ -220,7 +221,7 @@ def _write_parts(
     faults = 0
     try:
         for part in (Part.read(artefacts, quotas, number) for number in numbers):
-            buckets.write_part(session, part, lease.copy, lease.expires_at, users_per_second)
+            buckets.write_part(session, part, lease.copy, users_per_second)
             faults += buckets.faulty_buckets(session, part, lease.copy)
     except FeedquotaError as error:
         return error
