@@ -1,6 +1,5 @@
-"""The policy "rates" against shares from clicks and against an oracle, on simulated users. It takes 3 minutes."""
+"""Both roundings of shares from clicks and of the policy "rates", against an oracle, on simulated users."""
 
-from functools import partial
 from itertools import product
 
 import numpy as np
@@ -12,25 +11,22 @@ from pipeline.simulation.loop import Users, after_a_day, by_clicks, by_oracle, b
 SEEDS = (0, 1, 2)
 FATIGUES = (1, 0.93, 0.8)
 VIDEO_HEAVY = np.array([1, 7, 1, 1])
+POLICIES = {
+    "clicks, sampled": (by_clicks, "sampled"),
+    "clicks, closest": (by_clicks, "closest"),
+    "rates, sampled": (by_rates, "sampled"),
+    "rates, closest": (by_rates, "closest"),
+    "oracle": (by_oracle, "closest"),
+}
 
 
 def closed_loop(fatigue: float, drift: bool) -> dict[str, str]:
-    policies = {"clicks": by_clicks, "sampled": by_rates, "closest": partial(by_rates, rounding="closest")}
-    outcomes = {
-        name: [run_loop(policy, fatigue, drift=drift, seed=seed) for seed in SEEDS]
-        for name, policy in (policies | {"oracle": by_oracle}).items()
-    }
-    lift = {name: np.mean([one.lift for one in own]) for name, own in outcomes.items()}
-    gap = lift["oracle"] - lift["clicks"]
-    closed = [f"{(lift[name] - lift['clicks']) / gap:.0%}" for name in ("sampled", "closest")]
-    starved = [f"{np.mean([one.never_shown for one in outcomes[name]]):.1%}" for name in policies]
-    return {
-        "fatigue": str(fatigue),
-        "drift": "yes" if drift else "no",
-        **{f"lift: {name}": f"{value:.1%}" for name, value in lift.items()},
-        "gap closed": " / ".join(closed),
-        "a slot never shown": " / ".join(starved),
-    }
+    row = {"drift": "yes" if drift else "no", "fatigue": str(fatigue)}
+    for name, (policy, rounding) in POLICIES.items():
+        outcomes = [run_loop(policy, fatigue, drift=drift, seed=seed, rounding=rounding) for seed in SEEDS]
+        lift, never_shown = np.mean([(one.lift, one.never_shown) for one in outcomes], axis=0)
+        row[name] = f"{lift:.1%} / {never_shown:.1%}"
+    return row
 
 
 def favourite_found(fatigue: float, days: int, size: int = 50_000) -> dict[str, str]:
@@ -51,5 +47,6 @@ def favourite_found(fatigue: float, days: int, size: int = 50_000) -> dict[str, 
 
 
 if __name__ == "__main__":
+    print("The lift in clicks / the users who were never shown some slot")
     show_rows(closed_loop(fatigue, drift) for drift, fatigue in product((True, False), FATIGUES))
     show_rows(favourite_found(fatigue, days) for days, fatigue in product((14, 30), FATIGUES))

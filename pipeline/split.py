@@ -2,9 +2,12 @@
 
 from collections.abc import Iterable, Mapping
 
+from pydantic import Field
+
 from feedquota_client.keys import POINTS
 from pipeline.config.arms import ArmSettings
 from pipeline.errors import InputError
+from pipeline.quota.settings import QuotaSettings, Rounding
 from pipeline.section import Section
 
 CONTROL = "control"
@@ -16,6 +19,15 @@ class Experiment(Section):
     name: str | None  # also the salt
     arms: dict[str, ArmSettings]  # the first has every point that no other has
     taken: dict[str, Ranges] = {}  # by the other arms, in the order in which they got them
+    # As it was at the start. Releases 0.1 and 0.2 stored none, and theirs was "closest".
+    default_rounding: Rounding = Field("closest", exclude_if=lambda rounding: rounding == "closest")
+
+    def changes_of(self, arm: str, configured: QuotaSettings) -> ArmSettings:
+        """How an arm differs from the config. An upgrade must not change what a running experiment compares."""
+        changes = self.arms[arm]
+        if self.name is None or changes.quota is False or "rounding" in configured.model_fields_set:
+            return changes
+        return changes.model_copy(update={"quota": {"rounding": self.default_rounding} | changes.quota})
 
     def points_of(self, arm: str) -> Ranges:
         if arm in self.taken:

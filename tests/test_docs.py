@@ -45,7 +45,7 @@ def test_the_worked_cases_of_the_key_format_are_among_the_vectors():
         return [[case[name] for name in names] for case in shared[section]]
 
     for user, *hashed in vectors("| user id | crc32"):
-        assert [user, *map(int, hashed)] in cases("hashes", "user_id", "crc32", "bucket", "point", "draw")
+        assert [user, *map(int, hashed)] in cases("hashes", "user_id", "crc32", "bucket", "point", "draw", "daily_draw")
     rounding = cases("rounding", "shares", "count", "floors", "caps", "closest", "amounts", "sampled")
     for shares, [count], floors, caps, closest, amounts, *drawn in map(numbers, vectors("| shares | n |")):
         assert [shares, count, floors, caps, closest, amounts, drawn] in rounding

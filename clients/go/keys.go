@@ -10,6 +10,7 @@ const (
 	keyFormat = 1
 	marker    = "" // the field that every bucket has; no user id is empty
 	allPoints = 10_000
+	dailyDraw = "daily draw" // no experiment's name has a space, so the draw is independent of the arm
 )
 
 func pointerKey(namespace string) string {
@@ -24,4 +25,9 @@ func bucketOf(userID string, buckets int64) int64 {
 func pointOf(salt, text string) int {
 	digest := sha256.Sum256([]byte(salt + ":" + text))
 	return int(binary.BigEndian.Uint32(digest[:]) % allPoints)
+}
+
+// dailyDrawOf seeds sampled rounding where there is no request id. The salt is the arm's.
+func dailyDrawOf(userID string, salt int) int {
+	return (pointOf(dailyDraw, userID) + salt) % allPoints
 }

@@ -18,7 +18,7 @@ func WithCount(count int) PageOption {
 	return func(p *page) { p.count, p.hasCount = count, true }
 }
 
-// WithRequestID seeds sampled rounding, where that is configured.
+// WithRequestID gives the page a draw of its own under sampled rounding, in place of the day's.
 func WithRequestID(id string) PageOption {
 	return func(p *page) { p.requestID, p.hasRequestID = id, true }
 }

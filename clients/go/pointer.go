@@ -29,6 +29,7 @@ type storedArm struct {
 	Floors   []*int   `json:"floors"`
 	Caps     []*int   `json:"caps"`
 	Rounding *string  `json:"rounding"`
+	Salt     *int     `json:"salt"`
 	Fallback []*int   `json:"fallback"`
 }
 
@@ -94,7 +95,11 @@ func (s *storedArm) parse(slots int) (*arm, error) {
 		return nil, errors.New("no page can obey an arm's floors and caps")
 	}
 
-	parsed := &arm{name: *s.Name, rules: rules, sampled: *s.Rounding == "sampled"}
+	if s.Salt != nil && (*s.Salt < 0 || *s.Salt >= allPoints) {
+		return nil, errors.New("an arm's salt is out of range")
+	}
+
+	parsed := &arm{name: *s.Name, rules: rules, sampled: *s.Rounding == "sampled", salt: s.Salt}
 	if parsed.fallback = wholeNumbers(s.Fallback, slots); len(s.Fallback) > 0 && sum(parsed.fallback) != whole {
 		return nil, fmt.Errorf("an arm's fallback does not sum to %d", whole)
 	}

@@ -23,9 +23,10 @@ func (b bounds) resized(count int) bounds {
 		return b
 	}
 	resized := bounds{count, make([]int, len(b.low)), make([]int, len(b.high))}
+	from, to := int64(b.count), int64(count) // their product can pass 32 bits
 	for slot := range b.low {
-		resized.low[slot] = b.low[slot] * count / b.count
-		resized.high[slot] = (b.high[slot]*count + b.count - 1) / b.count
+		resized.low[slot] = int(int64(b.low[slot]) * to / from)
+		resized.high[slot] = int((int64(b.high[slot])*to + from - 1) / from)
 	}
 	return resized
 }
@@ -68,13 +69,15 @@ func (b bounds) closest(shares []int) []int {
 	return counts
 }
 
-// project gives the point within the bounds that is nearest to the shares, in ten-thousandths of a place.
-func (b bounds) project(shares []int) []int {
-	total := b.count * whole
+// project gives the mean page of count that is nearest to the shares, in ten-thousandths of a place.
+// The bounds hold in that mean: a low of 1 in 10 gives 0.9 places of 9.
+func (b bounds) project(shares []int, count int) []int {
+	total := count * whole
+	mean := b.resized(total)
 	shifted := func(by int) []int {
 		amounts := make([]int, len(shares))
 		for slot, share := range shares {
-			amounts[slot] = min(max(share*b.count+by, b.low[slot]*whole), b.high[slot]*whole)
+			amounts[slot] = min(max(share*count+by, mean.low[slot]), mean.high[slot])
 		}
 		return amounts
 	}

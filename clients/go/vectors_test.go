@@ -39,15 +39,17 @@ func expect(t *testing.T, about, got, want any) {
 
 func TestBucketsPointsAndDraws(t *testing.T) {
 	for _, c := range cases[struct {
-		UserID          string `json:"user_id"`
-		RequestID       string `json:"request_id"`
-		Experiment      string
-		Buckets, Bucket int64
-		Point, Draw     int
+		UserID            string `json:"user_id"`
+		RequestID         string `json:"request_id"`
+		Experiment        string
+		Buckets, Bucket   int64
+		Point, Draw, Salt int
+		DailyDraw         int `json:"daily_draw"`
 	}](t, "hashes") {
 		expect(t, c, bucketOf(c.UserID, c.Buckets), c.Bucket)
 		expect(t, c, pointOf(c.Experiment, c.UserID), c.Point)
 		expect(t, c, pointOf(c.UserID, c.RequestID), c.Draw)
+		expect(t, c, dailyDrawOf(c.UserID, c.Salt), c.DailyDraw)
 	}
 }
 
@@ -58,9 +60,9 @@ func TestBothRoundings(t *testing.T) {
 		Shares, Floors, Caps, Closest, Amounts, Draws []int
 		Sampled                                       [][]int
 	}](t, "rounding") {
-		rules := bounds{c.PageSize, c.Floors, c.Caps}.resized(c.Count)
-		expect(t, c, rules.closest(c.Shares), c.Closest)
-		expect(t, c, rules.project(c.Shares), c.Amounts)
+		rules := bounds{c.PageSize, c.Floors, c.Caps}
+		expect(t, c, rules.resized(c.Count).closest(c.Shares), c.Closest)
+		expect(t, c, rules.project(c.Shares, c.Count), c.Amounts)
 		for place, draw := range c.Draws {
 			expect(t, c, sample(c.Amounts, draw), c.Sampled[place])
 		}

@@ -25,6 +25,7 @@ type arm struct {
 	points   []pointRange
 	rules    bounds
 	sampled  bool
+	salt     *int  // of the daily draw
 	fallback []int // empty in an arm without a quota
 }
 
@@ -81,9 +82,14 @@ func (v *version) quota(userID string, stored found, p page) Quota {
 	if p.hasCount {
 		rules = rules.resized(p.count)
 	}
-	if own.sampled && p.hasRequestID {
-		counts = sample(rules.project(shares), pointOf(userID, p.requestID))
-	} else if counts == nil || rules.count != own.rules.count {
+	switch {
+	case own.sampled && p.hasRequestID:
+		counts = sample(own.rules.project(shares, rules.count), pointOf(userID, p.requestID))
+	case counts != nil && rules.count == own.rules.count:
+		// The stored counts serve.
+	case own.sampled && own.salt != nil:
+		counts = sample(own.rules.project(shares, rules.count), dailyDrawOf(userID, *own.salt))
+	default:
 		counts = rules.closest(shares)
 	}
 	q.slots, q.caps = v.slots, rules.high

@@ -4,7 +4,7 @@
 
   <groupId>feedquota</groupId>
   <artifactId>feedquota-client</artifactId>
-  <version>0.2.0</version>
+  <version>0.3.0</version>
   <description>Reads feedquota's per-user quotas from Redis</description>
 
   <properties>

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from feedquota_client import Quota
-from feedquota_client.keys import point_of
-from feedquota_client.rounding import WHOLE, project, round_counts, sample_counts
+from feedquota_client.arms import Arm
+from feedquota_client.rounding import WHOLE
 from pipeline.evaluation.metrics import compare, served_distance
 from pipeline.lab.impressions.log import ImpressionLog, day_start
 from pipeline.mixing import Candidate, PageValue, mix
@@ -111,17 +111,13 @@ class Replay:
     def _quotas(self, lists: np.ndarray, shares: np.ndarray) -> list[Quota]:
         """As the reader would give them, with each list as a request."""
         policy = meet_targets(self.policy, shares, np.ones(len(shares)))
-        bounds, quotas = policy.rules.bounds(self.page_size), []
+        arm = Arm(None, (), policy.rules, sampled=policy.settings.rounding == "sampled", fallback=())
+        _, caps = policy.rules.bounds(self.page_size)
+        quotas = []
         for own, user, start in zip(
-            policy.round(shares)[0].tolist(), self.log.user[lists], self.log.start[lists], strict=True
+            policy.published(shares).tolist(), self.log.user[lists], self.log.start[lists], strict=True
         ):
-            counts = (
-                sample_counts(
-                    project(own, self.page_size, *bounds), point_of(self.log.profiles.index[user], str(start))
-                )
-                if policy.settings.rounding == "sampled"
-                else round_counts(own, self.page_size, *bounds)
-            )
+            counts = arm.round(own, self.page_size, arm.draw(self.log.profiles.index[user], str(start)))
             by_name = {slot: share / WHOLE for slot, share in zip(policy.slots, own, strict=True)}
-            quotas.append(Quota.of(dict(zip(policy.slots, counts, strict=True)), by_name, bounds[1]))
+            quotas.append(Quota.of(dict(zip(policy.slots, counts, strict=True)), by_name, caps))
         return quotas

@@ -47,25 +47,27 @@ class Policy:
         folded[~folded.any(axis=1)] = 1
         return folded / folded.sum(axis=1, keepdims=True)
 
-    def round(self, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The shares as published, in ten-thousandths, and the closest counts for a page of the rules' size."""
-        whole = self._published(shares)
-        return whole, vectorised.round_counts(whole, self.rules.page_size, self.rules.floors, self.rules.caps)
+    def published(self, shares: np.ndarray) -> np.ndarray:
+        """The shares after the targets' multipliers, in ten-thousandths."""
+        return vectorised.quantise(shares * [self.multipliers.get(slot, 1) for slot in self.slots])
+
+    def round(self, shares: np.ndarray, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The shares as published, and the counts for a page of the rules' size. Closest rounding ignores the draws."""
+        whole, rules, size = self.published(shares), self.rules, self.rules.page_size
+        if self.settings.rounding == "closest":
+            return whole, vectorised.round_counts(whole, size, rules.floors, rules.caps)
+        amounts = vectorised.project(whole, size, *rules.mean_bounds(size))
+        return whole, vectorised.sample_counts(amounts, draws)
 
     def mean_page(self, shares: np.ndarray) -> np.ndarray:
-        """The part of each user's pages that each slot gets, over many requests."""
-        rounded = vectorised.project if self.settings.rounding == "sampled" else vectorised.round_counts
-        size = self.rules.page_size
-        return rounded(self._published(shares), size, self.rules.floors, self.rules.caps) / size
+        """The part of each user's pages that each slot gets, over many days or requests."""
+        return vectorised.mean_counts(self.published(shares), self.rules, self.settings.rounding) / self.rules.page_size
 
-    def apply(self, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def apply(self, probabilities: np.ndarray, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Fold and round. Probabilities that are not numbers give shares of zero, which the round's checks refuse."""
         sound = is_sound(probabilities)[:, None]
-        shares, counts = self.round(self.fold(np.where(sound, probabilities, 0)))
+        shares, counts = self.round(self.fold(np.where(sound, probabilities, 0)), draws)
         return shares * sound, counts
-
-    def _published(self, shares: np.ndarray) -> np.ndarray:
-        return vectorised.quantise(shares * [self.multipliers.get(slot, 1) for slot in self.slots])
 
     def _weighted(self, probabilities: np.ndarray) -> np.ndarray:
         weights = [

@@ -7,6 +7,8 @@ from pydantic import Field, NonNegativeInt, model_validator
 from feedquota_client.rounding import Rules
 from pipeline.section import Section
 
+Rounding = Literal["closest", "sampled"]
+
 
 class Modality(Section):
     """The slot that a token folds into. With no slot, the token is only input to the model."""
@@ -51,7 +53,7 @@ class QuotaSettings(Section):
     page_size: int = Field(10, ge=1, le=1000)
     floors: dict[str, NonNegativeInt] = {}
     caps: dict[str, NonNegativeInt] = {}
-    rounding: Literal["closest", "sampled"] = "closest"
+    rounding: Rounding = "sampled"
     targets: dict[str, Target] = {}
     policy: Literal["plain", "rates", "drn"] = "plain"  # each but the first has an entry in round/adjusters.py
     explore: bool = False  # whether an arm tries out moves, under a policy that learns

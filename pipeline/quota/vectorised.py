@@ -1,10 +1,10 @@
-"""quota/rounding.py for many users at once. A property test holds the two equal."""
+"""feedquota_client.rounding for many users at once. A property test holds the two equal."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from feedquota_client.rounding import WHOLE
+from feedquota_client.rounding import WHOLE, Rules
 
 
 def quantise(weights: np.ndarray) -> np.ndarray:
@@ -31,12 +31,34 @@ def round_counts(shares: np.ndarray, count: int, floors: Sequence[int], caps: Se
     return counts
 
 
-def project(shares: np.ndarray, count: int, floors: Sequence[int], caps: Sequence[int]) -> np.ndarray:
-    """(users, slots) ten-thousandths to the mean counts of sampled rounding, to within a ten-thousandth."""
-    wanted = shares * (count / WHOLE)
-    bound = ((wanted < floors) | (wanted > caps)).any(axis=1)
-    free, shift = wanted[bound], np.zeros((bound.sum(), 1))
-    for step in count / 2.0 ** np.arange(1, 17 + count.bit_length()):
-        shift += np.where(np.clip(free + shift, floors, caps).sum(axis=1, keepdims=True) < count, step, -step)
-    wanted[bound] = np.clip(free + shift, floors, caps)
-    return wanted
+def project(shares: np.ndarray, count: int, least: Sequence[int], most: Sequence[int]) -> np.ndarray:
+    """(users, slots) ten-thousandths to the mean counts of sampled rounding, in ten-thousandths of a place."""
+    amounts = shares.astype(np.int64) * count
+    is_bound = ((amounts < least) | (amounts > most)).any(axis=1)
+    wanted = amounts[is_bound].T.copy()  # (slots, users), over which sums are several times as fast
+    total, low, high = count * WHOLE, np.array(least)[:, None], np.array(most)[:, None]
+
+    def shifted(by: np.ndarray) -> np.ndarray:
+        return np.minimum(np.maximum(wanted + by, low), high)
+
+    shift = np.full(wanted.shape[1], -total)
+    for bit in reversed(range((2 * total).bit_length())):
+        shift += (shifted(shift + 2**bit).sum(axis=0) <= total) * 2**bit
+    fitting = shifted(shift)
+    can_grow = shifted(shift + 1) > fitting
+    grows = can_grow & (can_grow.cumsum(axis=0) <= total - fitting.sum(axis=0))
+    amounts[is_bound] = (fitting + grows).T
+    return amounts
+
+
+def sample_counts(amounts: np.ndarray, draws: np.ndarray) -> np.ndarray:
+    """(users, slots) projected amounts to counts, with a draw for each user."""
+    return np.diff((amounts.cumsum(axis=1) + draws[:, None]) // WHOLE, axis=1, prepend=0)
+
+
+def mean_counts(shares: np.ndarray, rules: Rules, rounding: str) -> np.ndarray:
+    """(users, slots) ten-thousandths to each slot's places on a page of the rules' size, as the mean over all draws."""
+    size = rules.page_size
+    if rounding == "sampled":
+        return project(shares, size, *rules.mean_bounds(size)) / WHOLE
+    return round_counts(shares, size, rules.floors, rules.caps)

@@ -11,10 +11,12 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from feedquota_client.keys import DAILY_DRAW
 from feedquota_client.rounding import quantise
 from pipeline.columns import to_lists, to_matrix
 from pipeline.errors import Refused
 from pipeline.publishing.buckets import BUCKETS_PER_PART
+from pipeline.quota.draws import daily_draws
 from pipeline.quota.policy import Policy
 from pipeline.round.plan import Arm
 from pipeline.spark import query, write_parquet
@@ -36,6 +38,7 @@ class Allocation:
     scores: Scores
     decisions: Decisions | None  # an adjuster's shares, which take the place of the scores
     policy: Policy
+    salt: int | None  # of the daily draw, if the arm is rounded by one
 
     @property
     def source(self) -> Scores | Decisions:
@@ -91,21 +94,29 @@ def _rows(
     spark: SparkSession, artefacts: Artefacts, experiment: Experiment, arm: int, one: Allocation, attempt: Attempt
 ) -> DataFrame:
     """Of one arm's users or, in a delta, of those whose scores have changed."""
-    allocate = partial(_allocate, arm, one.policy_for_source, one.arm.has_quota)
+    allocate = partial(_allocate, arm, one.policy_for_source, one.arm.has_quota, one.salt or 0)
     if not isinstance(attempt.below, Quotas):
         users = members(read_table(spark, artefacts, one.source), experiment.name, one.arm.points)
-        return users.select("user_id", "probabilities").mapInArrow(allocate, _SCHEMA)
+        return _with_points(users).select("user_id", "probabilities", "point").mapInArrow(allocate, _SCHEMA)
     changes = read_changes(spark, artefacts, one.scored_since(attempt.below) or [])
     users = members(changes, experiment.name, one.arm.points).select("user_id", "probabilities", CHANGE)
-    rows = users.where(f"{CHANGE} >= 0").mapInArrow(allocate, f"{_SCHEMA}, {CHANGE} TINYINT")
+    rows = _with_points(users.where(f"{CHANGE} >= 0")).mapInArrow(allocate, f"{_SCHEMA}, {CHANGE} TINYINT")
     return rows.unionByName(users.where(f"{CHANGE} < 0").drop("probabilities"), allowMissingColumns=True)
 
 
-def _allocate(arm: int, policy: Policy, has_quota: bool, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def _with_points(users: DataFrame) -> DataFrame:
+    """Adds the point that each user's daily draws start from."""
+    return query("points", {"users": users}, salt=DAILY_DRAW)
+
+
+def _allocate(
+    arm: int, policy: Policy, has_quota: bool, salt: int, batches: Iterator[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
     for scores in batches:
         probabilities = to_matrix(scores["probabilities"], len(policy.tokens))
+        draws = daily_draws(scores["point"].to_numpy(), salt)
         nothing = np.empty((len(scores), 0))
-        shares, counts = policy.apply(probabilities) if has_quota else (nothing, nothing)
+        shares, counts = policy.apply(probabilities, draws) if has_quota else (nothing, nothing)
         columns = {
             "user_id": scores["user_id"],
             "arm": np.full(len(scores), arm, np.int8),
@@ -126,6 +137,7 @@ def _served(allocation: Allocation) -> ServedArm:
         points=arm.points,
         users=0,
         rounding=policy.settings.rounding,
+        salt=allocation.salt,
         fallback=quantise([1] * len(policy.slots)) if arm.has_quota else [],
         **asdict(policy.rules) | notes,
     )

@@ -11,6 +11,7 @@ from pipeline.digest import digest
 from pipeline.errors import Damaged
 from pipeline.feed import Feed
 from pipeline.publishing.buckets import BUCKETS_PER_PART
+from pipeline.quota.draws import salt_of
 from pipeline.round.allocation import Allocation, write_quotas
 from pipeline.round.multipliers import ByArm, meeting_targets, of_the_last_whole_day
 from pipeline.round.plan import Arm, Plan
@@ -28,7 +29,7 @@ def allocate_quotas(feed: Feed, plan: Plan, scores: RoundScores) -> Quotas:
     own_scores = {arm: own.name for arm, own in scores.own.items()}
     name = version_name(feed, plan, cutoff, scores.common.name, own_scores, kept)
     quotas = None if plan.rebuild else artefacts.reusable(Quotas, name)
-    return finish_stage(feed, quotas or _build(feed, plan, scores, name, kept), ticket)
+    return finish_stage(feed, quotas or _build(feed, plan, scores, cutoff, name, kept), ticket)
 
 
 def version_name(
@@ -46,11 +47,11 @@ def _rules(feed: Feed, plan: Plan, policies: object) -> tuple[object, ...]:
     return feed.settings.slots, folding, policies, plan.experiment.model_dump(), revisions.QUOTAS
 
 
-def _build(feed: Feed, plan: Plan, scores: RoundScores, name: str, kept: ByArm) -> Quotas:
+def _build(feed: Feed, plan: Plan, scores: RoundScores, cutoff: Cutoff, name: str, kept: ByArm) -> Quotas:
     artefacts, stored = feed.workdir.artefacts, _as_stored(feed, name)
     # Built again without erased users, a version would get other multipliers, and so change for everybody else.
     first = stored if feed.workdir.erasures.latest else None
-    allocations = [_allocation(arm, artefacts.checked(scores.of(arm))) for arm in plan.arms]
+    allocations = [_allocation(arm, artefacts.checked(scores.of(arm)), cutoff) for arm in plan.arms]
     started, known = time.time(), {arm: one.multipliers for arm, one in first.policies.items()} if first else kept
     allocations = [meeting_targets(feed, plan, allocation, known) for allocation in allocations]
     buckets = stored.buckets if stored else bucket_count(scores.common.users)  # Redis may have a copy of it
@@ -78,7 +79,8 @@ def _recipe(feed: Feed, plan: Plan, allocations: list[Allocation], buckets: int)
         (one.arm.name, one.policy.settings.model_dump(), one.policy.tokens, one.policy.trend, one.policy.multipliers)
         for one in allocations
     ]
-    return digest(*_rules(feed, plan, policies), buckets, BUCKETS_PER_PART)
+    salts = [allocation.salt for allocation in allocations]
+    return digest(*_rules(feed, plan, policies), salts, buckets, BUCKETS_PER_PART)
 
 
 def _as_stored(feed: Feed, name: str) -> Quotas | None:
@@ -87,6 +89,8 @@ def _as_stored(feed: Feed, name: str) -> Quotas | None:
     return None
 
 
-def _allocation(arm: Arm, scores: Scores) -> Allocation:
+def _allocation(arm: Arm, scores: Scores, cutoff: Cutoff) -> Allocation:
     decisions = arm.adjuster.adjust(scores) if arm.adjuster else None
-    return Allocation(arm, scores, decisions, arm.settings.policy(scores.tokens, scores.trend))
+    is_drawn = arm.has_quota and arm.settings.quota.rounding == "sampled"
+    salt = salt_of(cutoff.last_whole_day) if is_drawn else None
+    return Allocation(arm, scores, decisions, arm.settings.policy(scores.tokens, scores.trend), salt)

@@ -131,12 +131,7 @@ class Stint:
 
 def _served(arm: ServedArm, rows: pa.Table) -> np.ndarray:
     """The part of a page that each slot had. Sampled rounding counts at its mean."""
-    rules, slots = (arm.page_size, arm.floors, arm.caps), len(arm.fallback)
     is_known = rows["arm"].is_valid().to_numpy(zero_copy_only=False)
     shares = np.tile(arm.fallback, (len(rows), 1))
-    shares[is_known] = to_matrix(rows["shares"], slots)
-    if arm.rounding == "sampled":
-        return vectorised.project(shares, *rules) / arm.page_size
-    counts = vectorised.round_counts(shares, *rules)
-    counts[is_known] = to_matrix(rows["counts"], slots)
-    return counts / arm.page_size
+    shares[is_known] = to_matrix(rows["shares"], len(arm.fallback))
+    return vectorised.mean_counts(shares, arm.rules, arm.rounding) / arm.page_size

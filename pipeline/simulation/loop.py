@@ -2,12 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import date
 
 import numpy as np
 
+from feedquota_client.keys import POINTS
+from pipeline.cutoff import DAY
+from pipeline.quota.draws import daily_draws, salt_of
 from pipeline.quota.policy import Policy
 from pipeline.quota.rates import DAILY_DECAY, Seen, optimistic_rates, shares_by_rate, starved_slots
-from pipeline.quota.settings import Modality, QuotaSettings
+from pipeline.quota.settings import Modality, QuotaSettings, Rounding
 
 SLOTS = ["article", "video", "mini_video", "post"]
 PAGE = 10
@@ -15,6 +19,8 @@ FIXED_MIX = np.array([2, 3, 3, 2])
 
 _MEAN_APPEAL = np.array([0.10, 0.16, 0.13, 0.08])
 _DAILY_DRIFT = 0.01
+_START = date(2026, 3, 1)
+_DEFAULT_ROUNDING = QuotaSettings().rounding
 _FIXED_DAYS, _POLICY_DAYS, _JUDGED_DAYS = 14, 120, 30
 _PRIOR_CLICKS = 8  # of the click policy
 
@@ -24,6 +30,7 @@ class Users:
         # Apart, so that every policy meets the same users with the same changes of taste.
         self._tastes, self._luck = np.random.default_rng([seed, 0]), np.random.default_rng([seed, 1])
         self.appeal, self._pages_a_day = self._new_appeal(users), self._tastes.lognormal(0.5, 0.7, users)
+        self.points = np.random.default_rng([seed, 2]).integers(POINTS, size=users)  # that their daily draws start from
         self._tiring = fatigue ** np.arange(PAGE)
 
     def drift(self) -> None:
@@ -31,7 +38,7 @@ class Users:
         self.appeal[changes] = self._new_appeal(changes.sum())
 
     def visit(self, counts: np.ndarray) -> Seen:
-        """A day under (users, slots) mean counts. A fraction is the part of the pages that have one more."""
+        """A day on which all of a user's pages have their (users, slots) counts."""
         pages = self._tastes.poisson(self._pages_a_day)[:, None, None]
         shown = self._luck.binomial(pages, _filled(counts))
         return Seen(shown.sum(axis=2), self._luck.binomial(shown, self._chances).sum(axis=2))
@@ -53,23 +60,23 @@ class Users:
         return np.clip(_MEAN_APPEAL * self._tastes.lognormal(-0.25, 0.7, (users, len(SLOTS))), 0.002, 0.9)
 
 
-Chooser = Callable[[Users, Seen], np.ndarray]  # gives (users, slots) mean counts
+Chooser = Callable[[Users, Seen], np.ndarray]  # gives (users, slots) shares
 
 
 def by_oracle(users: Users, seen: Seen) -> np.ndarray:
-    return users.best_counts()
+    return users.best_counts() / PAGE
 
 
 def by_clicks(users: Users, seen: Seen) -> np.ndarray:
     population = seen.clicked.sum(axis=0) / seen.clicked.sum()
     shares = seen.clicked + _PRIOR_CLICKS * population
-    return PAGE * _policy("closest").mean_page(shares / shares.sum(axis=1, keepdims=True))
+    return shares / shares.sum(axis=1, keepdims=True)
 
 
-def by_rates(users: Users, seen: Seen, rounding: str = "sampled") -> np.ndarray:
-    everybody, policy = Seen(seen.shown.sum(axis=0)[None], seen.clicked.sum(axis=0)[None]), _policy(rounding)
-    starved = starved_slots(seen, everybody, policy.rules)
-    return PAGE * policy.mean_page(shares_by_rate(optimistic_rates(seen, everybody), starved, policy.rules))
+def by_rates(users: Users, seen: Seen) -> np.ndarray:
+    everybody, rules = Seen(seen.shown.sum(axis=0)[None], seen.clicked.sum(axis=0)[None]), _policy().rules
+    starved = starved_slots(seen, everybody, rules)
+    return shares_by_rate(optimistic_rates(seen, everybody), starved, rules)
 
 
 @dataclass(frozen=True)
@@ -78,13 +85,18 @@ class Outcome:
     never_shown: float  # the share of users with a slot that got no place on any of those days
 
 
-def run_loop(choose: Chooser, fatigue: float, *, drift: bool, seed: int, size: int = 5000) -> Outcome:
+def run_loop(
+    choose: Chooser, fatigue: float, *, drift: bool, seed: int, size: int = 5000, rounding: Rounding = _DEFAULT_ROUNDING
+) -> Outcome:
+    """Users get the counts that a round stores, as they do when lookups have no request id."""
+    policy = _policy(rounding)
     users, fixed = Users(size, fatigue, seed), np.tile(FIXED_MIX, (size, 1))
     seen, places, clicks = Seen(np.zeros(fixed.shape), np.zeros(fixed.shape)), np.zeros(fixed.shape), np.zeros(2)
     for day in range(-_FIXED_DAYS, _POLICY_DAYS):
         if drift:
             users.drift()
-        counts = fixed if day < 0 else choose(users, seen)
+        draws = daily_draws(users.points, salt_of(_START + DAY * day))
+        counts = fixed if day < 0 else policy.round(choose(users, seen), draws)[1]
         if day >= _POLICY_DAYS - _JUDGED_DAYS:
             clicks += [users.expected_clicks(counts), users.expected_clicks(fixed)]
             places += counts
@@ -97,10 +109,10 @@ def after_a_day(seen: Seen, today: Seen) -> Seen:
 
 
 def _filled(counts: np.ndarray) -> np.ndarray:
-    """(users, slots, places) the part of the pages on which a slot has its first item, its second, and so on."""
+    """(users, slots, places) 1 where a slot has its first item, its second, and so on."""
     return np.clip(counts[:, :, None] - np.arange(PAGE), 0, 1)
 
 
-def _policy(rounding: str) -> Policy:
-    settings = QuotaSettings.model_validate({"page_size": PAGE, "rounding": rounding})
+def _policy(rounding: Rounding = _DEFAULT_ROUNDING) -> Policy:
+    settings = QuotaSettings(page_size=PAGE, rounding=rounding)
     return Policy(SLOTS, {slot: Modality(slot=slot) for slot in SLOTS}, settings)

@@ -26,6 +26,7 @@ class ServedArm(Record):
     floors: list[int]
     caps: list[int]
     rounding: str
+    salt: int | None = None  # of the daily draw, under sampled rounding; releases 0.1 and 0.2 have none
     fallback: list[int]  # the mean shares, or none in an arm without a quota
     served: list[int] = []  # the mean counts over the page size, in ten-thousandths; release 0.1 has none
 

@@ -60,6 +60,6 @@ def _tally_arm(arm: ServedArm, rows: pa.Table | None, slots: int) -> Totals:
         "scores that are not numbers": int((shares.sum(axis=1) != WHOLE).sum()),
         "counts that break the rules": int(is_broken.sum()),
     }
-    # Under sampled rounding, the stored counts serve only requests without an id.
-    places = vectorised.project(shares, arm.page_size, arm.floors, arm.caps) if arm.rounding == "sampled" else counts
+    # Under sampled rounding the stored counts are one day's draw, whose luck is no change in what is served.
+    places = vectorised.mean_counts(shares, arm.rules, arm.rounding) if arm.rounding == "sampled" else counts
     return Totals(len(rows), shares.sum(axis=0, dtype=float), places.sum(axis=0, dtype=float), Counter(problems))

@@ -25,13 +25,14 @@ def test_buckets_points_and_draws():
         assert keys.bucket_of(user.encode(), case["buckets"]) == case["bucket"]
         assert keys.point_of(case["experiment"], user) == case["point"]
         assert keys.point_of(user, case["request_id"]) == case["draw"]
+        assert keys.daily_draw(user, case["salt"]) == case["daily_draw"]
 
 
 def test_both_roundings():
     for case in VECTORS["rounding"]:
-        page = case["count"], *Rules(case["page_size"], case["floors"], case["caps"]).bounds(case["count"])
-        assert round_counts(case["shares"], *page) == case["closest"]
-        assert project(case["shares"], *page) == case["amounts"]
+        count, rules = case["count"], Rules(case["page_size"], case["floors"], case["caps"])
+        assert round_counts(case["shares"], count, *rules.bounds(count)) == case["closest"]
+        assert project(case["shares"], count, *rules.mean_bounds(count)) == case["amounts"]
         assert [sample_counts(case["amounts"], draw) for draw in case["draws"]] == case["sampled"]
 
 
@@ -72,12 +73,12 @@ ANY_JSON = st.recursive(
 )
 
 
-@given(st.sampled_from([*VECTORS["pointer"], *VECTORS["pointer"]["arms"][0]]), ANY_JSON)
+@given(st.sampled_from([*VECTORS["pointer"], *VECTORS["pointer"]["arms"][-1]]), ANY_JSON)
 def test_whatever_a_pointer_holds_it_is_refused_or_it_fills_every_page(key, value):
     pointer, version = VECTORS["pointer"], LIVE
     changed = pointer | {"arms": [arm | {key: value} for arm in pointer["arms"]]} | {key: value}
     with suppress(ValueError):
         version = Version.parse(json.dumps(changed).encode(), NAMES)
-    for user in ("u42", "007", "7"):
-        quota = version.quota(user, "unknown_user", 13, "request")
+    for user in ("u42", "007", "7", "🎬 fan", *map(str, range(8))):
+        quota = version.quota(user, "unknown_user", 13, None)
         assert sum(quota.counts.values()) == (0 if quota.source == "control" else 13)

@@ -90,15 +90,15 @@ def test_a_target_solved_on_a_sample_holds_for_everybody_as_previewed(site, serv
 
     def served():
         quotas = QuotaReader.from_url(server.url, deadline=30).get_many(activity)
-        return np.array([quota.counts["article"] for quota in quotas])
+        return np.array([quota.shares["article"] for quota in quotas])  # with no floor or cap, the mean page
 
     before, files = served(), set(site.folder.rglob("*"))
     preview = site.cli("preview", "--set", "targets.article.min=0.3", "--json").json
     assert set(site.folder.rglob("*")) == files
     site.configure(quota={"targets": {"article": {"min": 0.3}}})
     assert site.cli("run", "--day", march(1), "--allow-drift", "--json").json["version"] != report["version"]
-    shares = [np.average(counts, weights=list(activity.values())) / 10 for counts in (before, served())]
+    shares = [np.average(pages, weights=list(activity.values())) for pages in (before, served())]
     assert 0.3 <= shares[1] < 0.305
     assert [preview[key]["article"] for key in ("shares_before", "shares_after")] == pytest.approx(shares, abs=0.003)
-    assert preview["users_affected"] == pytest.approx((served() != before).sum(), rel=0.05)
+    assert preview["users_affected"] == pytest.approx((served() - before > 0.005).sum(), rel=0.05)
     assert preview["cosine_given_up"] > 0

@@ -74,7 +74,8 @@ def test_drn_explores_learns_from_everybody_served_and_obeys_rules_checks_and_ho
     site.configure(quota={"targets": {"post": {"min": 0.35}}})
     activity = {user: len(row["time"]) for user, row in site.rows(site.snapshot(march(3))).items()}
     run(3)
-    posts = [quota.counts["post"] / 10 for quota in QuotaReader.from_url(server.url, deadline=5).get_many(activity)]
+    reader = QuotaReader.from_url(server.url, deadline=5)
+    posts = [quota.counts["post"] / 1000 for quota in reader.get_many(activity, count=1000)]  # about the mean page
     assert np.average(posts, weights=list(activity.values())) >= 0.35
 
     site.configure(quota={"policy": None, "targets": None})

@@ -1,5 +1,3 @@
-from functools import partial
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -52,7 +50,7 @@ def test_any_counts_give_shares_that_obey_the_rules(shown, clicked, page):
 
 
 def test_in_a_simulated_closed_loop_rates_follow_changing_tastes_and_starve_far_fewer_users():
-    policies = by_clicks, partial(by_rates, rounding="closest"), by_oracle
-    clicks, rates, oracle = (run_loop(policy, 0.93, drift=True, seed=0, size=500) for policy in policies)
+    policies = by_clicks, by_rates, by_oracle
+    clicks, rates, oracle = (run_loop(one, 0.93, drift=True, seed=0, size=500, rounding="closest") for one in policies)
     assert (rates.lift - clicks.lift) / (oracle.lift - clicks.lift) > 1 / 3
     assert rates.never_shown < clicks.never_shown / 4

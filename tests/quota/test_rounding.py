@@ -36,8 +36,8 @@ def test_counts_equal_the_brute_force_optimum_with_ties_to_the_earlier_slot(case
 
 
 @settings(max_examples=300)
-@given(cases(most_slots=12, largest_page=200))
-def test_vectorised_rounding_equals_the_readers(case):
+@given(cases(most_slots=12, largest_page=200), st.integers(0, 9999))
+def test_vectorised_rounding_equals_the_readers(case, draw):
     weights, rules, count = case
     users = [weights, weights[::-1], [1] * len(weights)]
     shares = vectorised.quantise(np.array(users, float))
@@ -45,6 +45,10 @@ def test_vectorised_rounding_equals_the_readers(case):
     assert set(shares.sum(axis=1)) == {10_000}
     expected = [round_counts(user, count, *rules.bounds(count)) for user in shares.tolist()]
     assert vectorised.round_counts(shares, count, *rules.bounds(count)).tolist() == expected
+    amounts, draws = vectorised.project(shares, count, *rules.mean_bounds(count)), [draw, 0, 9999]
+    assert amounts.tolist() == [project(user, count, *rules.mean_bounds(count)) for user in shares.tolist()]
+    expected = list(map(sample_counts, amounts.tolist(), draws))
+    assert vectorised.sample_counts(amounts, np.array(draws)).tolist() == expected
 
 
 @pytest.mark.parametrize(("count", "bounds"), [(9, ([0, 0], [9, 7])), (25, ([2, 0], [25, 18]))])
@@ -56,7 +60,7 @@ def test_tokens_fold_into_slots_by_weight_and_input_only_tokens_drop_out():
     modalities = {"article": "article", "video": "video", "swipe": {"slot": "video", "weight": 0.5}, "ad": ""}
     modalities = {token: Modality.model_validate(slot) for token, slot in modalities.items()}
     policy = Policy(["ad", "article", "swipe", "video"], modalities, QuotaSettings())
-    shares, counts = policy.apply(np.array([[0.3, 0.1, 0.4, 0.2], [1, 0, 0, 0]]))
+    shares, counts = policy.apply(np.array([[0.3, 0.1, 0.4, 0.2], [1, 0, 0, 0]]), np.array([0, 9999]))
     assert (shares.tolist(), counts.tolist()) == ([[2000, 8000], [5000, 5000]], [[2, 8], [5, 5]])
 
 
@@ -65,22 +69,23 @@ def test_tokens_fold_into_slots_by_weight_and_input_only_tokens_drop_out():
 def test_a_sampled_page_obeys_the_rules_and_rounds_the_closest_feasible_point(case, draw):
     weights, rules, count = case
     shares, (floors, caps) = quantise(weights), rules.bounds(count)
-    amounts = np.array(project(shares, count, floors, caps))
+    least, most = rules.mean_bounds(count)
+    amounts = np.array(project(shares, count, least, most))
     counts = np.array(sample_counts(amounts.tolist(), draw))
     assert (counts.sum(), amounts.sum()) == (count, 10_000 * count)
     assert ((floors <= counts) & (counts <= caps) & (abs(10_000 * counts - amounts) < 10_000)).all()
     # It is closest if moving a ten-thousandth from any slot to any other cannot bring it closer.
     excess = amounts - count * np.array(shares)
-    givers, takers = excess[amounts > 10_000 * np.array(floors)], excess[amounts < 10_000 * np.array(caps)]
+    givers, takers = excess[amounts > least], excess[amounts < most]
     assert givers.max(initial=-(10**9)) - takers.min(initial=10**9) <= 1
-    assert vectorised.project(np.array([shares]), count, floors, caps)[0] == pytest.approx(amounts / 10_000, abs=2e-4)
+    assert ((least <= amounts) & (amounts <= most)).all()
 
 
 @settings(max_examples=10)
 @given(cases())
 def test_the_mean_of_all_draws_is_exactly_the_projection(case):
     weights, rules, count = case
-    amounts = project(quantise(weights), count, *rules.bounds(count))
+    amounts = project(quantise(weights), count, *rules.mean_bounds(count))
     assert np.sum([sample_counts(amounts, draw) for draw in range(10_000)], axis=0).tolist() == amounts
 
 

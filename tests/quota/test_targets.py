@@ -19,9 +19,10 @@ def policy(**quota):
 
 def served(solved):
     """By the reader's own rounding, one user at a time."""
-    rounded, unit = (project, 100_000) if solved.settings.rounding == "sampled" else (round_counts, 10)
-    pages = [rounded(shares, 10, *solved.rules.bounds(10)) for shares in solved.round(SHARES)[0].tolist()]
-    return np.average(pages, axis=0, weights=ACTIVITY) / unit
+    is_sampled, rules = solved.settings.rounding == "sampled", solved.rules
+    rounded, bounds = (project, rules.mean_bounds(10)) if is_sampled else (round_counts, rules.bounds(10))
+    pages = np.array([rounded(shares, 10, *bounds) for shares in solved.published(SHARES).tolist()])
+    return np.average(pages / pages[0].sum(), axis=0, weights=ACTIVITY)
 
 
 @pytest.mark.parametrize("rounding", ["closest", "sampled"])
@@ -37,9 +38,7 @@ def test_several_targets_hold_for_the_counts_served_and_one_that_is_slack_moves_
 
 def test_no_other_shares_meet_the_target_with_less_kl_divergence():
     shares, activity = SHARES[:5], ACTIVITY[:5] / ACTIVITY[:5].sum()
-    ours = (
-        meet_targets(policy(rounding="sampled", targets={"a": {"min": 0.3}}), shares, activity).round(shares)[0] / 1e4
-    )
+    ours = meet_targets(policy(targets={"a": {"min": 0.3}}), shares, activity).published(shares) / 1e4
     constraints = [
         {"type": "eq", "fun": lambda moved: moved.reshape(5, 4).sum(axis=1) - 1},
         {"type": "eq", "fun": lambda moved: activity @ (moved.reshape(5, 4) - ours)[:, 0]},
@@ -78,5 +77,6 @@ def test_targets_that_no_users_could_meet_are_refused_with_the_config(quota, rea
     ("shares", "reason"), [([0, 0.5, 0.5, 0], "cannot lift a share of zero"), ([0.25] * 4, "whole counts")]
 )
 def test_targets_that_these_users_cannot_meet_are_refused_with_the_reason(shares, reason):
+    narrow = policy(rounding="closest", targets={"a": {"min": 0.33, "max": 0.37}})
     with pytest.raises(Refused, match=reason):
-        meet_targets(policy(targets={"a": {"min": 0.33, "max": 0.37}}), np.array([shares]), np.ones(1))
+        meet_targets(narrow, np.array([shares]), np.ones(1))

@@ -53,8 +53,8 @@ def test_a_changed_default_gives_another_version(bare_site, monkeypatch):
         )
 
     before = name()
-    bare_site.configure(quota={"rounding": "sampled"})
-    monkeypatch.setattr(QuotaSettings.model_fields["rounding"], "default", "sampled")
+    bare_site.configure(quota={"rounding": "closest"})
+    monkeypatch.setattr(QuotaSettings.model_fields["rounding"], "default", "closest")
     assert name() != before
 
 

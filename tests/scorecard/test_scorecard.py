@@ -58,6 +58,7 @@ def flattened(card):
 
 
 def test_a_day_with_two_swaps_equals_a_calculation_from_what_readers_got(site, server):
+    site.configure(quota={"rounding": "closest"})
     site.configure(arms={"control": {"quota": False}, "wide": {"quota": {"rounding": "sampled"}}})
     site.configure(checks={"max_share_change": 1}).simulate(days=3).add_model()
     clicks = all_clicks(site)

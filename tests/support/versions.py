@@ -47,6 +47,7 @@ def make_version(site, day, counts=(1, 4, 3, 2), users=1000, slots=SLOTS, over=N
     rules = {"page_size": 10, "floors": [0] * len(slots), "caps": [10] * len(slots)}
     arm = {"name": "default", "bundle": None, "points": [[0, 10_000]], "users": len(ids), "rounding": "closest"}
     policy = {"scores": "scores/none", "folding": {slot: {slot: 1} for slot in slots}, "multipliers": {}}
+    policy["quota"] = {"rounding": (arm | changes)["rounding"]}
     version = Quotas(
         **attempt.finish(),
         users=len(ids),

@@ -6,6 +6,7 @@ from functools import lru_cache
 from operator import le
 from typing import Any
 
+from feedquota_client import keys
 from feedquota_client.rounding import LARGEST_COUNT, WHOLE, Rules, project, round_counts, sample_counts
 
 # In an outage everybody has the same shares, and a batch's fallbacks are built after the wait, when time is short.
@@ -19,6 +20,7 @@ class Arm:
     rules: Rules
     sampled: bool
     fallback: Sequence[int]  # empty in an arm without a quota
+    salt: int | None = None  # of the daily draw
 
     @classmethod
     def parse(cls, stored: dict[str, Any], slots: int) -> "Arm":
@@ -40,7 +42,10 @@ class Arm:
         if not isinstance(stored["points"], list):
             raise ValueError("an arm's points are not a list")
         points = [range(*_whole_numbers(ends, 2)) for ends in stored["points"]]
-        return cls(name, points, Rules(page_size, floors, caps), rounding == "sampled", fallback)
+        salt = stored.get("salt")
+        if salt is not None and not (type(salt) is int and 0 <= salt < keys.POINTS):
+            raise ValueError("an arm's salt is out of range")
+        return cls(name, points, Rules(page_size, floors, caps), rounding == "sampled", fallback, salt)
 
     def allows(self, counts: Sequence[int], shares: Sequence[int]) -> bool:
         """Whether the publisher could have stored these for one of the arm's users."""
@@ -52,12 +57,20 @@ class Arm:
         within_bounds = all(map(le, rules.floors, counts)) and all(map(le, counts, rules.caps))
         return within_bounds and sum(counts) == rules.page_size and sum(shares) == WHOLE
 
+    def draw(self, user_id: str, request_id: str | None) -> int | None:
+        """The request's own, or else the day's. None where the page is to be the closest."""
+        if not self.sampled:
+            return None
+        if request_id is not None:
+            return keys.point_of(user_id, request_id)
+        return None if self.salt is None else keys.daily_draw(user_id, self.salt)
+
     def round(self, shares: Sequence[int], count: int, draw: int | None) -> list[int]:
         """Sampled with a draw, and otherwise closest."""
-        floors, caps = self.rules.bounds(count)
         if draw is None:
-            return round_counts(shares, count, floors, caps)
-        return sample_counts(_project(tuple(shares), count, tuple(floors), tuple(caps)), draw)
+            return round_counts(shares, count, *self.rules.bounds(count))
+        least, most = self.rules.mean_bounds(count)
+        return sample_counts(_project(tuple(shares), count, tuple(least), tuple(most)), draw)
 
 
 def _whole_numbers(stored: Any, length: int) -> list[int]:

@@ -10,6 +10,7 @@ USERS_PER_BUCKET = 64
 MARKER = b""  # the field that every bucket has; no user id is empty
 POINTER_CACHE_SECONDS = 2.0
 POINTS = 10_000
+DAILY_DRAW = "daily draw"  # no experiment's name has a space, so the draw is independent of the arm
 
 
 @dataclass(frozen=True)
@@ -39,3 +40,8 @@ def bucket_of(user_id: bytes, buckets: int) -> int:
 def point_of(salt: str, text: str) -> int:
     """From 0 to 9,999, as if at random. It assigns users to arms, and seeds sampled rounding."""
     return int.from_bytes(hashlib.sha256(f"{salt}:{text}".encode(errors="surrogatepass")).digest()[:4]) % POINTS
+
+
+def daily_draw(user_id: str, salt: int) -> int:
+    """Seeds sampled rounding where there is no request id. `salt` is the arm's."""
+    return (point_of(DAILY_DRAW, user_id) + salt) % POINTS

@@ -64,7 +64,7 @@ class QuotaReader:
     ) -> Quota:
         """The user's quota for a page of `count`, by default the published page size.
 
-        `request_id` seeds sampled rounding, where that is configured. `available` limits the slots in short supply.
+        `request_id` gives the page a draw of its own, not the day's. `available` limits the slots in short supply.
         """
         return self.get_many([user_id], count, request_id=request_id, available=available)[0]
 

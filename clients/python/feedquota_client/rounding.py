@@ -23,6 +23,10 @@ class Rules:
         caps = [-(-cap * count // self.page_size) for cap in self.caps]
         return floors, caps
 
+    def mean_bounds(self, count: int) -> tuple[list[int], list[int]]:
+        """For the mean of many pages of `count`, in ten-thousandths of a place."""
+        return self.bounds(count * WHOLE)
+
 
 def round_counts(shares: Sequence[int], count: int, floors: Sequence[int], caps: Sequence[int]) -> list[int]:
     """The counts within the bounds that lie closest to count x shares in squared error. Ties favour earlier slots."""
@@ -50,15 +54,12 @@ def quantise(weights: Sequence[float]) -> list[int]:
     return shares
 
 
-def project(shares: Sequence[int], count: int, floors: Sequence[int], caps: Sequence[int]) -> list[int]:
-    """The point within the bounds that is closest to count x shares, in ten-thousandths of a place on the page."""
+def project(shares: Sequence[int], count: int, least: Sequence[int], most: Sequence[int]) -> list[int]:
+    """The point within the mean bounds that is closest to count x shares, in ten-thousandths of a place on the page."""
     total = count * WHOLE
 
     def shifted(by: int) -> list[int]:
-        return [
-            min(max(share * count + by, floor * WHOLE), cap * WHOLE)
-            for share, floor, cap in zip(shares, floors, caps, strict=True)
-        ]
+        return [min(max(share * count + by, low), high) for share, low, high in zip(shares, least, most, strict=True)]
 
     if sum(amounts := shifted(0)) == total:
         return amounts

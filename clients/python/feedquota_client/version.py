@@ -89,9 +89,9 @@ class Version:
 
         rules = arm.rules
         count = rules.page_size if count is None else count
-        draw = keys.point_of(user_id, request_id) if arm.sampled and request_id is not None else None
-        if not counts or count != rules.page_size or draw is not None:
-            counts = arm.round(shares, count, draw)
+        has_own_draw = arm.sampled and request_id is not None
+        if not counts or count != rules.page_size or has_own_draw:
+            counts = arm.round(shares, count, arm.draw(user_id, request_id))
         source: Source = "model" if entry else "fallback"
         return Quota(
             user_id,

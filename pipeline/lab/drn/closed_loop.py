@@ -11,6 +11,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy.stats import entropy
 
+from feedquota_client.keys import POINTS
 from pipeline.cutoff import DAY, epoch_ms
 from pipeline.lab.drn.agent import EXPLORER_PERCENT, Agent
 from pipeline.lab.drn.state import states
@@ -18,6 +19,7 @@ from pipeline.lab.drn.updates import MEMORY_DAYS, Transitions, major_update, min
 from pipeline.models.histories import Histories
 from pipeline.models.presets import SEQUENCE_LENGTH
 from pipeline.models.statistical import COHORT_STARTS, Statistical
+from pipeline.quota.draws import daily_draws, salt_of
 from pipeline.quota.policy import Policy
 from pipeline.quota.settings import Modality, QuotaSettings
 from pipeline.reporting.page import Part, panels, render
@@ -40,8 +42,8 @@ _POLICY = Policy(SLOTS, {slot: Modality(slot=slot) for slot in SLOTS}, QuotaSett
 def simulate(days: int, users: int, hidden_share: float, seed: int) -> dict[str, Any]:
     """Clicks are totals over the days. Retention and diversity are daily means."""
     audience = Audience(users, hidden_share, seed)
-    first_counts = _POLICY.round(audience.first_shares)[1]
-    past = (audience.visit(first_counts, epoch_ms(_START - DAY * back))[0] for back in range(_DAYS_BEFORE, 0, -1))
+    days_before = (_START - DAY * back for back in range(_DAYS_BEFORE, 0, -1))
+    past = (audience.visit(_counts(audience.first_shares, day, seed), epoch_ms(day))[0] for day in days_before)
     history, policies = reduce(Histories.followed_by, past), {}
     for name in POLICIES:
         daily = []
@@ -77,12 +79,18 @@ def _run(policy: str, audience: Audience, history: Histories, days: int, seed: i
             action, random = agent.best(state), np.zeros(users, bool)
             action[explorer], random[explorer] = agent.explore(state[explorer], luck[explorer])
             shares = agent.moved(shares, action)
-        counts = _POLICY.round(shares)[1]
+        counts = _counts(shares, now, seed)
         clicks, came = audience.visit(counts, epoch_ms(now))
         history = history.followed_by(clicks).latest(SEQUENCE_LENGTH)
         if policy == "drn":
             yesterday = Transitions(state, action, explorer, random, clicks.lengths, state)
         yield [clicks.lengths.mean(), came.mean(), np.exp(entropy(counts, axis=1)).mean()]
+
+
+def _counts(shares: np.ndarray, now: datetime, seed: int) -> np.ndarray:
+    """What a round stores for the day. A user has the same point on every day, and under every policy."""
+    points = np.random.default_rng([seed, 1]).integers(POINTS, size=len(shares))
+    return _POLICY.round(shares, daily_draws(points, salt_of(now.date())))[1]
 
 
 def table(figures: dict[str, Any]) -> list[dict[str, str]]:

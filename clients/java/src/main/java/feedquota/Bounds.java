@@ -16,8 +16,8 @@ record Bounds(int count, int[] low, int[] high) {
     }
     return new Bounds(
         size,
-        bySlot(slot -> low[slot] * size / count),
-        bySlot(slot -> (high[slot] * size + count - 1) / count));
+        bySlot(slot -> (int) ((long) low[slot] * size / count)),
+        bySlot(slot -> (int) (((long) high[slot] * size + count - 1) / count)));
   }
 
   /** Whether the counts fill the page within the bounds. */
@@ -57,33 +57,40 @@ record Bounds(int count, int[] low, int[] high) {
     return counts;
   }
 
-  /** The point within the bounds that is nearest to the shares, in ten-thousandths of a place. */
-  int[] project(int[] shares) {
-    int total = count * WHOLE;
-    int[] amounts = shifted(shares, 0);
-    if (sum(amounts) == total) {
+  /**
+   * The mean page of {@code size} that is nearest to the shares, in ten-thousandths of a place. The
+   * bounds hold in that mean: a low of 1 in 10 gives 0.9 places of 9.
+   */
+  int[] project(int[] shares, int size) {
+    return resized(size * WHOLE).nearest(bySlot(slot -> shares[slot] * size));
+  }
+
+  /** The point within the bounds that is nearest to one which already sums to the count. */
+  private int[] nearest(int[] wanted) {
+    int[] amounts = shifted(wanted, 0);
+    if (sum(amounts) == count) {
       return amounts;
     }
-    int fits = -total;
-    int tooLarge = total + 1;
+    int fits = -count;
+    int tooLarge = count + 1;
     while (tooLarge - fits > 1) {
       int middle = Math.floorDiv(fits + tooLarge, 2);
-      if (sum(shifted(shares, middle)) > total) {
+      if (sum(shifted(wanted, middle)) > count) {
         tooLarge = middle;
       } else {
         fits = middle;
       }
     }
-    amounts = shifted(shares, fits);
-    int[] further = shifted(shares, tooLarge);
-    for (int slot = 0; slot < amounts.length && sum(amounts) < total; slot++) {
+    amounts = shifted(wanted, fits);
+    int[] further = shifted(wanted, tooLarge);
+    for (int slot = 0; slot < amounts.length && sum(amounts) < count; slot++) {
       amounts[slot] = further[slot];
     }
     return amounts;
   }
 
-  private int[] shifted(int[] shares, int by) {
-    return bySlot(slot -> clamp(shares[slot] * count + by, low[slot] * WHOLE, high[slot] * WHOLE));
+  private int[] shifted(int[] wanted, int by) {
+    return bySlot(slot -> clamp(wanted[slot] + by, low[slot], high[slot]));
   }
 
   private int[] bySlot(IntUnaryOperator valueOf) {

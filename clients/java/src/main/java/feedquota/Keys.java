@@ -12,6 +12,9 @@ final class Keys {
   static final int FORMAT = 1;
   static final int POINTS = 10_000;
 
+  /** No experiment's name has a space, so the draw is independent of the arm. */
+  private static final String DAILY_DRAW = "daily draw";
+
   private Keys() {}
 
   static byte[] pointer(String namespace) {
@@ -22,6 +25,11 @@ final class Keys {
     CRC32 checksum = new CRC32();
     checksum.update(userId);
     return checksum.getValue() % buckets;
+  }
+
+  /** Seeds sampled rounding where there is no request id. The salt is the arm's. */
+  static int dailyDraw(String userId, int salt) {
+    return (pointOf(DAILY_DRAW, userId) + salt) % POINTS;
   }
 
   /** From 0 to 9,999, as if at random. It assigns users to arms, and seeds sampled rounding. */

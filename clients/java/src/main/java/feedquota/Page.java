@@ -33,7 +33,7 @@ public final class Page {
     return new Page(count, null, Map.of());
   }
 
-  /** Seeds sampled rounding, where that is configured. */
+  /** Gives the page a draw of its own under sampled rounding, in place of the day's. */
   public Page withRequestId(String id) {
     return new Page(count, Objects.requireNonNull(id, "id"), available);
   }

@@ -66,11 +66,14 @@ final class PointerParser {
     JsonNode shares = stored.path("fallback");
     int[] fallback = wholeNumbers(shares, shares.isEmpty() ? 0 : slots);
     require(fallback.length == 0 || sum(fallback) == WHOLE, "an arm's fallback is not a whole");
+    Integer salt =
+        stored.hasNonNull("salt") ? (int) number(stored.get("salt"), 0, Keys.POINTS - 1) : null;
     return new Arm(
         text(stored.path("name")),
         list(stored.path("points"), PointerParser::range),
         new Bounds(pageSize, floors, caps),
         text(stored.path("rounding")).equals("sampled"),
+        salt,
         fallback);
   }
 

@@ -35,7 +35,7 @@ record Version(
     int[] caps = new int[weights.length];
     Arrays.fill(caps, pageSize);
     Bounds rules = new Bounds(pageSize, new int[weights.length], caps);
-    Arm arm = new Arm(null, List.of(), rules, false, Rounding.quantise(weights));
+    Arm arm = new Arm(null, List.of(), rules, false, null, Rounding.quantise(weights));
     return new Version(null, null, 0, "", "", 1, List.copyOf(shares.keySet()), List.of(arm));
   }
 
@@ -56,11 +56,9 @@ record Version(
 
     Bounds bounds = arm.rules().resized(page.countOr(arm.rules().count()));
     int[] counts = entry.counts;
-    if (arm.sampled() && page.requestId() != null) {
-      int draw = Keys.pointOf(userId, page.requestId());
-      counts = Rounding.sample(bounds.project(entry.shares), draw);
-    } else if (counts == null || bounds.count() != arm.rules().count()) {
-      counts = bounds.closest(entry.shares);
+    boolean hasOwnDraw = arm.sampled() && page.requestId() != null;
+    if (counts == null || bounds.count() != arm.rules().count() || hasOwnDraw) {
+      counts = arm.round(entry.shares, bounds.count(), userId, page.requestId());
     }
     Source source = stored == null ? Source.FALLBACK : Source.MODEL;
     Origin origin = new Origin(source, reason, stale, day, id, arm.name());

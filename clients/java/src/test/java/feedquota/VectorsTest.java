@@ -36,6 +36,8 @@ class VectorsTest {
           assertEquals(
               one.get("point").asInt(), Keys.pointOf(one.get("experiment").asText(), user));
           assertEquals(one.get("draw").asInt(), Keys.pointOf(user, one.get("request_id").asText()));
+          int salt = one.get("salt").asInt();
+          assertEquals(one.get("daily_draw").asInt(), Keys.dailyDraw(user, salt));
         });
   }
 
@@ -46,9 +48,10 @@ class VectorsTest {
         one -> {
           Bounds rules =
               new Bounds(one.get("page_size").asInt(), ints(one, "floors"), ints(one, "caps"));
-          Bounds bounds = rules.resized(one.get("count").asInt());
-          assertArrayEquals(ints(one, "closest"), bounds.closest(ints(one, "shares")));
-          assertArrayEquals(ints(one, "amounts"), bounds.project(ints(one, "shares")));
+          int count = one.get("count").asInt();
+          int[] shares = ints(one, "shares");
+          assertArrayEquals(ints(one, "closest"), rules.resized(count).closest(shares));
+          assertArrayEquals(ints(one, "amounts"), rules.project(shares, count));
           int[][] sampled = JSON.convertValue(one.get("sampled"), int[][].class);
           for (int place = 0; place < sampled.length; place++) {
             int draw = ints(one, "draws")[place];
