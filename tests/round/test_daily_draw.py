@@ -1,6 +1,5 @@
 """What rounds and refreshes store under the default rounding."""
 
-import json
 import logging
 from contextlib import closing
 
