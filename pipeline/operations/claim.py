@@ -43,10 +43,10 @@ def _is_ours(publisher: Publisher) -> bool:
 
 def _take_on_erasures(publisher: Publisher) -> None:
     """From now on this workdir's list of erased users is the one that counts."""
-    control, ours = publisher.control, publisher.workdir.erasures.latest
-    if control.erased_through() > ours:
+    control, erasures = publisher.control, publisher.workdir.erasures
+    if not erasures.knows(control.erased_through()):
         _log.warning("Warning: users were erased here who are not on this workdir's list. Erase them again.")
-    control.overwrite("erased", b"%d" % ours)
+    control.overwrite("erased", b"%d" % erasures.stamp())
     our_copies = {pointer.copy_name for pointer in publisher.workdir.ledger.readable_swaps()}
     for name in KEPT:
         stored = control.stored(name)

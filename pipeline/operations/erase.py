@@ -8,12 +8,16 @@ import logging
 import time
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
+from functools import cache
 from itertools import islice
 
 import pyarrow as pa
 
 from pipeline.config.clicks import DECIMAL_ZEROS, ClickSettings
+from pipeline.errors import InputError
 from pipeline.feed import Feed
+from pipeline.logs.listing import File, list_files
+from pipeline.publishing.clock import agreed_now
 from pipeline.publishing.erasing import announce_erasures, find_users, mend_kept_copies
 from pipeline.publishing.failover import durably
 from pipeline.publishing.ownership import Standing
@@ -22,11 +26,10 @@ from pipeline.records import Json
 from pipeline.reporting.metrics import export_metrics
 from pipeline.reporting.progress import progress_bar
 from pipeline.workdir import Workdir
-from pipeline.workdir.erasures import Erased
+from pipeline.workdir.erased import Erased
 from pipeline.workdir.manifests import KINDS_WITH_USER_DATA, Artefact, Quotas
 from pipeline.workdir.pointer import Pointer
 from pipeline.workdir.sweep import despite_erasures, outdated, sweep
-from pipeline.workdir.tickets import take_ticket
 
 _log = logging.getLogger(__name__)
 
@@ -44,15 +47,16 @@ def erase(feed: Feed, users: Collection[str], *, dry_run: bool = False, restart_
                 publisher.ownership.refuse_vacant()
             return {"dry_run": True} | _count_rows(publisher, erased, users, read_id) | _count_texts(workdir, erased)
         is_ours = publisher.take_charge()
-        _record(publisher, users, restart_list)
-        texts = _count_texts(workdir, erased)
-        _clear_texts(feed, erased)
-        counts = {"dry_run": False} | _count_rows(publisher, erased, users, read_id) | texts
-        _sweep(workdir, [Quotas], "Versions")
-        durably(publisher.control, lambda: despite_erasures(workdir, lambda: _clear_redis(publisher)))
+        _record(feed, publisher, users, restart_list)
+        counts = {"dry_run": False} | _count_rows(publisher, erased, users, read_id) | _count_texts(workdir, erased)
+        _despite_others(workdir, lambda: _clear_what_is_served(feed, publisher))
+        stamp = workdir.erasures.latest
         if is_ours:
             export_metrics(feed, served=publisher.served)
-    _sweep(workdir, KINDS_WITH_USER_DATA, "Other artefacts")
+    _despite_others(workdir, lambda: _sweep(workdir, KINDS_WITH_USER_DATA, "Other artefacts"))
+    if workdir.erasures.latest != stamp:  # as when this erasure landed late, and was extended
+        with feed.publisher() as publisher:
+            _despite_others(workdir, lambda: _clear_what_is_served(feed, publisher))
     return counts
 
 
@@ -68,19 +72,33 @@ def _in_every_spelling(users: Collection[str], clicks: ClickSettings) -> Collect
     }
 
 
-def _record(publisher: Publisher, users: Collection[str], restart_list: bool) -> None:
+def _record(feed: Feed, publisher: Publisher, users: Collection[str], restart_list: bool) -> None:
     workdir, control = publisher.workdir, publisher.control
-    with control.turn():
-        workdir.erasures.look_again()
-        newest_version = islice(workdir.artefacts.manifests(Quotas), 1)
-        known = max(control.erased_through(), 0, *(quotas.erased_through for quotas in newest_version))
-        if not restart_list:  # or this erasure would hide that earlier ones are lost
-            workdir.erasures.confirm(known)
-        # By the later clock, so that no click that either of them has seen is left out.
-        now = max(take_ticket(), publisher.session.now()) // 1000 + 1
-        workdir.erasures.record(users, max(now, known + 1))
-        if publisher.ownership.standing().is_ours:
-            announce_erasures(control, workdir)
+    newest_version = islice(workdir.artefacts.manifests(Quotas), 1)
+    known = max(control.erased_through(), 0, *(quotas.erased_through for quotas in newest_version))
+    workdir.erasures.look_again()
+    workdir.erasures.verify()
+    if not restart_list:  # or this erasure would hide that earlier ones are lost
+        workdir.erasures.require(known)
+    files = [file for log in feed.settings.logs for file in _files_of(log)]
+    instant = agreed_now(publisher.session.now()) // 1000 + 1
+    dated_ahead = {file.mark for file in files if file.modified // 1_000_000 > instant}
+    workdir.erasures.clicks_ahead.note_files(dated_ahead, instant)
+    workdir.erasures.record(users, instant, above=known)
+    if publisher.ownership.standing().is_ours:
+        _despite_others(workdir, lambda: announce_erasures(control, workdir))
+
+
+def _files_of(log: ClickSettings) -> list[File]:
+    """As far as this host can list them. Without that, rounds go by the files' dates alone."""
+    with suppress(InputError, OSError):
+        return list_files(log.path) if log.path else []
+    return []
+
+
+def _despite_others(workdir: Workdir, work: Callable[[], None]) -> None:
+    """Each new start is for another erasure that has landed, so it cannot go on for ever."""
+    despite_erasures(workdir, work, gives_up=False)
 
 
 def _count_rows(publisher: Publisher, erased: Erased, users: Collection[str], read_id: Callable[[str], str]) -> Json:
@@ -107,17 +125,20 @@ def _count_rows(publisher: Publisher, erased: Erased, users: Collection[str], re
 
 
 def _count_texts(workdir: Workdir, erased: Erased) -> Json:
-    return {"reports": workdir.reports.redact(erased, dry_run=True), "checkpoints": len(workdir.checkpoints)}
+    reports = workdir.reports.redact(cache(erased.redact), dry_run=True)
+    return {"reports": reports, "checkpoints": len(workdir.checkpoints)}
 
 
-def _clear_texts(feed: Feed, erased: Erased) -> None:
-    """All in the workdir but the rounds' own data."""
+def _clear_what_is_served(feed: Feed, publisher: Publisher) -> None:
+    """Redis, the versions that could be put back there, and all that is no round's own data."""
     workdir = feed.workdir
-    workdir.reports.redact(erased)
-    workdir.replies.discard_errors()
     workdir.checkpoints.discard()  # they name nobody, but resuming one would go on learning from these clicks
     if not feed.settings.redis.is_embedded:
         workdir.discard_embedded_redis_data()  # left from a trial
+    publisher.served.redact_hold(workdir.erasures, workdir.texts.obeyed())
+    workdir.texts.clear()
+    _sweep(workdir, [Quotas], "Versions")
+    durably(publisher.control, lambda: _clear_redis(publisher))
 
 
 def _clear_redis(publisher: Publisher) -> None:
@@ -126,7 +147,6 @@ def _clear_redis(publisher: Publisher) -> None:
     publisher.control.read("pointer", Pointer)  # with a damaged one, there is no telling which copy to keep
     mend_kept_copies(publisher.control, publisher.workdir)
     publisher.served.catch_up_ledger()
-    publisher.served.redact_hold(publisher.workdir.erasures)
     publisher.copies.clean_up()
     # A copy that has just been replaced stays for a moment, for the readers that still have its pointer.
     gone_at = publisher.copies.last_read() / 1000 + _EXPIRY_SECONDS
@@ -134,11 +154,8 @@ def _clear_redis(publisher: Publisher) -> None:
 
 
 def _sweep(workdir: Workdir, kinds: Iterable[type[Artefact]], title: str) -> None:
-    def sweep_all() -> None:
-        artefacts = outdated(workdir, kinds)
-        with progress_bar(title, len(artefacts), hidden=not artefacts) as advance:
-            for kind, name in artefacts:
-                sweep(workdir, kind, name)
-                advance(1)
-
-    despite_erasures(workdir, sweep_all)
+    artefacts = outdated(workdir, kinds)
+    with progress_bar(title, len(artefacts), hidden=not artefacts) as advance:
+        for kind, name in artefacts:
+            sweep(workdir, kind, name)
+            advance(1)

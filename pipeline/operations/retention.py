@@ -12,7 +12,7 @@ from pipeline.feed import Feed
 from pipeline.workdir import Workdir
 from pipeline.workdir.artefacts import Artefacts, cutoff_label
 from pipeline.workdir.manifests import KINDS_WITH_USER_DATA, Artefact, Decisions, Exposures, Quotas, Sequences
-from pipeline.workdir.sweep import outdated, sweep
+from pipeline.workdir.sweep import despite_erasures, outdated, sweep
 
 _log = logging.getLogger(__name__)
 
@@ -23,12 +23,16 @@ def tidy_workdir(feed: Feed) -> None:
     """After a round, whose outcome it cannot change. It also finishes an erasure that was killed."""
     try:
         prune(feed)
-        if unswept := outdated(feed.workdir, KINDS_WITH_USER_DATA):
-            feed.workdir.reports.redact(feed.workdir.erasures.after(0))
-        for kind, name in unswept:
-            sweep(feed.workdir, kind, name)
+        despite_erasures(feed.workdir, lambda: _finish_erasures(feed.workdir))
     except (FeedquotaError, OSError) as error:
         _log.warning("Warning: the workdir is not tidied until the next round. %s", error)
+
+
+def _finish_erasures(workdir: Workdir) -> None:
+    workdir.texts.clear()
+    for kind, name in outdated(workdir, KINDS_WITH_USER_DATA):
+        sweep(workdir, kind, name)
+    workdir.erasures.pack()
 
 
 def prune(feed: Feed) -> None:
@@ -36,9 +40,9 @@ def prune(feed: Feed) -> None:
 
     Age counts from the last use, not from the cutoff, so a backfill of old days keeps what it has built.
     """
-    settings, artefacts, now = feed.settings, feed.workdir.artefacts, time.time()
+    settings, artefacts, now = feed.settings, feed.workdir.artefacts, _now(feed)
     daily, rolling = (now - keep.total_seconds() for keep in (settings.retention.daily, settings.retention.rolling))
-    needed, unscored = _needed(feed.workdir), cache(lambda: _served_on_unscored_days(feed))
+    needed, unscored = _needed(feed.workdir), cache(lambda: _served_on_unscored_days(feed, now))
 
     def has_expired(kind: type[Artefact], name: str) -> bool:
         used = feed.workdir.tickets.last_used(kind, name)
@@ -62,6 +66,15 @@ def prune(feed: Feed) -> None:
     feed.workdir.surveys.forget(before=min(daily, now - settings.clicks.lookback_days * 86400))
 
 
+def _now(feed: Feed) -> float:
+    """The earliest of the clocks of this host, the workdir and Redis, so that none alone can make anything old."""
+    clocks = [time.time(), feed.workdir.now()]
+    if feed.settings.redis.url and not feed.settings.redis.is_embedded:
+        with feed.redis() as redis:
+            clocks.append(redis.now() / 1e6)
+    return min(clocks)
+
+
 def _find(artefacts: Artefacts, kind: type[Artefact], name: str) -> Artefact | None:
     with suppress(Damaged):
         return artefacts.find(kind, name)
@@ -78,11 +91,12 @@ def _possible_bases(artefacts: Artefacts, kind: type[Artefact], name: str) -> se
     return {other for other in artefacts.names(kind) if cutoff_label(whole_day) <= other < cutoff}
 
 
-def _served_on_unscored_days(feed: Feed) -> set[str]:
+def _served_on_unscored_days(feed: Feed, now: float) -> set[str]:
     """The versions that a scorecard still has to read."""
-    now, scored = Cutoff(datetime.now(UTC), feed.settings.timezone), set(feed.workdir.scorecards.days())
-    days = now.window(min(feed.settings.retention.daily.days, _MOST_UNSCORED_DAYS) + 2)
-    unscored = ((now.start_of(day), now.start_of(day + DAY)) for day in days if day not in scored)
+    today = Cutoff(datetime.fromtimestamp(now, UTC), feed.settings.timezone)
+    scored = set(feed.workdir.scorecards.days())
+    days = today.window(min(feed.settings.retention.daily.days, _MOST_UNSCORED_DAYS) + 2)
+    unscored = ((today.start_of(day), today.start_of(day + DAY)) for day in days if day not in scored)
     return {pointer.version for span in unscored for pointer in feed.workdir.ledger.swaps_during(*span, lenient=True)}
 
 

@@ -10,14 +10,14 @@ from pipeline.workdir.tickets import CLOCK_TOLERANCE, take_ticket
 _log = logging.getLogger(__name__)
 
 
+def agreed_now(now: int) -> int:
+    """Redis's `now` or, if this host's clock is only a little ahead, that, since a click may have been dated by it."""
+    return max(now, take_ticket()) if _host_ahead_by(now) == 0 else now
+
+
 def by_redis_clock(pointer: Pointer, now: int) -> Pointer:
     """With its ticket corrected for this host's clock. `now` is Redis's, in epoch microseconds."""
-    ahead = round(take_ticket() - now, -6)
-    if abs(ahead) > CLOCK_TOLERANCE:
-        gap, side = timedelta(microseconds=abs(ahead)), "ahead of" if ahead > 0 else "behind"
-        _log.warning("Warning: this host's clock is %s %s Redis's. Set both right.", gap, side)
-    else:
-        ahead = 0
+    ahead = _host_ahead_by(now)
     if _is_in_the_future(pointer.cutoff, now):
         raise Refused(
             f"The cutoff {pointer.cutoff:%FT%TZ} is in the future by Redis's clock, which says "
@@ -36,6 +36,16 @@ def outranks(live: Pointer, order: tuple[datetime, int], now: int) -> bool:
         return False
     live_ticket = 0 if live.ticket > now + CLOCK_TOLERANCE else live.ticket
     return order < (live.cutoff, live_ticket)
+
+
+def _host_ahead_by(now: int) -> int:
+    """0 within the tolerance. Beyond it, it also warns."""
+    ahead = round(take_ticket() - now, -6)
+    if abs(ahead) <= CLOCK_TOLERANCE:
+        return 0
+    gap, side = timedelta(microseconds=abs(ahead)), "ahead of" if ahead > 0 else "behind"
+    _log.warning("Warning: this host's clock is %s %s Redis's. Set both right.", gap, side)
+    return ahead
 
 
 def _is_in_the_future(instant: datetime, now: int) -> bool:

@@ -104,7 +104,7 @@ class Control:
         return [pointer for name in KEPT if (pointer := self.pointer_in(self.stored(name)))]
 
     def erased_through(self) -> int:
-        """The instant of the latest erasure that Redis was told of."""
+        """The stamp of the erasures that Redis was told of."""
         stored = self.stored("erased")
         return int(stored) if stored.isdigit() else 0
 

@@ -12,7 +12,7 @@ from pipeline.errors import InputError
 from pipeline.publishing.control import KEPT, Control, encode
 from pipeline.publishing.session import Session
 from pipeline.workdir import Workdir
-from pipeline.workdir.erasures import Erased
+from pipeline.workdir.erased import Erased
 from pipeline.workdir.manifests import Quotas
 from pipeline.workdir.pointer import Pointer
 
@@ -48,7 +48,7 @@ def mend_kept_copies(control: Control, workdir: Workdir) -> None:
     while outdated := _outdated(control, erasures.latest):
         name, stored, pointer = outdated
         by_arm = Counter[bytes]()
-        for found in find_users(control.session, pointer, erasures.after(pointer.erased_through)):
+        for found in find_users(control.session, pointer, erasures.beyond(pointer.erased_through)):
             requests = [(key, pack("EVAL", _REMOVE, 1, key, *users)) for key, users in found.items()]
             by_arm.update(value.partition(b"|")[0] for values in control.session.run(requests) for value in values)
         control.replace(name, stored, encode(_recounted(workdir, pointer, by_arm)))
@@ -92,4 +92,4 @@ def _recounted(workdir: Workdir, pointer: Pointer, removed_by_arm: Counter[bytes
         if quotas and quotas.buckets == pointer.buckets:
             return quotas.describe_in(pointer)
     arms = [arm.changed(users=arm.users - removed_by_arm[b"%d" % number]) for number, arm in enumerate(pointer.arms)]
-    return pointer.changed(arms=arms, users=sum(arm.users for arm in arms), erased_through=workdir.erasures.latest)
+    return pointer.changed(arms=arms, users=sum(arm.users for arm in arms), erased_through=workdir.erasures.stamp())

@@ -1,11 +1,13 @@
 """Puts an earlier version back into Redis, from a copy that it still has or else from the workdir."""
 
 import logging
+from contextlib import suppress
 
 from pipeline.errors import InputError
 from pipeline.publishing.buckets import incomplete_buckets
 from pipeline.publishing.erasing import mend_kept_copies
 from pipeline.publishing.publisher import Publisher
+from pipeline.publishing.served import redacted
 from pipeline.workdir import Workdir
 from pipeline.workdir.erasures import Overtaken
 from pipeline.workdir.manifests import Quotas
@@ -13,6 +15,8 @@ from pipeline.workdir.pointer import Hold
 from pipeline.workdir.sweep import despite_erasures
 
 _log = logging.getLogger(__name__)
+
+_LEFT_OUT = "[left out]"
 
 
 def retained(workdir: Workdir, version: str) -> Quotas:
@@ -23,8 +27,30 @@ def retained(workdir: Workdir, version: str) -> Quotas:
 
 def go_back(publisher: Publisher, hold: Hold) -> None:
     """Make the hold's version live, and set the hold in the same step. A copy that Redis keeps needs no workdir."""
-    version = hold.version or ""
     _mend_if_possible(publisher)
+    hold, obeyed = _without_erased_users(publisher, hold)
+    _swap_back(publisher, hold)
+    with suppress(InputError, OSError):  # for an erasure that looked just before the hold was there
+        publisher.served.redact_hold(publisher.workdir.erasures, obeyed)
+
+
+def _without_erased_users(publisher: Publisher, hold: Hold) -> tuple[Hold, int]:
+    """And the stamp that it then obeys."""
+    erasures, told = publisher.workdir.erasures, publisher.control.erased_through()
+    try:
+        erasures.look_again()
+        erasures.require(told)
+        return redacted(hold, erasures.redactor()), erasures.latest
+    except (InputError, OSError):
+        with suppress(InputError):
+            told = 0 if publisher.control.read("hold", Hold) == hold else told
+        if told:
+            _log.warning("Warning: the hold keeps no name or reason, as the list of erased users cannot be read.")
+        return (redacted(hold, lambda _: _LEFT_OUT) if told else hold), 0
+
+
+def _swap_back(publisher: Publisher, hold: Hold) -> None:
+    version = hold.version or ""
     for kept in publisher.control.kept():
         if kept.version != version or incomplete_buckets(publisher.session, kept.copy_name, range(kept.buckets)):
             continue

@@ -6,11 +6,15 @@ from typing import NamedTuple
 
 from pipeline.errors import InputError
 from pipeline.publishing.control import Control, encode
-from pipeline.workdir.erasures import Erasures
+from pipeline.workdir.erasures import Erasures, Redact
 from pipeline.workdir.ledger import Ledger
 from pipeline.workdir.pointer import Hold, Pointer
 
 _log = logging.getLogger(__name__)
+
+
+def redacted(hold: Hold, redact: Redact) -> Hold:
+    return hold.changed(by=redact(hold.by), reason=redact(hold.reason))
 
 
 class _Holds(NamedTuple):
@@ -54,12 +58,10 @@ class Served:
         self._ledger.set_hold(None)
         self._control.replace("hold", stored, b"")
 
-    def redact_hold(self, erasures: Erasures) -> None:
-        """Take erased users out of its reason."""
-        hold = self._holds().current
-        if hold and (reason := erasures.after(0).without_words(hold.reason)) != hold.reason:
-            self._ledger.set_hold(hold.changed(reason=reason))
-            self.catch_up_redis()
+    def redact_hold(self, erasures: Erasures, obeyed: int = 0) -> None:
+        """Take out of it the users who were erased beyond that stamp."""
+        if self._control.stored("hold") or self._holds().standing:
+            erasures.write_redacted(self._redact_hold, obeyed)
 
     def catch_up_redis(self) -> None:
         """Put back a hold that it has lost, and take away one that was lifted."""
@@ -80,6 +82,20 @@ class Served:
                     cause = str(error).rstrip(".")
                     _log.warning("Warning: %s is in Redis, but not yet in the workdir. %s.", what, cause)
         return changed
+
+    def _redact_hold(self, redact: Redact) -> None:
+        if (hold := self._holds().in_ledger) and redacted(hold, redact) != hold:
+            self._ledger.set_hold(redacted(hold, redact))
+        while (stored := self._control.stored("hold")) != (new := self._redacted_value(stored, redact)):
+            if self._control.replace("hold", stored, new):
+                return
+
+    def _redacted_value(self, stored: bytes, redact: Redact) -> bytes:
+        try:
+            hold = self._control.parse("hold", Hold, stored)
+        except InputError:  # it stays damaged
+            return redact(stored.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+        return encode(redacted(hold, redact)) if hold and redacted(hold, redact) != hold else stored
 
     def _record_swaps(self) -> bool:
         return sum(map(self._ledger.record_swap, self._control.kept())) > 0

@@ -14,6 +14,7 @@ from pipeline.workdir.reports import Reports
 from pipeline.workdir.scorecards import Scorecards
 from pipeline.workdir.scratch import Checkpoints, Replies
 from pipeline.workdir.surveys import Surveys
+from pipeline.workdir.texts import Texts
 from pipeline.workdir.tickets import Tickets
 
 
@@ -30,7 +31,12 @@ class Workdir:
         self.scorecards = Scorecards(folder)
         self.surveys = Surveys(folder)
         self.checkpoints = Checkpoints(folder)
-        self.replies = Replies(folder)
+        self.replies = Replies(folder, self.erasures)
+        self.texts = Texts(folder, self.erasures)
+
+    def now(self) -> float:
+        """In epoch seconds, by the clock that dates the workdir's files."""
+        return self._folder.now()
 
     def confirm_access(self) -> None:
         """Every use does this too. Asking first spares starting work that could not even record its failure."""

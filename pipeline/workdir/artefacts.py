@@ -17,12 +17,13 @@ from typing import Any, TypeVar, cast
 
 from pyarrow import fs
 
-from pipeline.cutoff import Cutoff
+from pipeline.cutoff import Cutoff, epoch_ms
 from pipeline.digest import digest
 from pipeline.errors import Damaged, InputError
 from pipeline.workdir import deltas, mending
 from pipeline.workdir.data_files import DataFiles
-from pipeline.workdir.erasures import Erased, Erasures, Overtaken
+from pipeline.workdir.erased import Erased
+from pipeline.workdir.erasures import Erasures, Overtaken
 from pipeline.workdir.folder import Folder, is_plain_name
 from pipeline.workdir.manifests import MOST_DELTAS, Artefact, Decisions, Quotas, Scores, Sequences
 from pipeline.workdir.tally import tally
@@ -30,6 +31,7 @@ from pipeline.workdir.tally import tally
 Kind = TypeVar("Kind", bound=Artefact)
 
 _REBUILD = "Restore it, or run its round again, which rebuilds it."
+_OWN_MANIFEST = "_manifest.json"  # a copy in the attempt's folder, which no other attempt overwrites
 
 
 def cutoff_label(name: str) -> str:
@@ -194,7 +196,9 @@ class Artefacts:
             # Another command may have mended it, and deleted these files.
             self._erasures.confirm()
             newer = self.find(type(artefact), artefact.name)
-            if newer is None or newer.attempt == artefact.attempt:
+            if newer and newer.attempt == artefact.attempt:
+                newer = self._put_back_overwritten(artefact) if is_outdated else None
+            if newer is None:
                 raise
             return self.checked(newer)
 
@@ -229,17 +233,21 @@ class Artefacts:
         """`origin` is the artefact that it is made from or, if there is none, its cutoff. A delta is `over` a base."""
         cutoff, source = (origin.instant, None) if isinstance(origin, Cutoff) else (origin.cutoff, origin.name)
         identity = f"{kind.kind}/{name}", name, self._new_attempt(), started or time.time()
-        return Attempt(*identity, cutoff, origin.day, origin.ends_day, source, self._erasures.latest, over)
+        return Attempt(*identity, cutoff, origin.day, origin.ends_day, source, self._erasures.stamp(), over)
 
     def count_rows(self, attempt: Attempt) -> int:
         return self.data.count_rows(attempt.folder)
 
     def commit(self, artefact: Kind, *, is_counted: bool = False) -> Kind:
-        self._erasures.confirm()
         if artefact.erased_through < self._erasures.latest:
             raise Overtaken
-        sealed = artefact.changed(files=self.data.seal(artefact.folder))
+        try:
+            sealed = artefact.changed(files=self.data.seal(artefact.folder))
+        finally:
+            self._erasures.confirm()  # or an erasure may have deleted some of the files first
         sealed = sealed if is_counted else self._counted(sealed)
+        if sealed.erased_through:
+            self._folder.write_record(f"{artefact.folder}/{_OWN_MANIFEST}", sealed)
         self._folder.write_record(f"{artefact.ref}/manifest.json", sealed)
         self._erasures.confirm()  # an erasure in between may have taken this for an unfinished attempt
         self._proven[artefact.folder] = sealed
@@ -265,34 +273,59 @@ class Artefacts:
         return [user for in_file in found for user in in_file.users]
 
     def outdated_attempts(self, kind: type[Artefact], name: str) -> list[str]:
-        """The folders, finished or not, of the attempts that began before the latest erasure."""
-        folders = (entry.base_name for entry in self._folder.entries(f"{kind.kind}/{name}") if not entry.is_file)
-        outdated = (folder for folder in folders if _erasure_obeyed_by(folder) < self._erasures.latest)
-        return [f"{kind.kind}/{name}/{folder}" for folder in outdated]
+        """The folders, finished or not, of the attempts that do not obey every erasure."""
+        return [folder for folder in self._attempts(kind, name) if _stamp_of(folder) < self._erasures.latest]
 
     def discard_outdated_attempts(self, kind: type[Artefact], name: str) -> None:
-        """But for the one that the manifest names, which has to be mended or discarded first."""
+        """But for those that obey as much as the manifest, one of which has to be mended or discarded first."""
         named = self._folder.read_if_sound(f"{kind.kind}/{name}/manifest.json", kind, name=name)
         for folder in self.outdated_attempts(kind, name):
-            if not (named and folder == named.folder):
+            if named is None or _stamp_of(folder) < named.erased_through:
                 self._folder.delete_folder(folder)
 
+    def _attempts(self, kind: type[Artefact], name: str) -> list[str]:
+        entries = self._folder.entries(f"{kind.kind}/{name}")
+        return [f"{kind.kind}/{name}/{entry.base_name}" for entry in entries if not entry.is_file]
+
     def _new_attempt(self) -> str:
-        latest = self._erasures.latest
-        return f"{secrets.token_hex(4)}-{latest}" if latest else secrets.token_hex(4)
+        stamp = self._erasures.stamp()
+        return f"{secrets.token_hex(4)}-{stamp}" if stamp else secrets.token_hex(4)
 
     def _mended(self, artefact: Kind) -> Kind:
         """A new attempt under the same name. Nobody else's row changes."""
-        erased = self._erasures.after(artefact.erased_through)
+        erased = self._erasures.beyond(artefact.erased_through)
         found = mending.find_users(self._folder, artefact.folder, self.data.names(artefact), erased)
-        users = artefact.users - sum(len(in_file.users) for in_file in found)
-        mended = artefact.changed(attempt=self._new_attempt(), users=users, erased_through=self._erasures.latest)
+        users = [user for in_file in found for user in in_file.users]
+        if isinstance(artefact, Sequences):
+            self._extend_late_erasures(artefact, erased, users)
+        attempt, stamp = self._new_attempt(), self._erasures.latest
+        mended = artefact.changed(attempt=attempt, users=artefact.users - len(users), erased_through=stamp)
         mending.copy_without(self._folder, artefact.folder, mended.folder, found)
         mended = self.commit(mended)
         self._folder.delete_folder(artefact.folder)
         return mended
 
+    def _extend_late_erasures(self, snapshot: Sequences, erased: Erased, users: list[str]) -> None:
+        """An erasure that landed late takes later clicks out of the snapshot, which a rebuild must leave out too."""
+        cutoff = epoch_ms(snapshot.cutoff)
+        late = [user for user, instant in zip(users, erased.instants_of(users), strict=True) if instant < cutoff]
+        if late and cutoff <= (now := round(self._folder.now() * 1000)):
+            cutoffs = (epoch_ms(other.cutoff) for other in self.manifests(Sequences))
+            self._erasures.record(late, max([cutoff, *(other for other in cutoffs if other <= now)]))
+            raise Overtaken
 
-def _erasure_obeyed_by(attempt: str) -> int:
-    instant = attempt.partition("-")[2]
-    return int(instant) if instant.isdecimal() else 0
+    def _put_back_overwritten(self, artefact: Kind) -> Kind | None:
+        """A command that an erasure overtook may write its manifest over that of an attempt which obeys more."""
+        kind, name = type(artefact), artefact.name
+        for folder in sorted(self._attempts(kind, name), key=_stamp_of, reverse=True):
+            newer = self._folder.read_if_sound(f"{folder}/{_OWN_MANIFEST}", kind, name=name)
+            if newer and newer.erased_through > artefact.erased_through:
+                self._folder.write_record(f"{artefact.ref}/manifest.json", newer)
+                return newer
+        self._erasures.confirm()
+        return None
+
+
+def _stamp_of(attempt_folder: str) -> int:
+    stamp = attempt_folder.rpartition("/")[2].partition("-")[2]
+    return int(stamp) if stamp.isdecimal() else 0

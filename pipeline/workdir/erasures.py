@@ -1,33 +1,28 @@
 """The list of erased users: for each, a keyed hash of the id and the instant before which no click of theirs counts.
 
-The list is one Parquet file, which each erasure replaces, and a small index that names it.
+An erasure adds files and changes none, so any number can overlap, and none needs a lock.
 """
 
-import hashlib
-import re
+import json
 import secrets
-import zlib
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
+from copy import copy
+from functools import cache
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from pipeline.errors import Damaged, FeedquotaError, InputError
-from pipeline.records import Record
+from pipeline.records import parse_record
+from pipeline.workdir.clicks_ahead import ClicksAhead
+from pipeline.workdir.erased import Erased, rows_of
+from pipeline.workdir.erasure_files import FOLDER, WAY_OUT, ErasureFiles
+from pipeline.workdir.erasure_index import Erasure, Header, Index
 from pipeline.workdir.folder import Folder
 
-_FOLDER = "served/erasures"
-_INDEX = f"{_FOLDER}/index.json"
-_SCHEMA = pa.schema({"user_hash": pa.string(), "erased_at": pa.int64()})
-_WORDS = [re.compile(word) for word in (r"""[^\s,;"'()]*\w""", r"[\w-]+", r"\w+")]
-REDACTED = "[erased]"
-_WAY_OUT = (
-    "No round runs without the list of erased users. Restore its folder from a backup or, failing that, "
-    "remove the folder and run `feedquota erase --restart-list` with every id that was ever erased."
-)
+_HEADER = f"{FOLDER}/index.json"
+_HEAVIEST = 2**32  # the stamp of a million erasures is still exact in Redis's scripts, which count in doubles
+
+Redact = Callable[[str], str]
 
 
 class Overtaken(FeedquotaError):
@@ -37,134 +32,151 @@ class Overtaken(FeedquotaError):
         super().__init__(message)
 
 
-class _Index(Record):
-    key: str
-    latest: int = 0  # the instant of the latest erasure, in epoch ms
-    crc32: int = 0  # of the list
-
-    @property
-    def file(self) -> str:
-        return f"{_FOLDER}/{self.latest}.parquet"
-
-
-@dataclass(frozen=True)
-class Erased:
-    """Some of the list's users."""
-
-    key: str
-    entries: pa.Table  # user_hash and erased_at
-    ids: pa.Array | None = None  # the same users, if whoever asks knows them all
-
-    @classmethod
-    def supposing(cls, user_ids: Collection[str]) -> "Erased":
-        """Users who are not on the list, for a dry run."""
-        entries = pa.table([hashes_of("", user_ids), pa.repeat(1, len(user_ids))], schema=_SCHEMA)
-        return cls("", entries, pa.array(list(user_ids), pa.string()))
-
-    def __len__(self) -> int:
-        return len(self.entries)
-
-    def among(self, user_ids: pa.Array | pa.ChunkedArray) -> np.ndarray:
-        if self.ids is not None:
-            return np.asarray(pc.is_in(user_ids, self.ids))
-        return self.instants_of(user_ids.to_pylist()) > 0
-
-    def without_words(self, text: str) -> str:
-        """For what a person wrote, where an id may stand between spaces or punctuation."""
-        for word in _WORDS:
-            text = word.sub(lambda found: REDACTED if self.instants_of([found[0]]).any() else found[0], text)
-        return text
-
-    def instants_of(self, user_ids: Iterable[str]) -> np.ndarray:
-        """When each was erased, or 0."""
-        places = pc.index_in(hashes_of(self.key, user_ids), self.entries["user_hash"])
-        return np.asarray(self.entries["erased_at"].take(places).fill_null(0))
-
-
-def hashes_of(key: str, user_ids: Iterable[str]) -> pa.Array:
-    """sql/without_erased.sql computes the same."""
-    keyed = (f"{key}{user_id}".encode(errors="surrogatepass") for user_id in user_ids)
-    return pa.array([hashlib.sha256(text).hexdigest() for text in keyed], pa.string())
-
-
 class Erasures:
     """The list as it was when this command first looked. All that the command builds obeys that list."""
 
     def __init__(self, folder: Folder) -> None:
-        self._folder = folder
-        self._seen: _Index | None = None
-        self._recorded_here: dict[int, pa.Array] = {}  # ids by their instant, which spare hashing every user's
+        self._folder, self._files = folder, ErasureFiles(folder)
+        self.clicks_ahead = ClicksAhead(folder)
+        self._seen: Index | None = None
+        self._recorded_here: dict[Erasure, pa.Array] = {}  # their ids, which spare hashing every user's
+
+    # Stamps
 
     @property
     def latest(self) -> int:
-        """The instant of the latest erasure, or 0."""
-        return self._index.latest
+        """The stamp of the whole list, or 0 if it is empty. To store it, take it from `stamp`."""
+        return self._index.stamp
+
+    def stamp(self) -> int:
+        """`latest`, once the list can tell for good which erasures that stands for."""
+        if steps := list(self._index.steps_to_take()):
+            for step in steps:
+                self._folder.write(f"{FOLDER}/{step}", b"")
+            self._seen = self._index.with_files(steps)
+        return self.latest
+
+    def knows(self, stamp: int) -> bool:
+        return self._index.knows(stamp)
 
     def look_again(self) -> None:
         self._seen = self._read_index()
 
     def confirm(self, erased_through: int = 0) -> None:
-        """Raise unless the list is as it was, and has the erasure that something is known to obey."""
-        if self.latest != self._read_index().latest:
+        """Raise unless the list is as it was, and has the erasures that something is known to obey."""
+        if self.latest != self._read_index().stamp:
             raise Overtaken
+        self.require(erased_through)
+
+    def require(self, erased_through: int) -> None:
+        """For a stamp that was read before the list was."""
         if erased_through > self.latest:
             raise InputError(
-                f"The list in {self._folder.place(_INDEX)} is gone, or lacks an erasure that was made. {_WAY_OUT}"
+                f"The list in {self._folder.place(FOLDER)} is gone, or lacks an erasure that was made. {WAY_OUT}"
             )
+
+    # Users
+
+    @property
+    def instants(self) -> list[int]:
+        """Of the erasures, in epoch ms and in order, without those of release 0.2."""
+        return sorted(erasure.instant for erasure in self._index.erasures.values())
 
     def after(self, instant: int) -> Erased:
         """The users who were erased after that epoch millisecond."""
-        index = self._index
-        if instant >= index.latest:
-            return Erased(index.key, _SCHEMA.empty_table())
-        entries = self._read_list().filter(pc.field("erased_at") > instant)
-        is_one_erasure = pc.min(entries["erased_at"]).as_py() == index.latest
-        return Erased(index.key, entries, self._recorded_here.get(index.latest) if is_one_erasure else None)
+        later = [erasure for erasure in self._index.erasures.values() if erasure.instant > instant]
+        return self._users(later, inherited_after=instant)
+
+    def beyond(self, stamp: int) -> Erased:
+        """The users of the erasures that something with that stamp does not obey."""
+        return self._users(self._index.beyond(stamp), inherited_after=stamp if self.knows(stamp) else 0)
+
+    def write_redacted(self, write: Callable[[Redact], object], obeyed: int = 0) -> None:
+        """Have `write` store text less the users beyond the stamp, and again whenever an erasure lands meanwhile.
+
+        That erasure may have looked before the text was there, or have had its own changes to it overwritten.
+        """
+        now, applied = copy(self), None
+        now.look_again()
+        while now.latest != applied:
+            applied = now.latest
+            write(now.redactor(obeyed))
+            now.look_again()
+
+    def write_error(self, write: Callable[[Redact], object]) -> None:
+        """As `write_redacted`. If the list cannot be read, that is stored in place of the error."""
+        try:
+            self.write_redacted(write)
+        except InputError as fault:
+            cause = str(fault)
+            write(lambda text: text if text == cause else f"The error is left out, as it may name a user. {cause}")
+
+    def redactor(self, obeyed: int = 0) -> Redact:
+        """It reads the users beyond the stamp only if there is any text."""
+        erased = cache(lambda: self.beyond(obeyed))
+        return cache(lambda text: erased().redact(text))
+
+    # Files
+
+    def record(self, user_ids: Collection[str], instant: int, *, above: int = 0) -> None:
+        """An id that is listed already is erased until the later instant. The list's stamp gets past `above`."""
+        key = self._write_header().key
+        self.look_again()
+        weight = max(above - self.latest, 0) + 1 + secrets.randbelow(_HEAVIEST)
+        erasure = self._files.write(rows_of(key, user_ids, instant), instant, weight)
+        self._recorded_here[erasure] = pa.array(list(user_ids), pa.string())
+        self.look_again()
+        self.stamp()
 
     def verify(self) -> None:
-        if self.latest:
-            self._list_bytes()
+        self._files.verify(self._index)
 
-    def record(self, user_ids: Collection[str], instant: int) -> None:
-        """The caller keeps other erasures out meanwhile. An id that is listed already gets the later instant."""
-        self.look_again()
-        before, entries = self._index, self._read_list()
-        if not before.latest:  # first, so that a list without an index always means a lost index
-            self._folder.write_record(_INDEX, before)
-        hashes, instant = hashes_of(before.key, user_ids), max(instant, before.latest + 1)
-        others = entries.filter(pc.invert(pc.is_in(entries["user_hash"], hashes)))
-        added = pa.table([hashes, pa.repeat(instant, len(hashes))], schema=_SCHEMA)
-        sink = pa.BufferOutputStream()
-        pq.write_table(pa.concat_tables([others, added]).sort_by("user_hash"), sink, compression="zstd")
-        content = sink.getvalue().to_pybytes()
-        index = before.changed(latest=instant, crc32=zlib.crc32(content))
-        self._folder.write(index.file, content)
-        self._folder.write_record(_INDEX, index)
-        self._folder.delete(before.file)
-        self._seen, self._recorded_here = index, {instant: pa.array(list(user_ids), pa.string())}
+    def pack(self) -> None:
+        self._files.pack(self._index)
 
     @property
-    def _index(self) -> _Index:
+    def _index(self) -> Index:
         self._seen = self._seen or self._read_index()
         return self._seen
 
-    def _read_index(self) -> _Index:
-        has_list = any(name.endswith(".parquet") for name in self._folder.names(_FOLDER))
+    def _users(self, erasures: list[Erasure], inherited_after: int) -> Erased:
+        inherited = self._files.read_inherited(self._index, inherited_after)
+        rows = pa.concat_tables([self._files.read(self._index, erasures), inherited])
+        is_one_erasure = len(erasures) == 1 and not len(inherited)
+        return Erased(rows, self._recorded_here.get(erasures[0]) if is_one_erasure else None)
+
+    def _read_index(self) -> Index:
+        index = self._list()
+        while lost := index.lost():
+            # A listing takes time, and may show a file without one that was written just before it.
+            index = self._list()
+            if index.lost() == lost:
+                raise InputError(f"{self._folder.place(f'{FOLDER}/{lost}')} is missing. {WAY_OUT}")
+        return index
+
+    def _list(self) -> Index:
+        files = frozenset(self._folder.names(FOLDER))
+        header, _ = self._read_header()
+        if header is None and any(name.endswith((".parquet", ".step")) for name in files):
+            raise InputError(f"{self._folder.place(_HEADER)} is missing. {WAY_OUT}")
+        index = Index(header or Header(key=""), files)
+        return self._seen if self._seen and index == self._seen else index  # which has parsed the names already
+
+    def _read_header(self) -> tuple[Header | None, bool]:
+        """And whether it is stored in this release's format."""
+        if (content := self._folder.read(_HEADER)) is None:
+            return None, False
         try:
-            index = self._folder.read_record(_INDEX, _Index, _WAY_OUT)
+            header = parse_record(Header, content, self._folder.place(_HEADER), Header.newest_format, WAY_OUT)
         except Damaged as damage:  # which callers take for something that can be rebuilt
             raise InputError(str(damage)) from None
-        if index is None and has_list:
-            raise InputError(f"{self._folder.place(_INDEX)} is missing. {_WAY_OUT}")
-        return index or _Index(key=secrets.token_hex(8))
+        return header, json.loads(content)["format"] == header.stored_format
 
-    def _read_list(self) -> pa.Table:
-        return pq.ParquetFile(pa.BufferReader(self._list_bytes())).read() if self.latest else _SCHEMA.empty_table()
-
-    def _list_bytes(self) -> bytes:
-        content = self._folder.read(self._index.file)
-        if content is None or zlib.crc32(content) != self._index.crc32:
-            self.confirm()
-            fault = "is missing" if content is None else "does not match its checksum"
-            raise InputError(f"{self._folder.place(self._index.file)} {fault}. {_WAY_OUT}")
-        return content
+    def _write_header(self) -> Header:
+        """Before any erasure, so that erasures without a header always mean a lost header."""
+        self.look_again()
+        header, is_current = self._read_header()
+        header = header or Header(key=secrets.token_hex(8))
+        if not is_current:
+            self._folder.write_record(_HEADER, header)
+        return header

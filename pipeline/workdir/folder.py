@@ -5,6 +5,7 @@ import logging
 import os
 import re
 import secrets
+import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any
@@ -19,7 +20,10 @@ from pipeline.records import Record, Stored, parse_record, with_checksum
 _log = logging.getLogger(__name__)
 
 FORMAT = 1
+CLOCK_TOLERANCE_SECONDS = 60  # beyond it, one of two clocks is wrong
+_CLOCK = "clock"
 _DELETE_TRIES = 5
+_DRAFT = re.compile(r"\.[0-9a-f]{8}")
 _NOT_OURS = re.compile(r"^\.|_\$folder\$$")  # drafts, and the objects with which some S3 connectors mark a folder
 
 
@@ -75,6 +79,19 @@ class Folder:
     def names(self, folder: str) -> list[str]:
         return sorted(entry.base_name for entry in self.entries(folder) if not _NOT_OURS.search(entry.base_name))
 
+    def drafts(self, folder: str) -> list[str]:
+        """The files that are being written, or whose writer was killed."""
+        return [f"{folder}/{entry.base_name}" for entry in self.entries(folder) if _DRAFT.fullmatch(entry.base_name)]
+
+    def now(self) -> float:
+        """In epoch seconds, by the clock that dates the files. This host's is finer, and serves if the two agree."""
+        with contextlib.suppress(OSError):  # as on a full disk
+            self.write(_CLOCK, b"")
+            dated = self.files.get_file_info(self.path(_CLOCK)).mtime
+            if dated and abs(dated.timestamp() - time.time()) > CLOCK_TOLERANCE_SECONDS:
+                return dated.timestamp()
+        return time.time()
+
     def read(self, relative: str) -> bytes | None:
         try:
             with self.files.open_input_stream(self.path(relative)) as stream:
@@ -125,6 +142,11 @@ class Folder:
                 os.fsync(descriptor)
             finally:
                 os.close(descriptor)
+
+    def rename(self, relative: str, new: str) -> None:
+        """Unless another command has done so."""
+        with contextlib.suppress(FileNotFoundError):
+            self.files.move(self.path(relative), self.path(new))
 
     def delete(self, relative: str) -> None:
         try:

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow.parquet as pq
 
 from pipeline.workdir.data_files import in_threads
-from pipeline.workdir.erasures import Erased
+from pipeline.workdir.erased import Erased
 from pipeline.workdir.folder import Folder
 
 _BATCH_USERS = 65_536

@@ -1,17 +1,15 @@
 """What people and monitoring read: rounds' reports, the metrics file and HTML pages."""
 
-import re
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from pipeline.errors import InputError
-from pipeline.workdir.erasures import REDACTED, Erased, Erasures
-from pipeline.workdir.folder import Folder
+from pipeline.workdir.erasures import Erasures, Redact
+from pipeline.workdir.folder import CLOCK_TOLERANCE_SECONDS, Folder
 from pipeline.workdir.round_report import Report
 
-_QUOTED = re.compile(r'"([^"]+)"')  # how an error shows a value from the log
-_HELD = "Publishing is on hold"  # such an error repeats the hold's reason
-_CUT_AT = 40  # by sql/bad_values.sql
+_TIME = "%Y%m%dT%H%M%S.%fZ"  # with which a report's name starts
+_TICK = timedelta(microseconds=1)
 
 
 class Reports:
@@ -19,14 +17,11 @@ class Reports:
         self._folder, self._erasures = folder, erasures
 
     def save(self, report: Report) -> None:
-        if report.error and _QUOTED.search(report.error):
-            try:
-                self._erasures.look_again()
-                error = _without(self._erasures.after(0), report.error)
-            except InputError:  # there is no telling who is on a damaged list
-                error = _QUOTED.sub('"..."', report.error)
-            report = report.changed(error=error)
-        self._folder.write_record(f"reports/{datetime.now(UTC):%Y%m%dT%H%M%S.%fZ}-{report.outcome}.json", report)
+        file = f"reports/{self._next_time():{_TIME}}-{report.outcome}.json"
+        if report.error:
+            self._erasures.write_error(lambda redact: self._folder.write_record(file, _redacted(report, redact)))
+        else:
+            self._folder.write_record(file, report)
 
     def last(self) -> Report | None:
         names = self._folder.names("reports")
@@ -43,7 +38,7 @@ class Reports:
                 findings[report.version] = " ".join(others[:-1])  # the last line is the way out
         return findings
 
-    def redact(self, erased: Erased, *, dry_run: bool = False) -> int:
+    def redact(self, redact: Redact, *, dry_run: bool = False) -> int:
         """Take the users out of the errors that quote them. Returns how many reports did."""
         count = 0
         for name in self._folder.names("reports"):
@@ -54,10 +49,10 @@ class Reports:
                 if not dry_run:
                     self._folder.delete(f"reports/{name}")
                 continue
-            if report and report.error and (error := _without(erased, report.error)) != report.error:
+            if report and (redacted := _redacted(report, redact)) != report:
                 count += 1
                 if not dry_run:
-                    self._folder.write_record(f"reports/{name}", report.changed(error=error))
+                    self._folder.write_record(f"reports/{name}", redacted)
         return count
 
     def forget(self, before: float) -> None:
@@ -81,12 +76,26 @@ class Reports:
     def _read(self, name: str) -> Report | None:
         return self._folder.read_if_sound(f"reports/{name}", Report)
 
+    def _next_time(self) -> datetime:
+        """Later than every other report's. Those that a wrong clock has named for the future move to just before."""
+        now = datetime.fromtimestamp(self._folder.now(), UTC)
+        horizon = now + timedelta(seconds=CLOCK_TOLERANCE_SECONDS)
+        time, start = now, f"{now:{_TIME}}"
+        for name in self._folder.names("reports"):
+            if name < start or (named := _time_in(name)) is None:
+                continue
+            if named > horizon:
+                named = time
+                self._folder.rename(f"reports/{name}", f"reports/{named:{_TIME}}-{name.partition('-')[2]}")
+            time = named + _TICK
+        return time
 
-def _without(erased: Erased, error: str) -> str:
-    def redacted(quoted: re.Match[str]) -> str:
-        may_be_erased = len(quoted[1]) == _CUT_AT or erased.instants_of([quoted[1]]).any()
-        return f'"{REDACTED}"' if may_be_erased else quoted[0]
 
-    if not len(erased):
-        return error
-    return erased.without_words(error) if error.startswith(_HELD) else _QUOTED.sub(redacted, error)
+def _time_in(name: str) -> datetime | None:
+    with suppress(ValueError):
+        return datetime.strptime(name.partition("-")[0], _TIME).replace(tzinfo=UTC)
+    return None
+
+
+def _redacted(report: Report, redact: Redact) -> Report:
+    return report.changed(error=redact(report.error)) if report.error else report

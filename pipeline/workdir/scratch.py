@@ -1,12 +1,12 @@
 """Files that last only as long as the command that needs them."""
 
-import time
 import zlib
 
 from safetensors import SafetensorError, deserialize
 
 from pipeline.digest import digest
 from pipeline.records import Record
+from pipeline.workdir.erasures import Erasures, Redact
 from pipeline.workdir.folder import FORMAT, Folder
 
 _LONGEST_QUEUE_SECONDS = 30 * 86400
@@ -64,11 +64,17 @@ class Reply(Record):
 class Replies:
     """How a command that a launcher started answers the task that waits for it."""
 
-    def __init__(self, folder: Folder) -> None:
-        self._folder = folder
+    def __init__(self, folder: Folder, erasures: Erasures) -> None:
+        self._folder, self._erasures = folder, erasures
 
     def save(self, name: str, reply: Reply) -> None:
-        self._folder.write_record(self._file(name), reply)
+        def write(redact: Redact) -> None:
+            self._folder.write_record(self._file(name), reply.changed(text=redact(reply.text)))
+
+        if reply.exit_code:
+            self._erasures.write_error(write)
+        else:
+            self._folder.write_record(self._file(name), reply)
 
     def take(self, name: str) -> Reply | None:
         reply = self._folder.read_record(self._file(name), Reply)
@@ -78,16 +84,16 @@ class Replies:
     def call_off(self, name: str) -> None:
         """Tell the command that nobody waits for it. It may not even have started yet."""
         self._folder.write(f"called_off/{digest(name)}", b"")
-        self._folder.delete_older("called_off", time.time() - _LONGEST_QUEUE_SECONDS)
+        self._folder.delete_older("called_off", self._folder.now() - _LONGEST_QUEUE_SECONDS)
 
     def is_called_off(self, name: str) -> bool:
         return self._folder.has(f"called_off/{digest(name)}")
 
-    def discard_errors(self) -> None:
-        """They can quote users' ids. The task that waits for one then says that it found no reply."""
+    def discard_naming(self, redact: Redact) -> None:
+        """Those that name a user who is to be redacted. A task that still waits for one says that it found no reply."""
         for name in self._folder.names("replies"):
             reply = self._folder.read_if_sound(f"replies/{name}", Reply)
-            if reply is None or reply.exit_code:
+            if reply is None or redact(reply.text) != reply.text:
                 self._folder.delete(f"replies/{name}")
 
     @staticmethod

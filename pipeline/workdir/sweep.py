@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable
+from itertools import count
 from typing import TypeVar
 
 from pipeline.errors import Damaged
@@ -16,9 +17,9 @@ _Result = TypeVar("_Result")
 _MOST_STARTS = 5
 
 
-def despite_erasures(workdir: Workdir, work: Callable[[], _Result]) -> _Result:
+def despite_erasures(workdir: Workdir, work: Callable[[], _Result], *, gives_up: bool = True) -> _Result:
     """An erasure deletes files that `work` may be reading or writing, so it can make it fail in any way."""
-    for _ in range(_MOST_STARTS):
+    for _ in range(_MOST_STARTS) if gives_up else count():
         obeyed = workdir.erasures.latest
         try:
             return work()
@@ -33,7 +34,7 @@ def despite_erasures(workdir: Workdir, work: Callable[[], _Result]) -> _Result:
 
 
 def outdated(workdir: Workdir, kinds: Iterable[type[Artefact]]) -> list[tuple[type[Artefact], str]]:
-    """The artefacts with any data from before the latest erasure."""
+    """The artefacts with any data that does not obey every erasure."""
     artefacts = workdir.artefacts
     named = ((kind, name) for kind in kinds for name in artefacts.names(kind)) if workdir.erasures.latest else ()
     return [(kind, name) for kind, name in named if artefacts.outdated_attempts(kind, name)]

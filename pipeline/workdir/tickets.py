@@ -1,12 +1,13 @@
 """Tickets order the rounds at one cutoff: the one that read its inputs later has the higher ticket, and wins."""
 
+import math
 import time
 
 from pipeline.records import Record
-from pipeline.workdir.folder import Folder
+from pipeline.workdir.folder import CLOCK_TOLERANCE_SECONDS, Folder
 from pipeline.workdir.manifests import Artefact
 
-CLOCK_TOLERANCE = 60_000_000  # in microseconds, as tickets are. Beyond it, one of two clocks is wrong
+CLOCK_TOLERANCE = CLOCK_TOLERANCE_SECONDS * 1_000_000  # in microseconds, as tickets are
 
 
 def take_ticket() -> int:
@@ -38,4 +39,4 @@ class Tickets:
         times = [file.mtime.timestamp() for file in files if file.mtime]
         if files and not times:  # a job that died early left only folders, and those of an object store have no age
             self._folder.write(f"{kind.kind}/{name}/first_seen", b"")
-        return max(times, default=time.time())
+        return max(times, default=math.inf)

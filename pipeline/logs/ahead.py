@@ -1,0 +1,99 @@
+"""Finds the clicks that were in the log when their user was erased, but whose time says that they came later.
+
+A row was there if its file was. Where the file cannot tell, a time that has still not come gives the row away.
+"""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import pyarrow as pa
+from pyspark.sql import DataFrame
+
+from pipeline.cutoff import epoch_ms
+from pipeline.digest import digest
+from pipeline.logs.erased import suffixes
+from pipeline.logs.lines import file_name
+from pipeline.logs.listing import File
+from pipeline.logs.log import ClickLog
+from pipeline.logs.partitions import Partition
+from pipeline.models.days import DAY_MS
+from pipeline.spark import from_arrow, query
+from pipeline.workdir import Workdir
+from pipeline.workdir.clicks_ahead import Found, Searched
+from pipeline.workdir.folder import CLOCK_TOLERANCE_SECONDS
+from pipeline.workdir.surveys import Piece
+
+_MOST_REMEMBERED = 10_000  # pieces
+
+
+class _Suspect(NamedTuple):
+    """A piece that has a row which is stamped later than an erasure, and may be older."""
+
+    partition: Partition
+    marks: list[str]
+    instants: list[int]  # of those erasures
+    name: str
+
+
+def find_clicks_ahead(workdir: Workdir, log: ClickLog, pieces: dict[Partition, list[Piece]]) -> None:
+    """Record them. Mostly no piece is suspect, and the log is not read."""
+    if workdir.erasures.instants:
+        _Search(workdir, log).run(pieces)
+
+
+class _Search:
+    def __init__(self, workdir: Workdir, log: ClickLog) -> None:
+        self._workdir, self._log, self._instants = workdir, log, workdir.erasures.instants
+        self._store, self._key = workdir.erasures.clicks_ahead, digest("ahead", log.name, log.reading)
+        noted = self._store.noted_files()
+        self._files = [file for state in log.source.states.values() for file in _files_in(state)]
+        self._arrivals = {file.mark: noted.get(file.mark, file.modified // 1_000_000) for file in self._files}
+        # A day after an erasure, a row from the future is more likely that of a user who came back.
+        may_be_recent = self._instants[-1] > epoch_ms(log.cutoff.instant) - 2 * DAY_MS
+        now = workdir.now() if may_be_recent else log.cutoff.instant.timestamp()
+        self._recent, self._future = int(now * 1000) - DAY_MS, int((now + CLOCK_TOLERANCE_SECONDS) * 1000)
+
+    def run(self, pieces: dict[Partition, list[Piece]]) -> None:
+        if not (suspects := list(self._suspects(pieces))):
+            return
+        searched = self._workdir.surveys.find(self._key, Searched)
+        done = searched.pieces if searched and set(searched.found) <= set(self._store.names()) else []
+        if suspects := [suspect for suspect in suspects if suspect.name not in done]:
+            self._search(suspects)
+            done = [*done, *(suspect.name for suspect in suspects if suspect.marks)][-_MOST_REMEMBERED:]
+            self._workdir.surveys.save(self._key, Searched(pieces=done, found=self._store.names()))
+
+    def _suspects(self, pieces: dict[Partition, list[Piece]]) -> Iterator[_Suspect]:
+        for partition, own in pieces.items():
+            for piece in own:
+                latest = max((group.latest or 0 for group in piece.groups), default=0)
+                since = [self._arrivals[mark] for mark in piece.marks if mark in self._arrivals]
+                since = since or [self._arrivals[file.mark] for file in _files_in(self._log.source.states[partition])]
+                if latest > self._future:
+                    since.append(self._recent)
+                first = bisect_left(self._instants, min(since, default=latest + 1))
+                if instants := self._instants[first : bisect_right(self._instants, latest)]:
+                    yield _Suspect(partition, piece.marks, instants, digest(partition, piece.marks, instants))
+
+    def _search(self, suspects: list[_Suspect]) -> None:
+        marks = frozenset(mark for suspect in suspects for mark in suspect.marks)
+        rows = self._log.rows({suspect.partition for suspect in suspects}, marks)
+        first = min(suspect.instants[0] for suspect in suspects)
+        for key, erased in self._workdir.erasures.after(first - 1).by_key():
+            if clicks := sorted(set(self._clicks_ahead(rows, key, erased, first))):
+                self._store.add(Found(key=key, clicks=clicks))
+
+    def _clicks_ahead(self, rows: DataFrame, key: str, erased: pa.Table, first: int) -> Iterator[tuple[str, int]]:
+        tables = {"clicks": rows, "erased": from_arrow(self._log.spark, erased)}
+        arrivals = {file.name: self._arrivals[file.mark] for file in self._files}
+        for suffix in suffixes(self._log.settings.integer_ids):
+            for row in query("after_erasure", tables, key=key, suffix=suffix, first=first).collect():
+                was_there = arrivals.get(file_name(row.file), row.erased_at + 1) <= row.erased_at
+                is_recent = row.erased_at >= self._recent
+                yield from ((row.user_hash, at) for at in row.times if was_there or (is_recent and at > self._future))
+
+
+def _files_in(state: object) -> list[File]:
+    """None for a partition of a table or a query whose files we cannot list."""
+    return [file for file in state if isinstance(file, File)] if isinstance(state, list) else []
