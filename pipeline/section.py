@@ -4,17 +4,32 @@ import re
 from datetime import timedelta
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    SecretStr,
+    SerializationInfo,
+    SerializerFunctionWrapHandler,
+    ValidationInfo,
+    field_serializer,
+)
 
+WITH_SECRETS = {"secrets": True}  # the context in which settings are written as JSON with their passwords
 _UNIT_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
+    @field_serializer("*", mode="wrap", when_used="json")
+    def _reveal_if_asked(self, value: Any, serialise: SerializerFunctionWrapHandler, info: SerializationInfo) -> Any:
+        is_revealed = isinstance(value, SecretStr) and info.context == WITH_SECRETS
+        return value.get_secret_value() if is_revealed else serialise(value)
 
-def _duration(value: Any) -> timedelta:
-    if isinstance(value, timedelta):
+
+def _duration(value: Any, info: ValidationInfo) -> Any:
+    if isinstance(value, timedelta) or info.mode == "json":  # which pydantic wrote itself, in ISO 8601
         return value
     if match := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([smhd]?)", str(value)):
         return timedelta(seconds=float(match[1]) * _UNIT_SECONDS[match[2]])

@@ -3,21 +3,19 @@
 It holds passwords. So it travels in a private file, and never on a command line or through the workdir.
 """
 
-import json
 import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from datetime import timedelta
 from pathlib import Path
-from typing import Any
 
-from pydantic import SecretStr, ValidationError
+from pydantic import BaseModel, ValidationError
 
 from pipeline import shipped
 from pipeline.config import Settings
 from pipeline.errors import InputError
 from pipeline.files import s3
+from pipeline.section import WITH_SECRETS
 
 FILE_VARIABLE = "FEEDQUOTA_HANDOVER"
 
@@ -31,19 +29,25 @@ if __name__ == "__main__":
 """
 
 
+class _Handover(BaseModel):
+    settings: Settings
+    variables: dict[str, str]
+
+
 def pack(settings: Settings) -> str:
-    values = settings.model_dump(exclude_unset=True)  # for some settings it matters that they were not given
-    return json.dumps({"settings": values, "variables": s3.variables()}, default=_as_in_the_config)
+    handover = _Handover(settings=settings, variables=s3.variables())
+    # For some settings it matters that they were not given.
+    return handover.model_dump_json(exclude_unset=True, context=WITH_SECRETS)
 
 
 def unpack(handover: str) -> Settings:
     """It also sets the variables."""
-    parts = json.loads(handover)
-    os.environ.update(parts["variables"])
     try:
-        return Settings(**parts["settings"])
+        unpacked = _Handover.model_validate_json(handover)
     except ValidationError:  # whose message shows the values
         raise InputError("This feedquota cannot read the launcher's settings. Install one release on both.") from None
+    os.environ.update(unpacked.variables)
+    return unpacked.settings
 
 
 @contextmanager
@@ -75,12 +79,3 @@ def _private_file(name: str, text: str) -> Iterator[Path]:
         file.touch(0o600)
         file.write_text(text, encoding="utf-8")
         yield file
-
-
-def _as_in_the_config(value: Any) -> Any:
-    match value:
-        case SecretStr():
-            return value.get_secret_value()
-        case timedelta():
-            return f"{value.total_seconds():f}"
-    return str(value)
