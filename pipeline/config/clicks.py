@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field, model_validator
 
+from pipeline.config.location import Location
 from pipeline.section import Duration, Section
 
 REQUIRED_COLUMNS = ("user_id", "event_time", "modality")
@@ -47,7 +48,7 @@ class Columns(Section):
 class ClickSettings(Section):
     section: ClassVar[str] = "clicks"  # for messages, in which it is also the word for the rows
 
-    path: str | None = None
+    path: Location | None = None
     table: str | None = None
     query: str | None = None
     views: dict[str, str] = {}
@@ -63,7 +64,7 @@ class ClickSettings(Section):
     ignore_modalities: list[str] = []
     lookback_days: int = Field(90, ge=1, le=3660)
     max_bad_share: float = Field(0.01, ge=0, le=1)
-    ready_marker: str | None = None
+    ready_marker: Location | None = None
     delay: Duration = timedelta(minutes=5)
 
     @model_validator(mode="after")

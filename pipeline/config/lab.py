@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from pipeline.config.location import Location
 from pipeline.section import Duration, Section
 
 
@@ -17,7 +18,7 @@ class LabTable(Section):
 
 class LabSettings(Section):
     format: Literal["table", "mind"] = "table"
-    path: str | None = None
+    path: Location | None = None
     impressions: LabTable = LabTable(files="impressions*")
     items: LabTable = LabTable(files="items*")
     profiles: LabTable = LabTable()

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.errors import InputError
+from pipeline.files.spelling import has_scheme
 from pipeline.section import merged
 
 Values = dict[str, Any]
@@ -23,7 +24,7 @@ def read_layers(path: Path) -> dict[Path, Values]:
     """What each file says: `path` first, then its parent, and so on."""
     layers = {path: _read(path, "`feedquota init` writes a config.")}
     while (parent := layers[path].get("extends")) is not None:
-        if not isinstance(parent, str) or not parent or "://" in parent:
+        if not isinstance(parent, str) or not parent or has_scheme(parent):
             raise InputError(f'{path}: extends must be the path of one local file, such as "shared.toml".')
         if os.path.realpath(parent) in map(os.path.realpath, layers):
             circle = " extends ".join(map(str, [*layers, parent]))
@@ -76,6 +77,6 @@ def _read(path: Path, way_out: str) -> Values:
     # Paths are relative to the file, so that a command means the same from any folder.
     for *section, key in _PATHS:
         table: Any = values.get(section[0]) if section else values
-        if isinstance(table, dict) and isinstance(value := table.get(key), str) and value and "://" not in value:
+        if isinstance(table, dict) and isinstance(value := table.get(key), str) and value and not has_scheme(value):
             table[key] = os.path.normpath(path.parent / os.path.expanduser(value))  # noqa: PTH111 - Path's raises
     return values

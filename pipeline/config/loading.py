@@ -30,10 +30,7 @@ def config_file(given: Path | None = None) -> Path | None:
 def load_settings(path: Path | None = None, *, environment: bool = True) -> Settings:
     path = config_file(path)
     if path and path.is_dir():
-        raise InputError(
-            f"{path} is a folder of feeds. Choose one with `feedquota --config {path}/FILE`. "
-            "In Airflow, a folder needs this release's DAG files."
-        )
+        raise InputError(f"{path} is a folder of feeds. Choose one with `feedquota --config {path}/FILE`.")
     layers = read_layers(path) if path else {}
     values = merged(_defaults(path, layers[path]), combined(layers)) if path else {}
     overrides = _read_environment() if environment else {}

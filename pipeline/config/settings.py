@@ -11,6 +11,7 @@ from pipeline.config.arms import NAME_PATTERN, ArmSettings
 from pipeline.config.checks import CheckSettings
 from pipeline.config.clicks import ClickSettings, ImpressionSettings, plain_name
 from pipeline.config.lab import LabSettings
+from pipeline.config.location import Location
 from pipeline.config.model import ModelSettings
 from pipeline.config.operating import AirflowSettings, MetricsSettings, RetentionSettings
 from pipeline.config.redis import RedisSettings
@@ -28,7 +29,7 @@ FEED_PATTERN = r"[a-z0-9][a-z0-9_-]{0,39}"
 class Settings(Section):
     feed: str | None = None
     extends: str | None = Field(None, exclude=True)  # the other fields already have what it says
-    workdir: str = Field("var", min_length=1)
+    workdir: Location = Field("var", min_length=1)
     timezone: ZoneInfo = ZoneInfo("UTC")
     clicks: ClickSettings = ClickSettings()
     impressions: ImpressionSettings = ImpressionSettings()

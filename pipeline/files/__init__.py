@@ -10,6 +10,7 @@ from pyarrow import fs
 from pipeline.errors import InputError
 from pipeline.files import s3
 from pipeline.files.faults import Unreachable
+from pipeline.files.spelling import spelled_out
 
 
 def locate(location: str) -> tuple[fs.FileSystem, str]:
@@ -20,6 +21,7 @@ def locate(location: str) -> tuple[fs.FileSystem, str]:
 
 
 def locate_unchecked(location: str) -> tuple[fs.FileSystem, str]:
+    refuse_other_spellings(location)
     if "://" not in location:
         return fs.LocalFileSystem(), str(Path(location).absolute())
     scheme, _, rest = location.partition("://")
@@ -49,17 +51,29 @@ def confirm_access(location: str, files: fs.FileSystem, path: str) -> None:
         try:
             files.get_file_info(path)
         except OSError as error:
-            place = re.sub("//.*@", "//", location.partition("?")[0])
+            place = _without_secrets(location)
             raise Unreachable(f"Cannot reach {place}: {error}. Check the address, and that the server is up.") from None
 
 
-def _locate_on_hdfs(scheme: str, rest: str) -> tuple[fs.FileSystem, str]:
-    if find_spec("hdfs_native"):
-        from pipeline.files.hdfs import Hdfs
-
-        namenode, _, path = rest.partition("/")
-        return fs.PyFileSystem(Hdfs(f"{scheme}://{namenode}")), f"/{path}"
+def refuse_other_spellings(location: str) -> None:
+    """Callers tell a URI from a local path by its "://", and hand it to Spark as it is."""
     try:
-        return fs.FileSystem.from_uri(f"{scheme}://{rest}")
-    except OSError as error:
-        raise InputError(f"Cannot open {scheme}://{rest}: {error}. Run `pip install hdfs-native`.") from None
+        spelling = spelled_out(location)
+    except ValueError as error:
+        raise InputError(f"{error}.") from None
+    if spelling != location:
+        raise InputError(f"Write {_without_secrets(spelling)}, and not {_without_secrets(location)}.")
+
+
+def _without_secrets(location: str) -> str:
+    return re.sub("//.*@", "//", location.partition("?")[0])
+
+
+def _locate_on_hdfs(scheme: str, rest: str) -> tuple[fs.FileSystem, str]:
+    # Not pyarrow's libhdfs in its place: that deletes a file before it replaces it, so a kill would lose a record.
+    if not find_spec("hdfs_native"):
+        raise InputError(f'{scheme}:// needs the extra feedquota[hdfs]. Run `pip install ".[hdfs]"` on every host.')
+    from pipeline.files.hdfs import Hdfs
+
+    namenode, _, path = rest.partition("/")
+    return fs.PyFileSystem(Hdfs(f"{scheme}://{namenode}")), f"/{path}"

@@ -1,5 +1,6 @@
 """HDFS for pyarrow, through hdfs-native. It needs no JVM, and unlike libhdfs it replaces a file in one step."""
 
+import io
 import re
 import shutil
 from collections.abc import Iterator
@@ -11,7 +12,10 @@ import pyarrow as pa
 from hdfs_native import Client, FileStatus, WriteOptions
 from pyarrow import fs
 
+from pipeline.files.faults import Misconfigured, Unreachable
+
 _COPY_BYTES = 1 << 23
+_DEFAULT_PORT = 8020  # of a name node
 
 
 @contextmanager
@@ -21,7 +25,31 @@ def _os_errors() -> Iterator[None]:
         yield
     except RuntimeError as error:
         said = re.match(r'RPCError\("[^"]*", "(.*?)(\\n|"\)$)', str(error))
-        raise OSError(said[1].replace('\\"', '"') if said else str(error)) from None
+        kind = Misconfigured if "AccessControlException" in str(error) else Unreachable
+        raise kind(said[1].replace('\\"', '"') if said else str(error)) from None
+
+
+class _Reader(io.RawIOBase):
+    """A file whose failures to read are known as those of HDFS, and not as damage to what is in it."""
+
+    def __init__(self, file: io.RawIOBase) -> None:
+        self._file = file
+
+    def readable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._file.seek(offset, whence)
+        return self.tell()
+
+    def tell(self) -> int:
+        return self._file.tell()
+
+    def read(self, size: int = -1) -> bytes | None:
+        try:
+            return self._file.read(size)
+        except (RuntimeError, OSError) as error:
+            raise Unreachable(f"HDFS did not deliver a block: {error}") from None
 
 
 class Hdfs(fs.FileSystemHandler):
@@ -38,7 +66,15 @@ class Hdfs(fs.FileSystemHandler):
 
     @cached_property
     def _client(self) -> Client:
-        return Client(None if self._url.endswith("://") else self._url)
+        if self._url.endswith("://"):
+            return Client(None)
+        try:
+            return Client(self._url)
+        except RuntimeError as error:
+            if "No NameNode hosts found" not in str(error):
+                raise
+        # As in Hadoop, a name without a port is a name service if one is configured, and otherwise a host.
+        return Client(f"{self._url}:{_DEFAULT_PORT}")
 
     def get_type_name(self) -> str:
         return "hdfs-native"
@@ -85,7 +121,7 @@ class Hdfs(fs.FileSystemHandler):
 
     @_os_errors()
     def open_input_file(self, path: str) -> pa.NativeFile:
-        return pa.PythonFile(self._client.read(path), mode="r")
+        return pa.PythonFile(_Reader(self._client.read(path)), mode="r")
 
     def open_input_stream(self, path: str) -> pa.NativeFile:
         return self.open_input_file(path)

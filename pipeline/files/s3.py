@@ -3,11 +3,11 @@
 import os
 import re
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from pyarrow import fs
 
-from pipeline.errors import InputError
+from pipeline.errors import FeedquotaError, InputError
 from pipeline.files.faults import Misconfigured, Unreachable
 
 SCHEMES = ("s3", "s3a")
@@ -26,6 +26,16 @@ _OPTIONS = {
     "request_timeout": 60,
     "connect_timeout": 5,
 }
+_RETRIES = 10  # with pauses that double from 50 ms, and come to about half a minute
+_RETRIES_ON_FIRST_CONTACT = 2
+
+_STATUS = r"(?:HTTP status|Status Code:) "
+_EXPIRED = re.compile(r"ExpiredToken|TokenRefreshRequired|token (has|is) expired|included in the request is expired")
+_REFUSED = re.compile(
+    rf"ACCESS_DENIED|INVALID_ACCESS_KEY_ID|SIGNATURE_DOES_NOT_MATCH|AccessDenied|NoAuthWithAWS|{_STATUS}40[13]"
+)
+_OVERLOADED = re.compile(rf"SLOW_DOWN|THROTTLING|SERVICE_UNAVAILABLE|INTERNAL_FAILURE|{_STATUS}(429|50[0234])")
+_BAD_REQUEST = re.compile(rf"{_STATUS}400")
 
 
 @dataclass(frozen=True)
@@ -47,6 +57,19 @@ class Access:
         return cls(**values)
 
 
+class _FileSystem(fs.S3FileSystem):
+    """pyarrow's own forgets how to retry when it is sent to an executor."""
+
+    def __init__(self, access: Access, retries: int) -> None:
+        self.access, self._retries = access, retries
+        keys = {"access_key": access.key, "secret_key": access.secret, "session_token": access.token}
+        place = {"region": access.region, "endpoint_override": access.endpoint}
+        super().__init__(**keys, **place, **_OPTIONS, retry_strategy=fs.AwsDefaultS3RetryStrategy(retries))
+
+    def __reduce__(self) -> tuple[type["_FileSystem"], tuple[Access, int]]:
+        return _FileSystem, (self.access, self._retries)
+
+
 def variables() -> dict[str, str]:
     """Those that are set."""
     return {name: os.environ[name] for names in _VARIABLES.values() for name in names if os.environ.get(name)}
@@ -66,26 +89,34 @@ def locate(path: str) -> tuple[fs.FileSystem, str]:
     if access.endpoint is None:
         with suppress(OSError, ValueError):  # the first request says what is wrong
             region = fs.resolve_s3_region(_bucket_of(path))
-    keys = {"access_key": access.key, "secret_key": access.secret, "session_token": access.token}
-    return fs.S3FileSystem(**keys, **_OPTIONS, region=region, endpoint_override=access.endpoint), path
+    return _FileSystem(replace(access, region=region), _RETRIES), path
 
 
 def confirm_access(files: fs.FileSystem, path: str) -> None:
     """pyarrow shows a missing bucket as an empty one."""
     bucket = _bucket_of(path)
     try:
-        if files.get_file_info(path).type != fs.FileType.NotFound:
+        if _first_contact(files, path).type != fs.FileType.NotFound:
             return
     except OSError as error:
-        if "ACCESS_DENIED" in str(error):
-            raise refused(bucket) from None
-        raise unreachable(bucket, str(error).rpartition("operation: ")[2]) from None
+        raise fault(_what_s3_said(error) or str(error), bucket) from None
     try:
         exists = files.get_file_info(bucket).type != fs.FileType.NotFound
     except OSError:
         return  # the keys may be good for one prefix only
     if not exists:
         raise no_bucket(bucket)
+
+
+def _first_contact(files: fs.FileSystem, path: str) -> fs.FileInfo:
+    """It waits for a server that is overloaded, but not for one that is gone, since a rollback goes on without it."""
+    if isinstance(files, _FileSystem):
+        try:
+            return _FileSystem(files.access, _RETRIES_ON_FIRST_CONTACT).get_file_info(path)
+        except OSError as error:
+            if not _OVERLOADED.search(_what_s3_said(error)):
+                raise
+    return files.get_file_info(path)
 
 
 def more_than_a_path() -> InputError:
@@ -95,10 +126,33 @@ def more_than_a_path() -> InputError:
     )
 
 
-def refused(bucket: str) -> Misconfigured:
-    return Misconfigured(
-        f"{_server()} refuses access to the bucket {bucket}. Check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and "
-        "the rights that they have."
+def fault_behind(error: Exception) -> Misconfigured | Unreachable | None:
+    """For an error of pyarrow's, if it is one of S3's."""
+    said, bucket = _what_s3_said(error), re.search(r"bucket '([^']+)': AWS Error", str(error))
+    return fault(said, bucket[1] if bucket else None) if said else None
+
+
+def fault(said: str, bucket: str | None) -> Misconfigured | Unreachable:
+    """Names what a client of S3, pyarrow's or Spark's, has reported."""
+    place = f"the bucket {bucket}" if bucket else "the bucket"
+    cause = said.rpartition("operation: ")[2].partition(" (")[0].rstrip(".")
+    if _EXPIRED.search(said):
+        return Unreachable(f"{_server()} says that the keys' token has expired. Renew AWS_SESSION_TOKEN, then rerun.")
+    if _REFUSED.search(said):
+        return Misconfigured(
+            f"{_server()} refuses access to {place}. Check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and "
+            "the rights that they have."
+        )
+    if _OVERLOADED.search(said):
+        return Unreachable(f"{_server()} is overloaded or failing, and did not recover in time. Rerun later.")
+    if _BAD_REQUEST.search(said):  # the reply to a HEAD has no body in which to say more
+        return Unreachable(
+            f"{_server()} rejects a request for {place} with status 400: {cause}. "
+            "Check whether AWS_SESSION_TOKEN has expired, and AWS_REGION."
+        )
+    return Unreachable(
+        f"{_server()} does not serve {place}: {cause}. Check AWS_ENDPOINT_URL and AWS_REGION, "
+        "and that the server is up."
     )
 
 
@@ -106,11 +160,9 @@ def no_bucket(bucket: str) -> Misconfigured:
     return Misconfigured(f"{_server()} has no bucket {bucket}. Create it, or check its name and AWS_ENDPOINT_URL.")
 
 
-def unreachable(bucket: str, cause: str) -> Unreachable:
-    return Unreachable(
-        f"{_server()} does not serve the bucket {bucket}: {cause.rstrip('.')}. Check AWS_ENDPOINT_URL and AWS_REGION, "
-        "and that the server is up."
-    )
+def _what_s3_said(error: Exception) -> str:
+    """Empty for another error. It leaves out the key, whose name could look like anything."""
+    return "" if isinstance(error, FeedquotaError) else str(error).partition("AWS Error ")[2]
 
 
 def _server() -> str:

@@ -11,8 +11,10 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from pipeline.errors import InputError
+from pipeline.files.diagnosis import unreadable
 from pipeline.logs.listing import File, Location
 from pipeline.spark import refusal
+from pipeline.spark.storage import storage_fault
 
 # What every reader adds to a file's own columns.
 MALFORMED = "_malformed"  # not null where a line of text could not be split into its fields
@@ -56,7 +58,7 @@ def first_lines(spark: SparkSession, location: Location, file: File) -> list[str
             with location.file_system.open_input_stream(path, compression=codec) as stream:
                 head = stream.read(_HEAD_BYTES)
     except (pa.ArrowException, OSError) as error:
-        raise InputError(f"Cannot read {name}: {str(error).rstrip('.')}. Repair or remove the file.") from error
+        raise unreadable(name, error) from error
     return re.split(r"\r\n|\r|\n", head.decode("utf-8-sig", errors="replace"))
 
 
@@ -73,7 +75,7 @@ def _head_through_hadoop(spark: SparkSession, file: File, packed: bytes) -> byte
     try:
         return bytes(stream.readNBytes(_HEAD_BYTES))
     except (Py4JJavaError, PySparkException) as error:
-        raise not_hadoop from error
+        raise storage_fault(str(error)) or not_hadoop from error
     finally:
         stream.close()
 

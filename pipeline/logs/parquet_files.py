@@ -11,7 +11,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 from pyspark.sql.pandas.types import from_arrow_type
 
-from pipeline.errors import InputError
+from pipeline.files.diagnosis import unreadable
 from pipeline.logs.lines import FILE, ROW
 from pipeline.logs.listing import File, Location
 
@@ -35,8 +35,7 @@ class ParquetLayout:
         try:
             footer = pq.read_metadata(location.path_of(file), filesystem=location.file_system)
         except (pa.ArrowException, OSError) as error:
-            name, cause = file.name, str(error).rstrip(".")
-            raise InputError(f"Cannot read {name}: {cause}. Repair or remove the file.") from error
+            raise unreadable(file.name, error) from error
         int96 = frozenset(column.path for column in footer.schema if column.physical_type == "INT96")
         return cls(tuple(footer.schema.to_arrow_schema()), int96) if footer.num_rows else None
 

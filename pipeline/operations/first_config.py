@@ -6,15 +6,17 @@ import os
 import re
 from pathlib import Path
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import pyspark
 
 from pipeline import shipped
-from pipeline.config import Settings, config_file, load_settings
-from pipeline.config.clicks import REQUIRED_COLUMNS, ClickSettings
+from pipeline.config import config_file, load_settings
+from pipeline.config.clicks import REQUIRED_COLUMNS
 from pipeline.config.spark import SparkSettings
-from pipeline.feed import Feed
+from pipeline.files import refuse_other_spellings
 from pipeline.logs.proposal import Proposal, propose
+from pipeline.spark import plain_errors, session
 
 _log = logging.getLogger(__name__)
 
@@ -23,14 +25,15 @@ _JAR_SETTINGS = ("spark.jars", "spark.driver.extraClassPath")
 
 def config_for(log: str, file: Path) -> tuple[str, dict[str, Any]]:
     """The text of `file`, and what was proposed in it."""
+    refuse_other_spellings(log)
     existing = config_file()
     given = SparkSettings() if existing and not existing.exists() else load_settings().spark
     jars = _jars_for(log, given)
     if jars:
         _log.info("To read S3, Spark fetches hadoop-aws and the AWS SDK. The first time, that is 670 MB.")
     spark_settings = given.model_copy(update={"conf": given.conf | jars})
-    with Feed(Settings(clicks=ClickSettings(path=log), spark=spark_settings)).spark(f"read {log}") as spark:
-        proposal = propose(spark, log)
+    with plain_errors(f"read {log}"):
+        proposal = propose(session(spark_settings, ZoneInfo("UTC")), log)
     _warn_of_gaps(proposal)
     is_fixed = "://" in log or Path(log).is_absolute()
     clicks = {"path": log if is_fixed else os.path.relpath(log, file.parent)} | proposal.clicks

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from pipeline.config.clicks import LONGEST_USER_ID, ROUNDED_ID, plain_name
 from pipeline.errors import InputError
-from pipeline.files import locate
+from pipeline.files import locate, s3
 
 _log = logging.getLogger(__name__)
 
@@ -72,7 +72,8 @@ def _lines_of(location: str) -> list[str]:
     except UnicodeDecodeError:
         raise InputError(f"{location} is not text in UTF-8. Save it that way, with one id a line.") from None
     except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read {location}: {str(error).rstrip('.')}. Check the path.") from None
+        otherwise = InputError(f"Cannot read {location}: {str(error).rstrip('.')}. Check the path.")
+        raise s3.fault_behind(error) or otherwise from None
 
 
 def _find_header(location: str, lines: list[str], names: set[str]) -> _Header:

@@ -19,6 +19,10 @@ _UNREADABLE_FILE = re.compile(
     r"(?:FAILED_READ_FILE|while reading (?:parquet )?file|footer for file|converted in file|Checksum error:)"
     r"[^\n]*?(\w+:/[^\s;]+?)[.;]*\s"
 )
+_NOT_DELIVERED = re.compile(
+    r"java\.net\.\w+Exception|ConnectionClosedException|fs\.s3a\.[\w.]+Exception|ipc\.RemoteException"
+    r"|Permission denied|Input/output error|Stale file handle|Too many open files"
+)
 
 
 def refusal(message: Column) -> Column:
@@ -57,6 +61,8 @@ def _explained(text: str, doing: str, *, is_about_the_query: bool) -> FeedquotaE
             "under [spark.conf], or look for a text file with a line of hundreds of MB."
         )
     if file := _UNREADABLE_FILE.search(text):
+        if _NOT_DELIVERED.search(text):
+            return FeedquotaError(f"Cannot read {file[1]}: {cause}. Check the storage that it is on, then rerun.")
         return InputError(f"Cannot read {file[1]}: {cause}. Repair or remove the file, then rerun.")
     if re.search(r"\bio\.compress\.\w*Decompress", text):  # Spark 3.5 does not say which
         return InputError(

@@ -7,9 +7,18 @@ from typing import TYPE_CHECKING
 
 from pipeline.errors import FeedquotaError, InputError
 from pipeline.files import s3
+from pipeline.files.faults import Unreachable
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
+
+_FROM_S3 = re.compile(
+    r"Unable to execute HTTP request: (.+)"
+    r"|(?:AccessDeniedException|NoAuthWithAWSException|\bAWS\w+Exception|S3Exception|SdkClientException).*"
+)
+_FROM_OTHER_STORAGE = re.compile(
+    r"(?:BlockMissing|AccessControl|SafeMode|ipc\.Standby|ConnectTimeout)Exception\)?: (.+)"
+)
 
 
 def follow_aws_variables(spark: SparkSession) -> None:
@@ -26,7 +35,7 @@ def follow_aws_variables(spark: SparkSession) -> None:
 
 
 def storage_fault(trace: str) -> FeedquotaError | None:
-    """For the text of a failure in Spark, if it is one of getting to S3."""
+    """For the text of a failure in Spark, if it is the storage's and not a file's."""
     if re.search(r"S3AFileSystem not found|NoClassDefFoundError: (software/amazon|com/amazonaws)", trace):
         return InputError(
             "Spark lacks the jars for S3. Under [spark.conf], or with --packages in airflow.launcher, set "
@@ -36,10 +45,10 @@ def storage_fault(trace: str) -> FeedquotaError | None:
         if bucket := re.search(r"\bs3a?://([\w.-]+)", line):
             if re.search("UnknownStoreException|NoSuchBucket", line):
                 return s3.no_bucket(bucket[1])
-            if re.search("AccessDeniedException|NoAuthWithAWSException", line):
-                return s3.refused(bucket[1])
-            if cause := re.search(r"Unable to execute HTTP request: ([^(]+)", line):
-                return s3.unreachable(bucket[1], cause[1].strip())
+            if said := _FROM_S3.search(line):
+                return s3.fault(said[1] or said[0], bucket[1])
+    if said := _FROM_OTHER_STORAGE.search(trace):
+        return Unreachable(f"Spark cannot get at a file: {said[1].rstrip('.')}. Check its storage, then rerun.")
     return None
 
 

@@ -5,18 +5,23 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import closing
 from datetime import date
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from hdfs_native import Client
 
 from pipeline import shipped
 from pipeline.errors import InputError
+from pipeline.logs.listing import Location
+from pipeline.logs.parquet_files import ParquetLayout
 from pipeline.operations.readiness import clicks_are_ready
 from pipeline.round.publish import publish
 from pipeline.workdir.folder import Folder
 from tests.cluster.daemons import installed
 from tests.cluster.remote import upload
+from tests.support.proxy import Proxy
 from tests.support.site import march
 from tests.support.versions import make_version
 
@@ -128,4 +133,38 @@ def test_hdfs_says_whose_write_it_denies_without_a_java_trace(hdfs, monkeypatch)
 def test_the_name_node_can_come_from_hadoops_own_settings(hadoop, hdfs, monkeypatch):
     monkeypatch.setenv("HADOOP_CONF_DIR", str(hadoop.conf))
     Folder(hdfs.replace(hadoop.url, "hdfs://")).write("file", b"text")
+    assert Folder(hdfs).read("file") == b"text"
+
+
+def test_a_file_that_hdfs_will_not_hand_over_is_not_called_damaged(hadoop, hdfs, monkeypatch):
+    Folder(hdfs).write("clicks.parquet", b"never read")
+    Client(hadoop.url).set_permission(f"{hdfs.removeprefix(hadoop.url)}/clicks.parquet", 0o600)
+    monkeypatch.setenv("HADOOP_USER_NAME", "guest")
+    location = Location(hdfs)
+    with pytest.raises(InputError, match="Permission denied: user=guest") as failure:
+        ParquetLayout.of(location, *location.files())
+    assert "remove" not in str(failure.value)
+
+
+def test_a_workdir_on_hdfs_may_be_written_with_one_slash(bare_site, hadoop, hdfs, monkeypatch):
+    monkeypatch.setenv("HADOOP_CONF_DIR", str(hadoop.conf))
+    bundle = bare_site.configure(workdir=hdfs.replace(hadoop.url, "hdfs:")).add_model()
+    assert Folder(hdfs).names("bundles") == [bundle]
+
+
+def test_a_name_node_without_a_port_is_on_hadoops_default_one(hadoop, hdfs):
+    with closing(Proxy(int(hadoop.url.rpartition(":")[2]), port=8020)):
+        Folder(hdfs.replace(hadoop.url, "hdfs://127.0.0.1")).write("file", b"text")
+    assert Folder(hdfs).read("file") == b"text"
+
+
+def test_a_name_without_a_port_may_be_a_name_service_of_hdfs(hadoop, hdfs, monkeypatch, tmp_path):
+    settings = {
+        "dfs.ha.namenodes.localhost": "one",
+        "dfs.namenode.rpc-address.localhost.one": hadoop.url.removeprefix("hdfs://"),
+    }
+    lines = (f"<property><name>{name}</name><value>{value}</value></property>" for name, value in settings.items())
+    (tmp_path / "hdfs-site.xml").write_text(f"<configuration>{''.join(lines)}</configuration>")
+    monkeypatch.setenv("HADOOP_CONF_DIR", str(tmp_path))
+    Folder(hdfs.replace(hadoop.url, "hdfs://localhost")).write("file", b"text")
     assert Folder(hdfs).read("file") == b"text"

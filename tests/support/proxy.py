@@ -7,12 +7,12 @@ from contextlib import suppress
 
 
 class Proxy:
-    def __init__(self, server_port):
+    def __init__(self, server_port, port=0):
         self.connect_delay = 0  # seconds before a new connection carries anything
         self.reply_delay = 0
         self.byte_delay = 0  # between the bytes of a reply
         self._server_port, self._sockets, self._forgotten = server_port, [], set()
-        self._listener = socket.create_server(("127.0.0.1", 0), backlog=512)
+        self._listener = socket.create_server(("127.0.0.1", port), backlog=512)
         self.port = self._listener.getsockname()[1]
         self.url = f"redis://127.0.0.1:{self.port}/0"
         _in_background(self._accept)

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from pipeline.errors import InputError
 from pipeline.files import locate
+from pipeline.files.diagnosis import unreadable
 
 _log = logging.getLogger(__name__)
 
@@ -20,7 +21,7 @@ def numbered_lines(uri: str) -> Iterator[tuple[int, str]]:
         with io.TextIOWrapper(files.open_input_stream(path), encoding="utf-8-sig", errors="replace") as text:
             yield from enumerate((line.rstrip("\n") for line in text), 1)
     except (pa.ArrowException, OSError) as error:
-        raise InputError(f"Cannot read {path}: {str(error).rstrip('.')}. Repair or remove the file.") from error
+        raise unreadable(path, error) from error
 
 
 def tolerate(examples: Sequence[str], bad: int, total: int, max_share: float) -> None:
