@@ -17,14 +17,13 @@ from rich.table import Table
 from pipeline.cutoff import Cutoff, yesterday
 from pipeline.errors import InputError, printable
 from pipeline.feed import Feed
-from pipeline.workdir.scratch import Reply
+from pipeline.files.spelling import has_scheme
 
 
 @dataclass
 class Invocation:
     config: Path | None = None
-    reply_to: str | None = None
-    result: str = ""
+    result: str | None = None
 
     @cached_property
     def feed(self) -> Feed:
@@ -34,11 +33,9 @@ class Invocation:
         zone = self.feed.settings.timezone
         return Cutoff.after(day or yesterday(zone), zone)
 
-    def reply(self, text: str, exit_code: int = 0) -> None:
-        """Answer the scheduler's task that ran this command, if one did and the config could be read."""
+    def reply(self, text: str) -> None:
+        """Set what a scheduler's task gets from this command, in place of all that it prints."""
         self.result = text
-        if self.reply_to and "feed" in vars(self):
-            self.feed.workdir.replies.save(self.reply_to, Reply(exit_code=exit_code, text=text))
 
 
 def _parse_day(text: str) -> date:
@@ -53,6 +50,13 @@ def _parse_day(text: str) -> date:
 
 def day_option(name: str, description: str) -> Any:
     return typer.Option(name, parser=_parse_day, metavar="DAY", help=description)
+
+
+def local_path(text: str | Path) -> Path:
+    """The parser of an argument that cannot be a URI, of which Path would make a local folder."""
+    if has_scheme(str(text)):
+        raise typer.BadParameter("Give a path on the local disk, and not a URI.")
+    return Path(text)
 
 
 def named_numbers(pairs: list[str], form: str) -> dict[str, float]:

@@ -6,7 +6,18 @@ from typing import Annotated
 
 import typer
 
-from pipeline.cli.common import AllowDrift, AsJson, Day, FirstTestDay, LastTestDay, Rehearsal, Through, show, show_rows
+from pipeline.cli.common import (
+    AllowDrift,
+    AsJson,
+    Day,
+    FirstTestDay,
+    LastTestDay,
+    Rehearsal,
+    Through,
+    local_path,
+    show,
+    show_rows,
+)
 
 lab = typer.Typer(no_args_is_help=True, help="Item rankers, replay, and the experimental DRN policy.")
 ranker = typer.Typer(no_args_is_help=True, help="Train and evaluate item rankers on an impression log.")
@@ -61,7 +72,9 @@ def replay(
     first: FirstTestDay,
     last: LastTestDay,
     by: Annotated[AnyRanker | None, typer.Option("--ranker", help="By default, the best on validation days.")] = None,
-    output: Annotated[Path | None, typer.Option(metavar="FOLDER", help="For report.html and report.json.")] = None,
+    output: Annotated[
+        Path | None, typer.Option(parser=local_path, metavar="FOLDER", help="For report.html and report.json.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Build pages from logged lists under no, fixed, statistical and HSTU quotas, and write an HTML report."""

@@ -3,17 +3,39 @@
 import os
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
+from pipeline.errors import FeedquotaError
 from pipeline.feed import Feed
-from pipeline.workdir.scratch import Replies
+from pipeline.files.diagnosis import plain_storage_errors
+from pipeline.workdir.scratch import Replies, Reply
 
 _POLL_SECONDS = 5
 
 
+def run_launched(feed: Feed, reply_to: str, command: Callable[[], str]) -> None:
+    """Run the command, and leave its answer or its error in the workdir, however it ends."""
+    replies = feed.workdir.replies
+    try:
+        with plain_storage_errors(), _tied_to_task(feed, reply_to):
+            text = command()
+    except Exception as error:
+        with suppress(FeedquotaError, OSError):  # the workdir may be what failed
+            replies.save(reply_to, _reply_for(error))
+        raise
+    replies.save(reply_to, Reply(exit_code=0, text=text))
+
+
+def _reply_for(error: Exception) -> Reply:
+    if isinstance(error, FeedquotaError):
+        return Reply(exit_code=error.exit_code, text=str(error))
+    # Its message could show a password.
+    return Reply(exit_code=1, text=f"The command crashed with {type(error).__name__}. The driver's log has the trace.")
+
+
 @contextmanager
-def launched(feed: Feed, reply_to: str) -> Iterator[None]:
+def _tied_to_task(feed: Feed, reply_to: str) -> Iterator[None]:
     """Ends the process if the task gives up, since no signal of the task's reaches a driver on another machine."""
     replies, is_done = feed.workdir.replies, threading.Event()
 

@@ -22,7 +22,7 @@ _ERRORS = {kind.exit_code: kind for kind in (FeedquotaError, InputError, Refused
 
 
 def launch(feed: Feed, *arguments: str) -> str:
-    """Run `feedquota ARGUMENTS` through airflow.launcher, and return its result or raise its error.
+    """Run `feedquota ARGUMENTS` through airflow.launcher, and return its answer or raise its error.
 
     The answer comes through the workdir: a driver on a cluster has no stdout or exit code that we could see.
     However this call ends, the command does not outlive it.

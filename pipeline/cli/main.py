@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,11 +11,13 @@ from typer.core import TyperCommand
 
 from pipeline import __version__
 from pipeline.cli import bench, erasure, lab, models, oncall, policy, rounds, scorecard, start
+from pipeline.cli.answers import answer
 from pipeline.cli.common import Invocation
 from pipeline.cli.handover import from_file, unpack
-from pipeline.cli.launched import launched
+from pipeline.cli.launched import run_launched
 from pipeline.errors import FeedquotaError, printable
 from pipeline.feed import Feed
+from pipeline.files.diagnosis import plain_storage_errors
 
 # A traceback's local variables could show a password.
 app = typer.Typer(
@@ -71,15 +73,12 @@ def _options(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
-    reply_to: Annotated[str | None, typer.Option(hidden=True)] = None,
 ) -> None:
     """Per-user modality quotas for content feeds.
 
     Exit codes: 0 done, 2 bad arguments, settings or input, 3 refused by a check, 1 anything else.
     """
-    context.obj.config, context.obj.reply_to = config, reply_to
-    if reply_to:
-        context.with_resource(launched(context.obj.feed, reply_to))
+    context.obj.config = config or context.obj.config
 
 
 class _StderrHandler(logging.Handler):
@@ -93,23 +92,28 @@ def main(arguments: list[str] | None = None, *, handover: str | None = None) -> 
     log, handler = logging.getLogger("pipeline"), _StderrHandler()
     log.setLevel(logging.INFO)
     log.addHandler(handler)
-    invocation = Invocation()
     try:
-        if handover := handover or from_file():
-            invocation.feed = Feed(unpack(handover))
-        app(arguments, prog_name="feedquota", obj=invocation)
+        with plain_storage_errors():
+            _run(sys.argv[1:] if arguments is None else arguments, handover or from_file())
     except FeedquotaError as error:
         print(error, file=sys.stderr)
-        _reply_if_possible(invocation, str(error), error.exit_code)
         sys.exit(error.exit_code)
-    except OSError as error:
-        message = f"{printable(str(error))}. Check the path, its permissions and the free space."
-        _reply_if_possible(invocation, message, FeedquotaError.exit_code)
-        sys.exit(message)
     finally:
         log.removeHandler(handler)
 
 
-def _reply_if_possible(invocation: Invocation, message: str, exit_code: int) -> None:
-    with suppress(FeedquotaError, OSError):  # the workdir may be what failed
-        invocation.reply(message, exit_code)
+def _run(arguments: list[str], handover: str | None) -> None:
+    invocation = Invocation()
+    if handover:
+        invocation.feed = Feed(unpack(handover))
+    # The launcher's options are read here, so that a mistake in the rest is answered too.
+    match arguments:
+        case ["--config", config, "--reply-to", reply_to, *command]:
+            invocation.config = Path(config)
+        case ["--reply-to", reply_to, *command]:
+            pass
+        case _:
+            app(arguments, prog_name="feedquota", obj=invocation)
+            return
+    run_launched(invocation.feed, reply_to, partial(answer, app, command, invocation))
+    sys.exit(0)

@@ -9,13 +9,15 @@ from typing import Annotated
 import typer
 
 from pipeline import shipped
-from pipeline.cli.common import AsJson, Day, show, show_rows
+from pipeline.cli.common import AsJson, Day, local_path, show, show_rows
 from pipeline.config import DEFAULT_FILE
 from pipeline.errors import InputError
 
 
 def demo(
-    folder: Annotated[Path, typer.Option(help="Where the demo keeps its files.")] = Path("var/demo"),
+    folder: Annotated[
+        Path, typer.Option(parser=local_path, metavar="PATH", help="Where the demo keeps its files.")
+    ] = Path("var/demo"),
     users: Annotated[int, typer.Option(min=100, help="How many users to simulate.")] = 2000,
 ) -> None:
     """Simulate clicks, train, publish to an embedded Redis, and look up a few users."""
@@ -36,7 +38,7 @@ def demo(
 
 def init(
     context: typer.Context,
-    path: Annotated[Path | None, typer.Argument(help="The file to write.")] = None,
+    path: Annotated[Path | None, typer.Argument(parser=local_path, help="The file to write.")] = None,
     log: Annotated[
         str | None, typer.Option(metavar="PATH", help="A click log, from which to propose the columns and modalities.")
     ] = None,

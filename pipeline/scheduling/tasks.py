@@ -7,6 +7,7 @@ from typing import Any
 from airflow.sdk import task
 from airflow.sdk.exceptions import AirflowFailException
 
+from pipeline.cli.answers import answer
 from pipeline.cli.common import Invocation
 from pipeline.cli.launcher import launch
 from pipeline.cli.main import app
@@ -15,7 +16,10 @@ from pipeline.scheduling.failures import ending_spark_on_timeout, reporting_for_
 
 
 def feedquota(*arguments: str, config: Path | None = None) -> str:
-    """Run a command for the feed in `config`, in this task or through airflow.launcher, and return its reference."""
+    """Run a command for the feed in `config`, in this task or through airflow.launcher.
+
+    Returns its answer: a stage's reference, or what the command printed.
+    """
     invocation = Invocation(config)
     feed = invocation.feed
     try:
@@ -23,10 +27,9 @@ def feedquota(*arguments: str, config: Path | None = None) -> str:
             if feed.settings.airflow.launcher:
                 return launch(feed, *arguments)
             with ending_spark_on_timeout():
-                app(list(arguments), prog_name="feedquota", obj=invocation, standalone_mode=False)
+                return answer(app, list(arguments), invocation)
     except Refused as refusal:
         raise AirflowFailException(str(refusal)) from None  # a retry would only be refused again
-    return invocation.result
 
 
 def switches(params: dict[str, Any], *names: str) -> list[str]:

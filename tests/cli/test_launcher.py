@@ -3,7 +3,9 @@ import os
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
+from unittest import mock
 
 import psutil
 import pytest
@@ -12,8 +14,9 @@ from pipeline import shipped
 from pipeline.cli import handover
 from pipeline.cli.launcher import launch
 from pipeline.config import load_settings
-from pipeline.errors import InputError
+from pipeline.errors import FeedquotaError, InputError
 from tests.support.servers import wait_until
+from tests.support.versions import publish_days
 
 ROOT = Path(__file__).parents[2]
 
@@ -53,6 +56,11 @@ def program(path, text):
     return str(path)
 
 
+@pytest.fixture
+def launching_site(bare_site):
+    return bare_site.configure(airflow={"launcher": [sys.executable]})
+
+
 @pytest.mark.parametrize("config", [*sorted(ROOT.glob("examples/*.toml")), None])
 def test_settings_arrive_as_they_were_sent(config, bare_site):
     bare_site.configure(
@@ -60,12 +68,61 @@ def test_settings_arrive_as_they_were_sent(config, bare_site):
         timezone="Asia/Kolkata",
         clicks={"columns": {"duration": "duration"}, "delay": "0.5s"},
         metrics={"pushgateway": "http://user:secret@gateway:9091"},
-        arms={"none": {"quota": False}},
+        arms={"none": {"quota": False}, "capped": {"quota": {"caps": {"post": 2}}, "model": {"kind": "counts"}}},
+        checks={"exceptions": {"2026-12-25": "the shops are shut"}},
+        retention={"daily": "999999999d", "rolling": "0.000001s"},
+        spark={"conf": {"spark.hadoop.fs.s3a.secret.key": "a 'quoted' \\ 密码"}},
     )
     sent = load_settings(config or bare_site.config)
     arrived = handover.unpack(handover.pack(sent))
     assert (arrived, arrived.slots) == (sent, sent.slots)
     assert arrived.clicks.columns.model_fields_set == sent.clicks.columns.model_fields_set
+
+
+def test_a_password_is_shown_to_the_launched_command_alone(bare_site):
+    settings = bare_site.configure(redis={"url": "redis://:hunter2@127.0.0.1:1"}).settings
+    assert "hunter2" in handover.pack(settings)
+    assert "hunter2" not in f"{settings.model_dump_json()} {settings.model_dump(mode='json')} {settings!r}"
+
+
+def test_a_launched_command_answers_with_what_it_printed(launching_site):
+    [version] = publish_days(launching_site, [1])
+    assert json.loads(launch(launching_site.feed, "verify", "--json"))["version"] == version
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "message"),
+    [
+        (["verify"], FeedquotaError, "Nothing has been published"),
+        (["run", "--day", "soon"], InputError, '"soon" is not a day'),
+        (["rnu"], InputError, "No such command 'rnu'"),
+    ],
+)
+def test_a_launched_command_that_fails_says_why(launching_site, arguments, error, message):
+    with pytest.raises(error, match=message) as failure:
+        launch(launching_site.feed, *arguments)
+    assert failure.type is error
+
+
+def reply_to(site, *arguments):
+    with suppress(ZeroDivisionError):
+        site.cli("--reply-to", "task", *arguments)
+    return site.workdir.replies.take("task")
+
+
+def test_a_command_that_only_sets_its_exit_code_fails_with_what_it_printed(bare_site):
+    with mock.patch("pipeline.operations.doctor.examine", return_value=[{"ok": False, "detail": "no Java"}]):
+        reply = reply_to(bare_site, "doctor")
+    assert reply.exit_code == 1
+    assert "no Java" in reply.text
+
+
+def test_a_command_that_crashes_replies_without_the_errors_values(bare_site):
+    with mock.patch("pipeline.operations.verify.verify", side_effect=ZeroDivisionError("hunter2")):
+        reply = reply_to(bare_site, "verify")
+    assert reply.exit_code == 1
+    assert "ZeroDivisionError" in reply.text
+    assert "hunter2" not in reply.text
 
 
 def test_a_driver_needs_neither_config_nor_variables_and_no_password_is_shown(
