@@ -25,7 +25,7 @@ def answer(app: typer.Typer, arguments: list[str], invocation: Invocation) -> st
             raise InputError(error.format_message()) from None  # type: ignore[attr-defined]
         raise
     if exit_code:
-        raise FeedquotaError(f"feedquota {arguments[0]} failed:", *output.getvalue().splitlines())
+        raise FeedquotaError("The command failed, and printed:", *output.getvalue().splitlines())
     return output.getvalue().rstrip("\n") if invocation.result is None else invocation.result
 
 

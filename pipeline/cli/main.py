@@ -58,8 +58,8 @@ app.add_typer(bench.bench, name="bench", rich_help_panel="Sizing and research")
 app.add_typer(lab.lab, name="lab", rich_help_panel="Sizing and research")
 
 
-def _print_version(asked: bool) -> None:
-    if asked:
+def _print_version(context: typer.Context, asked: bool) -> None:
+    if asked and not context.resilient_parsing:
         print(f"feedquota {__version__}")
         raise typer.Exit
 
@@ -73,6 +73,7 @@ def _options(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
+    reply_to: Annotated[str | None, typer.Option(hidden=True)] = None,  # the launcher's, which `_run` reads
 ) -> None:
     """Per-user modality quotas for content feeds.
 
@@ -106,14 +107,15 @@ def _run(arguments: list[str], handover: str | None) -> None:
     invocation = Invocation()
     if handover:
         invocation.feed = Feed(unpack(handover))
-    # The launcher's options are read here, so that a mistake in the rest is answered too.
-    match arguments:
-        case ["--config", config, "--reply-to", reply_to, *command]:
-            invocation.config = Path(config)
-        case ["--reply-to", reply_to, *command]:
-            pass
-        case _:
-            app(arguments, prog_name="feedquota", obj=invocation)
-            return
-    run_launched(invocation.feed, reply_to, partial(answer, app, command, invocation))
+    options = _leading_options(arguments) if "--reply-to" in arguments else {}
+    if not (reply_to := options.get("reply_to")):
+        app(arguments, prog_name="feedquota", obj=invocation)
+        return
+    invocation.config = options["config"] and Path(options["config"])
+    run_launched(invocation.feed, reply_to, partial(answer, app, arguments, invocation))
     sys.exit(0)
+
+
+def _leading_options(arguments: list[str]) -> dict[str, Any]:
+    """Those before the command. They are read apart, so that a mistake in the rest is answered too."""
+    return typer.main.get_command(app).make_context("feedquota", list(arguments), resilient_parsing=True).params
