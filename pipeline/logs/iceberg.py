@@ -7,7 +7,7 @@ from datetime import UTC, date, datetime, time
 from functools import cached_property, reduce
 from operator import or_
 
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
@@ -15,13 +15,17 @@ from pipeline.cutoff import DAY, runs_of
 from pipeline.logs.fields import Fields
 from pipeline.logs.partitions import PARTITION_DAY, Partition, among, day_columns, with_partition_day
 
+# What tells one entry of `files` from another. Deletion vectors share a file, and differ by their place in it.
+_IDENTITY = ("file_path", "file_size_in_bytes", "record_count", "content_offset", "referenced_data_file")
+_ONE_PART = re.compile(r"\s*(`([^`]|``)+`|[^.`]+)\s*")
+
 
 class IcebergSource:
     """The table may be partitioned by a column that names the day, or by the days or hours of a time."""
 
     def __init__(self, table: DataFrame, name: str, partition_column: str, days: list[date]) -> None:
         self._table, self._name, self._days = table, name, days
-        self._files = table.sparkSession.table(f"{name}.files")  # with those that delete rows
+        self._files = table.sparkSession.table(f"{_qualified(table.sparkSession, name)}.files")  # also those of deletes
         partition = self._files.select("partition.*").columns if "partition" in self._files.columns else []
         self._day_names = day_columns([field for field in partition if field in table.columns], partition_column)
         # Iceberg names such a field after its column and its unit.
@@ -37,7 +41,8 @@ class IcebergSource:
         if self._time:
             files = files.withColumn(PARTITION_DAY, F.coalesce(*map(self._day_of_unit, self._units)))
         values = F.struct(*(F.col("partition")[name].alias(name) for name in self._day_names), F.lit(0))
-        fingerprint = F.struct(F.count("*"), F.bit_xor(F.xxhash64("file_path", "file_size_in_bytes", "record_count")))
+        entry = F.xxhash64(*(column for column in _IDENTITY if column in files.columns))
+        fingerprint = F.struct(F.count("*"), F.sum(entry.cast("decimal(38, 0)")).cast("string"))  # XOR cancels twins
         groups = files.where(among([None, *self._days])).groupBy(F.col(PARTITION_DAY).alias("day"), "spec_id")
         return groups.agg(fingerprint.alias("files"), F.collect_set(values).alias("values")).collect()
 
@@ -91,3 +96,11 @@ class IcebergSource:
         else:
             day = column.cast("date")
         return table.withColumn(PARTITION_DAY, day)
+
+
+def _qualified(spark: SparkSession, name: str) -> str:
+    """With its catalog and namespace if it has neither. Spark would take clicks.files for a table in "clicks"."""
+    if not _ONE_PART.fullmatch(name):
+        return name
+    parts = f"`{spark.catalog.currentCatalog()}`", spark.catalog.currentDatabase(), name
+    return ".".join(filter(None, parts))

@@ -97,6 +97,29 @@ def test_a_delete_that_leaves_the_data_files_alone_is_noticed_and_compaction_cha
     assert site.snapshot(march(3)) == before
 
 
+def test_deletion_vectors_that_share_a_file_and_a_count_are_noticed(site, spark):
+    table = Table(spark, site, "vectors", "PARTITIONED BY (dt)")
+    spark.sql(f"ALTER TABLE {table.name} SET TBLPROPERTIES ('format-version' = '3')")
+    table.add_days(1, 1)
+    table.add_days(1, 1)  # so that each user has rows in two files
+    spark.sql(f"DELETE FROM {table.name} WHERE user_id = 7")
+    assert "8" in clicks_by_user(site, 1)
+    spark.sql(f"DELETE FROM {table.name} WHERE user_id = 8")
+    vectors = spark.table(f"{table.name}.delete_files").select("file_path", "record_count")
+    assert (vectors.count(), vectors.distinct().count()) == (2, 1)
+    assert "8" not in clicks_by_user(site, 1)
+
+
+@pytest.mark.parametrize("name", ["short", "`with.a dot`"])
+def test_a_table_may_be_named_without_its_catalog_and_namespace(site, spark, name):
+    Table(spark, site, name, "PARTITIONED BY (dt)").add_days(1, 1)
+    spark.sql("USE lake.dw")
+    try:
+        assert len(clicks_by_user(site.configure(clicks={"table": name}), 1)) == USERS
+    finally:
+        spark.sql("USE spark_catalog.default")
+
+
 def test_a_row_without_a_day_is_read_and_costs_only_its_own_file(site, spark):
     table = Table(spark, site, "undated", "PARTITIONED BY (dt)")
     table.add_days(1, 3)
