@@ -2,9 +2,11 @@ PYTHON ?= python3
 BIN := .venv/bin
 STATICCHECK := honnef.co/go/tools/cmd/staticcheck@v0.8.2
 IN_PARALLEL := --numprocesses 2 --dist loadfile --no-loadscope-reorder
+WITH_SPARK_3.5 := PYTHONPATH="$(CURDIR)/.toolchains/spark-3.5$${PYTHONPATH:+:$$PYTHONPATH}" $(BIN)
 export PATH := $(CURDIR)/.toolchains/bin:$(PATH)
 
-.PHONY: install demo airflow replay test test-slow lint build-clients test-clients test-s3 test-spark-3.5 test-cluster
+.PHONY: install demo airflow replay test test-slow lint build-clients test-clients test-s3 test-cluster
+.PHONY: install-spark-3.5 test-spark-3.5-quick test-spark-3.5
 
 install: .venv/installed
 	@scripts/install-system-packages
@@ -55,14 +57,21 @@ test-clients: build-clients
 # The part of test-cluster that fits into CI.
 test-s3: install
 	@scripts/install-cluster-tools seaweedfs jars/s3
-	$(BIN)/pytest $(addprefix tests/cluster/,test_files.py test_faults.py test_rounds.py) -k 's3 and not hdfs and not slow'
+	$(BIN)/pytest $(addprefix tests/cluster/,test_files.py test_faults.py test_passing_faults.py test_rounds.py) \
+		-k 's3 and not hdfs and not slow'
 
-test-spark-3.5: export PYTHONPATH := $(CURDIR)/.toolchains/spark-3.5$(if $(PYTHONPATH),:$(PYTHONPATH))
-test-spark-3.5: install
+install-spark-3.5: install
 	@scripts/install-cluster-tools spark-3.5 jars/iceberg
-	$(BIN)/python -c 'import pyspark; assert pyspark.__version__.startswith("3.5."), pyspark.__version__'
-	$(BIN)/pytest tests/cluster/test_iceberg.py
-	$(BIN)/pytest -p tests.cluster.only_spark $(IN_PARALLEL)
+	$(WITH_SPARK_3.5)/python -c 'import pyspark; assert pyspark.__version__.startswith("3.5."), pyspark.__version__'
+
+# The part of test-spark-3.5 that fits into CI: every query, and a few snapshots of Iceberg tables.
+test-spark-3.5-quick: install-spark-3.5
+	$(WITH_SPARK_3.5)/pytest $(IN_PARALLEL) tests/sql
+	$(WITH_SPARK_3.5)/pytest tests/cluster/test_iceberg.py -k 'deletion_vectors or without_its_catalog'
+
+test-spark-3.5: install-spark-3.5
+	$(WITH_SPARK_3.5)/pytest tests/cluster/test_iceberg.py
+	$(WITH_SPARK_3.5)/pytest -p tests.cluster.only_spark $(IN_PARALLEL)
 
 # S3, HDFS, YARN and a standalone Spark, which the tests start on loopback and stop. With REAL_LOGS, also on KuaiRand.
 test-cluster: install test-spark-3.5

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
+    from pyspark.sql.types import StructType
+
+_ROWS_PER_BATCH = 10_000  # Spark's default
 
 
 def to_arrow(table: DataFrame) -> pa.Table:
@@ -20,8 +23,24 @@ def to_arrow(table: DataFrame) -> pa.Table:
 
 
 def from_arrow(spark: SparkSession, table: pa.Table) -> DataFrame:
-    import pandas as pd
     from pyspark.sql.pandas.types import from_arrow_schema
 
-    rows = table.to_pandas(types_mapper=pd.ArrowDtype) if spark.version < "4" else table
-    return spark.createDataFrame(rows, from_arrow_schema(table.schema))
+    schema = from_arrow_schema(table.schema)
+    if spark.version < "4":
+        return _stream_to_java(spark, table, schema)
+    return spark.createDataFrame(table, schema)
+
+
+def _stream_to_java(spark: SparkSession, table: pa.Table, schema: StructType) -> DataFrame:
+    """As Spark 3.5 hands over a pandas table, but without pandas, which loses the nulls of lists and in them."""
+    from pyspark.sql import DataFrame
+    from pyspark.sql.pandas.serializers import ArrowStreamSerializer
+    from pyspark.sql.pandas.types import to_arrow_schema
+
+    java: Any = spark._jvm
+    batches = table.cast(to_arrow_schema(schema)).combine_chunks().to_batches(_ROWS_PER_BATCH)
+    if not batches:
+        return spark.createDataFrame([], schema).limit(0)  # the limit spares starting Python workers
+    read_file, start_server = java.PythonSQLUtils.readArrowStreamFromFile, java.ArrowIteratorServer
+    stream = spark.sparkContext._serialize_to_jvm(batches, ArrowStreamSerializer(), read_file, start_server)
+    return DataFrame(java.PythonSQLUtils.toDataFrame(stream, schema.json(), spark._jsparkSession), spark)

@@ -21,7 +21,7 @@ _SQL_CONF = {
     "spark.sql.legacy.parquet.nanosAsLong": "true",  # pandas writes nanoseconds
     "spark.sql.legacy.timeParserPolicy": "CORRECTED",  # a time in another format is a bad row, not a crash
     "spark.sql.sources.partitionColumnTypeInference.enabled": "false",
-    "spark.sql.execution.arrow.pyspark.enabled": "true",  # or Spark 3.5 takes a table as Python objects
+    "spark.sql.execution.arrow.pyspark.enabled": "true",  # or Spark 3.5 passes pandas tables as Python objects
     "spark.sql.execution.replaceHashWithSortAgg": "true",  # or rows that are sorted by user are sorted twice more
 }
 
