@@ -4,9 +4,11 @@ from pipeline.spark.arrow import from_arrow, to_arrow
 from pipeline.spark.failures import plain_errors, refusal
 from pipeline.spark.queries import by_user, few, query, write_parquet
 from pipeline.spark.sessions import find_java, session
+from pipeline.spark.sharing import confirm_shared
 
 __all__ = [
     "by_user",
+    "confirm_shared",
     "few",
     "find_java",
     "from_arrow",
