@@ -7,13 +7,14 @@ everything at each deploy.
 
 SURVEYS = 3  # reading and surveying the log. Rows that are read otherwise change their snapshot's name by themselves
 SEQUENCES = 1  # from the rows to the snapshot
+VOLUMES = 2  # the counts of each day that a manifest has. An earlier snapshot can still be merged from
 SCORES = 1  # the predictors and the engine
 BF16_KERNELS = 2  # what only the C kernels do, and only in bf16
 OWN_SCORES = 2  # reading a team's own scores
 EXPOSURES = 1  # from both logs' rows to each user's counts
 RATES = 1  # from those counts to shares
 DECISIONS = 1  # DRN, and the transitions that it learns from
-QUOTAS = 1  # folding, targets, rounding and buckets
+QUOTAS = 2  # folding, targets, rounding and buckets
 TRAINING = 2  # what a checkpoint is resumed by
 
 

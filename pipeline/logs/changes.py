@@ -25,7 +25,7 @@ class Changes:
         known = {when: survey.days[when] for when in added}
         self.has_corrections = None in added.values()
         # A later click can change which of a robot's earlier ones count.
-        can_append = not (self.has_corrections or known[base.day].by_robots)
+        can_append = not (self.has_corrections or known[base.day].has_busy_user)
         self._late_until = epoch_ms(base.cutoff if can_append else self._log.cutoff.start_of(base.day + DAY))
         late = {when: [one for one in added[when] or () if one.earliest < self._late_until] for when in known}
         self._late = [arrival for arrivals in late.values() for arrival in arrivals]

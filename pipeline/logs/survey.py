@@ -4,81 +4,28 @@ A fingerprint comes from the rows, so compacting a partition changes nothing. Fi
 files must be scanned.
 """
 
-import math
 import time
 from collections import Counter, defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass, field
 from datetime import date, timedelta
+from functools import cached_property
 
 from pyspark.sql import DataFrame
 
-from pipeline import revisions
-from pipeline.config.clicks import MOST_DAILY_CLICKS
 from pipeline.cutoff import epoch_ms
-from pipeline.digest import digest
+from pipeline.logs.days import Arrival, Day
 from pipeline.logs.log import ClickLog
 from pipeline.logs.partitions import Partition
 from pipeline.logs.pieces import survey_pieces
-from pipeline.spark import query
+from pipeline.logs.surplus import count_repeats, count_robots
 from pipeline.workdir.manifests import Sequences, Volume
-from pipeline.workdir.surveys import Group, Piece, RobotClicks, Surveys
+from pipeline.workdir.surveys import Group, Piece, Surveys
 
 FAR_FROM_PARTITION = "far_from_partition"
 
 _LATEST_ARRIVAL = timedelta(days=7)
 _UNSET_CLOCKS_END = date(1980, 1, 1)
-
-
-@dataclass
-class Arrival:
-    """The clicks that one piece of a partition brought to a day."""
-
-    partition: Partition
-    piece: Piece
-    clicks: int = 0
-    hash_sum: int = 0
-    earliest: float = math.inf
-
-
-@dataclass
-class Day:
-    arrivals: list[Arrival] = field(default_factory=list)
-    without_item: int = 0
-    by_robots: int = 0  # kept out of the volumes below, which a robot would swamp
-    by_hour: Counter[int] = field(default_factory=Counter)
-    by_token: Counter[str] = field(default_factory=Counter)
-    rejects: Counter[str] = field(default_factory=Counter)
-    odd_ids: Counter[str] = field(default_factory=Counter)
-    partitions: set[Partition] = field(default_factory=set)
-
-    @property
-    def clicks(self) -> int:
-        return self.by_token.total() + self.by_robots
-
-    @property
-    def is_plain(self) -> bool:
-        """Whether a row's own hash is all that decides if it counts."""
-        return not (self.without_item or self.by_robots)
-
-    @property
-    def fingerprint(self) -> str:
-        return digest(self.clicks, sum(arrival.hash_sum for arrival in self.arrivals))
-
-    def added_since(self, fingerprint: str, also_seen: list[Group]) -> list[Arrival] | None:
-        """What has arrived since the day had that fingerprint. None if more than that may have changed.
-
-        It was taken of the oldest arrivals and the groups `also_seen`, whose files have since been scanned again.
-        """
-        if fingerprint == self.fingerprint:
-            return []
-        arrivals = sorted(self.arrivals, key=lambda arrival: arrival.piece.scanned)
-        clicks, hash_sum = sum(group.rows for group in also_seen), sum(group.hash_sum for group in also_seen)
-        for place, arrival in enumerate(arrivals):
-            if digest(clicks, hash_sum) == fingerprint:
-                return arrivals[place:]
-            clicks, hash_sum = clicks + arrival.clicks, hash_sum + arrival.hash_sum
-        return None
+_DAYS_IN_DETAIL = 16  # what the checks need for today and yesterday. More would only swell every manifest
 
 
 class Survey:
@@ -98,7 +45,12 @@ class Survey:
             for piece in own:
                 for group in piece.groups:
                     self._add(partition, piece, group)
-        self._set_robots_apart(rescan)
+        for count in (count_repeats, count_robots):
+            self._pieces.unsaved |= count(log, self.days, None if rescan else saved)
+
+    @property
+    def pieces(self) -> dict[Partition, list[Piece]]:
+        return self._pieces.of
 
     @property
     def groups(self) -> dict[Partition, list[Group]]:
@@ -135,38 +87,11 @@ class Survey:
         if group.problem:
             day.rejects[group.problem] += group.rows
             return
-        self.found_roles.update(["item_id"] * group.item_id_found + ["duration"] * group.duration_found)
-        if not day.arrivals or day.arrivals[-1].piece is not piece:
-            day.arrivals.append(Arrival(partition, piece))
-        arrival = day.arrivals[-1]
-        arrival.clicks += group.rows
-        arrival.hash_sum += group.hash_sum
-        arrival.earliest = min(arrival.earliest, group.earliest or 0)
-        day.without_item += group.without_item
-        if group.token is not None:
-            day.by_token[self.log.tokens[group.token]] += group.rows
-            day.by_hour.update(dict(enumerate(group.by_hour)))
-
-    def _set_robots_apart(self, rescan: bool) -> None:
-        """A robot's clicks may lie in many pieces, so they are counted for a whole day, if it can have any."""
-        keys = {
-            when: digest(self.log.reading, revisions.SURVEYS, when, day.fingerprint)
-            for when, day in self.days.items()
-            if sum(arrival.piece.busiest[when] for arrival in day.arrivals) > MOST_DAILY_CLICKS
-        }
-        robots = {when: None if rescan else self._saved.find(key, RobotClicks) for when, key in keys.items()}
-        if unknown := [when for when, saved in robots.items() if saved is None]:
-            tables, cutoff = {"clicks": self.rows_on(unknown)}, epoch_ms(self.log.cutoff.instant)
-            rows = query("robots", tables, cutoff=cutoff, most=MOST_DAILY_CLICKS).collect()
-            for when in unknown:
-                counts = [(row.token, row.hour, row.clicks) for row in rows if row.day == str(when)]
-                robots[when] = self._pieces.unsaved[keys[when]] = RobotClicks(counts=counts)
-        for when, found in robots.items():
-            day = self.days[when]
-            for token, hour, clicks in found.counts if found else ():
-                day.by_robots += clicks
-                day.by_token -= Counter({self.log.tokens[token]: clicks})
-                day.by_hour[hour] -= clicks
+        if group.item_id_found:
+            self.found_roles.add("item_id")
+        if group.duration_found:
+            self.found_roles.add("duration")
+        day.add(partition, piece, group)
 
     def _is_stray(self, when: date, partition: Partition) -> bool:
         if partition is None:
@@ -177,12 +102,11 @@ class Survey:
     def fingerprints(self) -> dict[str, str]:
         return {str(when): day.fingerprint for when, day in self.days.items()}
 
-    @property
+    @cached_property
     def volumes(self) -> dict[date, Volume]:
-        return {
-            when: Volume(by_hour=[day.by_hour[hour] for hour in range(24)], by_token=day.by_token)
-            for when, day in self.days.items()
-        }
+        detailed = self.log.days[-_DAYS_IN_DETAIL:]
+        volumes = {when: day.volume(self.log.tokens) for when, day in self.days.items()}
+        return {when: volume if when in detailed else volume.changed(hourly={}) for when, volume in volumes.items()}
 
     @property
     def clicks(self) -> int:

@@ -64,7 +64,9 @@ def judge(survey: Survey) -> None:
     if survey.rejects:
         reasons = ", ".join(f"{count:,} {why}" for why, count in survey.rejects.items())
         _log.warning("Skipping bad rows%s: %s", "" if section == "clicks" else f" of the {section}", reasons)
-    if by_robots := sum(day.by_robots for day in survey.days.values()):
+    if repeats := sum(day.repeats.total() for day in survey.days.values()):
+        _log.info(f"{repeats:,} of {survey.clicks:,} rows of the {section} repeat another, and count once.")
+    if by_robots := sum(day.robots.total() for day in survey.days.values()):
         _log.warning(
             f"{by_robots:,} {section} come from users with over {MOST_DAILY_CLICKS:,} a day. Keeping the latest."
         )

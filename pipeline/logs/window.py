@@ -7,6 +7,7 @@ from pyspark.sql import SparkSession
 from pipeline.config.clicks import ClickSettings
 from pipeline.cutoff import Cutoff
 from pipeline.feed import Feed
+from pipeline.logs.ahead import find_clicks_ahead
 from pipeline.logs.ids import DECIMAL, refuse_two_spellings
 from pipeline.logs.log import ClickLog
 from pipeline.logs.survey import Survey
@@ -21,7 +22,9 @@ def take_survey(
     first_day = cutoff.window(days or log.lookback_days)[0]
     with _reading(feed, log) as spark:
         opened = ClickLog(spark, log, feed.settings.tokens, first_day, cutoff, feed.workdir.erasures)
-        return Survey(opened, feed.workdir.surveys, rescan=rescan)
+        survey = Survey(opened, feed.workdir.surveys, rescan=rescan)
+        find_clicks_ahead(feed.workdir, opened, survey.pieces)
+    return survey
 
 
 def accept(feed: Feed, survey: Survey) -> Survey:

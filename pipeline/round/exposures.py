@@ -38,7 +38,7 @@ class ExposureWindow:
         if cutoff.ends_day and not self._impressions.days[cutoff.day].clicks:
             _log.warning("Warning: %s has no impressions on %s, so the rates leave it out.", log.source, cutoff.day)
         self._fingerprints = _fingerprints(self._impressions, self._clicks)
-        self.name = f"{cutoff.label}-{digest(list(self._fingerprints.items()))}"
+        self.name = f"{cutoff.label}-{digest(list(self._fingerprints.items()), revisions.VOLUMES)}"
 
     def exposures(self) -> Exposures:
         artefacts = self._feed.workdir.artefacts
@@ -59,6 +59,7 @@ class ExposureWindow:
                 users=artefacts.count_rows(attempt),
                 tokens=self._impressions.log.tokens,
                 fingerprints=self._fingerprints,
+                volumes=self._impressions.volumes,
                 counted_days=len(counted),
             )
         )

@@ -1,5 +1,6 @@
 """The first stage: a snapshot of each user's latest clicks, merged from an earlier one if there is any."""
 
+from pipeline import revisions
 from pipeline.cutoff import Cutoff
 from pipeline.digest import digest
 from pipeline.feed import Feed
@@ -30,7 +31,8 @@ def build_sequences(feed: Feed, cutoff: Cutoff, *, allow_empty_day: bool = False
 
 
 def snapshot_name(survey: Survey) -> str:
-    return f"{survey.log.cutoff.label}-{digest(survey.log.reading, SEQUENCE_LENGTH, survey.fingerprints)}"
+    inputs = survey.log.reading, SEQUENCE_LENGTH, survey.fingerprints, revisions.VOLUMES
+    return f"{survey.log.cutoff.label}-{digest(*inputs)}"
 
 
 def _base_for(feed: Feed, survey: Survey) -> Sequences | None:

@@ -5,11 +5,13 @@ from typing import Annotated, ClassVar, Self
 
 from pydantic import Field
 
+from pipeline.config import Settings
 from pipeline.quota.settings import Modality, QuotaSettings
 from pipeline.records import Instant, Record, ignoring_unknown_keys
 from pipeline.split import NO_EXPERIMENT, Experiment
 from pipeline.workdir.pointer import Pointer, ServedArm, bundle_of
 
+HOURS = 24  # on the clock
 MOST_DELTAS = 8  # over one whole artefact
 CHANGE = "change"  # a delta's column: 1 for a new user, 0 for one whose row is replaced, and -1 for one who is gone
 
@@ -38,7 +40,7 @@ class Artefact(Record):
     source: str | None = None
     keep: bool = False  # for as long as a daily round's, although it is a rolling round's
     files: list[DataFile] | None = None  # release 0.1 listed none
-    erased_through: int = 0  # the instant of the latest erasure that its data obeys, in epoch ms
+    erased_through: int = 0  # the stamp of the erasures that its data obeys
     base: str | None = None  # a delta has only the rows that differ from this earlier artefact of its kind
     recipe: str | None = None  # a hash of what a delta and its base must have in common
     below: Self | None = Field(None, exclude=True, repr=False)  # the base, once `Artefacts.checked` has proved it
@@ -79,10 +81,18 @@ class Artefact(Record):
 
 
 class Volume(Record):
-    """A day's clicks, without those of robots."""
+    """A day's distinct clicks, without those of robots. Up to release 0.2, repeated rows counted too."""
 
     by_hour: list[int]
     by_token: dict[str, int]
+    hourly: dict[str, list[int]] = {}  # by token and hour, for a recent day
+    repeats: int = 0  # rows that were left out
+
+    @classmethod
+    def of(cls, hourly: dict[str, list[int]], repeats: int = 0) -> Self:
+        by_hour = [sum(clicks[hour] for clicks in hourly.values()) for hour in range(HOURS)]
+        by_token = {token: sum(clicks) for token, clicks in hourly.items()}
+        return cls(by_hour=by_hour, by_token=by_token, hourly=hourly, repeats=repeats)
 
     @property
     def total(self) -> int:
@@ -128,6 +138,7 @@ class Exposures(Artefact):
     fingerprints: dict[date, str]  # of each day's rows in both logs, and of how they were read
     shown: dict[date, list[int]]  # to all users, by token
     clicked: dict[date, list[int]]
+    volumes: dict[date, Volume] = {}  # of the impression log, from release 0.3 on
     counted_days: int  # that were read from the logs, and not taken from earlier exposures
 
 
@@ -183,6 +194,11 @@ class Quotas(Artefact):
 
     def is_split_as(self, experiment: Experiment) -> bool:
         return (self.split or NO_EXPERIMENT) == experiment
+
+    def arm_follows(self, arm: str, settings: Settings) -> bool:
+        """Whether the arm has the policy that those settings would give it."""
+        changes = (self.split or NO_EXPERIMENT).changes_of(arm, settings.quota)
+        return self.policies[arm].quota == settings.for_arm(f"The arm {arm}", changes).quota
 
     def describe_in(self, pointer: Pointer) -> Pointer:
         """A pointer to this version, with what an erasure or a rebuild may have changed since it was written."""

@@ -3,7 +3,10 @@
 from datetime import date
 
 from pipeline.records import Record, Stored
+from pipeline.workdir.erasures import Erasures, Redact
 from pipeline.workdir.folder import Folder
+
+Counts = list[tuple[int, int, int]]  # token, hour, rows
 
 
 class Group(Record):
@@ -41,31 +44,53 @@ class SurveyedPartition(Record):
 class RobotClicks(Record):
     """Of one day."""
 
-    counts: list[tuple[int, int, int]]  # token, hour, clicks
+    counts: Counts
+
+
+class Repeats(Record):
+    """The rows of one day that repeat a click."""
+
+    fingerprint: str  # of the day's rows
+    hours: list[str]  # and of what each hour was counted from
+    counts: Counts
 
 
 class Surveys:
-    def __init__(self, folder: Folder) -> None:
-        self._folder = folder
+    def __init__(self, folder: Folder, erasures: Erasures) -> None:
+        self._folder, self._erasures = folder, erasures
 
     def find(self, key: str, kind: type[Stored]) -> Stored | None:
         return self._folder.read_if_sound(f"surveys/{key}.json", kind)
 
     def save(self, key: str, record: Record) -> None:
-        self._folder.write_record(f"surveys/{key}.json", record)
+        file = f"surveys/{key}.json"
+        if _placeholders_in(record):
+            self._erasures.write_redacted(lambda redact: self._folder.write_record(file, _redacted(record, redact)))
+        else:
+            self._folder.write_record(file, record)
+
+    def redact(self, redact: Redact) -> None:
+        """Take out the erased users among those whose id looks like a placeholder. No other id is in a survey."""
+        for file in (f"surveys/{name}" for name in self._folder.names("surveys")):
+            if b'"odd_id": "' in (self._folder.read(file) or b""):
+                record = self._folder.read_if_sound(file, SurveyedPartition)
+                if record is None:
+                    self._folder.delete(file)
+                elif (redacted := _redacted(record, redact)) != record:
+                    self._folder.write_record(file, redacted)
 
     def forget(self, before: float) -> None:
         self._folder.delete_older("surveys", before)
 
     def without_writing(self) -> "Surveys":
-        return _Unsaved(self._folder)
+        return _Unsaved(self._folder, self._erasures)
 
 
 class _Unsaved(Surveys):
     """Keeps new surveys in memory, so that a dry run scans each partition once and writes nothing."""
 
-    def __init__(self, folder: Folder) -> None:
-        super().__init__(folder)
+    def __init__(self, folder: Folder, erasures: Erasures) -> None:
+        super().__init__(folder, erasures)
         self._kept: dict[str, Record] = {}
 
     def find(self, key: str, kind: type[Stored]) -> Stored | None:
@@ -73,3 +98,22 @@ class _Unsaved(Surveys):
 
     def save(self, key: str, record: Record) -> None:
         self._kept[key] = record
+
+
+def _placeholders_in(record: Record) -> set[str]:
+    """The other kinds of odd id are named by an example, which has a point and is nobody's id."""
+    pieces = record.pieces if isinstance(record, SurveyedPartition) else []
+    groups = (group for piece in pieces for group in piece.groups)
+    return {group.odd_id for group in groups if group.odd_id and "." not in group.odd_id}
+
+
+def _redacted(record: Record, redact: Redact) -> Record:
+    assert isinstance(record, SurveyedPartition)
+    names = {placeholder: redact(placeholder) for placeholder in _placeholders_in(record)}
+
+    def renamed(piece: Piece) -> Piece:
+        return piece.changed(
+            groups=[one.changed(odd_id=names.get(one.odd_id or "", one.odd_id)) for one in piece.groups]
+        )
+
+    return record.changed(pieces=list(map(renamed, record.pieces)))

@@ -15,7 +15,7 @@ from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 
 from pipeline.cutoff import Cutoff, epoch_ms
-from pipeline.logs import log, pieces, survey
+from pipeline.logs import log, pieces, surplus
 from pipeline.round.plan import resolve_plan
 from pipeline.round.run import build_quotas, run_round
 from pipeline.workdir import artefacts
@@ -126,7 +126,7 @@ class Deployment:
 
 @pytest.mark.parametrize("has_items", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_after_any_changes(tmp_path, server, spark, monkeypatch, has_items):
-    for module in (log, pieces, survey):
+    for module in (log, pieces, surplus):
         monkeypatch.setattr(module, "MOST_DAILY_CLICKS", MOST_DAILY_CLICKS)
     monkeypatch.setattr(artefacts, "MOST_DELTAS", 2)
     folders = (tmp_path / str(number) for number in itertools.count())

@@ -3,7 +3,7 @@
 import pytest
 
 from pipeline.cutoff import Cutoff
-from pipeline.logs import pieces, survey
+from pipeline.logs import pieces, surplus
 from pipeline.logs.files import FileReader
 from pipeline.logs.window import survey_log
 from pipeline.round.sequences import build_sequences
@@ -36,17 +36,19 @@ def files_read(monkeypatch):
     return names
 
 
-@pytest.mark.parametrize(("item", "also_read"), [("x", set()), ("", {"second"})], ids=["items", "no items"])
-def test_late_clicks_cost_their_own_file_or_without_items_their_own_day(site, files_read, item, also_read):
+@pytest.mark.parametrize(("item", "also_read"), [("x", set()), ("", {"evening"})], ids=["items", "no items"])
+def test_late_clicks_cost_the_files_of_their_hours_or_without_items_of_their_day(site, files_read, item, also_read):
     write(site, 1, "first", ("a", 1, item), ("b", 1, item))
     write(site, 2, "second", ("a", 5, item), ("b", 5, item))
+    write(site, 2, "evening", ("d", 20, item))
     site.snapshot(march(2))
     write(site, 2, "late", ("a", 3, item), ("a", 5, item), ("c", 4, item))
     write(site, 3, "third", ("a", 1, item))
     files_read.clear()
     rows = site.rows(site.snapshot(march(3)))
-    assert files_read == {"late", "third", *also_read}
-    assert {user: len(row["time"]) for user, row in rows.items()} == {"a": 4 if item else 5, "b": 2, "c": 1}
+    assert files_read == {"late", "second", "third", *also_read}
+    assert {user: len(row["time"]) for user, row in rows.items()} == {"a": 4 if item else 5, "b": 2, "c": 1, "d": 1}
+    assert site.snapshot(march(3)).volumes[march(2)].repeats == (1 if item else 0)
     assert rows == site.rows(site.snapshot(march(3), rebuild=True))
 
 
@@ -92,12 +94,12 @@ def test_a_file_that_reaches_past_a_cutoff_is_the_only_one_that_the_next_refresh
 
 
 def test_a_robot_is_found_across_files_and_old_pieces_are_joined_without_changing_the_survey(site, monkeypatch):
-    for module in (pieces, survey):
+    for module in (pieces, surplus):
         monkeypatch.setattr(module, "MOST_DAILY_CLICKS", 3)
     for part in range(2):
         write(site, 1, part, ("robot", part, 0), ("robot", part, 1), ("human", part, 0))
         apart = survey_log(site.feed, site.cutoff(march(1)))
-    assert (apart.days[march(1)].by_robots, apart.volumes[march(1)].by_token) == (4, {"video": 2})
+    assert (apart.days[march(1)].robots.total(), apart.volumes[march(1)].by_token) == (4, {"video": 2})
     monkeypatch.setattr(pieces, "_APART_SECONDS", 0)
     survey_log(site.feed, site.cutoff(march(1)))
     joined = survey_log(site.feed, site.cutoff(march(1)))

@@ -24,6 +24,9 @@ busiest = Query("busiest", {"clicks": JUDGED_CLICKS}, "day BIGINT, rows BIGINT",
 robots = Query(
     "robots", {"clicks": JUDGED_CLICKS}, "day STRING, token TINYINT, hour INT, clicks BIGINT", cutoff=CUTOFF, most=2
 )
+repeats = Query(
+    "repeats", {"clicks": JUDGED_CLICKS}, "day STRING, token TINYINT, hour INT, clicks BIGINT", cutoff=CUTOFF
+)
 bad_values = Query(
     "bad_values",
     {"clicks": JUDGED_CLICKS},
@@ -52,7 +55,7 @@ def surveyed(spark, clicks):
 
 
 def test_an_empty_log_has_an_empty_survey(spark):
-    assert row_counts(spark) == survey(spark) == busiest(spark) == robots(spark) == []
+    assert row_counts(spark) == survey(spark) == busiest(spark) == robots(spark) == repeats(spark) == []
 
 
 def test_rows_are_counted_by_the_quarter_of_an_hour_even_before_1970(spark):
@@ -133,6 +136,18 @@ def test_a_user_is_a_robot_only_on_a_day_with_more_rows_than_the_limit_across_pa
     next_day = [click(ms("2026-03-05 00:00"), "robot", partition_day=MARCH_5)]
     not_clicks = [click(NOON, "human", problem="unknown_modality"), click(CUTOFF, "robot"), click(CUTOFF, "robot")]
     assert robots(spark, clicks=robot + at_the_limit + next_day + not_clicks) == [("2026-03-04", 0, 12, 3)]
+
+
+def test_repeats_make_nobody_a_robot(spark):
+    robot = [click(NOON, "robot", has_item=True, row_hash=number) for number in (1, 1, 2, 3)]
+    human = [click(NOON, "human", has_item=True, token=1, row_hash=4)] * 3
+    assert robots(spark, clicks=robot + human) == [("2026-03-04", 0, 12, 3), ("2026-03-04", 1, 12, 0)]
+
+
+def test_only_a_good_row_with_an_item_before_the_cutoff_can_be_a_repeat(spark):
+    thrice, once = [click(NOON, has_item=True)] * 3, [click(NOON, has_item=True, row_hash=1)]
+    never = [click(NOON, has_item=False), click(CUTOFF, has_item=True), click(NOON, has_item=True, problem="bad")] * 2
+    assert repeats(spark, clicks=thrice + once + never) == [("2026-03-04", 0, 12, 2)]
 
 
 def test_odd_ids_are_counted_apart_and_an_optional_column_is_found_if_any_row_has_it(spark):

@@ -1,0 +1,94 @@
+"""Counts the good rows that are no clicks of their own: repeats, and the clicks of robots.
+
+Either may lie in many pieces of a partition, so neither can be counted when a piece is scanned. Each function fills
+in the days, and returns the records that would spare the next survey its work, by key.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from datetime import date
+
+from pipeline import revisions
+from pipeline.config.clicks import MOST_DAILY_CLICKS
+from pipeline.cutoff import epoch_ms
+from pipeline.digest import digest
+from pipeline.logs.days import Arrival, Cells, Day
+from pipeline.logs.log import ClickLog
+from pipeline.records import Record
+from pipeline.spark import query
+from pipeline.workdir.manifests import HOURS
+from pipeline.workdir.surveys import Counts, Repeats, RobotClicks, Surveys
+
+
+def count_repeats(log: ClickLog, days: Mapping[date, Day], saved: Surveys | None) -> dict[str, Record]:
+    """A repeat has the time of its click, so only the hours that have gained or lost a file are counted again."""
+    stale = dict[date, set[int]]()
+    for when, day in days.items():
+        if day.without_item == day.clicks:
+            continue
+        known = saved.find(_key(log, "repeats", when), Repeats) if saved else None
+        if hours := _changed_hours(day, known):
+            stale[when] = hours
+        day.repeats = _cells(cell for cell in (known.counts if known else ()) if cell[1] not in hours)
+    arrivals = [one for when, hours in stale.items() for one in days[when].arrivals if one.hours & hours]
+    found, records = _count("repeats", log, stale, arrivals), dict[str, Record]()
+    for when, hours in stale.items():
+        day = days[when]
+        day.repeats += _cells(cell for cell in found[when] if cell[1] in hours)
+        counts = [(token, hour, rows) for (token, hour), rows in day.repeats.items()]
+        records[_key(log, "repeats", when)] = Repeats(fingerprint=day.fingerprint, hours=_hours(day), counts=counts)
+    return records
+
+
+def count_robots(log: ClickLog, days: Mapping[date, Day], saved: Surveys | None) -> dict[str, Record]:
+    """For a whole day, and only if it has room for one."""
+    keys = {
+        when: _key(log, "robots", when, day.fingerprint)
+        for when, day in days.items()
+        if sum(arrival.piece.busiest[when] for arrival in day.arrivals) > MOST_DAILY_CLICKS
+    }
+    known = {when: saved.find(key, RobotClicks) if saved else None for when, key in keys.items()}
+    unknown = [when for when, record in known.items() if record is None]
+    arrivals = [arrival for when in unknown for arrival in days[when].arrivals]
+    found = _count("robots", log, unknown, arrivals, most=MOST_DAILY_CLICKS)
+    for when, record in known.items():
+        counts = record.counts if record else found[when]
+        days[when].robots = _cells(counts)
+        days[when].has_busy_user = bool(counts)
+    return {keys[when]: RobotClicks(counts=found[when]) for when in unknown}
+
+
+def _key(log: ClickLog, *subject: object) -> str:
+    return digest(log.name, log.reading, revisions.SURVEYS, *subject)
+
+
+def _changed_hours(day: Day, known: Repeats | None) -> set[int]:
+    if known is None:
+        return set(range(HOURS))
+    if known.fingerprint == day.fingerprint:  # even if its files were compacted
+        return set()
+    return {hour for hour, mark in enumerate(_hours(day)) if mark != known.hours[hour]}
+
+
+def _hours(day: Day) -> list[str]:
+    """For each hour, a hash of the arrivals that have rows in it."""
+    return [
+        digest(sorted((one.clicks, one.hash_sum) for one in day.arrivals if hour in one.hours)) for hour in range(HOURS)
+    ]
+
+
+def _count(
+    name: str, log: ClickLog, days: Iterable[date], arrivals: list[Arrival], **parameters: int
+) -> Mapping[date, Counts]:
+    """Run the query on the rows that those arrivals brought to those days."""
+    counts = defaultdict[date, Counts](list)
+    if arrivals:
+        marks = frozenset(mark for arrival in arrivals for mark in arrival.piece.marks)
+        rows = log.rows({arrival.partition for arrival in arrivals}, marks).where(log.is_on(list(days)))
+        for row in query(name, {"clicks": rows}, cutoff=epoch_ms(log.cutoff.instant), **parameters).collect():
+            counts[date.fromisoformat(row.day)].append((row.token, row.hour, row.clicks))
+    return counts
+
+
+def _cells(counts: Iterable[tuple[int, int, int]]) -> Cells:
+    return Counter({(token, hour): rows for token, hour, rows in counts})
