@@ -20,7 +20,7 @@ from tests.support.versions import make_version
 
 ROOT = Path(__file__).parents[1]
 CLIENT_PAGES = sorted(ROOT.glob("clients/*/README.md"))
-PAGES = {page: page.read_text() for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *CLIENT_PAGES]}
+PAGES = {page: page.read_text() for page in [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md")), *CLIENT_PAGES]}
 KEY_FORMAT = PAGES[ROOT / "docs/key-format.md"]
 
 
