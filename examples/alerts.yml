@@ -15,6 +15,12 @@ groups:
         labels: { severity: ticket }
         annotations:
           summary: "The last round of {{ $labels.feed }} failed or was refused. The newest file in reports/ says why."
+      - alert: FeedquotaLogIsSinking
+        # A round that is not checked has no such figure, so the last one of two days counts.
+        expr: last_over_time(feedquota_round_monthly_ratio[2d]) < 0.7
+        labels: { severity: ticket }
+        annotations:
+          summary: "The {{ $labels.figure }} of {{ $labels.feed }} sank by over 30% within four weeks. Check what writes the click log."
       - alert: FeedquotaForgottenHold
         expr: time() - (feedquota_hold_since_timestamp_seconds > 0) > 12 * 3600
         labels: { severity: ticket }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from copy import copy
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 class Feed:
     def __init__(self, settings: Settings, config_file: Path | None = None) -> None:
         self.settings, self.config_file = settings, config_file
+        self.opened = time.monotonic()  # a change of the config since then is unknown here
 
     @classmethod
     def open(cls, config: Path | None = None) -> Feed:

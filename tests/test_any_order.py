@@ -12,10 +12,10 @@ from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 
 from feedquota_client import QuotaReader
+from pipeline.checks.gate import check
 from pipeline.publishing.control import Control
 from pipeline.publishing.copies import Copies
 from pipeline.round import publish
-from pipeline.round.checks import refuse_drift
 from tests.support.faults import DAMAGES, THOROUGH, damage, files_of, places_naming, with_least_rights
 from tests.support.site import Site, march
 from tests.support.versions import user_ids
@@ -52,12 +52,12 @@ class Deployment:
 
     def command(self, *arguments):
         def checking(feed, quotas, *arguments, **options):
-            findings = refuse_drift(feed, quotas, *arguments, **options)
+            findings = check(feed, quotas, *arguments, **options)
             rows = self.site.rows(quotas)
             self.passed.setdefault(quotas.name, {user: row["counts"] for user, row in rows.items()})
             return findings
 
-        with mock.patch.object(publish, "refuse_drift", checking):
+        with mock.patch.object(publish, "check", checking):
             result = self.site.cli(*arguments)
         assert result.code in (0, 2, 3, 130), result.err
         return result

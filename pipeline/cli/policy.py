@@ -72,11 +72,11 @@ def ramp(context: typer.Context, arms: Percents, allow_drift: AllowDrift = False
 
 
 @experiment.command()
-def stop(context: typer.Context, as_json: AsJson = False) -> None:
+def stop(context: typer.Context, allow_drift: AllowDrift = False, as_json: AsJson = False) -> None:
     """Give everybody the current bundle and the config's [quota] again."""
     from pipeline.experiments import changes
 
-    show(changes.stop(context.obj.feed), as_json)
+    show(changes.stop(context.obj.feed, allow_drift=allow_drift), as_json)
 
 
 @experiment.command()

@@ -4,9 +4,11 @@ import logging
 import re
 from collections.abc import Mapping
 
+from pipeline.checks.gate import FailedChecks
 from pipeline.config.arms import NAME_PATTERN, ArmSettings
 from pipeline.errors import FeedquotaError, InputError, Refused
 from pipeline.feed import Feed
+from pipeline.quota.settings import QuotaSettings
 from pipeline.records import Json
 from pipeline.round.going_live import republish
 from pipeline.scoring.bundles import require_bundle
@@ -24,7 +26,7 @@ def start(feed: Feed, name: str, percents: Mapping[str, float], *, allow_drift: 
         raise InputError(f"The experiment {running.name} is running. End it with `feedquota experiment stop` first.")
     if not re.fullmatch(NAME_PATTERN, name):
         raise InputError(f'"{name}" cannot name an experiment. Use up to 64 letters, digits, dots, - and _.')
-    if running.name is None and any(pointer.experiment == name for pointer in ledger.swaps()):
+    if running.name is None and any(pointer.experiment == name for pointer in ledger.readable_swaps()):
         raise InputError(
             f"An experiment named {name} has run before, and would split the same users. Choose a new name."
         )
@@ -35,7 +37,9 @@ def start(feed: Feed, name: str, percents: Mapping[str, float], *, allow_drift: 
     arms = {arm: settings.arms.get(arm, ArmSettings()) for arm in (CONTROL, *percents)}
     for bundle in filter(None, (arm.bundle for arm in arms.values())):
         require_bundle(feed, bundle)
-    experiment = Experiment(name=name, arms=arms, taken={arm: [] for arm in percents}).ramped(percents)
+    rounding = running.default_rounding if running.name else QuotaSettings().rounding
+    empty = Experiment(name=name, arms=arms, taken={arm: [] for arm in percents}, default_rounding=rounding)
+    experiment = empty.ramped(percents)
     if running.name and experiment != running:
         raise InputError(
             f"{name} is running with other arms or percentages. Use `feedquota experiment ramp`, or stop it."
@@ -50,8 +54,8 @@ def ramp(feed: Feed, percents: Mapping[str, float], *, allow_drift: bool = False
     return change_to(feed, experiment.ramped(percents), allow_drift=allow_drift)
 
 
-def stop(feed: Feed) -> Json:
-    """The way back is never refused for drift, and stands even if it cannot go live yet."""
+def stop(feed: Feed, *, allow_drift: bool = False) -> Json:
+    """It stands even if it cannot go live yet. The checks let the arms' users move, but not everybody else."""
     _catch_up(feed)
     ledger = feed.workdir.ledger
     live = next(ledger.readable_swaps(), None)
@@ -63,7 +67,14 @@ def stop(feed: Feed) -> Json:
     if ledger.hold():
         _log.info("Publishing is on hold, so this takes effect with the first round after `feedquota resume`.")
         return _summary(NO_EXPERIMENT, None)
-    return _summary(NO_EXPERIMENT, _republish(feed, allow_drift=True))
+    try:
+        return _summary(NO_EXPERIMENT, _republish(feed, allow_drift))
+    except FailedChecks as refusal:
+        way_out = (
+            "The config's policy is not the one that the control has, so the arms are still served. "
+            "Put [quota] back and stop again or, to give everybody the new policy, pass --allow-drift."
+        )
+        raise FailedChecks(refusal.verdict, *refusal.args[:-1], way_out) from None
 
 
 def change_to(feed: Feed, experiment: Experiment, *, allow_drift: bool = False) -> Json:

@@ -20,12 +20,14 @@ from pipeline.workdir.timeline import Period, Timeline
 
 
 def report(feed: Feed, name: str | None, cutoff: Cutoff, *, pre_days: int, rehearsal: bool = False) -> Json:
-    swaps = list(feed.workdir.ledger.swaps())
+    swaps = list(feed.workdir.ledger.readable_swaps())
     name = name or next((pointer.experiment for pointer in swaps if pointer.experiment), "")
     timeline = Timeline(swaps, feed.settings.timezone, rehearsal=rehearsal)
     if (first := timeline.first_day_of(name)) is None:
         known = ", ".join(dict.fromkeys(filter(None, (pointer.experiment for pointer in swaps)))) or "none"
         raise InputError(f"No experiment {name and f'named {name} '}has been live. The record has: {known}.")
+    # Only a damaged record of the experiment's own days could put users into the wrong arm.
+    list(feed.workdir.ledger.swaps_during(cutoff.start_of(first), cutoff.instant))
     if not (periods := timeline.periods(name, days_between(first, cutoff.day))):
         raise InputError(
             f"{name} went live on {first}, and has no whole day up to {cutoff.day}. "

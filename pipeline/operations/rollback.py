@@ -46,6 +46,8 @@ def resume(feed: Feed) -> None:
 
         def change() -> None:
             publisher.take_charge()
+            if _hold_if_readable(publisher):  # its rollback may have undone that policy on purpose
+                feed.workdir.ledger.set_applied(None)
             publisher.served.lift_hold()
 
         durably(publisher.control, change, needs_replicas=False)
@@ -89,7 +91,11 @@ def _previous_version(publisher: Publisher) -> str | None:
     except (InputError, OSError):
         if (last := publisher.control.live()) is None:
             raise
-    return last.follows if last else None
+    if last is None:
+        return None
+    with suppress(InputError, OSError):
+        return publisher.workdir.ledger.last_clean_before(last.version) or last.follows
+    return last.follows
 
 
 def _warn_unless_it_passed_the_checks(publisher: Publisher, version: str) -> None:

@@ -10,6 +10,7 @@ from pipeline.publishing.publisher import Publisher
 from pipeline.records import Json
 from pipeline.reporting.metrics import export_metrics
 from pipeline.workdir import Workdir
+from pipeline.workdir.artefacts import Artefacts
 from pipeline.workdir.manifests import Quotas
 from pipeline.workdir.pointer import Hold, Pointer, bundle_of, mean_shares, served_shares
 
@@ -38,23 +39,28 @@ def status(feed: Feed) -> Json:
         hold = publisher.control.read("hold", Hold) if is_a_stranger else publisher.served.hold()
     if live and not any(arm.served for arm in live.arms):
         with suppress(InputError, OSError):
-            live = as_it_is_now(feed.workdir, live)
+            quotas = as_it_is_now(feed.workdir, live.version)
+            live = quotas.describe_in(live) if quotas else live
     served = _served(live) if live else dict.fromkeys(_KNOWN_ONLY_WHEN_LIVE) | {"users": 0}
     shown = hold and hold.model_dump(mode="json", include={"by", "reason", "since"})
     return served | {"held": hold is not None, "hold": shown}
 
 
 def versions(feed: Feed) -> list[Json]:
-    """Every version that the workdir can restore, the latest cutoff first."""
+    """Every version in the workdir, the latest cutoff first."""
     with feed.publisher() as publisher:
         _look(feed, publisher)
         live = publisher.control.read("pointer", Pointer)
     oldest_first, refused = reversed(list(feed.workdir.ledger.readable_swaps())), feed.workdir.reports.refusals()
     served = {pointer.version: pointer for pointer in oldest_first}
+    stored = list(feed.workdir.artefacts.manifests(Quotas))
+    damaged = _damaged(feed.workdir.artefacts, stored)
 
     def state_of(version: str) -> str:
         if live and version == live.version:
-            return "live"
+            return "live, damaged" if version in damaged else "live"
+        if version in damaged:
+            return "damaged"
         if live and version == live.follows:
             return "previous"
         if version in served:
@@ -70,16 +76,25 @@ def versions(feed: Feed) -> list[Json]:
             "state": state_of(quotas.name),
             "live_since": _live_since(served.get(quotas.name)),
         }
-        for quotas in feed.workdir.artefacts.manifests(Quotas)
+        for quotas in stored
     ]
 
 
-def as_it_is_now(workdir: Workdir, pointer: Pointer) -> Pointer:
-    """With its version's own counts. A pointer may predate an erasure, and release 0.1's have no served shares."""
-    quotas = workdir.artefacts.peek(Quotas, pointer.version)
+def as_it_is_now(workdir: Workdir, version: str) -> Quotas | None:
+    """A version with its own counts. Its pointer may predate an erasure, and release 0.1's have no served shares."""
+    quotas = workdir.artefacts.peek(Quotas, version)
     if quotas and (quotas.files is None or quotas.erased_through < workdir.erasures.latest):
-        quotas = workdir.artefacts.reusable(Quotas, pointer.version)
-    return quotas.describe_in(pointer) if quotas else pointer
+        return workdir.artefacts.reusable(Quotas, version)
+    return quotas
+
+
+def _damaged(artefacts: Artefacts, versions: list[Quotas]) -> set[str]:
+    """Those with a file or a base that is gone or cut short. `verify` and every use also read the checksums."""
+    whole = set[str]()
+    for quotas in reversed(versions):  # a delta is later than its base
+        if (quotas.base is None or quotas.base in whole) and artefacts.data.has_all_files(quotas):
+            whole.add(quotas.name)
+    return {quotas.name for quotas in versions} - whole
 
 
 def _look(feed: Feed, publisher: Publisher) -> bool:

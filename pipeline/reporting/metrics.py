@@ -77,7 +77,9 @@ def _collect(
         gauge("round_timestamp_seconds", "When the last round ended.", report.finished)
         gauge("round_failed", "1 if the last round failed or was refused.", report.outcome in ("failed", "refused"))
     if report and report.version:
-        gauge("round_rows", "Good clicks in its window.", report.rows)
+        gauge("round_rows", "Good rows in its window.", report.rows)
+        gauge("round_repeated_rows", "Those of them that repeat a click.", report.repeats)
+        gauges("round_monthly_ratio", "To the same figure four weeks earlier.", "figure", report.monthly_ratios)
         gauges("round_rejected_rows", "Bad rows in its window.", "reason", report.rejects)
         gauge("round_users_scored", "Users whom the model scored.", report.users_scored)
         gauge("round_users_reused", "Users whose score was reused.", report.users_reused)

@@ -1,9 +1,10 @@
-"""Calls the publish stage, and plans again when it declines quotas that were made for an earlier split."""
+"""Calls the publish stage, and plans again when it declines quotas that were made for an earlier split or policy."""
 
 from pipeline.errors import FeedquotaError
 from pipeline.feed import Feed
+from pipeline.round.outdated import OutdatedPlan, applying_policy, when_config_was_read
 from pipeline.round.plan import Plan, resolve_plan
-from pipeline.round.publish import OutdatedSplit, publish, refuse_if_held
+from pipeline.round.publish import publish, refuse_if_held
 from pipeline.round.report import reporting_failure
 from pipeline.workdir.manifests import Quotas, Scores
 from pipeline.workdir.round_report import Report
@@ -24,11 +25,11 @@ def go_live(feed: Feed, quotas: Quotas, *, allow_drift: bool = False) -> Report:
     for _ in range(_MOST_PLANS):
         try:
             return publish(feed, quotas, allow_drift=allow_drift)
-        except OutdatedSplit:
+        except OutdatedPlan as outdated:
             with reporting_failure(feed):
-                quotas = plan_again(feed, quotas)
+                quotas = plan_again(feed.with_settings(outdated.settings), quotas)
     with reporting_failure(feed):
-        raise FeedquotaError(f"The experiment changed {_MOST_PLANS} times during this round. Rerun once it is settled.")
+        raise FeedquotaError(f"The plan changed {_MOST_PLANS} times during this round. Rerun once it is settled.")
 
 
 def republish(feed: Feed, *, allow_drift: bool = False) -> Report | None:
@@ -41,12 +42,14 @@ def republish(feed: Feed, *, allow_drift: bool = False) -> Report | None:
             if live is None or live == replanned or live.version not in feed.workdir.artefacts.names(Quotas):
                 break
             refuse_if_held(publisher)
+            config_read = when_config_was_read(feed, publisher.session.now())
         earlier = feed.workdir.artefacts.require(Quotas, live.version)
         if earlier.source is None:
             break
         quotas, replanned = plan_again(feed, earlier), live
         feed.workdir.tickets.stamp(quotas, live.ticket)
-        report = go_live(feed, quotas, allow_drift=allow_drift)
+        with applying_policy(feed, config_read):
+            report = go_live(feed, quotas, allow_drift=allow_drift)
         if report.outcome != "superseded":  # by a round that may have begun before the change
             break
     return report

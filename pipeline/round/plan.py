@@ -38,7 +38,7 @@ def resolve_plan(feed: Feed, *, experiment: Experiment | None = None, reuse: Reu
 
 
 def _arm(feed: Feed, experiment: Experiment, name: str, reuse: Reuse) -> Arm:
-    changes = experiment.arms[name]
+    changes = experiment.changes_of(name, feed.settings.quota)
     settings = feed.settings.for_arm(f"The arm {name}", changes)
     return Arm(
         name=name,

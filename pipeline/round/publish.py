@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from pipeline.checks.gate import Verdict, check
 from pipeline.errors import FeedquotaError, Refused
 from pipeline.feed import Feed
 from pipeline.operations.retention import tidy_workdir
@@ -13,7 +14,7 @@ from pipeline.publishing.erasing import mend_kept_copies
 from pipeline.publishing.failover import durably
 from pipeline.publishing.publisher import THIS_PROCESS, Publisher, Writers
 from pipeline.publishing.restore import restore_last_live
-from pipeline.round.checks import refuse_drift
+from pipeline.round.outdated import decline_outdated_policy, decline_outdated_split
 from pipeline.round.report import report_round, reporting_failure
 from pipeline.workdir.manifests import Quotas
 from pipeline.workdir.round_report import Outcome, Report
@@ -25,18 +26,14 @@ _FEWEST_PARTS_FOR_SPARK = 6  # from about 500,000 users
 _MOST_WRITERS = 32
 
 
-class OutdatedSplit(FeedquotaError):
-    """An experiment was started, ramped or stopped after the round was planned. The round must not undo that."""
-
-
 class _Try(NamedTuple):
     outcome: Outcome
     quotas: Quotas  # as they are after any erasure
-    warnings: list[str]  # what the checks found and let through
+    verdict: Verdict | None = None  # of the checks, if it got that far
 
 
 def publish(feed: Feed, quotas: Quotas, *, allow_drift: bool = False) -> Report:
-    _decline_outdated_split(feed, quotas)
+    decline_outdated_split(feed, quotas)
     started, tries = time.time(), list[_Try]()
     with reporting_failure(feed, quotas), feed.publisher() as publisher:
 
@@ -51,9 +48,9 @@ def publish(feed: Feed, quotas: Quotas, *, allow_drift: bool = False) -> Report:
         _log.info(
             "A later round is live, so this one is only recorded. To serve a correction, run `feedquota refresh`."
         )
-    report = report_round(feed, ended.quotas, ended.outcome, ended.warnings, publish_seconds=time.time() - started)
+    report = report_round(feed, ended.quotas, ended.outcome, ended.verdict, publish_seconds=time.time() - started)
     tidy_workdir(feed)
-    _decline_outdated_split(feed, quotas)  # it may have changed during the publish
+    decline_outdated_split(feed, quotas)  # it may have changed during the publish
     return report
 
 
@@ -65,11 +62,6 @@ def refuse_if_held(publisher: Publisher) -> None:
         )
 
 
-def _decline_outdated_split(feed: Feed, quotas: Quotas) -> None:
-    if not quotas.is_split_as(feed.workdir.ledger.experiment()):
-        raise OutdatedSplit(f"The experiment changed while {quotas.name} was being made. Rerun.")
-
-
 def _make_live(feed: Feed, publisher: Publisher, quotas: Quotas, allow_drift: bool) -> _Try:
     if publisher.take_charge(may_move=True):
         mend_kept_copies(publisher.control, feed.workdir)
@@ -79,18 +71,22 @@ def _make_live(feed: Feed, publisher: Publisher, quotas: Quotas, allow_drift: bo
     pointer = by_redis_clock(publisher.pointer_to(quotas), now)
     live, last = publisher.control.live(), publisher.served.last_live()
     if live and live == last and live.version == quotas.name and not publisher.faulty_buckets(quotas, live.copy_name):
-        return _Try("unchanged", quotas, [])
+        return _Try("unchanged", quotas)
     if last and outranks(last, pointer.order, publisher.session.now()):
         if live != last:  # Redis was emptied, which is no reason to serve an older day
             restore_last_live(publisher)
-        return _Try("superseded", quotas, [])
-    warnings = refuse_drift(feed, quotas, last, allow_drift=allow_drift)
-    verdict = publisher.patch(quotas, pointer) or publisher.put(quotas, pointer, _writers_for(feed, quotas))
-    if verdict != "swapped":
-        refuse_if_held(publisher)
-    if verdict == "held":
+        return _Try("superseded", quotas)
+    decline_outdated_policy(feed, quotas, pointer.ticket, publisher.session.now())
+    verdict = check(feed, quotas, last, allow_drift=allow_drift)
+    pointer = pointer.changed(anchor=verdict.anchor)
+    swap = publisher.patch(quotas, pointer) or publisher.put(quotas, pointer, _writers_for(feed, quotas))
+    if swap == "swapped":
+        decline_outdated_policy(feed, quotas, pointer.ticket, publisher.session.now())  # applied during the writing
+        return _Try("published", quotas, verdict)
+    refuse_if_held(publisher)
+    if swap == "held":
         raise FeedquotaError("A hold was set and lifted while this round was being published. Rerun.")
-    return _Try("published" if verdict == "swapped" else "superseded", quotas, warnings)
+    return _Try("superseded", quotas, verdict)
 
 
 def _writers_for(feed: Feed, quotas: Quotas) -> Writers:

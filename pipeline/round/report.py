@@ -5,9 +5,11 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from pipeline.checks.gate import FailedChecks, Verdict
 from pipeline.errors import FeedquotaError, Refused, Stranger
 from pipeline.feed import Feed
 from pipeline.reporting.metrics import export_metrics
+from pipeline.round.outdated import OutdatedPlan
 from pipeline.workdir.artefacts import Kind
 from pipeline.workdir.manifests import Quotas
 from pipeline.workdir.pointer import mean_shares, served_shares
@@ -23,14 +25,21 @@ def finish_stage(feed: Feed, artefact: Kind, ticket: int) -> Kind:
     return artefact
 
 
-def report_round(feed: Feed, quotas: Quotas, outcome: Outcome, warnings: list[str], publish_seconds: float) -> Report:
-    return _saved(feed, _report(feed, quotas, outcome, publish_seconds).changed(warnings=warnings))
+def report_round(
+    feed: Feed, quotas: Quotas, outcome: Outcome, verdict: Verdict | None, publish_seconds: float
+) -> Report:
+    report = _report(feed, quotas, outcome, publish_seconds).changed(warnings=[], monthly_ratios={})
+    if verdict:
+        report = report.changed(warnings=[*verdict.faults, *verdict.warnings], monthly_ratios=verdict.monthly_ratios)
+    return _saved(feed, report)
 
 
 @contextmanager
 def reporting_failure(feed: Feed, quotas: Quotas | None = None) -> Iterator[None]:
     try:
         yield
+    except OutdatedPlan:  # after which the round goes on
+        raise
     except Exception as error:
         report_failure(feed, error, quotas)
         raise
@@ -40,7 +49,12 @@ def report_failure(feed: Feed, error: BaseException, quotas: Quotas | None = Non
     # Only our own messages are known to hold no password.
     cause = str(error) if isinstance(error, FeedquotaError) else type(error).__name__
     outcome: Outcome = "refused" if isinstance(error, Refused) else "failed"
-    _saved(feed, _report(feed, quotas, outcome).changed(error=cause), push=not isinstance(error, Stranger))
+    report = _report(feed, quotas, outcome).changed(error=cause)
+    if isinstance(error, FailedChecks):
+        verdict = error.verdict
+        report = report.changed(findings=verdict.faults, last_clean=verdict.last_clean)
+        report = report.changed(warnings=verdict.warnings, monthly_ratios=verdict.monthly_ratios)
+    _saved(feed, report, push=not isinstance(error, Stranger))
 
 
 def _saved(feed: Feed, report: Report, *, push: bool = True) -> Report:
@@ -68,6 +82,7 @@ def _report(feed: Feed, quotas: Quotas | None, outcome: Outcome, publish_seconds
         users=quotas.users,
         bundle=quotas.bundle,
         rows=snapshot.rows if snapshot else None,
+        repeats=sum(volume.repeats for volume in snapshot.volumes.values()) if snapshot else None,
         rejects=snapshot.rejects if snapshot else {},
         users_scored=scored,
         users_reused=quotas.users - scored,

@@ -29,7 +29,7 @@ class Workdir:
         self.ledger = Ledger(folder)
         self.reports = Reports(folder, self.erasures)
         self.scorecards = Scorecards(folder)
-        self.surveys = Surveys(folder)
+        self.surveys = Surveys(folder, self.erasures)
         self.checkpoints = Checkpoints(folder)
         self.replies = Replies(folder, self.erasures)
         self.texts = Texts(folder, self.erasures)

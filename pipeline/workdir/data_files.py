@@ -33,7 +33,7 @@ class DataFiles:
         self._folder = folder
 
     def stored_in(self, attempt_folder: str) -> list[str]:
-        names = self._everything_in(attempt_folder)
+        names = self._sizes_in(attempt_folder)
         return sorted(name for name in names if name.endswith(".parquet") and not _HIDDEN.search(name))
 
     def names(self, artefact: Artefact) -> list[str]:
@@ -45,7 +45,7 @@ class DataFiles:
     def seal(self, attempt_folder: str) -> list[DataFile]:
         """Describe the files that were written there, and delete what their writer left beside them."""
         self._folder.delete_folder(f"{attempt_folder}/_temporary")
-        for name in self._everything_in(attempt_folder):
+        for name in self._sizes_in(attempt_folder):
             if name.endswith(".crc"):  # Hadoop would blame a sound file for a damaged one of these
                 self._folder.delete(f"{attempt_folder}/{name}")
         return in_threads(partial(self._describe, attempt_folder), self.stored_in(attempt_folder))
@@ -64,6 +64,13 @@ class DataFiles:
         in_threads(partial(self._verify_file, artefact), artefact.files)
         return artefact.files
 
+    def has_all_files(self, artefact: Artefact) -> bool:
+        """Whether each is there with its size, which takes one listing."""
+        sizes = self._sizes_in(artefact.folder)
+        if artefact.files is None:
+            return bool(self.stored_in(artefact.folder))
+        return all(sizes.get(file.path) == file.size for file in artefact.files)
+
     def read(self, artefact: Artefact, name: str, columns: list[str] | None = None) -> pa.Table:
         """The bytes that are decoded are the bytes that were checked."""
         content = self._folder.read(f"{artefact.folder}/{name}")
@@ -78,10 +85,10 @@ class DataFiles:
         paths = [self._folder.path(f"{artefact.folder}/{name}") for name in self.names(artefact)]
         return ds.dataset(paths, filesystem=self._folder.files)
 
-    def _everything_in(self, attempt_folder: str) -> list[str]:
+    def _sizes_in(self, attempt_folder: str) -> dict[str, int]:
         root = self._folder.path(f"{attempt_folder}/")
         entries = self._folder.entries(attempt_folder, recursive=True)
-        return [entry.path.removeprefix(root) for entry in entries if entry.is_file]
+        return {entry.path.removeprefix(root): entry.size for entry in entries if entry.is_file}
 
     def _describe(self, attempt_folder: str, name: str) -> DataFile:
         size, crc32 = self._measure(f"{attempt_folder}/{name}")

@@ -1,10 +1,13 @@
-"""What was served, and what may be: every swap, the hold, the running experiment and the namespace's token."""
+"""What was served, and what may be: every swap, the hold, the experiment, the policy and the namespace's token."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from datetime import datetime
+from typing import Annotated
 
 from pipeline.errors import Damaged, InputError
-from pipeline.records import Record
+from pipeline.quota.settings import Modality
+from pipeline.records import Json, Record, ignoring_unknown_keys
 from pipeline.split import NO_EXPERIMENT, Experiment
 from pipeline.workdir.folder import Folder
 from pipeline.workdir.pointer import Hold, Pointer
@@ -12,6 +15,8 @@ from pipeline.workdir.pointer import Hold, Pointer
 _SWAPS = "served/swaps"
 _HOLD = "served/hold.json"
 _EXPERIMENT = "served/experiment.json"
+_APPLIED = "served/policy.json"
+_SPOILED = "served/spoiled.json"
 _DEED = "served/owner.json"
 
 
@@ -20,6 +25,21 @@ class Deed(Record):
 
     token: str
     address: str  # a hash of where the namespace is, which tells an emptied Redis from another one
+
+
+class Applied(Record):
+    """The policy that a command last made live on purpose. No round that began earlier may undo it."""
+
+    at: int  # when the command read it, in epoch microseconds by Redis's clock
+    quota: Json  # only the keys that the config set
+    modalities: dict[str, Annotated[Modality, ignoring_unknown_keys(Modality)]]
+
+
+class Spoiled(Record):
+    """A version that went live before the checks could tell that its data was bad."""
+
+    version: str
+    last_clean: str
 
 
 class _Swap(Record):
@@ -66,6 +86,29 @@ class Ledger:
                     yield swap.pointer
             except InputError as error:
                 self._folder.pass_over(error.fault if isinstance(error, Damaged) else str(error).rstrip("."))
+
+    def swap_nearest_cutoff(self, cutoff: datetime) -> Pointer | None:
+        """The first whose cutoff is no earlier. It reads few, since cutoffs fall only at a rollback."""
+
+        def read(file: str) -> Pointer | None:
+            swap = self._folder.read_if_sound(file, _Swap)
+            return swap.pointer if swap else None
+
+        def is_late_enough(file: str) -> bool:
+            pointer = read(file)
+            return pointer is not None and pointer.cutoff >= cutoff
+
+        files = self._swap_files()[::-1]
+        place = bisect_left(files, True, key=is_late_enough)
+        return read(files[place]) if place < len(files) else None
+
+    def last_clean_before(self, version: str) -> str | None:
+        """Where a rollback should go, if the checks have found that version spoiled."""
+        spoiled = self._folder.read_if_sound(_SPOILED, Spoiled)
+        return spoiled.last_clean if spoiled and spoiled.version == version else None
+
+    def set_spoiled(self, spoiled: Spoiled) -> None:
+        self._folder.write_record(_SPOILED, spoiled)
 
     def last_swap(self) -> tuple[int, str]:
         """Its time and its copy, which the file's name tells even if the file is torn."""
@@ -127,6 +170,17 @@ class Ledger:
 
     def set_experiment(self, experiment: Experiment) -> None:
         self._folder.write_record(_EXPERIMENT, experiment)
+
+    # The policy
+
+    def applied(self) -> Applied | None:
+        return self._folder.read_if_sound(_APPLIED, Applied)
+
+    def set_applied(self, applied: Applied | None) -> None:
+        if applied:
+            self._folder.write_record(_APPLIED, applied)
+        else:
+            self._folder.delete(_APPLIED)
 
     # The namespace
 

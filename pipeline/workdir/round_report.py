@@ -20,6 +20,7 @@ class Report(Record):
     users: int | None = None
     bundle: str | None = None
     rows: int | None = None
+    repeats: int | None = None  # those of the rows that repeat a click
     rejects: dict[str, int] = {}
     users_scored: int | None = None
     users_reused: int | None = None
@@ -27,6 +28,9 @@ class Report(Record):
     served_shares: dict[str, float] = {}
     seconds: dict[str, float] = {}  # by stage
     warnings: list[str] = []
+    monthly_ratios: dict[str, float] = {}  # of the clicks, the users and each token's share, to four weeks earlier
+    findings: list[str] = []  # for which the checks refused it. They name no user
+    last_clean: str | None = None  # the last version that had none of what they found
     error: str | None = None
     finished: float
 

@@ -9,6 +9,7 @@ from pipeline.workdir.folder import Folder
 from pipeline.workdir.ledger import Ledger
 from pipeline.workdir.reports import Reports
 from pipeline.workdir.scratch import Replies
+from pipeline.workdir.surveys import Surveys
 
 _CLEARED = "served/texts.json"
 _HOLD = "served/hold.json"
@@ -40,6 +41,7 @@ class Texts:
 
     def _redact(self, redact: Redact) -> None:
         Reports(self._folder, self._erasures).redact(redact)
+        Surveys(self._folder, self._erasures).redact(redact)
         Replies(self._folder, self._erasures).discard_naming(redact)
         self._redact_void_hold(redact)
         for draft in (draft for folder in _FOLDERS_WITH_TEXT for draft in self._folder.drafts(folder)):

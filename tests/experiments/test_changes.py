@@ -3,7 +3,7 @@ import json
 import pytest
 
 from pipeline.round import going_live
-from pipeline.round.publish import OutdatedSplit
+from pipeline.round.outdated import OutdatedPlan
 from tests.support.site import march
 from tests.support.versions import make_version
 
@@ -24,6 +24,28 @@ def test_stopping_no_experiment_publishes_nothing_past_the_checks(site, live):
     assert stopped.json == {"experiment": None, "arms": {"default": 100}, "version": live}
     assert "nothing changes" in stopped.err
     assert status(site)["version"] == live
+
+
+def test_stopping_a_small_arm_does_not_serve_everybody_a_policy_that_apply_refused(site, live):
+    site.cli("experiment", "start", "launch", "same=5")
+    assert site.configure(quota={"floors": {"post": 9}}).cli("apply").code == 3
+    stopped = site.cli("experiment", "stop")
+    assert stopped.code == 3
+    assert "Put [quota] back" in stopped.err
+    assert status(site)["served_shares"]["post"] < 0.5
+    assert site.configure(quota={"floors": None}).cli("experiment", "stop", "--json").json["version"] == live
+
+
+@pytest.mark.parametrize("percent", [50, 100])
+def test_stopping_a_large_arm_takes_its_users_back_however_far_they_were_moved(site, live, percent):
+    site.configure(arms={"posts": {"quota": {"floors": {"post": 9}}}})
+    assert site.cli("experiment", "start", "launch", f"posts={percent}", "--allow-drift").code == 0
+    assert site.cli("experiment", "stop", "--json").json["version"] == live
+
+
+def test_a_torn_record_of_an_old_swap_stops_no_experiment(site, live):
+    (site.folder / "var/served/swaps/1000000-old.json").write_text("{")
+    assert site.cli("experiment", "start", "launch", "same=50").code == 0
 
 
 def test_a_stop_that_a_hold_kept_from_going_live_is_finished_by_the_next_stop(site, live):
@@ -49,8 +71,8 @@ def test_an_experiment_that_was_stored_before_arms_had_a_setting_goes_on(site, l
 
 
 def test_a_split_that_never_settles_ends_with_a_message(bare_site, monkeypatch):
-    def always_outdated(*arguments, **options):
-        raise OutdatedSplit
+    def always_outdated(feed, quotas, **options):
+        raise OutdatedPlan(quotas, feed.settings)
 
     monkeypatch.setattr(going_live, "publish", always_outdated)
     monkeypatch.setattr(going_live, "plan_again", lambda feed, quotas: quotas)

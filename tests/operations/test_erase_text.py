@@ -133,3 +133,13 @@ def test_a_bad_row_that_an_error_cuts_short_names_nobody_before_or_after_the_era
     assert CORE in site.cli("run", "--day", march(1)).err
     assert places_naming(CORE, site, server) == []
     assert "1 of 1 rows have an unknown modality" in site.workdir.reports.last().error
+
+
+def test_an_id_that_looks_like_a_placeholder_leaves_the_surveys(site, server):
+    rows = "user_id,event_time,modality\nAnonymous,2026-03-0{0} 12:00,post\nother,2026-03-0{0} 12:00,post\n"
+    site.write("dt=2026-03-01/a.csv", rows.format(1))
+    site.snapshot(march(1))
+    site.cli("erase", "Anonymous")
+    site.write("dt=2026-03-02/a.csv", rows.format(2))
+    site.snapshot(march(2))
+    assert places_naming("Anonymous", site, server) == []

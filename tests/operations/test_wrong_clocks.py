@@ -1,16 +1,20 @@
 """A click's wrong time brings no erased user back, and a host's wrong clock neither deletes nor dates anything."""
 
+import os
 import time
 from contextlib import contextmanager, nullcontext
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from unittest import mock
+from zoneinfo import ZoneInfo
 
 import pytest
 
+from pipeline.cutoff import Cutoff
 from pipeline.errors import InputError
 from pipeline.operations.retention import prune
 from pipeline.publishing.session import Session
 from pipeline.round.report import report_failure
+from pipeline.round.sequences import build_sequences
 from pipeline.workdir.folder import Folder
 from pipeline.workdir.surveys import RobotClicks
 from tests.support.faults import files_of
@@ -76,3 +80,46 @@ def test_a_report_that_is_named_for_the_future_hides_no_later_one(bare_site):
     files = sorted(bare_site.folder.glob("var/reports/*"))
     assert ["later" in file.read_text() for file in files] == [False, True]
     assert files[-1].name[:4] != "2999"
+
+
+def csv(*clicks):
+    return "user_id,event_time,modality\n" + "".join(f"{user},{at},post\n" for user, at in clicks)
+
+
+def times_by_user(site, hours_from_now, **options):
+    with host_ahead_by(hours_from_now * HOUR):
+        cutoff = Cutoff(datetime.fromtimestamp(time.time(), UTC), ZoneInfo("UTC"))
+        snapshot = build_sequences(site.feed, cutoff, allow_empty_day=True, **options)
+    return {user: [at // 1000 for at in row["time"]] for user, row in site.rows(snapshot).items()}
+
+
+def test_a_click_that_was_stamped_ahead_stays_erased_and_a_real_return_counts(site):
+    now = int(time.time())
+    ahead, back = now + 3 * HOUR, now + 2 * HOUR
+    first = site.write("a.csv", csv(("stayer", now - 1), ("leaver", now - 1), ("leaver", ahead)))
+    dated_ahead = site.write("b.csv", csv(("leaver", ahead + 1)))
+    os.utime(dated_ahead, (ahead, ahead))
+    site.cli("erase", "leaver")
+    with mock.patch.object(Folder, "now", lambda _: time.time(), create=True):
+        assert times_by_user(site, 4) == {"stayer": [now - 1]}
+
+        site.write("c.csv", csv(("leaver", back)))
+        expected = {"stayer": [now - 1], "leaver": [back]}
+        assert times_by_user(site, 5) == expected
+
+        for file in (first, dated_ahead):
+            file.unlink()
+        site.write(
+            "compacted.csv", csv(("stayer", now - 1), ("leaver", now - 1), ("leaver", ahead), ("leaver", ahead + 1))
+        )
+        assert times_by_user(site, 6, rebuild=True) == expected
+
+
+def test_a_log_without_files_gives_the_click_away_by_a_time_that_has_not_come(site):
+    now = int(time.time())
+    rows = f"('stayer', {now - 1}, 'post'), ('leaver', {now + 3 * HOUR}, 'post')"
+    site.configure(clicks={"path": None, "query": f"SELECT * FROM VALUES {rows} AS t(user_id, event_time, modality)"})
+    site.cli("erase", "leaver")
+    times_by_user(site, 0)
+    with mock.patch.object(Folder, "now", lambda _: time.time(), create=True):
+        assert list(times_by_user(site, 4)) == ["stayer"]

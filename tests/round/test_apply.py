@@ -5,14 +5,18 @@ import shutil
 import numpy as np
 import pytest
 
+from feedquota_client import QuotaReader
+from pipeline.round.going_live import go_live
 from tests.support.site import march
-from tests.support.versions import make_version, served
+from tests.support.versions import make_version, served, user_ids
 
 USERS = 60
 
 
-def on_pages(quotas):
-    return np.mean([list(counts.values()) for counts, _ in quotas.values()], axis=0) / 10
+def on_pages(url):
+    """The mean page, which a very long one shows."""
+    quotas = QuotaReader.from_url(url, deadline=10).get_many(user_ids(USERS), count=1000)
+    return np.mean([list(quota.counts.values()) for quota in quotas if quota.source == "model"], axis=0) / 1000
 
 
 def test_a_floor_goes_live_through_the_checks_without_the_log_or_the_model(site, server):
@@ -30,7 +34,7 @@ def test_a_floor_goes_live_through_the_checks_without_the_log_or_the_model(site,
     applied, quotas = site.cli("apply", "--allow-drift", "--json").json, served(server.url, USERS)
     assert min(counts["article"] for counts, _ in quotas.values()) == 6
     assert site.status("shares", "served_shares") == (first["shares"], applied["served_shares"])
-    assert list(applied["served_shares"].values()) == pytest.approx(on_pages(quotas), abs=1e-4)
+    assert list(applied["served_shares"].values()) == pytest.approx(on_pages(server.url), abs=1e-3)
     metrics = (site.folder / "var/metrics/feedquota.prom").read_text()
     for name in ("round", "live"):
         assert (
@@ -39,6 +43,27 @@ def test_a_floor_goes_live_through_the_checks_without_the_log_or_the_model(site,
 
     assert site.cli("rollback", "--json").json["version"] == first["version"]
     assert site.cli("apply", "--allow-drift").code == 3
+
+
+@pytest.mark.parametrize("publisher", ["a later task", "a process that read the old config"])
+def test_a_round_that_began_before_apply_does_not_undo_it(site, server, publisher):
+    site.configure(model={"kind": "statistical"}).simulate(days=2, users=USERS).add_model()
+    site.cli("run", "--day", march(1))
+    with_old_config, earlier = site.feed, site.build(march(2))
+    assert site.configure(quota={"caps": {"video": 1}}).cli("apply", "--allow-drift").code == 0
+    go_live(site.feed if publisher == "a later task" else with_old_config, earlier, allow_drift=True)
+    assert site.status("day") == (str(march(2)),)
+    assert max(counts["video"] for counts, _ in served(server.url, USERS).values()) == 1
+
+    site.configure(quota={"caps": {"video": 2}}).cli("run", "--day", march(2), "--allow-drift")
+    assert max(counts["video"] for counts, _ in served(server.url, USERS).values()) == 2
+
+
+def test_an_exception_excuses_a_days_clicks_but_not_a_new_policy(site):
+    site.configure(model={"kind": "statistical"}, checks={"exceptions": {str(march(1)): "a holiday"}})
+    site.simulate(days=1, users=USERS).add_model()
+    site.cli("run", "--day", march(1))
+    assert site.configure(quota={"floors": {"post": 9}}).cli("apply").code == 3
 
 
 def test_sampled_rounding_is_reported_at_its_mean_over_requests(bare_site):

@@ -42,6 +42,16 @@ def latest_exposures(site):
     return max(site.workdir.artefacts.manifests(Exposures), key=lambda exposures: exposures.finished)
 
 
+def test_an_impression_log_that_lost_a_slot_is_refused(site):
+    for day in range(1, 5):
+        write_day(site, day)
+    assert site.cli("run", "--day", march(4)).code == 0
+    write_day(site, 5, SHOWN | {"post": 0})
+    refused = site.cli("run", "--day", march(5))
+    assert refused.code == 3
+    assert "2026-03-05 has 0 impressions on post" in refused.err
+
+
 def test_rates_serve_what_is_clicked_for_how_often_it_is_shown_and_read_each_day_once(site):
     for day in (1, 2, 3):
         write_day(site, day)

@@ -41,7 +41,7 @@ def test_a_trend_moves_everybody_and_yet_a_refresh_scores_only_those_who_clicked
     assert "trend" not in site.cli("get", user, "--explain", "--json").json
 
 
-def test_a_trend_that_tips_a_small_page_is_not_refused_as_drift(site):
+def test_a_trend_that_tips_a_small_page_is_refused_only_if_the_mean_page_tips(site):
     def write_day(day, favourite, other):
         tokens = [favourite] * 3 + [other] * 2
         rows = (f"u{user},{march(day)} 10:00,{token}\n" for user in range(100) for token in tokens)
@@ -55,5 +55,12 @@ def test_a_trend_that_tips_a_small_page_is_not_refused_as_drift(site):
     facts = replace(facts, kind="counts", statistical=everybody_alike, kept={"counts": 0}, trend=Trend(1, 14, 1))
     add_bundle(site.feed, Bundle(facts, {}))
     served = [site.cli("run", "--day", march(day), "--json").json["served_shares"] for day in (2, 3)]
-    assert served == [{"a": 1, "b": 0}, {"a": 0, "b": 1}]
-    assert site.configure(quota={"floors": {"a": 1}}).cli("apply").code == 3
+    assert served[0]["a"] > 0.5 > served[1]["a"]
+
+    assert site.configure(quota={"rounding": "closest"}).cli("apply", "--allow-drift").code == 0
+    write_day(4, "a", "b")
+    write_day(5, "a", "b")
+    refused = site.cli("run", "--day", march(5))
+    assert refused.code == 3
+    assert "The served share of a moves from 0.000 to 1.000" in refused.err
+    assert site.configure(quota={"rounding": None}).cli("run", "--day", march(5)).code == 0

@@ -1,0 +1,199 @@
+"""Judges one day of a log, whole or so far, against the same hours of usual days."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from datetime import date
+from itertools import groupby
+
+import numpy as np
+
+from pipeline.checks import chance
+from pipeline.checks.chance import BEYOND_CHANCE, from_each_hour, ratio, surprise
+from pipeline.checks.findings import limit_note
+from pipeline.config.checks import CheckSettings
+from pipeline.workdir.manifests import HOURS, Volume
+
+FEWEST_CLICKS = 30  # fewer than this can be missing by chance
+
+_COMMON_SHARE = 0.02
+_SILENT = 0.1  # of an hour's usual clicks
+_LARGE_EXCESS = 0.5  # of a usual day. A few busy hours with less than that are news, not damage
+
+
+@dataclass(frozen=True)
+class DaySoFar:
+    day: date
+    volume: Volume
+    hours: float = HOURS  # on the clock, up to the cutoff
+
+    @property
+    def is_whole(self) -> bool:
+        return self.hours == HOURS
+
+    @property
+    def elapsed(self) -> np.ndarray:
+        """(hours,) how much of each lies before the cutoff."""
+        return np.clip(self.hours - np.arange(HOURS), 0, 1)
+
+    def __str__(self) -> str:
+        minutes = int(self.hours * 60)
+        return str(self.day) if self.is_whole else f"{self.day} up to {minutes // 60:02}:{minutes % 60:02}"
+
+
+@dataclass(frozen=True)
+class Anomaly:
+    text: str
+    limit: str  # the setting that it broke
+    ratio: float  # to the usual
+    token: str | None = None
+    first_hour: int | None = None  # of the rows that mislead. None if rows are only missing
+    surprise: float = 0  # in standard deviations
+
+
+def by_hour_of(volume: Volume, token: str | None) -> np.ndarray:
+    """(hours,) clicks, on any token if it is None. An old day has no detail, and gets the same mix in every hour."""
+    by_hour = np.array(volume.by_hour, float)
+    if token is None:
+        return by_hour
+    if volume.hourly:
+        return np.array(volume.hourly.get(token, np.zeros(HOURS)), float)
+    return by_hour * volume.by_token.get(token, 0) / max(volume.total, 1)
+
+
+@dataclass(frozen=True)
+class DayJudge:
+    usual: Mapping[date, Volume]  # whole days that had clicks
+    tokens: Collection[str]
+    limits: CheckSettings
+    noun: str = "clicks"
+
+    def anomalies(self, today: DaySoFar) -> list[Anomaly]:
+        found = self._odd_totals(today)
+        for token in sorted(self.tokens):
+            found += self._odd_share(today, token)
+        return found
+
+    def can_judge(self, today: DaySoFar) -> bool:
+        return self._usual_total(self._by_hour() * today.elapsed) >= FEWEST_CLICKS
+
+    def silent_since(self, today: DaySoFar) -> int | None:
+        """The hour since which a day that is not over has lacked much, which may only be late."""
+        usual, arrived = self._by_hour(), self._arrived(today, self._by_hour())
+        missing = self._usual_total(usual * (today.elapsed - arrived))
+        is_much = missing >= FEWEST_CLICKS and missing > self.limits.max_silent_share * self._usual_total(usual)
+        return int(np.count_nonzero(arrived)) if is_much else None
+
+    def _odd_totals(self, today: DaySoFar) -> list[Anomaly]:
+        """A week has a rhythm, so only what is also odd for its weekday."""
+        usual = self._by_hour()
+        burst = chance.burst_size(usual, np.ones_like(usual))
+
+        def against(days: np.ndarray) -> list[Anomaly]:
+            return [*self._too_many(today, days, burst), *self._too_few(today, days, burst), *self._gaps(today, days)]
+
+        found = against(usual)
+        same_weekday = usual[[when.weekday() == today.day.weekday() for when in self.usual]]
+        if not (found and len(same_weekday)):
+            return found
+        broken = {anomaly.limit for anomaly in against(same_weekday)}
+        return [anomaly for anomaly in found if anomaly.limit in broken]
+
+    def _too_many(self, today: DaySoFar, usual: np.ndarray, burst: float) -> Iterator[Anomaly]:
+        by_hour, usual_so_far = by_hour_of(today.volume, None), usual * today.elapsed
+        found = from_each_hour(by_hour)
+        expected = np.maximum(np.median(from_each_hour(usual_so_far), axis=0), FEWEST_CLICKS)
+        surprises = surprise(found, expected, burst)
+        is_sure = surprises > BEYOND_CHANCE
+        is_sure[0] |= today.is_whole
+        is_sure[1:] &= (found - expected)[1:] > _LARGE_EXCESS * self._usual_total(usual)
+        if len(starts := np.flatnonzero(is_sure & (found > self.limits.max_volume * expected))):
+            start, times = starts[0], found[starts[0]] / expected[starts[0]]
+            first_hour = chance.first_affected_hour(by_hour, usual_so_far.mean(axis=0), burst, 1)
+            text = f"{self._has(today, start, found)}, {times:.2f} times the usual {expected[start]:,.0f}"
+            yield self._anomaly(text, "max_volume", times, first_hour=first_hour, surprise=surprises[start])
+
+    def _too_few(self, today: DaySoFar, usual: np.ndarray, burst: float) -> Iterator[Anomaly]:
+        found, expected = today.volume.total, self._usual_total(usual * self._arrived(today, usual))
+        is_much = expected - found > self.limits.max_silent_share * self._usual_total(usual)
+        is_sure = today.is_whole or (is_much and surprise(np.array(found), np.array(expected), burst) < -BEYOND_CHANCE)
+        if is_sure and expected >= FEWEST_CLICKS and found < self.limits.min_volume * expected:
+            text = f"{today} has {found:,} {self.noun}, {found / expected:.2f} times the usual {expected:,.0f}"
+            yield self._anomaly(text, "min_volume", found / expected)
+
+    def _gaps(self, today: DaySoFar, usual: np.ndarray) -> Iterator[Anomaly]:
+        if not today.volume.total:
+            return
+        typical = np.median(usual, axis=0)
+        expected = typical * self._arrived(today, usual)
+        silent = by_hour_of(today.volume, None) <= _SILENT * expected
+        for is_silent, run in groupby(range(HOURS), lambda hour: silent[hour]):
+            hours = list(run)
+            missed = expected[hours].sum()
+            if is_silent and missed >= FEWEST_CLICKS and missed > self.limits.max_silent_share * typical.sum():
+                part = missed / typical.sum()
+                text = (
+                    f"{today.day} is silent from {hours[0]:02}:00 to {hours[-1] + 1:02}:00, hours that usually hold "
+                    f"{part:.2f} of a day's {self.noun}"
+                )
+                yield self._anomaly(text, "max_silent_share", 1 - part)
+
+    def _odd_share(self, today: DaySoFar, token: str) -> Iterator[Anomaly]:
+        """From each hour up to the cutoff, so that a good morning cannot hide a bad afternoon."""
+        by_hour, all_by_hour = by_hour_of(today.volume, token), by_hour_of(today.volume, None)
+        usual, all_usual = self._by_hour(token), self._by_hour()
+        burst = chance.burst_size(usual, all_usual)
+        found, total = from_each_hour(by_hour), from_each_hour(all_by_hour)
+        usual_found, usual_total = from_each_hour(usual * today.elapsed), from_each_hour(all_usual * today.elapsed)
+        share, usual_share = ratio(found, total), np.median(ratio(usual_found, usual_total), axis=0)
+        odds, usual_odds = chance.log_odds(found, total), chance.log_odds(usual_found, usual_total)
+        surprises = surprise(found, usual_share * total, burst)
+
+        limit = self.limits.min_token_volume
+        has_sunk = (usual_share >= _COMMON_SHARE) & (share < limit * usual_share)
+        has_surged = np.exp(np.median(usual_odds, axis=0) - odds) < limit
+        has_surged &= share - usual_share > self.limits.max_share_change
+        is_odd = (has_sunk | has_surged) & (np.abs(surprises) > BEYOND_CHANCE) & chance.is_outlying(odds, usual_odds)
+        is_odd &= np.median(usual_total, axis=0) >= FEWEST_CLICKS
+        if not all(volume.hourly for volume in (today.volume, *self.usual.values())):
+            is_odd[1:] = False
+        if not is_odd.any():
+            return
+        start = int(np.argmax(np.abs(surprises) * is_odd))
+        expected = all_by_hour * ratio(usual.sum(axis=0), all_usual.sum(axis=0))
+        first_hour = chance.first_affected_hour(by_hour, expected, burst, 1 if has_surged[start] else -1)
+        text = (
+            f"{self._has(today, start, found)} on {token}, {share[start]:.1%} of all, "
+            f"where {usual_share[start]:.1%} is usual"
+        )
+        times = share[start] / max(usual_share[start], 1e-9)
+        yield self._anomaly(text, "min_token_volume", times, token, first_hour, abs(surprises[start]))
+
+    def _arrived(self, today: DaySoFar, usual: np.ndarray) -> np.ndarray:
+        """As `elapsed`, but without the silent hours before a refresh's cutoff, whose files may yet come."""
+        if today.is_whole:
+            return today.elapsed
+        has_clicks = by_hour_of(today.volume, None) > _SILENT * np.median(usual, axis=0) * today.elapsed
+        return today.elapsed * (from_each_hour(has_clicks) > 0)
+
+    def _by_hour(self, token: str | None = None) -> np.ndarray:
+        """(days, hours)"""
+        return np.array([by_hour_of(volume, token) for volume in self.usual.values()])
+
+    @staticmethod
+    def _usual_total(by_hour: np.ndarray) -> float:
+        return float(np.median(by_hour.sum(axis=1)))
+
+    def _has(self, today: DaySoFar, start: int, found: np.ndarray) -> str:
+        since = f", from {start:02}:00 on," if start else ""
+        return f"{today}{since} has {found[start]:,.0f} {self.noun}"
+
+    def _anomaly(
+        self,
+        text: str,
+        limit: str,
+        times: float,
+        token: str | None = None,
+        first_hour: int | None = None,
+        surprise: float = 0,
+    ) -> Anomaly:
+        return Anomaly(f"{text} {limit_note(self.limits, limit)}", limit, times, token, first_hour, surprise)

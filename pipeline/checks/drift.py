@@ -1,0 +1,98 @@
+"""Judges how far a version's users and shares have moved from those of one that was served."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+
+from pipeline.checks.findings import limit_note
+from pipeline.config import Settings
+from pipeline.config.arms import ArmSettings
+from pipeline.config.checks import CheckSettings
+from pipeline.errors import InputError
+from pipeline.workdir.manifests import Quotas
+from pipeline.workdir.pointer import Pointer, ServedArm, mean_shares, served_shares
+
+Served = Quotas | Pointer  # by its manifest or, if the workdir lacks that, by its pointer
+
+
+def user_drift(users: int, served_users: int, click_growth: float, limits: CheckSettings) -> Iterator[str]:
+    """While a young log fills its window, users may grow as fast as its clicks do."""
+    most = served_users * max(click_growth, 1) * (1 + limits.max_user_change)
+    if not served_users * (1 - limits.max_user_change) <= users <= most:
+        change = users / served_users - 1
+        yield f"It has {users:,} users, {change:+.0%} on {served_users:,} {limit_note(limits, 'max_user_change')}"
+
+
+def page_drift(new: Quotas, served: Served, settings: Settings) -> list[str]:
+    """Ending an experiment explains why its arms' users move, but not why anybody else does."""
+    faults = _drift_from(served.arms, new, served, settings.checks)
+    has_ended = served.experiment not in (None, new.experiment)
+    if not (faults and has_ended and isinstance(served, Quotas)):
+        return faults
+    arms = _arms_without_changes(served) or _arms_whose_config_changed(served, settings)
+    if not (users := sum(arm.users for arm in arms)):
+        return []
+    two_standard_errors = math.sqrt(1 / users - 1 / served.users)  # at most, since those users are a sample of all
+    return _drift_from(arms, new, served, settings.checks, two_standard_errors)
+
+
+def share_drift(
+    shares: Mapping[str, float],
+    served: Mapping[str, float],
+    limits: CheckSettings,
+    what: str = "mean share",
+    allowance: float = 0,
+) -> Iterator[str]:
+    """Among the slots that both have, so that adding a slot is no drift by itself."""
+    common = [slot for slot in shares if slot in served]
+    new_total, old_total = (sum(mix[slot] for slot in common) or 1 for mix in (shares, served))
+    for slot in common:
+        new, old = shares[slot] / new_total, served[slot] / old_total
+        if round(abs(new - old), 9) > limits.max_share_change + allowance:
+            yield f"The {what} of {slot} moves from {old:.3f} to {new:.3f} {limit_note(limits, 'max_share_change')}"
+
+
+def have_one_setup(new: Quotas, served: Served) -> bool:
+    """True if only the clicks can differ: the bundles, the policies and the split are the same."""
+
+    def setup(quotas: Quotas) -> list[object]:
+        return [quotas.modalities, *((arm.bundle, arm.points, quotas.policies[arm.name].quota) for arm in quotas.arms)]
+
+    return isinstance(served, Quotas) and setup(new) == setup(served)
+
+
+def _drift_from(
+    arms: Sequence[ServedArm], new: Quotas, served: Served, limits: CheckSettings, allowance: float = 0
+) -> list[str]:
+    figures = {"mean share": mean_shares}
+    if not _only_rounding_became_sampled(arms, new.arms):
+        figures["served share"] = served_shares
+    return [
+        fault
+        for what, shares in figures.items()
+        for fault in share_drift(shares(new.slots, new.arms), shares(served.slots, arms), limits, what, allowance)
+    ]
+
+
+def _only_rounding_became_sampled(before: Sequence[ServedArm], after: Sequence[ServedArm]) -> bool:
+    """Pages then move to the shares that they always stood for, which are judged by themselves."""
+
+    def rules(arms: Sequence[ServedArm]) -> set[str]:
+        return {repr(arm.rules) for arm in arms if arm.fallback}
+
+    was, is_now = ({arm.rounding for arm in arms if arm.fallback} for arms in (before, after))
+    return "closest" in was and is_now == {"sampled"} and rules(before) == rules(after)
+
+
+def _arms_without_changes(served: Quotas) -> list[ServedArm]:
+    changes = served.split.arms if served.split else {}
+    return [arm for arm in served.arms if arm.users and changes.get(arm.name) == ArmSettings()]
+
+
+def _arms_whose_config_changed(served: Quotas, settings: Settings) -> list[ServedArm]:
+    def is_as_configured(arm: ServedArm) -> bool:
+        with suppress(InputError):
+            return served.arm_follows(arm.name, settings)
+        return False
+
+    return [arm for arm in served.arms if arm.fallback and not is_as_configured(arm)]

@@ -1,0 +1,162 @@
+"""Judges every day of a log whose rows differ from those that the live version was made from."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
+from datetime import date, datetime, time
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from pipeline.checks.day import FEWEST_CLICKS, Anomaly, DayJudge, DaySoFar, by_hour_of
+from pipeline.checks.findings import Findings, limit_note
+from pipeline.config.checks import CheckSettings
+from pipeline.cutoff import DAY, end_of_day, runs_of
+from pipeline.workdir.manifests import HOURS, Exposures, Sequences, Volume
+
+_USUAL_DAYS = 14
+_FEWEST_USUAL_DAYS = 3
+_MUCH_CHANGED = 1.5  # times
+_EMPTY = Volume.of({})
+
+
+@dataclass(frozen=True)
+class LogDays:
+    """A log's days, as a round saw them."""
+
+    volumes: Mapping[date, Volume]
+    fingerprints: Mapping[str, str]
+    cutoff: datetime  # in the feed's zone
+
+    @classmethod
+    def of(cls, artefact: Sequences | Exposures, zone: ZoneInfo) -> "LogDays":
+        fingerprints = {str(day): fingerprint for day, fingerprint in artefact.fingerprints.items()}
+        return cls(artefact.volumes, fingerprints, artefact.cutoff.astimezone(zone))
+
+    @property
+    def last_whole_day(self) -> date:
+        return self.cutoff.date() - DAY
+
+    @property
+    def whole_days(self) -> dict[date, Volume]:
+        return {day: volume for day, volume in self.volumes.items() if day <= self.last_whole_day}
+
+    def through(self, last: date) -> "LogDays":
+        """Without the days after `last`."""
+        zone = self.cutoff.tzinfo
+        assert zone
+        volumes = {day: volume for day, volume in self.volumes.items() if day <= last}
+        return replace(self, volumes=volumes, cutoff=min(self.cutoff, end_of_day(last, zone).astimezone(zone)))
+
+    def so_far(self, day: date) -> DaySoFar:
+        clock = self.cutoff.hour + self.cutoff.minute / 60 + self.cutoff.second / 3600
+        hours = HOURS if day <= self.last_whole_day else clock if day == self.cutoff.date() else 0
+        return DaySoFar(day, self.volumes.get(day, _EMPTY), hours)
+
+    def has_as(self, other: "LogDays", day: date) -> bool:
+        """Whether both have that day whole, with the same rows."""
+        is_whole = day <= min(self.last_whole_day, other.last_whole_day)
+        if not (self.so_far(day).volume.total or other.so_far(day).volume.total):
+            return is_whole
+        return is_whole and self.fingerprints.get(str(day)) == other.fingerprints.get(str(day))
+
+
+@dataclass(frozen=True)
+class LogJudge:
+    tokens: Collection[str]
+    limits: CheckSettings
+    noun: str = "clicks"
+
+    def findings(self, new: LogDays, live: LogDays, excused: Collection[date] = ()) -> Findings:
+        """A day is usual only once it has passed, so that damage can never vouch for damage."""
+        unchanged = {day: volume for day, volume in new.volumes.items() if new.has_as(live, day)}
+        passed = {day: volume for day, volume in (live.whole_days | unchanged).items() if day not in excused}
+        findings, unjudged = Findings(), defaultdict[str, list[date]](list)
+        for day in sorted(new.volumes.keys() - unchanged.keys() - set(excused)):
+            today, before = new.so_far(day), live.so_far(day)
+            judge = DayJudge(_nearest(passed, day), self.tokens, self.limits, self.noun)
+            if reason := self._why_not_judged(judge, today):
+                unjudged[reason].append(day)
+            anomalies = self._new_anomalies(judge, today, before)
+            findings.include(Findings([one.text for one in anomalies], [], _spoiled_after(anomalies, today, live)))
+            findings.warnings += self._silence(judge, today)
+            if today.is_whole and not anomalies:
+                passed[day] = today.volume
+        for reason, days in unjudged.items():
+            findings.warnings.append(f"The checks cannot judge the {self.noun} of {_listed(days)}: {reason}.")
+        return findings
+
+    def _why_not_judged(self, judge: DayJudge, today: DaySoFar) -> str | None:
+        if len(judge.usual) < _FEWEST_USUAL_DAYS:
+            return f"fewer than {_FEWEST_USUAL_DAYS} other days have any"
+        if not judge.can_judge(today):
+            return f"those hours usually have fewer than {FEWEST_CLICKS}"
+        return None
+
+    def _new_anomalies(self, judge: DayJudge, today: DaySoFar, before: DaySoFar) -> list[Anomaly]:
+        """What was let through with the live version stays so, unless it has grown much worse."""
+        if len(judge.usual) < _FEWEST_USUAL_DAYS:
+            return [*self._shrunk(today, before), *self._grown(today, before)]
+        known = judge.anomalies(before) if before.hours else []
+        found = [anomaly for anomaly in judge.anomalies(today) if not any(_covers(one, anomaly) for one in known)]
+        may_be_corrected = any(anomaly.limit == "max_volume" for anomaly in known)
+        return found if found or may_be_corrected else list(self._shrunk(today, before))
+
+    def _shrunk(self, today: DaySoFar, before: DaySoFar) -> Iterator[Anomaly]:
+        had = before.volume.total
+        if had >= FEWEST_CLICKS and today.volume.total < self.limits.min_volume * had:
+            yield self._changed(today, had, "min_volume")
+
+    def _grown(self, today: DaySoFar, before: DaySoFar) -> Iterator[Anomaly]:
+        had = before.volume.total
+        if before.is_whole and had >= FEWEST_CLICKS and today.volume.total > self.limits.max_volume * had:
+            yield self._changed(today, had, "max_volume")
+
+    def _changed(self, today: DaySoFar, had: int, limit: str) -> Anomaly:
+        found = today.volume.total
+        text = f"{today} has {found:,} {self.noun}, {found / had:.2f} times the {had:,} that the live version has"
+        return Anomaly(f"{text} {limit_note(self.limits, limit)}", limit, found / had)
+
+    def _silence(self, judge: DayJudge, today: DaySoFar) -> Iterator[str]:
+        if len(judge.usual) >= _FEWEST_USUAL_DAYS and (hour := judge.silent_since(today)) is not None:
+            yield (
+                f"{today.day} has next to no {self.noun} since {hour:02}:00. They may be late, so the checks cannot "
+                "judge those hours until the day is over."
+            )
+
+
+def _nearest(passed: Mapping[date, Volume], day: date) -> dict[date, Volume]:
+    others = [when for when, volume in passed.items() if volume.total and when != day]
+    others.sort(key=lambda when: (abs(when - day), when))
+    return {when: passed[when] for when in others[:_USUAL_DAYS]}
+
+
+def _covers(known: Anomaly, anomaly: Anomaly) -> bool:
+    if (known.limit, known.token) != (anomaly.limit, anomaly.token):
+        return False
+    if known.ratio > 1:
+        return 1 < anomaly.ratio <= known.ratio * _MUCH_CHANGED
+    return known.ratio / _MUCH_CHANGED <= anomaly.ratio < 1
+
+
+def _spoiled_after(anomalies: list[Anomaly], today: DaySoFar, live: LogDays) -> datetime | None:
+    """When the misleading rows begin, if the live version has some: they were too few to be judged then."""
+    worst = max(anomalies, key=lambda anomaly: anomaly.surprise, default=None)
+    if worst is None or worst.first_hour is None:
+        return None
+    before = live.so_far(today.day)
+    if not any(before.volume.by_hour[worst.first_hour :]):
+        return None
+    in_both = (before.elapsed == 1) & (np.arange(HOURS) >= worst.first_hour)
+
+    def figure(volume: Volume) -> float:
+        total = by_hour_of(volume, None)[in_both].sum()
+        return by_hour_of(volume, worst.token)[in_both].sum() / max(total, 1) if worst.token else total
+
+    smaller, larger = sorted(map(figure, (before.volume, today.volume)))
+    was_rewritten_since = larger > smaller * _MUCH_CHANGED
+    return None if was_rewritten_since else datetime.combine(today.day, time(worst.first_hour), live.cutoff.tzinfo)
+
+
+def _listed(days: list[date]) -> str:
+    return ", ".join(str(run[0]) if len(run) == 1 else f"{run[0]} to {run[-1]}" for run in runs_of(days))

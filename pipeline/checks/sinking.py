@@ -1,0 +1,41 @@
+"""Finds slow damage, which passes every check from one day to the next."""
+
+from collections.abc import Collection, Iterator, Mapping
+from datetime import date, timedelta
+
+from pipeline.checks.day import FEWEST_CLICKS
+from pipeline.workdir.manifests import Volume
+
+FOUR_WEEKS = timedelta(weeks=4)
+SUNK = 0.7  # examples/alerts.yml has it too
+
+_DAYS_IN_A_ROW = 5
+
+
+def monthly_ratios(whole_days: Mapping[date, Volume], excused: Collection[date]) -> dict[str, float]:
+    """The clicks and each token's share, over what they were four weeks earlier, or as many as the log has.
+
+    Each is the highest of the last days' ratios to the same weekday, so that neither a rhythm nor a swing lowers it.
+    """
+    days = {day: volume for day, volume in whole_days.items() if volume.total and day not in excused}
+    recent = sorted(days)[-_DAYS_IN_A_ROW:]
+    if not recent or not (weeks := min(recent[0] - min(days), FOUR_WEEKS).days // 7):
+        return {}
+    pairs = [(days[day], days[then]) for day in recent if (then := day - timedelta(weeks=weeks)) in days]
+    if not pairs or min(before.total for _, before in pairs) < FEWEST_CLICKS:
+        return {}
+    ratios = {"clicks": max(now.total / before.total for now, before in pairs)}
+    for token in sorted(pairs[0][1].by_token):
+        if min(before.by_token.get(token, 0) for _, before in pairs) >= FEWEST_CLICKS:
+            ratios[f"share of {token}"] = max(_share(now, token) / _share(before, token) for now, before in pairs)
+    return {figure: round(ratio, 4) for figure, ratio in ratios.items()}
+
+
+def sunk(ratios: Mapping[str, float]) -> Iterator[str]:
+    for figure, ratio in ratios.items():
+        if ratio < SUNK:
+            yield f"Slow damage? The {figure} sank to {ratio:.2f} times the level of up to four weeks ago."
+
+
+def _share(volume: Volume, token: str) -> float:
+    return volume.by_token.get(token, 0) / volume.total
