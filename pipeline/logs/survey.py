@@ -53,10 +53,6 @@ class Survey:
         return self._pieces.of
 
     @property
-    def pieces(self) -> dict[Partition, list[Piece]]:
-        return self._pieces.of
-
-    @property
     def groups(self) -> dict[Partition, list[Group]]:
         return {partition: [one for piece in own for one in piece.groups] for partition, own in self._pieces.of.items()}
 
