@@ -19,6 +19,7 @@ from pipeline.models.histories import Histories, Predictor, offsets_of
 from pipeline.models.presets import SEQUENCE_LENGTH
 from pipeline.quota.policy import Policy
 from pipeline.quota.targets import meet_targets
+from pipeline.quota.traffic import Traffic
 from pipeline.section import merged
 
 NO_QUOTA = "none"
@@ -110,7 +111,7 @@ class Replay:
 
     def _quotas(self, lists: np.ndarray, shares: np.ndarray) -> list[Quota]:
         """As the reader would give them, with each list as a request."""
-        policy = meet_targets(self.policy, shares, np.ones(len(shares)))
+        policy = meet_targets(self.policy, shares, Traffic(np.ones(len(shares))))
         arm = Arm(None, (), policy.rules, sampled=policy.settings.rounding == "sampled", fallback=())
         _, caps = policy.rules.bounds(self.page_size)
         quotas = []

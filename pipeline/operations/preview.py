@@ -39,7 +39,7 @@ def preview(feed: Feed, proposed: Settings) -> Json:
 
     predicted = by_slot(after, after.fold(sample.probabilities))
     pages = [by_slot(policy, policy.mean_page(policy.fold(sample.probabilities))) for policy in (before, after)]
-    shares = [dict(zip(slots, np.average(page, 0, sample.activity).tolist(), strict=True)) for page in pages]
+    shares = [dict(zip(slots, sample.traffic.shares(page).tolist(), strict=True)) for page in pages]
     fits = [float(np.average(cosine(page, predicted), weights=sample.activity)) for page in pages]
     affected = np.average(np.abs(pages[1] - pages[0]).sum(axis=1) / 2 > _NOTICEABLE, weights=sample.users)
     return {

@@ -12,6 +12,7 @@ import numpy as np
 
 from pipeline.errors import Refused
 from pipeline.quota.policy import Policy
+from pipeline.quota.traffic import Traffic
 
 # Aim inside a bound, so that it also holds beyond the sample and over a finite number of sampled pages.
 _MARGINS = (0.002, 0.0005, 0.0)
@@ -23,7 +24,7 @@ _NOISE = 1e-9
 Served = Callable[[np.ndarray], np.ndarray]  # each slot's share of all places, given its log multiplier
 
 
-def meet_targets(policy: Policy, shares: np.ndarray, activity: np.ndarray) -> Policy:
+def meet_targets(policy: Policy, shares: np.ndarray, traffic: Traffic) -> Policy:
     """The policy with the multipliers that meet its targets on these (users, slots) shares."""
     if not (policy.settings.targets and len(shares)):
         return policy
@@ -33,7 +34,7 @@ def meet_targets(policy: Policy, shares: np.ndarray, activity: np.ndarray) -> Po
         return replace(policy, multipliers={policy.slots[slot]: float(np.exp(logs[slot])) for slot in targets})
 
     def served(logs: np.ndarray) -> np.ndarray:
-        return np.average(tilted(logs).mean_page(shares), axis=0, weights=activity)
+        return traffic.shares(tilted(logs).mean_page(shares))
 
     reach = {slot: _reach(served, slot, len(policy.slots)) for slot in targets}
     for margin in _MARGINS:
@@ -49,9 +50,10 @@ def meet_targets(policy: Policy, shares: np.ndarray, activity: np.ndarray) -> Po
         if highest < targets[slot].min or lowest > targets[slot].max
         else f"the nearest that whole counts and the other targets allow is {result[slot]:.4f}"
     )
+    or_sample = ', or set quota.rounding = "sampled"' if policy.settings.rounding == "closest" else ""
     raise Refused(
         f"quota.targets.{policy.slots[slot]} ({targets[slot].min:g} to {targets[slot].max:g}) cannot be met: {cause}. "
-        'Loosen it, give the slot a floor or cap instead, or set quota.rounding = "sampled".'
+        f"Loosen it, or give the slot a floor or cap instead{or_sample}."
     )
 
 

@@ -10,6 +10,7 @@ from pipeline.columns import to_matrix
 from pipeline.cutoff import epoch_ms
 from pipeline.quota.policy import Policy, is_sound
 from pipeline.quota.targets import meet_targets
+from pipeline.quota.traffic import Traffic
 from pipeline.spark import query, to_arrow
 from pipeline.workdir.artefacts import Artefacts
 from pipeline.workdir.manifests import Decisions, Scores
@@ -41,5 +42,9 @@ class Sample:
         sound = is_sound(probabilities)
         return cls(probabilities[sound], rows["users"].to_numpy()[sound], rows["activity"].to_numpy()[sound])
 
+    @property
+    def traffic(self) -> Traffic:
+        return Traffic(self.activity, self.users)
+
     def solve(self, policy: Policy) -> Policy:
-        return meet_targets(policy, policy.fold(self.probabilities), self.activity)
+        return meet_targets(policy, policy.fold(self.probabilities), self.traffic)

@@ -7,10 +7,12 @@ from pipeline.errors import Refused
 from pipeline.quota.policy import Policy
 from pipeline.quota.settings import Modality, QuotaSettings
 from pipeline.quota.targets import meet_targets
+from pipeline.quota.traffic import Traffic
 
 SLOTS = ["a", "b", "c", "d"]
 RNG = np.random.default_rng(0)
 SHARES, ACTIVITY = RNG.dirichlet([1, 4, 3, 2], 2000), RNG.integers(1, 50, 2000)
+TRAFFIC = Traffic(ACTIVITY)
 
 
 def policy(**quota):
@@ -28,7 +30,7 @@ def served(solved):
 @pytest.mark.parametrize("rounding", ["closest", "sampled"])
 def test_several_targets_hold_for_the_counts_served_and_one_that_is_slack_moves_nothing(rounding):
     targets = {"a": {"min": 0.2}, "b": {"max": 0.3}, "c": {"min": 0.1, "max": 0.6}, "d": {"min": 0.25}}
-    solved = meet_targets(policy(rounding=rounding, targets=targets, floors={"d": 1}, caps={"a": 3}), SHARES, ACTIVITY)
+    solved = meet_targets(policy(rounding=rounding, targets=targets, floors={"d": 1}, caps={"a": 3}), SHARES, TRAFFIC)
     a, b, _, d = served(solved)
     assert 0.2 <= a < 0.205
     assert 0.295 < b <= 0.3
@@ -38,7 +40,7 @@ def test_several_targets_hold_for_the_counts_served_and_one_that_is_slack_moves_
 
 def test_no_other_shares_meet_the_target_with_less_kl_divergence():
     shares, activity = SHARES[:5], ACTIVITY[:5] / ACTIVITY[:5].sum()
-    ours = meet_targets(policy(targets={"a": {"min": 0.3}}), shares, activity).published(shares) / 1e4
+    ours = meet_targets(policy(targets={"a": {"min": 0.3}}), shares, Traffic(activity)).published(shares) / 1e4
     constraints = [
         {"type": "eq", "fun": lambda moved: moved.reshape(5, 4).sum(axis=1) - 1},
         {"type": "eq", "fun": lambda moved: activity @ (moved.reshape(5, 4) - ours)[:, 0]},
@@ -54,7 +56,7 @@ def test_no_other_shares_meet_the_target_with_less_kl_divergence():
 
 
 def test_a_target_that_a_cap_only_just_allows_is_met():
-    assert served(meet_targets(policy(targets={"b": {"min": 0.2}}, caps={"b": 2}), SHARES, ACTIVITY))[
+    assert served(meet_targets(policy(targets={"b": {"min": 0.2}}, caps={"b": 2}), SHARES, TRAFFIC))[
         1
     ] == pytest.approx(0.2)
 
@@ -79,4 +81,25 @@ def test_targets_that_no_users_could_meet_are_refused_with_the_config(quota, rea
 def test_targets_that_these_users_cannot_meet_are_refused_with_the_reason(shares, reason):
     narrow = policy(rounding="closest", targets={"a": {"min": 0.33, "max": 0.37}})
     with pytest.raises(Refused, match=reason):
-        meet_targets(narrow, np.array([shares]), np.ones(1))
+        meet_targets(narrow, np.array([shares]), Traffic(np.ones(1)))
+
+
+@pytest.mark.parametrize("bots", [1, 105, 200])
+@pytest.mark.parametrize(
+    ("target", "theirs"), [({"min": 0.2}, [0.97, 0.01, 0.01, 0.01]), ({"max": 0.05}, [0, 1, 0, 0])], ids=["min", "max"]
+)
+def test_bots_cannot_meet_a_target_for_everybody_else(bots, target, theirs):
+    shares = np.vstack([SHARES, np.tile(theirs, (bots, 1))])
+    traffic = Traffic(np.concatenate([ACTIVITY, np.full(bots, 100_000)]))
+    [goal] = target.values()
+    assert served(meet_targets(policy(targets={"a": target}), shares, traffic))[0] == pytest.approx(goal, rel=0.06)
+
+
+def test_the_busiest_are_a_tenth_of_the_users_and_not_of_a_sample_that_favours_them():
+    pages = np.array([[0.1, 0.9]] * 10 + [[1, 0]] * 50)
+    users, clicks = np.repeat([95.0, 1], [10, 50]), np.repeat([2, 200], [10, 50])
+    assert Traffic(users * clicks, users).shares(pages) == pytest.approx([0.105, 0.895])
+
+
+def test_busy_users_with_ordinary_tastes_count_in_full():
+    assert TRAFFIC.shares(SHARES) == pytest.approx(np.average(SHARES, axis=0, weights=ACTIVITY))

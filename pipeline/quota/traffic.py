@@ -1,0 +1,36 @@
+"""Each slot's share of the traffic, measured so that a few bots cannot set it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+_ORDINARY = 0.9  # of the users: all but the busiest, among whom any bots are
+_FEWEST_USERS = 10  # that have a busiest tenth
+_SWAY = 0.05  # the part of a slot's share by which the busiest, all together, may move it
+_LEAST_SWAY = 0.002  # of a page, or the noise in a tiny slot would silence them
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """Weighs users by their activity, but caps the busiest tenth's weight by how far it would move the result.
+
+    A fixed cap would not do. Even at an ordinary user's weight, 5% of the users can hold 5 points of a target.
+    """
+
+    activity: np.ndarray  # of all the users that a row stands for
+    users: np.ndarray | float = 1  # how many those are, in a sample
+
+    @cached_property
+    def _is_busiest(self) -> np.ndarray:
+        own = (self.activity / self.users).round(6)
+        users = np.broadcast_to(self.users, own.shape)
+        median, threshold = np.quantile(own, [0.5, _ORDINARY], weights=users, method="inverted_cdf")
+        return (own >= threshold) & (own > median) & (users.sum() >= _FEWEST_USERS)
+
+    def shares(self, pages: np.ndarray) -> np.ndarray:
+        """From (users, slots) mean pages."""
+        ordinary = np.average(pages, axis=0, weights=self.activity * ~self._is_busiest)
+        sway = np.average(pages, axis=0, weights=self.activity) - ordinary
+        allowed = np.maximum(_SWAY * ordinary, _LEAST_SWAY)
+        return ordinary + sway / max(np.abs(sway / allowed).max(), 1)
