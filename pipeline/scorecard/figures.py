@@ -6,8 +6,9 @@ import numpy as np
 
 from feedquota_client.rounding import WHOLE
 from pipeline.quota.likeness import FEWEST_USERS, cosine, log_loss, mean_and_error
+from pipeline.scorecard.narrowing import cohorts_of
 from pipeline.scorecard.visits import SERVED, Visits
-from pipeline.workdir.scorecards import Baseline, Figures
+from pipeline.workdir.scorecards import Baseline, Cohort, Figures
 
 _LEAST_SHORTFALL = 0.002  # in cosine. With many users, even a harmless one would be significant
 
@@ -51,10 +52,16 @@ def figures_of(visits: list[Visits]) -> Figures:
         log_loss=cases.mean(_fit(log_loss, SERVED)),
         served_shares=cases.mean_mix(lambda one: one.pages[SERVED]),
         zero_slot_share=cases.mean(lambda one: one.pages[SERVED].min(axis=1) < 0.5 / WHOLE),
-        effective_slots=cases.mean(lambda one: np.exp(log_loss(one.pages[SERVED], one.pages[SERVED]))),
+        effective_slots=cases.mean(_effective_slots),
         fallback_share=cases.mean(lambda one: one.is_fallback),
         baselines={name: _baseline(cases, name) for name in baselines if name != SERVED},
     )
+
+
+def cohorts_in(visits: list[Visits]) -> dict[int, Cohort]:
+    """Of the visits that had a quota."""
+    cases = _Cases([one for one in visits if one.pages])
+    return cohorts_of(cases.each(lambda one: one.known_clicks), cases.each(_effective_slots))
 
 
 def is_below_baseline(figures: Figures) -> bool:
@@ -63,6 +70,10 @@ def is_below_baseline(figures: Figures) -> bool:
     if baseline is None or figures.cases < FEWEST_USERS:
         return False
     return -baseline.cosine_lead > max(2 * baseline.standard_error, _LEAST_SHORTFALL)
+
+
+def _effective_slots(visits: Visits) -> np.ndarray:
+    return np.exp(log_loss(visits.pages[SERVED], visits.pages[SERVED]))
 
 
 def _fit(metric: Callable[[np.ndarray, np.ndarray], np.ndarray], pages: str) -> _Measure:

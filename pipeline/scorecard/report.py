@@ -72,7 +72,8 @@ def html_report(feed: str, standing: Standing, history: list[Card]) -> str:
         Part("Fit, day by day", "Between the pages and the clicks.", figure=_fit(history)),
         Part(
             "Narrowing",
-            f"Pages have {standing.narrowing:.1%} fewer effective slots than on the widest of the last 28 days.",
+            f"Pages have {standing.narrowing:.1%} fewer effective slots than on the widest of the last 28 days, "
+            "among users whose histories are equally long. The plot has all users.",
             figure=_narrowing(history),
         ),
         Part("Served and clicked", "Means of the users' mixes.", slot_table(card), _slots(history)),

@@ -12,7 +12,8 @@ from pipeline.models.bundle import Bundle
 from pipeline.records import Json
 from pipeline.reporting.metrics import export_metrics
 from pipeline.scorecard.clicks import NothingToScore, active_histories
-from pipeline.scorecard.figures import figures_of, is_below_baseline
+from pipeline.scorecard.figures import cohorts_in, figures_of, is_below_baseline
+from pipeline.scorecard.narrowing import narrowing
 from pipeline.scorecard.report import html_report
 from pipeline.scorecard.visits import Stint, Visits, clicks_during
 from pipeline.workdir.manifests import Quotas
@@ -23,7 +24,6 @@ from pipeline.workdir.timeline import Span, Timeline
 _log = logging.getLogger(__name__)
 
 _SHOWN_DAYS = 90
-_NARROWING_DAYS = 28
 
 
 def scorecard(feed: Feed, cutoff: Cutoff, *, rehearsal: bool = False) -> Json:
@@ -45,7 +45,7 @@ def scorecard(feed: Feed, cutoff: Cutoff, *, rehearsal: bool = False) -> Json:
     page = html_report(feed.settings.label, standing, history)
     report = feed.workdir.reports.save_page(f"scorecard_{'rehearsal_' * rehearsal}{card.day}", page)
     trends = standing.model_dump(include={"days_below_baseline", "narrowing"})
-    return {"day": str(card.day)} | card.model_dump(mode="json") | trends | {"report": report}
+    return {"day": str(card.day)} | card.model_dump(mode="json", exclude={"cohorts"}) | trends | {"report": report}
 
 
 def _may_push(feed: Feed) -> bool:
@@ -89,6 +89,7 @@ def _score(feed: Feed, cutoff: Cutoff, rehearsal: bool) -> Card:
         ],
         missing_versions=missing,
         left_out=left_out,
+        cohorts=cohorts_in(visits),
     )
 
 
@@ -137,12 +138,11 @@ def _history(feed: Feed, last: date, rehearsal: bool) -> list[Card]:
 def _standing(feed: Feed, history: list[Card]) -> Standing:
     card, bad_days = history[-1], {one.day for one in history if one.below_baseline}
     in_a_row = next(age for age in range(len(history) + 1) if card.day - DAY * age not in bad_days)
-    recent = [one.effective_slots or 1 for one in history if (card.day - one.day).days <= _NARROWING_DAYS]
     return Standing(
         card=card,
         day_end=end_of_day(card.day, feed.settings.timezone),
         days_below_baseline=in_a_row,
-        narrowing=1 - recent[-1] / max(recent),
+        narrowing=narrowing(history),
     )
 
 

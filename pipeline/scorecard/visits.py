@@ -38,6 +38,7 @@ class Visits:
     slots: list[str]
     user_id: np.ndarray
     clicks: np.ndarray  # how many each made
+    known_clicks: np.ndarray  # how many of their earlier ones the version was made from
     clicked: np.ndarray
     pages: dict[str, np.ndarray]  # what was served, and what each baseline would have. Empty without a quota
     is_fallback: np.ndarray
@@ -62,13 +63,13 @@ class Stint:
     def add(self, user_ids: np.ndarray, users: Histories) -> None:
         clicks = Tally(clicks_during(self._span, users), len(self._folding.tokens)).sum()
         came = np.flatnonzero(self._folding.has_slot(clicks))
-        histories = users.spans(users.offsets[came], users.offsets[came + 1])
-        self._found.append((user_ids[came], clicks[came], self._statistical(histories)))
+        known = self._known(users.spans(users.offsets[came], users.offsets[came + 1]))
+        self._found.append((user_ids[came], clicks[came], known.lengths, self._statistical(known)))
 
     def visits(self) -> Iterator[Visits]:
         if not self._found:
             return
-        user_ids, clicks, statistical = map(np.concatenate, zip(*self._found, strict=True))
+        user_ids, clicks, known_clicks, statistical = map(np.concatenate, zip(*self._found, strict=True))
         rows = self._stored_rows(user_ids)
         arm_numbers = self._arm_numbers(user_ids, rows)
         has_slot = self._folding.has_slot(np.eye(len(self._folding.tokens)))
@@ -82,21 +83,24 @@ class Stint:
                 slots=self._folding.slots,
                 user_id=user_ids[own],
                 clicks=clicks[own] @ has_slot,
+                known_clicks=known_clicks[own],
                 clicked=self._folding.fold(clicks[own]),
                 pages=pages,
                 is_fallback=own_rows["arm"].is_null().to_numpy(zero_copy_only=False),
             )
 
-    def _statistical(self, users: Histories) -> np.ndarray:
-        """From the clicks that the version's own round had."""
-        if self._baseline is None:
-            return np.empty((len(users), 0))
+    def _known(self, users: Histories) -> Histories:
+        """The clicks that the version's own round had."""
         settings = self._feed.settings
         cutoff = Cutoff(self.knew_until, settings.timezone)
         start = cutoff.start_of(cutoff.window(settings.clicks.lookback_days)[0])
         known = users.where((users.time >= epoch_ms(start)) & (users.time < epoch_ms(cutoff.instant)))
-        known = known.latest(SEQUENCE_LENGTH).renumbered(settings.tokens, self._baseline.tokens)
-        return self._baseline.statistical.predict(known)
+        return known.latest(SEQUENCE_LENGTH)
+
+    def _statistical(self, known: Histories) -> np.ndarray:
+        if self._baseline is None:
+            return np.empty((len(known), 0))
+        return self._baseline.statistical.predict(known.renumbered(self._feed.settings.tokens, self._baseline.tokens))
 
     def _baselines(self, arm: ServedArm, statistical: np.ndarray) -> dict[str, np.ndarray]:
         """Under the arm's own rules and targets, so that those cost every side alike."""

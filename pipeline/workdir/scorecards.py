@@ -41,6 +41,13 @@ class Served(Record):
     end: Instant
 
 
+class Cohort(Record):
+    """A day's cases whose histories were about equally long."""
+
+    cases: int
+    effective_slots: float
+
+
 class Card(Figures):
     day: date
     rehearsal: bool
@@ -49,6 +56,7 @@ class Card(Figures):
     versions: list[Served]
     missing_versions: list[str]
     left_out: dict[str, int]  # clicks, by reason
+    cohorts: dict[int, Cohort] = {}  # numbered by length of history; release 0.2 stored none
 
 
 class Standing(Record):

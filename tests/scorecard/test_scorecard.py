@@ -87,6 +87,11 @@ def test_a_day_with_two_swaps_equals_a_calculation_from_what_readers_got(site, s
     assert (card["cases"], len(card["versions"]), card["missing_versions"]) == (len(expected), 3, [])
     assert flattened(card) == pytest.approx(expected.mean().to_dict())
     assert card["fallback_share"] > 0
+    cohorts = site.workdir.scorecards.find(march(3)).cohorts
+    assert sum(one.cases * one.effective_slots for one in cohorts.values()) / len(expected) == pytest.approx(
+        card["effective_slots"]
+    )
+    assert len(cohorts) > 5
     evening = day[day.event_time >= "2026-03-03 19:00"]
     assert flattened(card["arms"]["wide"]) == pytest.approx(by_hand(evening, pages).mean().to_dict())
     in_control = evening[(evening.user_id.map(arms) == "control") & evening.slot.isin(SLOTS)].user_id.nunique()
