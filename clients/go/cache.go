@@ -2,6 +2,7 @@ package feedquota
 
 import (
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -13,6 +14,7 @@ const pointerCacheTime = 2 * time.Second
 // pointerCache holds the last pointer that the reader could use.
 type pointerCache struct {
 	namespace string
+	defaults  []Share
 	log       *quietLog
 
 	mu                      sync.RWMutex
@@ -64,7 +66,21 @@ func (c *pointerCache) accept(answer reply, askedAt time.Time) bool {
 			return true
 		}
 		c.version, c.stored = parsed, stored
+		c.reportUnknownDefaults(parsed.slots)
 	}
 	c.confirmedAt = askedAt
 	return true
+}
+
+// reportUnknownDefaults warns now, or the mistake would show only once Redis is away when a reader starts.
+func (c *pointerCache) reportUnknownDefaults(slots []string) {
+	var unknown []string
+	for _, share := range c.defaults {
+		if !slices.Contains(slots, share.Slot) {
+			unknown = append(unknown, share.Slot)
+		}
+	}
+	if unknown != nil {
+		c.log.warn("the default names a slot that does not exist", "unknown", unknown, "slots", slots)
+	}
 }

@@ -54,7 +54,9 @@ func NewReader(ctx context.Context, client redis.UniversalClient, options Option
 			return nil, err
 		}
 	}
-	r.pointer = &pointerCache{namespace: cmp.Or(options.Namespace, "feedquota"), log: r.log}
+	r.pointer = &pointerCache{
+		namespace: cmp.Or(options.Namespace, "feedquota"), defaults: slices.Clone(options.Default), log: r.log,
+	}
 
 	// The rest of the deadline is for waking up and building the answer.
 	patience := cmp.Or(options.Deadline, 50*time.Millisecond) * 4 / 5

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"math"
 	"net"
+	"strings"
 	"testing"
 	"time"
 
@@ -72,5 +73,18 @@ func TestBadArgumentsAreErrors(t *testing.T) {
 	for _, count := range []int{-1, MaxCount + 1} {
 		_, err := reader.Get(t.Context(), "u", WithCount(count))
 		expect(t, count, err != nil, true)
+	}
+}
+
+func TestADefaultSlotThatTheLiveVersionLacksIsLogged(t *testing.T) {
+	for slot, warnings := range map[string]int{"video": 0, "vidoe": 1} {
+		var logged strings.Builder
+		reader, _ := newQuietReader(t, Options{Default: []Share{{"article", 1}, {slot, 3}}})
+		reader.Close()
+		reader.pointer.log = newQuietLog(slog.New(slog.NewTextHandler(&logged, nil)))
+		reader.pointer.accept(reply{value: string(vectors(t)["pointer"])}, time.Now())
+		live, _ := reader.pointer.get()
+		expect(t, slot, live.id, "v1")
+		expect(t, slot, strings.Count(logged.String(), "unknown=["+slot+"]"), warnings)
 	}
 }

@@ -42,3 +42,10 @@ def test_the_default_has_a_page_size(server, open_reader):
 def test_bad_options_are_refused_at_the_start(server, options):
     with pytest.raises(ValueError, match=list(options)[-1]):
         QuotaReader.from_url(server.url, **options)
+
+
+@pytest.mark.parametrize(("slot", "warnings"), [("video", 0), ("vidoe", 1)])
+def test_a_default_slot_that_the_live_version_lacks_is_logged(live, server, open_reader, caplog, slot, warnings):
+    reader = open_reader(server.url, default={"article": 1, slot: 3})
+    assert reader.get("u0000001").source == "model"
+    assert caplog.text.count(f"default names ['{slot}'], but the slots are ['article', 'video',") == warnings

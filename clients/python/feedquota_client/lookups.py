@@ -40,7 +40,8 @@ class Setup:
         if not 0 <= deadline < math.inf:
             raise ValueError(f"deadline must be a number of seconds, not {deadline}")
         fallback = None if default is None else Version.of_default(default, page_size)
-        return cls(Servers(url, max(CONNECT_SECONDS, deadline)), PointerCache(namespace), fallback, deadline)
+        pointer = PointerCache(namespace, default or ())
+        return cls(Servers(url, max(CONNECT_SECONDS, deadline)), pointer, fallback, deadline)
 
     @property
     def patience(self) -> float:

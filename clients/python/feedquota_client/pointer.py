@@ -1,6 +1,7 @@
 """The last pointer that a reader could use."""
 
 import math
+from collections.abc import Iterable
 from time import monotonic
 
 from feedquota_client import keys
@@ -10,7 +11,8 @@ from feedquota_client.version import Version
 
 
 class PointerCache:
-    def __init__(self, namespace: str) -> None:
+    def __init__(self, namespace: str, default_slots: Iterable[str]) -> None:
+        self._default_slots = set(default_slots)
         self._keys = keys.Keys(namespace)
         self.request = request("GET", self._keys.control("pointer"))
         self.version: Version | None = None
@@ -36,6 +38,12 @@ class PointerCache:
         try:
             if self.version is None or stored != self._stored:
                 self.version, self._stored = Version.parse(stored, self._keys), stored
+                self._report_unknown_defaults(self.version.slots)
             self._confirmed_at = asked_at
         except ValueError as error:
             warn("Ignoring the pointer of the namespace %r: %s", self._keys.namespace, error, about=self._keys)
+
+    def _report_unknown_defaults(self, slots: list[str]) -> None:
+        """Now, or the mistake would show only once Redis is away when a reader starts."""
+        if unknown := sorted(map(str, self._default_slots.difference(slots))):
+            warn("default names %s, but the slots are %s", unknown, slots, about=self._keys)

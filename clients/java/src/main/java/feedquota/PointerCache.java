@@ -2,6 +2,7 @@ package feedquota;
 
 import java.time.Duration;
 import java.util.Arrays;
+import java.util.List;
 import java.util.Optional;
 
 /** The last pointer that the reader could use. */
@@ -9,14 +10,16 @@ final class PointerCache {
   private static final long CACHE_NANOS = Duration.ofSeconds(2).toNanos();
 
   private final String namespace;
+  private final List<String> defaultSlots;
   private final Request request;
   private byte[] stored;
   private volatile Version version;
   private volatile long answeredAt = System.nanoTime() - CACHE_NANOS;
   private volatile long confirmedAt;
 
-  PointerCache(String namespace) {
+  PointerCache(String namespace, List<String> defaultSlots) {
     this.namespace = namespace;
+    this.defaultSlots = defaultSlots;
     this.request = new Request(Keys.pointer(namespace), null);
   }
 
@@ -58,13 +61,23 @@ final class PointerCache {
       return;
     }
     try {
-      Version latest =
-          Arrays.equals(answer, stored) ? version : PointerParser.parse(answer, namespace);
+      Version latest = Arrays.equals(answer, stored) ? version : parse(answer);
       stored = answer;
       confirmedAt = askedAt;
       version = latest;
     } catch (IllegalArgumentException unusable) {
       QuietLog.warn("Ignoring the pointer of {0}: {1}", namespace, unusable.getMessage());
     }
+  }
+
+  private Version parse(byte[] answer) {
+    Version parsed = PointerParser.parse(answer, namespace);
+    List<String> slots = parsed.slots();
+    List<String> unknown = defaultSlots.stream().filter(slot -> !slots.contains(slot)).toList();
+    if (!unknown.isEmpty()) {
+      // Now, or the mistake would show only once Redis is away when a reader starts.
+      QuietLog.warn("The default names {0}, but the slots are {1}", unknown, slots);
+    }
+    return parsed;
   }
 }

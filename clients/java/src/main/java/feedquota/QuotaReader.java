@@ -128,7 +128,7 @@ public final class QuotaReader implements AutoCloseable {
       // The rest of the deadline is for waking up and building the answer.
       long patience = deadline.toNanos() / 5 * 4;
       Router router = new Router(connection, patience);
-      PointerCache pointer = new PointerCache(namespace);
+      PointerCache pointer = new PointerCache(namespace, List.copyOf(defaultShares.keySet()));
       warmUp(new Lookup.Shared(router, pointer, fallback, WARM_UP.toNanos()));
       return new QuotaReader(new Lookup.Shared(router, pointer, fallback, patience));
     }
