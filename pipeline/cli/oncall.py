@@ -19,7 +19,7 @@ def get(
     count: Annotated[
         int | None, typer.Option(min=0, max=LARGEST_COUNT, help="Places on the page. By default, the page size.")
     ] = None,
-    request_id: Annotated[str | None, typer.Option(metavar="ID", help="Seeds sampled rounding.")] = None,
+    request_id: Annotated[str | None, typer.Option(metavar="ID", help="Gives the page a draw of its own.")] = None,
     available: Annotated[
         list[str] | None, typer.Option(metavar="SLOT=N", help="A slot in short supply. May be repeated.")
     ] = None,
@@ -42,7 +42,7 @@ def get(
 
     from pipeline.operations.explain import explain as explain_quota
 
-    why = explain_quota(context.obj.feed, quota)
+    why = explain_quota(context.obj.feed, quota, request_id)
     if as_json:
         show(shown | why, as_json)
         return

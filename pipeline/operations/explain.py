@@ -1,19 +1,21 @@
 """The clicks, probabilities and rules behind one user's quota, read from the workdir."""
 
 import math
+from dataclasses import replace
 from datetime import datetime
 
 import pyarrow as pa
 
 from feedquota_client import Quota
-from feedquota_client.rounding import WHOLE, round_counts
+from feedquota_client.arms import Arm
+from feedquota_client.rounding import WHOLE, Rules, project
 from pipeline.feed import Feed
 from pipeline.records import Json
 from pipeline.workdir.deltas import rows_of_users
 from pipeline.workdir.manifests import Artefact, Decisions, Quotas, Sequences
 
 
-def explain(feed: Feed, quota: Quota) -> Json:
+def explain(feed: Feed, quota: Quota, request_id: str | None = None) -> Json:
     """What is damaged, or retention has deleted, is left empty."""
     explanation: Json = {"clicks": [], "probabilities": {}, "rules": {}}
     quotas = feed.workdir.artefacts.peek(Quotas, quota.version)
@@ -29,7 +31,7 @@ def explain(feed: Feed, quota: Quota) -> Json:
         policy = quotas.policies[quota.arm].quota.policy
         explanation[policy] = _rates(inputs.decisions, row) if policy == "rates" else _move(inputs.decisions, row)
     if quota.counts:
-        explanation["rules"] = _rules(quotas, quota)
+        explanation["rules"] = _rules(quotas, quota, request_id)
     return explanation
 
 
@@ -62,13 +64,19 @@ def _rates(decisions: Decisions, row: Json) -> Json:
     return {slot: {column: row[column][number] for column in columns} for number, slot in slots}
 
 
-def _rules(quotas: Quotas, quota: Quota) -> Json:
-    arm = next(arm for arm in quotas.arms if arm.name == quota.arm)
-    policy = quotas.policies[arm.name]
+def _rules(quotas: Quotas, quota: Quota, request_id: str | None) -> Json:
+    """The count without rules has the page's own draw, so that only the floors and caps set the two apart."""
+    served = next(arm for arm in quotas.arms if arm.name == quota.arm)
+    arm, policy = Arm.parse(served.model_dump(mode="json"), len(quotas.slots)), quotas.policies[served.name]
     count = sum(quota.counts.values()) + quota.unfilled
     shares = [round(share * WHOLE) for share in quota.shares.values()]
     floors, caps = arm.rules.bounds(count)
-    without_rules = round_counts(shares, count, [0] * len(shares), [count] * len(shares))
+    draw, no_rules = arm.draw(quota.user_id, request_id), Rules(1, [0] * len(shares), [1] * len(shares))
+    without_rules = replace(arm, rules=no_rules).round(shares, count, draw)
+    if draw is None:
+        means: list[float] = list(arm.round(shares, count, None))
+    else:
+        means = [amount / WHOLE for amount in project(shares, count, *arm.rules.mean_bounds(count))]
     return {
         slot: {
             "tokens": policy.folding[slot],
@@ -76,6 +84,7 @@ def _rules(quotas: Quotas, quota: Quota) -> Json:
             "without_rules": unbound,
             "floor": floor,
             "cap": cap,
+            "mean_count": mean,
         }
-        for slot, unbound, floor, cap in zip(quotas.slots, without_rules, floors, caps, strict=True)
+        for slot, unbound, floor, cap, mean in zip(quotas.slots, without_rules, floors, caps, means, strict=True)
     }

@@ -54,7 +54,7 @@ class Pointer(Record):
     slots: list[str]
     experiment: str | None
     arms: list[ServedArm]
-    erased_through: int = 0  # the instant of the latest erasure that the copy obeys, in epoch ms
+    erased_through: int = 0  # the stamp of the erasures that the copy obeys
     anchor: str | None = None  # the version from which the checks measure a day's drift, if it is not this one
     # The swap fills these in.
     copy_name: str = Field("", alias="copy")

@@ -6,7 +6,8 @@ import pytest
 
 from feedquota_client import QuotaReader
 from feedquota_client.keys import point_of
-from pipeline.round.publish import OutdatedSplit, publish
+from pipeline.round.outdated import OutdatedPlan
+from pipeline.round.publish import publish
 from pipeline.scoring import sample
 from pipeline.workdir.manifests import Scores
 from tests.support.site import march
@@ -47,7 +48,7 @@ def test_an_experiment_from_start_to_report(site, server):
     assert site.workdir.ledger.experiment().points_of("new") == [(0, 500)]
     # The round that was under way with the old split must not undo the ramp.
     site.workdir.ledger.set_experiment(site.workdir.ledger.experiment().ramped({"new": 50}))
-    with pytest.raises(OutdatedSplit):
+    with pytest.raises(OutdatedPlan):
         publish(site.feed, under_way, allow_drift=True)
     published = site.cli("stage", "publish", under_way.ref, "--allow-drift")
     assert (published.code, published.out) == (0, f"{site.workdir.ledger.live_version()}\n")
