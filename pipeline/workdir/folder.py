@@ -77,7 +77,13 @@ class Folder:
         return self.files.get_file_info(self.path(relative)).type != fs.FileType.NotFound
 
     def names(self, folder: str) -> list[str]:
-        return sorted(entry.base_name for entry in self.entries(folder) if not _NOT_OURS.search(entry.base_name))
+        return sorted(name for name in self._all_names(folder) if not _NOT_OURS.search(name))
+
+    def _all_names(self, folder: str) -> list[str]:
+        if isinstance(self.files, fs.LocalFileSystem):
+            with contextlib.suppress(OSError):
+                return os.listdir(self.path(folder))  # ten times as fast, since it asks for no sizes and dates
+        return [entry.base_name for entry in self.entries(folder)]
 
     def drafts(self, folder: str) -> list[str]:
         """The files that are being written, or whose writer was killed."""

@@ -3,7 +3,7 @@
 import html
 import re
 from collections.abc import Callable, Iterator
-from itertools import combinations
+from itertools import product
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -77,7 +77,8 @@ def readings(text: str) -> list[Reading]:
 
 def other_spellings(user_id: str) -> set[str]:
     """What has to be looked for in a text's readings, besides the id itself."""
-    forms = {user_id, user_id[:CUT_AT]}
+    first_line = user_id.partition("\n")[0]  # all that is shown of a failure in Spark
+    forms = {user_id, user_id[:CUT_AT], first_line if first_line.strip() else user_id}
     if _HAS_SPELLINGS.search(user_id):
         forms |= {plain for form in forms if (plain := readings(form)[-1].text).strip()}
     return forms - {user_id}
@@ -85,8 +86,8 @@ def other_spellings(user_id: str) -> set[str]:
 
 def cut_values(text: str) -> Iterator[tuple[int, int]]:
     """Where quotes enclose as much as an error shows of a value. The start of any id may stand at its end."""
-    quotes = [found.start() for found in re.finditer('"', text)]
-    for opening, closing in combinations(quotes, 2):
+    openings, closings = ([found.start() for found in re.finditer(quote, text)] for quote in (r'(?<!\w)"', r'"(?!\w)'))
+    for opening, closing in product(openings, closings):
         if CUT_AT < closing - opening <= _LONGEST_ESCAPE * CUT_AT + 1:
             value = text[opening + 1 : closing]
             if len(_ESCAPE.sub("?", value)) <= CUT_AT:

@@ -1,8 +1,10 @@
 """No erasure is lost, however many overlap and whenever each lands."""
 
 import json
+import tarfile
 import time
 from contextlib import contextmanager
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -125,8 +127,17 @@ def test_an_erasure_that_is_lost_with_its_step_is_missed(bare_site):
     assert "is missing" in bare_site.cli("erase", USERS[3]).err
 
 
-def test_the_list_has_a_format_that_release_2_refuses(bare_site):
-    bare_site.cli("erase", USERS[0])
+def test_a_list_of_release_2_goes_on_whole_and_gets_a_format_that_it_refuses(bare_site):
+    with tarfile.open(Path(__file__).parents[1] / "releases/release-2.tar.gz") as archive:
+        archive.extractall(bare_site.folder, [one for one in archive if "refreshed/var/served/erasures" in one.name])
+    (bare_site.folder / "refreshed/var").rename(bare_site.folder / "var")
+    stamp = bare_site.workdir.erasures.latest
+    bare_site.cli("erase", USERS[5])
+    erasures = bare_site.workdir.erasures
+    assert listed(bare_site) == [USERS[2], USERS[5]]
+    assert list(erasures.beyond(stamp - 1).instants_of(USERS[2:3])) == [stamp]
+    assert list(erasures.beyond(stamp).instants_of(USERS[2:3])) == [0]
+    assert erasures.redactor()(f"user={USERS[2]}") == "user=[erased]"
     assert json.loads((bare_site.folder / "var/served/erasures/index.json").read_text())["format"] == 2
 
 
