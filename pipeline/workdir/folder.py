@@ -155,13 +155,8 @@ class Folder:
             self.files.move(self.path(relative), self.path(new))
 
     def delete(self, relative: str) -> None:
-        try:
+        with contextlib.suppress(FileNotFoundError):
             self.files.delete_file(self.path(relative))
-        except FileNotFoundError:
-            pass
-        except OSError:  # as libhdfs reports a missing file
-            if self.has(relative):
-                raise
 
     def delete_folder(self, relative: str) -> None:
         """Another process may be writing or deleting in it, which makes a try stop halfway."""
