@@ -8,7 +8,9 @@ import numpy as np
 
 _STEADYING_CLICKS = 100  # of the usual mix, so that a quiet day moves little
 _LARGEST_MULTIPLIER = 2
-_PART_OF_LIMIT = 0.45  # under half, since one version may lean one way and the next one the other
+# Of a slot's mean share. One version may lean one way and the next the other, and together they stay under the 0.1
+# that the checks allow by default.
+_LARGEST_MOVE = 0.045
 _DAMPINGS = np.linspace(1, 0, 101)
 
 
@@ -23,12 +25,11 @@ class Trend:
 
 @dataclass(frozen=True)
 class Traffic:
-    """Everybody's clicks, and how far a trend may move the slots."""
+    """Everybody's clicks, and the multipliers that follow from them."""
 
     clicks: Mapping[date, Mapping[str, int]]  # by day and token
     tokens: list[str]
     fold: Callable[[np.ndarray], np.ndarray]  # from (rows, tokens) to (rows, slots) shares
-    max_share_change: float  # that the checks allow between two versions
 
     def sum(self, last_day: date, days: int) -> np.ndarray:
         """(tokens,) clicks."""
@@ -47,5 +48,5 @@ class Traffic:
         wanted = np.clip(ratios**trend.strength, 1 / _LARGEST_MULTIPLIER, _LARGEST_MULTIPLIER)
         damped = wanted ** _DAMPINGS[:, None]
         moves = [np.abs(self.fold(damped * mix) - self.fold(mix[None])) for mix in (usual, np.array(population))]
-        is_allowed = np.max(moves, axis=(0, 2)) <= _PART_OF_LIMIT * self.max_share_change
+        is_allowed = np.max(moves, axis=(0, 2)) <= _LARGEST_MOVE
         return damped[is_allowed.argmax()]

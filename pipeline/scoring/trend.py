@@ -19,8 +19,7 @@ def trend_after(
     """Each token's multiplier, from the days up to `last_day`. Empty where the trend is off."""
     if (trend := bundle.facts.trend_for(head)) is None:
         return {}
-    fold, limit = settings.policy(bundle.tokens).fold, settings.checks.max_share_change
-    traffic = Traffic(clicks_by_token(volumes), bundle.tokens, fold, limit)
+    traffic = Traffic(clicks_by_token(volumes), bundle.tokens, settings.policy(bundle.tokens).fold)
     multipliers = traffic.multipliers(trend, last_day, bundle.statistical.population)
     # Rounded, since they are part of a name, and hosts may differ in a power's last digit.
     return dict(zip(bundle.tokens, multipliers.round(4).tolist(), strict=True))

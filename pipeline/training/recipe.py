@@ -100,7 +100,7 @@ class _Draft:
 
     def add_trend(self) -> None:
         settings, population = self._settings, self.bundle.statistical.population
-        traffic = Traffic(self._clicks, self._data.tokens, self._policy.fold, settings.checks.max_share_change)
+        traffic = Traffic(self._clicks, self._data.tokens, self._policy.fold)
         trend, gain = best_trend(self._validation, self._predicted, traffic, population, settings.clicks.lookback_days)
         kept = trend if gain.is_clear(standard_errors=3) else None  # stricter, since it is the best of dozens
         self._change(trend=kept)
