@@ -21,10 +21,11 @@ from pipeline.scoring.predictors import HstuPredictor, load_predictor
 from pipeline.training.counts import train_counts_head
 from pipeline.training.data import TrainingData
 from pipeline.training.encoder import Resuming, train_encoder
+from pipeline.training.gains import Gain
 from pipeline.training.processes import by_first_process
-from pipeline.training.trend import best_trend
+from pipeline.training.trend import choose_trend
 from pipeline.training.tuning import tune_statistical
-from pipeline.training.validation import Gain, Validation
+from pipeline.training.validation import Validation
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ class _Draft:
         metrics = {"validation_loss": loss, "statistical_loss": loss}
         facts = self._data.period.facts("statistical", {}, metrics, tokens=self._data.tokens, statistical=statistical)
         self.bundle, self.parts = Bundle(facts, {}), list[Json]()
-        self._validation = Validation(self._data, self._policy)
+        self._validation = Validation(self._data, self._policy, self._data.validation_day)
         if not len(self._validation):
             raise InputError(
                 "No returning user clicked on a token with a slot on the validation days, so there is nothing to "
@@ -63,15 +64,15 @@ class _Draft:
             )
         self._counting = Counting(statistical, self._data.period.cutoff.zone)
         self._predicted = self._baseline = self._validation.predict(statistical)
-        self._report("statistical", 1, None, statistical)
+        self._report("statistical", 1, None, None, statistical)
 
     def add_counts_head(self) -> None:
         seed = self._settings.training.seed
         head = by_first_process(lambda: train_counts_head(self._data, self._counting, self._validation, seed))
         predictor = replace(self._counting, head=head)
         best = self._validation.best_correction(self._predicted, self._validation.predict(predictor))
-        portion = by_first_process(lambda: best.portion if best.is_clear else 0.0)
-        self._report("counts", portion, best.gain, predictor)
+        portion = by_first_process(lambda: 0.0 if best.doubt else best.portion)
+        self._report("counts", portion, best.gain, best.doubt, predictor)
         self._change(kind="counts", kept={"counts": portion})
         if portion:
             _scale(head.out, portion)
@@ -85,8 +86,8 @@ class _Draft:
         best = self._validation.best_correction(self._predicted, self._validation.predict(predictor))
         # Whoever asks for the encoder by name has it for any gain, once the model is clearly ahead of the baseline.
         is_wanted = model.kind == "hstu" and self._counting.head is not None and best.gain.mean > 0
-        portion = best.portion if best.is_clear or is_wanted else 0.0
-        self._report("encoder", portion, best.gain, predictor)
+        portion = best.portion if is_wanted or not best.doubt else 0.0
+        self._report("encoder", portion, best.gain, best.doubt, predictor)
         if portion or model.kind == "hstu" or model.horizon == "next_click":
             self._change(
                 kind="hstu",
@@ -99,12 +100,10 @@ class _Draft:
             self._add_weights(hstu)
 
     def add_trend(self) -> None:
-        settings, population = self._settings, self.bundle.statistical.population
         traffic = Traffic(self._clicks, self._data.tokens, self._policy.fold)
-        trend, gain = best_trend(self._validation, self._predicted, traffic, population, settings.clicks.lookback_days)
-        kept = trend if gain.is_clear(standard_errors=3) else None  # stricter, since it is the best of dozens
-        self._change(trend=kept)
-        self._report("trend", kept.strength if kept else 0, gain, None)
+        choice = choose_trend(self._data, self._policy, self._predictor(), traffic, self.bundle.statistical.population)
+        self._change(trend=choice.kept)
+        self._report("trend", choice.kept.strength if choice.kept else 0, choice.gain, choice.doubt, None)
 
     def finished(self) -> Bundle:
         facts, validation = self.bundle.facts, self._validation
@@ -124,9 +123,14 @@ class _Draft:
     def _add_weights(self, module: nn.Module, prefix: str = "") -> None:
         weights = {prefix + name: weight.cpu().numpy() for name, weight in module.state_dict().items()}
         self.bundle = replace(self.bundle, weights=self.bundle.weights | weights)
-        self._predicted = self._validation.predict(load_predictor(self.bundle, "day", self._settings.model.precision))
+        self._predicted = self._validation.predict(self._predictor())
 
-    def _report(self, part: str, kept: float, gain: Gain | None, predictor: Predictor | None) -> None:
+    def _predictor(self) -> Predictor:
+        return load_predictor(self.bundle, "day", self._settings.model.precision)
+
+    def _report(
+        self, part: str, kept: float, gain: Gain | None, doubt: str | None, predictor: Predictor | None
+    ) -> None:
         """`predictor` serves with this part and those before it."""
         self.parts.append(
             {
@@ -135,6 +139,7 @@ class _Draft:
                 "gain": gain and gain.mean,
                 "standard_error": gain and gain.error,
                 "microseconds_a_user": round(self._validation.microseconds_a_user(predictor), 1) if predictor else None,
+                "reason": None if kept else doubt,
             }
         )
 

@@ -1,46 +1,86 @@
-"""Chooses the trend's window and strength on the validation days."""
+"""Decides whether to keep a trend, and which. All users share it, so the sample is days."""
 
-from datetime import timedelta
+from dataclasses import dataclass
+from datetime import date, timedelta
 from itertools import product
 
 import numpy as np
 
-from pipeline.cutoff import DAY
-from pipeline.models.days import EPOCH
+from pipeline.models.days import EPOCH, day_number
+from pipeline.models.histories import Predictor
 from pipeline.models.trend import Traffic, Trend
-from pipeline.quota.likeness import log_loss
-from pipeline.training.validation import Gain, Validation
+from pipeline.quota.policy import Policy
+from pipeline.training.data import TrainingData
+from pipeline.training.drift import chance_without_drift
+from pipeline.training.gains import FEWEST_DAYS, Gain
+from pipeline.training.validation import Validation
 
 _DAYS = (1, 3, 7)
 _USUAL_DAYS = (14, 28, 89)
 _STRENGTHS = (0.25, 0.5, 0.75, 1.0)
+_MOST_JUDGED_DAYS = 28
+_FALSE_ALARMS = 0.01  # how often a mix without drift may pass for one with it
 
 
-def best_trend(
-    validation: Validation, predicted: np.ndarray, traffic: Traffic, population: list[float], lookback_days: int
-) -> tuple[Trend | None, Gain]:
-    """The one that gains most on `predicted`, if any has helped over the whole log."""
-    days, day_of_case = np.unique(validation.day, return_inverse=True)
+@dataclass(frozen=True)
+class TrendChoice:
+    kept: Trend | None
+    gain: Gain | None
+    doubt: str | None  # why none is kept
 
-    def gain(trend: Trend) -> Gain:
-        by_day = np.array([traffic.multipliers(trend, EPOCH + timedelta(day - 1), population) for day in days.tolist()])
-        return validation.gain(predicted, predicted * by_day[day_of_case])
 
+def choose_trend(
+    data: TrainingData, policy: Policy, predictor: Predictor, traffic: Traffic, population: list[float]
+) -> TrendChoice:
+    """The trend that adds most to `predictor`, if the population's mix drifts and following it gains clearly."""
+    days = [day for day in sorted(traffic.clicks) if policy.has_slot(traffic.sum(day, 1)[None]).all()]
+    trends = _candidates(data.period.lookback_days)
+    if not (days and trends):
+        return TrendChoice(None, None, "too few days to judge on")
+    judged = Validation(data, policy, _first_judged_day(days, data.period.validation))
+    gains = _daily_gains(trends, judged, predictor, traffic, population)
+    gain = Gain.over_days(_gains_of_others_choice(gains))
+    doubt = gain.doubt if gain.size < FEWEST_DAYS else _doubt_of_drift(traffic, days) or gain.doubt
+    return TrendChoice(None if doubt else trends[gains.sum(axis=1).argmax()], gain, doubt)
+
+
+def _candidates(lookback_days: int) -> list[Trend]:
     # A refresh's window has one whole day fewer, and must find the same multipliers as the daily round.
     usual_days = sorted({min(usual, lookback_days - 1) for usual in _USUAL_DAYS})
     trends = [Trend(*values) for values in product(_DAYS, usual_days, _STRENGTHS)]
-    tried = [trend for trend in trends if trend.days < trend.usual_days and _has_helped(trend, traffic, population)]
-    return max(
-        ((trend, gain(trend)) for trend in tried), key=lambda pair: pair[1].mean, default=(None, Gain(0, 0, users=0))
-    )
+    return [trend for trend in trends if trend.days < trend.usual_days]
 
 
-def _has_helped(trend: Trend, traffic: Traffic, population: list[float]) -> bool:
-    """To predict the population's own mix. All users share a day's luck, so the validation days alone are too few."""
-    days = [day for day in sorted(traffic.clicks) if traffic.sum(day, 1).any()][trend.days + 1 :][-_USUAL_DAYS[-1] :]
-    if not days:
-        return False
-    true = traffic.fold(np.array([traffic.sum(day, 1) for day in days]))
-    usual = np.array([traffic.usual_mix(day - DAY, trend.usual_days) for day in days])
-    multipliers = np.array([traffic.multipliers(trend, day - DAY, population) for day in days])
-    return bool(log_loss(traffic.fold(usual * multipliers), true).sum() < log_loss(traffic.fold(usual), true).sum())
+def _first_judged_day(days: list[date], validation: date) -> int:
+    """The log's later half. A day's multipliers come from earlier days alone, so training days can judge them too."""
+    later_half = days[len(days) // 2 :][-_MOST_JUDGED_DAYS:]
+    return day_number(min(later_half[0], validation))
+
+
+def _daily_gains(
+    trends: list[Trend], judged: Validation, predictor: Predictor, traffic: Traffic, population: list[float]
+) -> np.ndarray:
+    """(trends, days)"""
+    predicted = judged.predict(predictor)
+    days, day_of_case = np.unique(judged.day, return_inverse=True)
+    eves = [EPOCH + timedelta(day - 1) for day in days.tolist()]
+
+    def gains(trend: Trend) -> np.ndarray:
+        multipliers = np.array([traffic.multipliers(trend, eve, population) for eve in eves])
+        return judged.daily_means(judged.gains(predicted, predicted * multipliers[day_of_case]))
+
+    return np.array([gains(trend) for trend in trends])
+
+
+def _gains_of_others_choice(gains: np.ndarray) -> np.ndarray:
+    """Each day's gain under the trend that did best on the other days, so that no day both picks and judges."""
+    on_other_days = gains.sum(axis=1, keepdims=True) - gains
+    return gains[on_other_days.argmax(axis=0), np.arange(gains.shape[1])]
+
+
+def _doubt_of_drift(traffic: Traffic, days: list[date]) -> str | None:
+    mixes = traffic.fold(np.array([traffic.sum(day, 1) for day in days[-max(_USUAL_DAYS) :]]))
+    chance = chance_without_drift(mixes, _DAYS)
+    if chance <= _FALSE_ALARMS:
+        return None
+    return f"no clear drift over {len(mixes)} days: p = {chance:.2g}, above {_FALSE_ALARMS}"

@@ -7,52 +7,47 @@ from functools import cached_property
 import numpy as np
 
 from pipeline.models.histories import Predictor
-from pipeline.quota.likeness import FEWEST_USERS, log_loss, mean_and_error
+from pipeline.quota.likeness import log_loss
 from pipeline.quota.policy import Policy
 from pipeline.training.data import TrainingData, first_chunks
+from pipeline.training.gains import Gain
 
 _MOST_CASES = 100_000
 _PORTIONS = (0.25, 0.5, 0.75, 1.0)
-_LEAST_GAIN = 0.0005  # in log loss. Less than this moves hardly any quota
 _LEVELLING_STEPS = 5
 
 
 @dataclass(frozen=True)
-class Gain:
-    """In log loss over the slots, with a standard error that takes each user's days together."""
-
-    mean: float
-    error: float
-    users: int
-
-    def is_clear(self, standard_errors: float = 2) -> bool:
-        return self.users >= FEWEST_USERS and self.mean > max(standard_errors * self.error, _LEAST_GAIN)
-
-
-@dataclass(frozen=True)
 class Correction:
-    """The best portion of a learned correction, and what that gains."""
+    """A portion of a learned correction, and what it gains."""
 
     portion: float
-    gain: Gain
+    whole_gain: Gain
     personal_gain: Gain  # with each day's mean mix taken as known
+    shared_gain: Gain  # the rest, which comes from moving everybody alike
 
     @property
-    def is_clear(self) -> bool:
-        """A few days cannot show that the population's mix will stay where a correction happens to put it."""
-        return self.gain.is_clear() and self.personal_gain.is_clear()
+    def gain(self) -> Gain:
+        """What it is credited with. A shared loss always counts, and a shared gain only if the days bear it out."""
+        if self.shared_gain.doubt is None:
+            return self.whole_gain
+        return min(self.whole_gain, self.personal_gain, key=lambda gain: gain.mean)
+
+    @property
+    def doubt(self) -> str | None:
+        """Why it has not earned its place. Following the population is left to the trend."""
+        if self.gain.doubt is None and self.personal_gain.doubt:
+            return f"with each day's mean mix taken as known, {self.personal_gain.doubt}"
+        return self.gain.doubt
 
 
 class Validation:
-    """The validation days' cases. Predictions for them are (cases, tokens)."""
+    """The cases from `first_day` on. Predictions for them are (cases, tokens)."""
 
-    def __init__(self, data: TrainingData, policy: Policy) -> None:
+    def __init__(self, data: TrainingData, policy: Policy, first_day: int) -> None:
         self._policy = policy
-        held_out = (
-            cases.where((cases.day >= data.validation_day) & policy.has_slot(cases.clicks))
-            for cases in data.all_cases()
-        )
-        self.chunks = list(first_chunks(held_out, _MOST_CASES))
+        judged = (cases.where((cases.day >= first_day) & policy.has_slot(cases.clicks)) for cases in data.all_cases())
+        self.chunks = list(first_chunks(judged, _MOST_CASES))
 
     def __len__(self) -> int:
         return sum(map(len, self.chunks))
@@ -85,18 +80,25 @@ class Validation:
         """As the training curve has it."""
         return float(log_loss(predicted, self._clicks / self._clicks.sum(axis=1, keepdims=True)).mean())
 
-    def gain(self, before: np.ndarray, after: np.ndarray, *, personal: bool = False) -> Gain:
+    def gains(self, before: np.ndarray, after: np.ndarray, *, personal: bool = False) -> np.ndarray:
+        """Each case's gain in log loss over the slots."""
         true, (old, new) = self._policy.fold(self._clicks), map(self._policy.fold, (before, after))
         if personal:
             old, new = self._levelled(old, true), self._levelled(new, true)
-        return Gain(
-            *mean_and_error(log_loss(old, true) - log_loss(new, true), self._user), users=int(self._user[-1]) + 1
-        )
+        return log_loss(old, true) - log_loss(new, true)
+
+    def daily_means(self, by_case: np.ndarray) -> np.ndarray:
+        _, day_of_case = np.unique(self.day, return_inverse=True)
+        return np.bincount(day_of_case, by_case) / np.bincount(day_of_case)
 
     def best_correction(self, before: np.ndarray, corrected: np.ndarray) -> Correction:
         def keeping(portion: float) -> Correction:
             after = blend(before, corrected, portion)
-            return Correction(portion, self.gain(before, after), self.gain(before, after, personal=True))
+            whole, personal = self.gains(before, after), self.gains(before, after, personal=True)
+            shared = Gain.over_days(self.daily_means(whole - personal))
+            return Correction(
+                portion, Gain.over_users(whole, self._user), Gain.over_users(personal, self._user), shared
+            )
 
         return max(map(keeping, _PORTIONS), key=lambda one: one.gain.mean + one.personal_gain.mean)
 

@@ -12,24 +12,33 @@ from pipeline.cutoff import Cutoff
 from pipeline.models.bundle import Bundle
 from pipeline.models.days import DAY_MS, day_number
 from pipeline.models.histories import Histories, offsets_of
+from pipeline.models.trend import Traffic
 from pipeline.scoring.predictors import load_predictor
 from pipeline.training.data import HistoriesInMemory, Period, TrainingData
 from pipeline.training.encoder import Resuming
 from pipeline.training.recipe import Recipe
-from pipeline.training.validation import blend
+from pipeline.training.trend import choose_trend
+from pipeline.training.tuning import tune_statistical
+from pipeline.training.validation import Validation, blend
 from tests.support.site import march
 
 TOKENS = ["a", "b", "c"]
+MODALITIES = {name: name for name in TOKENS}
+POLICY = Settings(modalities=MODALITIES).policy(TOKENS)
 CLICKS = 4  # of a user on a day
 
 
-def simulate(users, days, seed, *, order=0.0, drift=0.0, binges=False):
-    """(users, days, CLICKS) tokens. With `order`, a day leans toward the last click of the day before."""
+def simulate(users, days, seed, *, order=0.0, drift=0.0, shock=0.0, binges=False):
+    """(users, days, CLICKS) tokens. With `order`, a day leans toward the last click of the day before.
+
+    All users share a `drift`, which fades slowly, and a `shock`, which lasts a day.
+    """
+    shocks = np.random.default_rng([seed, 1]).normal(0, shock, (days, 3))
     rng, tokens = np.random.default_rng(seed), np.zeros((users, days, CLICKS), int)
     taste, fashion, last = rng.normal(0, 0.5, (users, 3)), np.zeros(3), np.zeros((users, 3))
     for day in range(days):
         fashion = 0.9 * fashion + rng.normal(0, 1, 3) * drift
-        logits = taste + fashion + order * last
+        logits = taste + fashion + shocks[day] + order * last
         tokens[:, day] = (logits[:, None] + rng.gumbel(size=(users, CLICKS, 3))).argmax(axis=2)
         tokens[:, day, -1] = rng.integers(3, size=users) if order else tokens[:, day, -1]
         last = np.eye(3)[tokens[:, day, -1]]
@@ -39,7 +48,8 @@ def simulate(users, days, seed, *, order=0.0, drift=0.0, binges=False):
     return tokens, np.broadcast_to(repeats, tokens.shape)
 
 
-def train(kind, log, **training):
+def prepared(log):
+    """The training data, and everybody's clicks by day."""
     tokens, repeats = log
     days = [march(day + 1) for day in range(tokens.shape[1])]
     _, day, place = (np.repeat(axis.ravel(), repeats.ravel()) for axis in np.indices(tokens.shape))
@@ -49,10 +59,22 @@ def train(kind, log, **training):
     clicks = defaultdict(Counter)
     for (number, own), count in Counter(zip(day.tolist(), token.tolist(), strict=True)).items():
         clicks[days[number]][TOKENS[own]] = count
-    settings = Settings(modalities={name: name for name in TOKENS}, model={"kind": kind}, training=training)
     period = Period.split(days, Cutoff.after(days[-1], ZoneInfo("UTC")), None, 90)
-    bundle, parts = Recipe(TrainingData(HistoriesInMemory(users, TOKENS), period), settings, clicks).train(Resuming())
-    return Bundle.read("trained", bundle.files().get), {part["part"]: part for part in parts}, users
+    return TrainingData(HistoriesInMemory(users, TOKENS), period), clicks
+
+
+def train(kind, log, **training):
+    data, clicks = prepared(log)
+    settings = Settings(modalities=MODALITIES, model={"kind": kind}, training=training)
+    bundle, parts = Recipe(data, settings, clicks).train(Resuming())
+    return Bundle.read("trained", bundle.files().get), {part["part"]: part for part in parts}, data.files.users
+
+
+def trend_choice(log):
+    """On top of the statistical predictor, which is quick."""
+    data, clicks = prepared(log)
+    statistical, _ = tune_statistical(data)
+    return choose_trend(data, POLICY, statistical, Traffic(clicks, TOKENS, POLICY.fold), statistical.population)
 
 
 @pytest.mark.parametrize(("order", "kind"), [(2, "hstu"), (0, "statistical")])
@@ -87,3 +109,32 @@ def test_the_trend_turns_on_under_population_drift_and_stays_off_without(drift, 
     bundle, _, _ = train("counts", simulate(400, 42, seed, drift=drift))
     assert (bundle.facts.trend is not None) == (drift > 0)
     assert bundle.facts.trend_for("statistical") is None
+
+
+def test_daily_shocks_without_drift_leave_a_trend_at_most_twice_in_forty_logs():
+    choices = [trend_choice(simulate(300, 14, seed, shock=0.4)) for seed in range(40)]
+    assert sum(choice.kept is not None for choice in choices) <= 2
+
+
+def test_drift_is_found_among_daily_shocks():
+    choices = [trend_choice(simulate(300, 35, seed, drift=0.2, shock=0.1)) for seed in range(5)]
+    assert [choice.doubt for choice in choices] == [None] * 5
+
+
+def test_one_lucky_validation_day_keeps_no_trend_and_the_reason_is_given():
+    usual, _ = simulate(300, 6, seed=0)
+    usual[:, -2:, :2] = 0  # on the last two days, half of everybody's clicks go to one token
+    bundle, parts, _ = train("counts", (usual, np.ones_like(usual)))
+    assert bundle.facts.trend is None
+    assert parts["trend"]["reason"] == "too few days to judge on: 3 of 7"
+
+
+@pytest.mark.parametrize(("days", "is_credited"), [(2, False), (7, True)])
+def test_a_correction_gets_credit_for_moving_everybody_only_when_enough_days_bear_it_out(days, is_credited):
+    tokens, repeats = simulate(300, 12, seed=0)
+    tokens[:, -days:, :2] = 0
+    data, _ = prepared((tokens, repeats))
+    validation = Validation(data, POLICY, day_number(march(13 - days)))
+    even = np.full((len(validation), 3), 1 / 3)
+    best = validation.best_correction(even, even * [2, 0.5, 0.5])
+    assert (best.gain.mean > 0.01) == is_credited
