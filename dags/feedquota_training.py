@@ -1,8 +1,9 @@
 """### Weekly training
 
 Trains a challenger on all but the last `training.test_days`, and compares it on those with the current bundle and the
-statistical predictor. With `training.auto_promote` on, a challenger that is no worse than either becomes the current
-bundle from the next round. The task's log gives the verdict and the path of the HTML report.
+statistical predictor. A challenger that clearly beats the current bundle, and does not clearly lose to the statistical
+predictor, serves from the next round. Failing that, the statistical predictor replaces a bundle that clearly loses to
+it. With `training.auto_promote = false` nothing changes. The task's log gives the verdict and the report's path.
 
 **If it fails,** serving is not affected. A retry resumes from the last finished epoch.
 To undo a promotion: `feedquota models promote ID` with the earlier bundle.

@@ -3,7 +3,6 @@
 import os
 import re
 import sys
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -60,11 +59,13 @@ def evaluate(
 
 @models.command()
 def challenge(context: typer.Context, day: Day = None, as_json: AsJson = False) -> None:
-    """Train a challenger and judge it on the last days. With training.auto_promote, promote it if it is no worse."""
+    """Train a challenger and judge it on the last days. Promote it, or the baseline, if that clearly does better."""
     from pipeline.evaluation.challenge import challenge
+    from pipeline.evaluation.metrics import spell_difference
 
     verdict = challenge(context.obj.feed, context.obj.end_of(day))
-    show(verdict, as_json)
+    spelled = {pair: spell_difference(paired) for pair, paired in verdict["differences"].items()}
+    show(verdict if as_json else verdict | {"differences": spelled}, as_json)
     context.obj.reply(verdict["challenger"])
 
 
@@ -91,7 +92,7 @@ def promote(
 @models.command("import")
 def import_bundle(
     context: typer.Context,
-    folder: Annotated[Path, typer.Argument(help="A copy of another workdir's bundles/ID folder.")],
+    folder: Annotated[str, typer.Argument(help="A copy of another workdir's bundles/ID folder.")],
     as_json: AsJson = False,
 ) -> None:
     """Add a bundle that was trained on another host."""

@@ -1,12 +1,20 @@
-"""Trains a challenger and, where that is switched on, promotes it if it has earned it."""
+"""Trains a challenger, and promotes it or the statistical predictor if that clearly beats the current bundle."""
+
+import logging
+from dataclasses import asdict
 
 from pipeline.cutoff import DAY, Cutoff
 from pipeline.evaluation.evaluate import evaluate, has_seen
-from pipeline.evaluation.results import BASELINE
+from pipeline.evaluation.metrics import spell_difference
+from pipeline.evaluation.results import BASELINE, CURRENT, Figures
+from pipeline.evaluation.verdict import Differences
 from pipeline.feed import Feed
+from pipeline.quota.likeness import FEWEST_USERS
 from pipeline.records import Json
-from pipeline.scoring.bundles import current_bundle, promote
+from pipeline.scoring.bundles import add_bundle, current_bundle, promote
 from pipeline.training.train import train
+
+_log = logging.getLogger(__name__)
 
 
 def challenge(feed: Feed, cutoff: Cutoff) -> Json:
@@ -18,27 +26,58 @@ def challenge(feed: Feed, cutoff: Cutoff) -> Json:
 
 def judge(feed: Feed, challenger_id: str, cutoff: Cutoff) -> Json:
     current, challenger = current_bundle(feed), feed.workdir.bundles.read(challenger_id)
-    verdict: Json = {"challenger": challenger_id, "promoted": False, "log_loss": {}, "report": None}
-    if current.id == challenger_id:
-        return verdict | {"reason": "it is the current bundle already"}
+    verdict: Json = {
+        "challenger": challenger_id,
+        "promoted": False,
+        "current": current.id,
+        "log_loss": {},
+        "differences": {},
+        "lost_to_statistical": None,
+        "report": None,
+    }
     days = cutoff.window(feed.settings.training.test_days)
     unseen = [day for day in days if not any(has_seen(bundle, day, cutoff.zone) for bundle in (current, challenger))]
     if not unseen:
         return verdict | {"reason": f"the current bundle was trained on every day up to {cutoff.day}"}
 
     figures = evaluate(feed, unseen[0], unseen[-1], bundle_ids=[challenger_id], baseline=challenger)
-    losses = {name: figures["predictors"][name]["log_loss"] for name in (challenger_id, "current", BASELINE)}
+    losses = {name: figures["predictors"][name]["log_loss"] for name in (challenger_id, CURRENT, BASELINE)}
     verdict |= {"log_loss": losses, "report": figures["report"]}
-    if better := [name for name, loss in losses.items() if not losses[challenger_id] <= loss]:
-        return verdict | {"reason": f"its log loss is worse than that of: {', '.join(better)}"}
+    if figures["users"] < FEWEST_USERS:
+        return verdict | {"reason": f"too few users to judge on: {figures['users']} of {FEWEST_USERS}"}
+
+    differences = _differences(figures, challenger_id)
+    verdict |= {"differences": asdict(differences), "lost_to_statistical": differences.current_loses}
+    if differences.current_loses:
+        by = spell_difference(differences.current_vs_statistical)
+        _log.warning("Warning: the current bundle %s loses to the statistical predictor: log loss %s.", current.id, by)
+    winner, reason = differences.winner()
+    if winner == "current":
+        return verdict | {"reason": "it is the current bundle already" if current.id == challenger_id else reason}
+
+    successor = challenger_id if winner == "challenger" else add_bundle(feed, challenger.baseline())["id"]
+    if obstacle := _obstacle(feed, current.id):
+        return verdict | {"reason": f"{reason}, but {obstacle}. By hand: feedquota models promote {successor}"}
+    promote(feed, successor)
+    reason += f", so {successor} takes its place"
+    return verdict | {"promoted": successor == challenger_id, "current": successor, "reason": reason}
+
+
+def _differences(figures: Figures, challenger_id: str) -> Differences:
+    challenger, current = figures["predictors"][challenger_id], figures["predictors"][CURRENT]
+    return Differences(
+        challenger_vs_current=challenger[f"versus_{CURRENT}"]["log_loss"],
+        challenger_vs_statistical=challenger[f"versus_{BASELINE}"]["log_loss"],
+        current_vs_statistical=current[f"versus_{BASELINE}"]["log_loss"],
+    )
+
+
+def _obstacle(feed: Feed, judged_id: str) -> str | None:
+    """Why the bundle that was judged may not be replaced now."""
     if not feed.settings.training.auto_promote:
-        return verdict | {"reason": "it is no worse, but training.auto_promote is off"}
+        return "training.auto_promote is off"
     if experiment := feed.workdir.ledger.experiment().name:
-        return verdict | {"reason": f"it is no worse, but the experiment {experiment} is running"}
-    if feed.workdir.bundles.current_id() != current.id:
-        return verdict | {"reason": "another bundle was promoted meanwhile"}
-    promote(feed, challenger_id)
-    return verdict | {
-        "promoted": True,
-        "reason": "it is no worse than the current bundle and the statistical predictor",
-    }
+        return f"the experiment {experiment} is running"
+    if feed.workdir.bundles.current_id() != judged_id:
+        return "another bundle was promoted meanwhile"
+    return None

@@ -12,7 +12,7 @@ from pipeline.errors import InputError
 from pipeline.evaluation.baselines import Frequencies, Population, Rollout
 from pipeline.evaluation.existing import shares_for_cases
 from pipeline.evaluation.report import html_report
-from pipeline.evaluation.results import BASELINE, results
+from pipeline.evaluation.results import BASELINE, CURRENT, results
 from pipeline.evaluation.rules import DailyRules
 from pipeline.evaluation.trial import Contestant, run_trial
 from pipeline.feed import Feed
@@ -111,7 +111,7 @@ def _contestants(
         trends = {day_number(day): trend_after(day - DAY, volumes, bundle, head, settings) for day in days}
         return Contestant(load_predictor(bundle, head, settings.model.precision), bundle.tokens, trends=trends)
 
-    contestants = {"current": head_of(current, settings.model.head)}
+    contestants = {CURRENT: head_of(current, settings.model.head)}
     if current.facts.kind == "hstu":
         heads = ["day", "next_click", *["counts"] * (current.facts.serving("counts") == "counts")]
         contestants |= {head: head_of(current, head) for head in heads}

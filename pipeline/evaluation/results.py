@@ -1,5 +1,6 @@
 """From a trial to the figures that `evaluate` reports."""
 
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -9,16 +10,17 @@ from pipeline.evaluation.rules import DailyRules
 from pipeline.evaluation.trial import Trial
 from pipeline.quota.likeness import cosine, log_loss
 
-BASELINE = "statistical"
+BASELINE, CURRENT = "statistical", "current"
 METRICS = ("cosine", "log_loss", "served_distance", "hit_rate")
 LENGTH_GROUPS = {"1-9": (1, 9), "10-49": (10, 49), "50-149": (50, 149), "150+": (150, np.inf)}
+_REFERENCES = (BASELINE, CURRENT)  # what every predictor is compared with
 _HEADS = ("day", "counts", "next_click")  # of the current bundle
 
 Figures = dict[str, Any]
 
 
 def results(trial: Trial, rules: DailyRules) -> Figures:
-    """Each predictor's means and its paired differences from the baseline, overall and by history length."""
+    """Each predictor's means and its paired differences from the references, overall and by history length."""
     by_case: dict[tuple[str, str], np.ndarray] = {}
     for name, shares in trial.predicted.items():
         by_case[name, "cosine"] = cosine(shares, trial.true)
@@ -32,7 +34,7 @@ def results(trial: Trial, rules: DailyRules) -> Figures:
             (shortest <= length) & (length <= longest) for length in (trial.length, trial.held_out_length)
         )
         found: dict[str, Figures] = {
-            name: {"cases": int(cases.sum()), **dict.fromkeys(METRICS), f"versus_{BASELINE}": {}}
+            name: {"cases": int(cases.sum()), **dict.fromkeys(METRICS), **{f"versus_{one}": {} for one in _REFERENCES}}
             for name in trial.predicted
         }
         _add_means(found, {key: values[cases] for key, values in by_case.items()}, user[cases])
@@ -59,11 +61,13 @@ def distinct(figures: Figures) -> dict[str, str]:
 def _add_means(found: dict[str, Figures], values: dict[tuple[str, str], np.ndarray], user: np.ndarray) -> None:
     if not len(user):
         return
-    differences = np.stack([own - values[BASELINE, metric] for (_, metric), own in values.items()], axis=1)
-    intervals = metrics.mean_intervals(differences, user).tolist()
-    for ((name, metric), own), difference, (low, high) in zip(values.items(), differences.T, intervals, strict=True):
+    for (name, metric), own in values.items():
         found[name][metric] = float(own.mean())
-        found[name][f"versus_{BASELINE}"][metric] = {"difference": float(difference.mean()), "low": low, "high": high}
+    pairs = list(product(values, _REFERENCES))
+    differences = np.stack([values[name, metric] - values[other, metric] for (name, metric), other in pairs], axis=1)
+    intervals = metrics.mean_intervals(differences, user).tolist()
+    for ((name, metric), other), difference, (low, high) in zip(pairs, differences.T, intervals, strict=True):
+        found[name][f"versus_{other}"][metric] = {"difference": float(difference.mean()), "low": low, "high": high}
 
 
 def table(figures: Figures, group: str | None = None) -> list[dict[str, str]]:

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
@@ -120,6 +120,13 @@ class Bundle:
     def statistical(self) -> Statistical:
         assert self.facts.statistical, "only a predictor's bundle has one"
         return self.facts.statistical
+
+    def baseline(self) -> "Bundle":
+        """A bundle of its statistical predictor alone."""
+        loss = self.facts.metrics.get("statistical_loss")
+        metrics = {"validation_loss": loss, "statistical_loss": loss}
+        facts = replace(self.facts, kind="statistical", config={}, metrics=metrics, preset=None, kept=None, trend=None)
+        return Bundle(facts, {})
 
 
 def read_facts(name: str, read_file: ReadFile) -> Facts:

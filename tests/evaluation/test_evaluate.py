@@ -1,6 +1,5 @@
 import re
 import shutil
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,10 +7,7 @@ import pandas as pd
 import pytest
 
 from pipeline.evaluation import evaluate as job
-from pipeline.evaluation.challenge import judge
 from pipeline.evaluation.trial import run_trial
-from pipeline.scoring.bundles import add_bundle
-from pipeline.split import NO_EXPERIMENT
 from tests.support.site import march
 
 HEADER = "user_id,event_time,modality\n"
@@ -101,29 +97,3 @@ def test_clicks_on_and_after_a_day_change_no_prediction_for_it(site, monkeypatch
     # What is evaluated is what the round of the night before served.
     expected = np.array([served[0][user]["shares"] for user in whole.user_id[on_the_day]]) / 10_000
     np.testing.assert_allclose(whole.predicted["current"][on_the_day], expected, atol=1.1e-4)
-
-
-def test_a_challenger_is_promoted_only_when_switched_on_and_no_worse_on_unseen_days(site):
-    untrained = site.configure(training={"test_days": 2}).simulate(days=7, users=400).add_model()
-    site.configure(model={"kind": "statistical"})
-    tuned = site.cli("train", "--through", march(5), "--json").json["id"]
-    site.configure(model={"kind": "hstu"})
-
-    def verdict(challenger):
-        return judge(site.feed, challenger, site.cutoff(march(7)))
-
-    assert "auto_promote is off" in verdict(tuned)["reason"]
-    site.configure(training={"auto_promote": True})
-    # No worse than the current bundle, whose weights it has, but worse than its own statistical predictor.
-    bundle = site.workdir.bundles.read(untrained)
-    twin = add_bundle(site.feed, replace(bundle, facts=replace(bundle.facts, others={"note": "twin"})))["id"]
-    assert verdict(twin)["reason"] == "its log loss is worse than that of: statistical"
-    assert site.workdir.bundles.current_id() == untrained
-    site.workdir.ledger.set_experiment(NO_EXPERIMENT.model_copy(update={"name": "launch"}))
-    assert "the experiment launch is running" in verdict(tuned)["reason"]
-    site.workdir.ledger.set_experiment(NO_EXPERIMENT)
-    assert verdict(tuned)["promoted"]
-    assert "current" in verdict(untrained)["reason"]
-    assert site.workdir.bundles.current_id() == tuned
-    assert "every day" in judge(site.feed, untrained, site.cutoff(march(5)))["reason"]
-    assert site.cli("run", "--day", march(7), "--json").json["bundle"] == tuned

@@ -1,0 +1,42 @@
+"""Which should serve: the current bundle, its challenger or the statistical predictor."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from pipeline.training.gains import LEAST_GAIN
+
+Paired = Mapping[str, float]  # a difference in log loss, with the low and the high end of its interval
+Winner = Literal["current", "challenger", "statistical"]
+
+
+@dataclass(frozen=True)
+class Differences:
+    challenger_vs_current: Paired
+    challenger_vs_statistical: Paired
+    current_vs_statistical: Paired
+
+    @property
+    def current_loses(self) -> bool:
+        return _is_clearly_worse(self.current_vs_statistical)
+
+    def winner(self) -> tuple[Winner, str]:
+        """With the reason. Nothing that clearly loses to the baseline wins, and in a tie the current bundle stays."""
+        challenger_loses = _is_clearly_worse(self.challenger_vs_statistical)
+        if _is_clearly_better(self.challenger_vs_current) and not challenger_loses:
+            return "challenger", "the challenger clearly beats the current bundle"
+        if self.current_loses and not challenger_loses and self.challenger_vs_current["difference"] < 0:
+            return "challenger", "only the current bundle clearly loses to the statistical predictor"
+        if self.current_loses:
+            return "statistical", "the current bundle clearly loses to the statistical predictor"
+        if challenger_loses:
+            return "current", "the challenger clearly loses to the statistical predictor"
+        return "current", "the challenger does not clearly beat the current bundle"
+
+
+def _is_clearly_worse(paired: Paired) -> bool:
+    return paired["low"] > 0 and paired["difference"] > LEAST_GAIN
+
+
+def _is_clearly_better(paired: Paired) -> bool:
+    return paired["high"] < 0 and paired["difference"] < -LEAST_GAIN
