@@ -82,7 +82,8 @@ class Folder:
     def _all_names(self, folder: str) -> list[str]:
         if isinstance(self.files, fs.LocalFileSystem):
             with contextlib.suppress(OSError):
-                return os.listdir(self.path(folder))  # ten times as fast, since it asks for no sizes and dates
+                # Ten times as fast, since it asks for no sizes and dates.
+                return [entry.name for entry in os.scandir(self.path(folder))]
         return [entry.base_name for entry in self.entries(folder)]
 
     def drafts(self, folder: str) -> list[str]:
