@@ -103,7 +103,7 @@ def _served_on_unscored_days(feed: Feed, now: float) -> set[str]:
 def _needed(workdir: Workdir) -> set[str]:
     """References."""
     artefacts, last, hold = workdir.artefacts, workdir.ledger.last_live(), workdir.ledger.hold()
-    versions = [last.version, last.follows] if last else []
+    versions = [last.version, last.follows, last.anchor, workdir.ledger.last_clean_before(last.version)] if last else []
     if hold:
         versions.append(hold.version)
     needed: list[Artefact] = []
