@@ -16,7 +16,7 @@ from pipeline.errors import InputError
 from pipeline.publishing.embedded import embedded_redis
 from pipeline.publishing.publisher import Publisher
 from pipeline.publishing.session import Session
-from pipeline.spark import plain_errors, session
+from pipeline.spark import confirm_shared, plain_errors, session
 from pipeline.workdir import Workdir
 
 if TYPE_CHECKING:
@@ -54,7 +54,9 @@ class Feed:
         """Started on first use, and left running. `doing` completes the message "Spark failed to ..."."""
         reads_catalog = any(log.table or (log.query and not log.views) for log in self.settings.logs)
         with plain_errors(doing):
-            yield session(self.settings.spark, self.settings.timezone, hive=reads_catalog)
+            spark = session(self.settings.spark, self.settings.timezone, hive=reads_catalog)
+            confirm_shared(spark, self.settings)
+            yield spark
 
     @contextmanager
     def redis(self) -> Iterator[Session]:

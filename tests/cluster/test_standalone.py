@@ -7,6 +7,7 @@ from pathlib import Path
 import pyspark
 import pytest
 
+from pipeline import shipped
 from tests.support.servers import free_port, wait_until
 from tests.support.site import march
 
@@ -54,3 +55,19 @@ def test_the_dag_launches_a_round_on_a_standalone_cluster_through_spark_submit(a
     assert site.quotas(version) == local.quotas(version)
     for worker in ("worker1", "worker2"):
         assert any("Finished task" in log.read_text() for log in (tmp_path / worker).glob("app-*/*/stderr"))
+
+
+@pytest.mark.parametrize("setting", ["workdir", "clicks.path"])
+def test_a_local_folder_that_the_executors_do_not_share_is_refused(bare_site, master, setting):
+    # Each process finds this in its own working folder, as each machine would on its own disk.
+    unshared = (
+        {"workdir": "/proc/self/cwd/var"} if setting == "workdir" else {"clicks": {"path": "/proc/self/cwd/clicks"}}
+    )
+    conf = {"spark.pyspark.python": sys.executable, "spark.sql.shuffle.partitions": 2, "spark.ui.enabled": False}
+    bare_site.configure(spark={"master": master, "conf": conf}, **unshared).simulate(days=1)
+    command = [sys.executable, shipped.ENTRY_SCRIPT, "stage", "sequences", "--day", str(march(1))]
+    environment = os.environ | {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
+    done = subprocess.run(command, cwd=bare_site.folder, env=environment, capture_output=True, text=True)
+    assert f"{setting} is /proc/self/cwd/" in done.stderr, done.stdout + done.stderr
+    assert done.returncode == 2
+    assert not list(bare_site.folder.glob("var/sequences/*"))
