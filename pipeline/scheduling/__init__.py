@@ -3,7 +3,7 @@
 from pipeline.operations.readiness import clicks_are_ready, round_is_live
 from pipeline.scheduling.days import day_of_run
 from pipeline.scheduling.feeds import check_feeds, feeds
-from pipeline.scheduling.options import dag_options, task_defaults, upstream_asset
+from pipeline.scheduling.options import dag_options, upstream_asset
 from pipeline.scheduling.tasks import feedquota, later_stages, switches
 
 __all__ = [
@@ -16,6 +16,5 @@ __all__ = [
     "later_stages",
     "round_is_live",
     "switches",
-    "task_defaults",
     "upstream_asset",
 ]

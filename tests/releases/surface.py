@@ -44,7 +44,7 @@ PYTHON_NAMES = {
     # What copies of the DAG files import.
     "pipeline.config": ["load_settings"],
     "pipeline.scheduling": [
-        *("day_of_run", "feedquota", "later_stages", "switches", "task_defaults"),
+        *("day_of_run", "feedquota", "later_stages", "switches"),
         *("feeds", "check_feeds", "dag_options", "upstream_asset", "clicks_are_ready", "round_is_live"),
     ],
 }
