@@ -24,7 +24,8 @@ from zoneinfo import ZoneInfo
 import pipeline
 from pipeline.cli.main import main
 from pipeline.simulation.clicks import user_ids, write_clicks
-from pipeline.store import QuotaReader  # where releases 1 and 2 both have it
+
+from pipeline.store import QuotaReader  # isort: skip  # where releases 1 and 2 both have it
 
 sys.path.append(str(Path(__file__).parents[2]))
 from tests.support.servers import RedisServer
