@@ -15,16 +15,17 @@ _DAYS_IN_A_ROW = 5
 def monthly_ratios(whole_days: Mapping[date, Volume], excused: Collection[date]) -> dict[str, float]:
     """The clicks and each token's share, over what they were four weeks earlier, or as many as the log has.
 
-    Each is the highest of the last days' ratios to the same weekday, so that neither a rhythm nor a swing lowers it.
+    Each of the last days is set against the same weekday. A share swings freely, so its highest ratio counts. The
+    clicks are steadier, and their second highest counts, so that one busy day hides nothing.
     """
     days = {day: volume for day, volume in whole_days.items() if volume.total and day not in excused}
     recent = sorted(days)[-_DAYS_IN_A_ROW:]
     if not recent or not (weeks := min(recent[0] - min(days), FOUR_WEEKS).days // 7):
         return {}
     pairs = [(days[day], days[then]) for day in recent if (then := day - timedelta(weeks=weeks)) in days]
-    if not pairs or min(before.total for _, before in pairs) < FEWEST_CLICKS:
+    if len(pairs) < 2 or min(before.total for _, before in pairs) < FEWEST_CLICKS:
         return {}
-    ratios = {"clicks": max(now.total / before.total for now, before in pairs)}
+    ratios = {"clicks": sorted(now.total / before.total for now, before in pairs)[-2]}
     for token in sorted(pairs[0][1].by_token):
         if min(before.by_token.get(token, 0) for _, before in pairs) >= FEWEST_CLICKS:
             ratios[f"share of {token}"] = max(_share(now, token) / _share(before, token) for now, before in pairs)
