@@ -40,6 +40,7 @@ def files_read(monkeypatch):
 def test_late_clicks_cost_the_files_of_their_hours_or_without_items_of_their_day(site, files_read, item, also_read):
     write(site, 1, "first", ("a", 1, item), ("b", 1, item))
     write(site, 2, "second", ("a", 5, item), ("b", 5, item))
+    site.snapshot(march(2))
     write(site, 2, "evening", ("d", 20, item))
     site.snapshot(march(2))
     write(site, 2, "late", ("a", 3, item), ("a", 5, item), ("c", 4, item))
