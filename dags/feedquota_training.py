@@ -1,9 +1,8 @@
 """### Weekly training
 
 Trains a challenger on all but the last `training.test_days`, and compares it on those with the current bundle and the
-statistical predictor. A challenger that clearly beats the current bundle, and does not clearly lose to the statistical
-predictor, serves from the next round. Failing that, the statistical predictor replaces a bundle that clearly loses to
-it. With `training.auto_promote = false` nothing changes. The task's log gives the verdict and the report's path.
+statistical predictor. With `training.auto_promote` on, the winner of the three serves from the next round. The task's
+log gives the verdict and the HTML report's path, and warns if the current bundle loses to the statistical predictor.
 
 **If it fails,** serving is not affected. A retry resumes from the last finished epoch.
 To undo a promotion: `feedquota models promote ID` with the earlier bundle.

@@ -59,7 +59,7 @@ def evaluate(
 
 @models.command()
 def challenge(context: typer.Context, day: Day = None, as_json: AsJson = False) -> None:
-    """Train a challenger and judge it on the last days. Promote it, or the baseline, if that clearly does better."""
+    """Train a challenger and judge it on the last days. With training.auto_promote, promote the winner."""
     from pipeline.evaluation.challenge import challenge
     from pipeline.evaluation.metrics import spell_difference
 

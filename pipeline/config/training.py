@@ -15,7 +15,7 @@ class TrainingSettings(Section):
     batch_clicks: int = Field(4096, ge=1)
     learning_rate: float = Field(2e-3, gt=0)
     test_days: int = Field(7, ge=1)
-    auto_promote: bool = True
+    auto_promote: bool = False
 
     @property
     def for_fit(self) -> dict[str, Any]:

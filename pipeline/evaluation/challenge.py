@@ -1,4 +1,4 @@
-"""Trains a challenger, and promotes it or the statistical predictor if that clearly beats the current bundle."""
+"""Trains a challenger and, where that is switched on, promotes it or the statistical predictor if it has won."""
 
 import logging
 from dataclasses import asdict

@@ -20,13 +20,19 @@ class Differences:
     def current_loses(self) -> bool:
         return _is_clearly_worse(self.current_vs_statistical)
 
+    @property
+    def _current_is_last(self) -> bool:
+        """Then it has no claim to the benefit of the doubt."""
+        behind = -self.challenger_vs_current["difference"], self.current_vs_statistical["difference"]
+        return min(behind) > LEAST_GAIN
+
     def winner(self) -> tuple[Winner, str]:
-        """With the reason. Nothing that clearly loses to the baseline wins, and in a tie the current bundle stays."""
+        """With the reason. Nothing that clearly loses to the baseline wins. In a tie the current one stays unless last."""
         challenger_loses = _is_clearly_worse(self.challenger_vs_statistical)
         if _is_clearly_better(self.challenger_vs_current) and not challenger_loses:
             return "challenger", "the challenger clearly beats the current bundle"
-        if self.current_loses and not challenger_loses and self.challenger_vs_current["difference"] < 0:
-            return "challenger", "only the current bundle clearly loses to the statistical predictor"
+        if self._current_is_last and not challenger_loses:
+            return "challenger", "the current bundle is behind both the challenger and the statistical predictor"
         if self.current_loses:
             return "statistical", "the current bundle clearly loses to the statistical predictor"
         if challenger_loses:

@@ -22,6 +22,7 @@ def paired(difference, margin):
         pytest.param(-0.005, -0.01, "current", id="it is behind"),
         pytest.param(0.002, 0.001, "current", id="only it loses to the baseline"),
         pytest.param(0.001, 0.002, "challenger", id="only the current bundle loses to the baseline"),
+        pytest.param(0, 0.001, "challenger", id="nothing is clear but the current bundle is last"),
         pytest.param(0.005, 0.01, "statistical", id="both lose to the baseline"),
     ],
 )
@@ -40,7 +41,7 @@ def with_facts(site, bundle, **changes):
 
 
 def test_a_challenger_that_is_a_hair_behind_the_baseline_replaces_a_bundle_that_loses_to_it(site):
-    site.configure(training={"test_days": 2, "auto_promote": False}).simulate(days=4, users=400)
+    site.configure(training={"test_days": 2}).simulate(days=4, users=400)
     plain = random_bundle(site.settings.tokens)
 
     def leaning(toward_videos):
@@ -68,8 +69,9 @@ def test_a_challenger_that_is_a_hair_behind_the_baseline_replaces_a_bundle_that_
     assert site.workdir.bundles.current_id() == challenger
 
 
-def test_by_default_the_baseline_replaces_a_bundle_that_loses_to_it_when_the_challenger_does_too(site, caplog):
-    untrained = site.configure(training={"test_days": 2}).simulate(days=4, users=400).add_model()
+def test_the_baseline_replaces_a_bundle_that_loses_to_it_when_the_challenger_does_too(site, caplog):
+    site.configure(training={"test_days": 2, "auto_promote": True})
+    untrained = site.simulate(days=4, users=400).add_model()
     twin = with_facts(site, site.workdir.bundles.read(untrained), others={"note": "twin"})
     verdict = judge(site.feed, twin, site.cutoff(march(4)))
     assert site.workdir.bundles.current().facts.kind == "statistical"
