@@ -9,7 +9,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from feedquota_client import QuotaReader
+from pipeline.lab.drn.daily_update import _next_experiment
 from pipeline.lab.drn.transitions import _longest_stretch
+from pipeline.round.plan import resolve_plan
+from pipeline.split import NO_EXPERIMENT
 from pipeline.workdir.manifests import Transitions
 from pipeline.workdir.timeline import Timeline
 from tests.support.site import march
@@ -125,3 +128,9 @@ def test_the_closed_loop_repeats_with_its_seed_and_plots_each_policy(bare_site):
     assert first["policies"]["plain"]["clicks_per_user"] != other["policies"]["plain"]["clicks_per_user"]
     assert first["policies"]["drn"]["clicks_per_user"] != first["policies"]["plain"]["clicks_per_user"]
     assert "data:image/png" in Path(first["report"]).read_text()
+
+
+def test_the_daily_duel_has_todays_default_rounding(bare_site):
+    duel = _next_experiment(NO_EXPERIMENT, bare_site.cutoff(march(1)))
+    arms = resolve_plan(bare_site.feed, experiment=duel).arms
+    assert [arm.settings.quota.rounding for arm in arms] == ["sampled", "sampled"]

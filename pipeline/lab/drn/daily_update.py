@@ -14,6 +14,7 @@ from pipeline.lab.drn.adjuster import DrnAdjuster, Note, agent_for
 from pipeline.lab.drn.agent import EXPLORER_PERCENT, KIND
 from pipeline.lab.drn.updates import MEMORY_DAYS, major_update, minor_update, perturbation_won
 from pipeline.models.bundle import Bundle
+from pipeline.quota.settings import QuotaSettings
 from pipeline.records import Json
 from pipeline.round.plan import resolve_plan
 from pipeline.round.publish import refuse_if_held
@@ -65,7 +66,8 @@ def _next_experiment(running: Experiment, cutoff: Cutoff) -> Experiment:
     if running.name and not re.fullmatch(r"drn-\d{4}-\d\d-\d\d", running.name):
         return running
     arms = {CONTROL: ArmSettings(), "explorer": ArmSettings(quota={"explore": True})}
-    duel = Experiment(name=f"drn-{cutoff.day}", arms=arms, taken={"explorer": []})
+    rounding = QuotaSettings().rounding
+    duel = Experiment(name=f"drn-{cutoff.day}", arms=arms, taken={"explorer": []}, default_rounding=rounding)
     return duel.ramped({"explorer": EXPLORER_PERCENT})
 
 
