@@ -27,7 +27,7 @@ class Differences:
         return min(behind) > LEAST_GAIN
 
     def winner(self) -> tuple[Winner, str]:
-        """With the reason. Nothing that clearly loses to the baseline wins. In a tie the current one stays unless last."""
+        """With the reason. Nothing that clearly loses to the baseline wins. A tie keeps the current one unless last."""
         challenger_loses = _is_clearly_worse(self.challenger_vs_statistical)
         if _is_clearly_better(self.challenger_vs_current) and not challenger_loses:
             return "challenger", "the challenger clearly beats the current bundle"
