@@ -9,7 +9,7 @@ from scipy.special import stdtrit, xlogy
 
 BEYOND_CHANCE = 4.5  # standard deviations: a day has many stretches and tokens, and each refresh tries them all
 
-_CLEARLY_AFFECTED = 3
+_LIKELY_AFFECTED = 2
 _OUTLYING = 0.999
 # A few days can agree by luck. So two more are supposed, on which a token's log odds were this far from their mean.
 _SUPPOSED_DAYS, _SUPPOSED_SPREAD = 2, 0.5
@@ -43,7 +43,7 @@ def first_affected_hour(found: np.ndarray, expected: np.ndarray, burst: float, d
     """Where the (hours,) counts most likely began to lie above (1) or below (-1) what was expected."""
     hour = int(np.argmax(direction * surprise(from_each_hour(found), from_each_hour(expected), burst)))
     by_hour = direction * surprise(found, expected, burst)
-    while hour and by_hour[hour - 1] > _CLEARLY_AFFECTED:  # it began in the middle of that one
+    while hour and by_hour[hour - 1] > _LIKELY_AFFECTED:  # it began in the middle of that one
         hour -= 1
     return hour
 

@@ -7,14 +7,14 @@ from functools import cached_property
 from pipeline.checks.drift import Served, have_one_setup, page_drift, user_drift
 from pipeline.checks.findings import Findings
 from pipeline.checks.log import LogDays, LogJudge
-from pipeline.checks.sinking import FOUR_WEEKS, monthly_ratios
+from pipeline.checks.sinking import FOUR_WEEKS, SHORTEST_WINDOW, monthly_ratios
 from pipeline.cutoff import DAY
 from pipeline.feed import Feed
 from pipeline.operations.status import as_it_is_now
 from pipeline.workdir.manifests import Exposures, Quotas, Sequences
 from pipeline.workdir.pointer import Pointer, served_shares
 
-_BARELY_SERVED = 0.02  # of a page
+_BARELY_SERVED = 0.05  # of a page
 
 MadeFromLog = Sequences | Exposures
 
@@ -57,6 +57,10 @@ class Comparison:
         excused = {*self._limits.exceptions, *([snapshot.day] if was_allowed_empty else [])}
         accepted = self._snapshot_of(self._served)
         findings = self._in_a_log(LogJudge(snapshot.tokens, self._limits), snapshot, accepted, excused)
+        if self._settings.clicks.lookback_days < SHORTEST_WINDOW:
+            findings.warnings.append(
+                f"The checks cannot judge slow damage: clicks.lookback_days is under {SHORTEST_WINDOW}."
+            )
         if self._live and not accepted:
             findings.warnings.append("The checks cannot judge earlier days: the live version has no snapshot here.")
         return findings
@@ -131,8 +135,13 @@ class Comparison:
 
     def _is_excused(self, served: Served) -> bool:
         """An exception explains what its day's clicks do, but not a change of the model or the policy."""
-        is_spanned = any(served.day <= day <= self._new.day for day in self._limits.exceptions)
-        return is_spanned and (isinstance(served, Pointer) or have_one_setup(self._new, served))
+        if isinstance(served, Quotas) and not have_one_setup(self._new, served):
+            return False
+        before, now = self._snapshot_of(served), self._snapshot
+        if not (before and now):
+            return self._new.day in self._limits.exceptions
+        days = (day for day in self._limits.exceptions if day in now.volumes and now.volumes[day].total)
+        return any(now.fingerprints[str(day)] != before.fingerprints.get(str(day)) for day in days)
 
 
 def _clicks_in(snapshot: Sequences | None) -> int:

@@ -1,7 +1,7 @@
 """Judges one day of a log, whole or so far, against the same hours of usual days."""
 
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from itertools import groupby
 
@@ -14,8 +14,11 @@ from pipeline.config.checks import CheckSettings
 from pipeline.workdir.manifests import HOURS, Volume
 
 FEWEST_CLICKS = 30  # fewer than this can be missing by chance
+FEWEST_USUAL_DAYS = 3
 
 _COMMON_SHARE = 0.02
+_FAR_FROM_USUAL = 3.5  # in log odds, or 33 times. A token that swings from 0.5% to 9% moves by 3
+_MOST_ACCIDENTS = 2  # among the usual days. More are the token's way
 _SILENT = 0.1  # of an hour's usual clicks
 _LARGE_EXCESS = 0.5  # of a usual day. A few busy hours with less than that are news, not damage
 
@@ -62,7 +65,7 @@ def by_hour_of(volume: Volume, token: str | None) -> np.ndarray:
 
 @dataclass(frozen=True)
 class DayJudge:
-    usual: Mapping[date, Volume]  # whole days that had clicks
+    usual: Mapping[date, Volume]  # whole days that had clicks, the nearest first
     tokens: Collection[str]
     limits: CheckSettings
     noun: str = "clicks"
@@ -70,7 +73,7 @@ class DayJudge:
     def anomalies(self, today: DaySoFar) -> list[Anomaly]:
         found = self._odd_totals(today)
         for token in sorted(self.tokens):
-            found += self._odd_share(today, token)
+            found += replace(self, usual=self._usual_for(today, token))._odd_share(today, token)
         return found
 
     def can_judge(self, today: DaySoFar) -> bool:
@@ -84,7 +87,7 @@ class DayJudge:
         return int(np.count_nonzero(arrived)) if is_much else None
 
     def _odd_totals(self, today: DaySoFar) -> list[Anomaly]:
-        """A week has a rhythm, so only what is also odd for its weekday."""
+        """A week has a rhythm, which can excuse a quiet day, and hide that one was multiplied."""
         usual = self._by_hour()
         burst = chance.burst_size(usual, np.ones_like(usual))
 
@@ -93,23 +96,27 @@ class DayJudge:
 
         found = against(usual)
         same_weekday = usual[[when.weekday() == today.day.weekday() for when in self.usual]]
-        if not (found and len(same_weekday)):
+        if not len(same_weekday):
             return found
-        broken = {anomaly.limit for anomaly in against(same_weekday)}
-        return [anomaly for anomaly in found if anomaly.limit in broken]
+        for_the_weekday = {anomaly.limit: anomaly for anomaly in against(same_weekday)}
+        found = [anomaly for anomaly in found if anomaly.limit in for_the_weekday]
+        if not found and len(same_weekday) > 1 and "max_volume" in for_the_weekday:
+            return [for_the_weekday["max_volume"]]
+        return found
 
     def _too_many(self, today: DaySoFar, usual: np.ndarray, burst: float) -> Iterator[Anomaly]:
         by_hour, usual_so_far = by_hour_of(today.volume, None), usual * today.elapsed
         found = from_each_hour(by_hour)
-        expected = np.maximum(np.median(from_each_hour(usual_so_far), axis=0), FEWEST_CLICKS)
+        typical = np.median(from_each_hour(usual_so_far), axis=0).clip(min=1)
+        expected = typical.clip(min=FEWEST_CLICKS)
         surprises = surprise(found, expected, burst)
         is_sure = surprises > BEYOND_CHANCE
         is_sure[0] |= today.is_whole
         is_sure[1:] &= (found - expected)[1:] > _LARGE_EXCESS * self._usual_total(usual)
         if len(starts := np.flatnonzero(is_sure & (found > self.limits.max_volume * expected))):
-            start, times = starts[0], found[starts[0]] / expected[starts[0]]
+            start, times = starts[0], found[starts[0]] / typical[starts[0]]
             first_hour = chance.first_affected_hour(by_hour, usual_so_far.mean(axis=0), burst, 1)
-            text = f"{self._has(today, start, found)}, {times:.2f} times the usual {expected[start]:,.0f}"
+            text = f"{self._has(today, start, found)}, {times:.2f} times the usual {typical[start]:,.0f}"
             yield self._anomaly(text, "max_volume", times, first_hour=first_hour, surprise=surprises[start])
 
     def _too_few(self, today: DaySoFar, usual: np.ndarray, burst: float) -> Iterator[Anomaly]:
@@ -136,6 +143,20 @@ class DayJudge:
                     f"{part:.2f} of a day's {self.noun}"
                 )
                 yield self._anomaly(text, "max_silent_share", 1 - part)
+
+    def _usual_for(self, today: DaySoFar, token: str) -> Mapping[date, Volume]:
+        """Days with hourly detail if there are enough, and no earlier accident, which would excuse the next one."""
+        usual = self.usual
+        detailed = {when: volume for when, volume in usual.items() if volume.hourly}
+        if today.volume.hourly and len(detailed) >= FEWEST_USUAL_DAYS:
+            usual = detailed
+        counts = np.array([(volume.by_token.get(token, 0), volume.total) for volume in usual.values()])
+        odds = chance.log_odds(*counts.T)
+        far = [when for when, gap in zip(usual, abs(odds - np.median(odds)), strict=True) if gap > _FAR_FROM_USUAL]
+        may_last = next(iter(usual)) in far or any(when.weekday() == today.day.weekday() for when in far)
+        if may_last or len(far) > min(_MOST_ACCIDENTS, len(usual) - FEWEST_USUAL_DAYS):
+            return usual
+        return {when: volume for when, volume in usual.items() if when not in far}
 
     def _odd_share(self, today: DaySoFar, token: str) -> Iterator[Anomaly]:
         """From each hour up to the cutoff, so that a good morning cannot hide a bad afternoon."""

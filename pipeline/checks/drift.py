@@ -26,7 +26,7 @@ def user_drift(users: int, served_users: int, click_growth: float, limits: Check
 def page_drift(new: Quotas, served: Served, settings: Settings) -> list[str]:
     """Ending an experiment explains why its arms' users move, but not why anybody else does."""
     faults = _drift_from(served.arms, new, served, settings.checks)
-    has_ended = served.experiment not in (None, new.experiment)
+    has_ended = served.experiment and not new.experiment
     if not (faults and has_ended and isinstance(served, Quotas)):
         return faults
     arms = _arms_without_changes(served) or _arms_whose_config_changed(served, settings)

@@ -4,18 +4,18 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import date, datetime, time
+from itertools import takewhile
 from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from pipeline.checks.day import FEWEST_CLICKS, Anomaly, DayJudge, DaySoFar, by_hour_of
+from pipeline.checks.day import FEWEST_CLICKS, FEWEST_USUAL_DAYS, Anomaly, DayJudge, DaySoFar, by_hour_of
 from pipeline.checks.findings import Findings, limit_note
 from pipeline.config.checks import CheckSettings
 from pipeline.cutoff import DAY, end_of_day, runs_of
 from pipeline.workdir.manifests import HOURS, Exposures, Sequences, Volume
 
 _USUAL_DAYS = 14
-_FEWEST_USUAL_DAYS = 3
 _MUCH_CHANGED = 1.5  # times
 _EMPTY = Volume.of({})
 
@@ -69,38 +69,45 @@ class LogJudge:
 
     def findings(self, new: LogDays, live: LogDays, excused: Collection[date] = ()) -> Findings:
         """A day is usual only once it has passed, so that damage can never vouch for damage."""
+        expired = _expired_days(new, live)
+        excused = {*excused, *expired}
         unchanged = {day: volume for day, volume in new.volumes.items() if new.has_as(live, day)}
         passed = {day: volume for day, volume in (live.whole_days | unchanged).items() if day not in excused}
         findings, unjudged = Findings(), defaultdict[str, list[date]](list)
-        for day in sorted(new.volumes.keys() - unchanged.keys() - set(excused)):
+        for day in sorted(new.volumes.keys() - unchanged.keys() - excused):
             today, before = new.so_far(day), live.so_far(day)
             judge = DayJudge(_nearest(passed, day), self.tokens, self.limits, self.noun)
-            if reason := self._why_not_judged(judge, today):
-                unjudged[reason].append(day)
             anomalies = self._new_anomalies(judge, today, before)
+            if not anomalies and (reason := self._why_not_judged(judge, today)):
+                unjudged[reason].append(day)
             findings.include(Findings([one.text for one in anomalies], [], _spoiled_after(anomalies, today, live)))
             findings.warnings += self._silence(judge, today)
             if today.is_whole and not anomalies:
                 passed[day] = today.volume
+        if expired:
+            findings.warnings.append(
+                f"The oldest {self.noun} have left the log ({_listed(expired)}), which the checks take for expiry. "
+                f"If it is, lower {self.noun}.lookback_days."
+            )
         for reason, days in unjudged.items():
             findings.warnings.append(f"The checks cannot judge the {self.noun} of {_listed(days)}: {reason}.")
         return findings
 
     def _why_not_judged(self, judge: DayJudge, today: DaySoFar) -> str | None:
-        if len(judge.usual) < _FEWEST_USUAL_DAYS:
-            return f"fewer than {_FEWEST_USUAL_DAYS} other days have any"
+        if len(judge.usual) < FEWEST_USUAL_DAYS:
+            return f"fewer than {FEWEST_USUAL_DAYS} other days have {FEWEST_CLICKS}"
         if not judge.can_judge(today):
             return f"those hours usually have fewer than {FEWEST_CLICKS}"
         return None
 
     def _new_anomalies(self, judge: DayJudge, today: DaySoFar, before: DaySoFar) -> list[Anomaly]:
         """What was let through with the live version stays so, unless it has grown much worse."""
-        if len(judge.usual) < _FEWEST_USUAL_DAYS:
+        if len(judge.usual) < FEWEST_USUAL_DAYS:
             return [*self._shrunk(today, before), *self._grown(today, before)]
         known = judge.anomalies(before) if before.hours else []
         found = [anomaly for anomaly in judge.anomalies(today) if not any(_covers(one, anomaly) for one in known)]
-        may_be_corrected = any(anomaly.limit == "max_volume" for anomaly in known)
-        return found if found or may_be_corrected else list(self._shrunk(today, before))
+        may_be_corrected = any(anomaly.token is None for anomaly in known)
+        return found if found or may_be_corrected else [*self._shrunk(today, before), *self._grown(today, before)]
 
     def _shrunk(self, today: DaySoFar, before: DaySoFar) -> Iterator[Anomaly]:
         had = before.volume.total
@@ -118,15 +125,26 @@ class LogJudge:
         return Anomaly(f"{text} {limit_note(self.limits, limit)}", limit, found / had)
 
     def _silence(self, judge: DayJudge, today: DaySoFar) -> Iterator[str]:
-        if len(judge.usual) >= _FEWEST_USUAL_DAYS and (hour := judge.silent_since(today)) is not None:
+        if len(judge.usual) >= FEWEST_USUAL_DAYS and (hour := judge.silent_since(today)) is not None:
             yield (
                 f"{today.day} has next to no {self.noun} since {hour:02}:00. They may be late, so the checks cannot "
                 "judge those hours until the day is over."
             )
 
 
+def _expired_days(new: LogDays, live: LogDays) -> list[date]:
+    """Those that a long log has lost at its old end, about as fast as it has gained new ones."""
+    had = sorted(day for day, volume in live.whole_days.items() if volume.total and day in new.volumes)
+    gone = list(takewhile(lambda day: not new.volumes[day].total, had))
+    kept = had[len(gone) :]
+    if len(kept) < _USUAL_DAYS or len(gone) > (new.last_whole_day - live.last_whole_day).days + 1:
+        return []
+    is_partly_gone = not new.has_as(live, kept[0]) and new.volumes[kept[0]].total < live.volumes[kept[0]].total
+    return [*gone, kept[0]] if is_partly_gone else gone
+
+
 def _nearest(passed: Mapping[date, Volume], day: date) -> dict[date, Volume]:
-    others = [when for when, volume in passed.items() if volume.total and when != day]
+    others = [when for when, volume in passed.items() if volume.total >= FEWEST_CLICKS and when != day]
     others.sort(key=lambda when: (abs(when - day), when))
     return {when: passed[when] for when in others[:_USUAL_DAYS]}
 
@@ -149,12 +167,12 @@ def _spoiled_after(anomalies: list[Anomaly], today: DaySoFar, live: LogDays) -> 
         return None
     in_both = (before.elapsed == 1) & (np.arange(HOURS) >= worst.first_hour)
 
-    def figure(volume: Volume) -> float:
-        total = by_hour_of(volume, None)[in_both].sum()
-        return by_hour_of(volume, worst.token)[in_both].sum() / max(total, 1) if worst.token else total
+    def figures(volume: Volume) -> np.ndarray:
+        total, own = (by_hour_of(volume, token)[in_both].sum() for token in (None, worst.token))
+        return np.array([own, total - own]) / max(total, 1) if worst.token else np.array([total])
 
-    smaller, larger = sorted(map(figure, (before.volume, today.volume)))
-    was_rewritten_since = larger > smaller * _MUCH_CHANGED
+    smaller, larger = np.sort([figures(before.volume), figures(today.volume)], axis=0)
+    was_rewritten_since = (larger > smaller * _MUCH_CHANGED).any()
     return None if was_rewritten_since else datetime.combine(today.day, time(worst.first_hour), live.cutoff.tzinfo)
 
 

@@ -10,6 +10,7 @@ FOUR_WEEKS = timedelta(weeks=4)
 SUNK = 0.7  # examples/alerts.yml has it too
 
 _DAYS_IN_A_ROW = 5
+SHORTEST_WINDOW = _DAYS_IN_A_ROW + 7  # in days, that has a week-old match for each of them
 
 
 def monthly_ratios(whole_days: Mapping[date, Volume], excused: Collection[date]) -> dict[str, float]:

@@ -70,11 +70,8 @@ def stop(feed: Feed, *, allow_drift: bool = False) -> Json:
     try:
         return _summary(NO_EXPERIMENT, _republish(feed, allow_drift))
     except FailedChecks as refusal:
-        way_out = (
-            "The config's policy is not the one that the control has, so the arms are still served. "
-            "Put [quota] back and stop again or, to give everybody the new policy, pass --allow-drift."
-        )
-        raise FailedChecks(refusal.verdict, *refusal.args[:-1], way_out) from None
+        way_out = "The arms are still served. If [quota] differs from what the control has, put it back and stop again."
+        raise FailedChecks(refusal.verdict, *refusal.args, way_out) from None
 
 
 def change_to(feed: Feed, experiment: Experiment, *, allow_drift: bool = False) -> Json:

@@ -34,8 +34,7 @@ def decline_outdated_policy(feed: Feed, quotas: Quotas, ticket: int, now: int) -
     if config_read < applied.at:
         quota = QuotaSettings.model_validate(applied.quota, extra="ignore")
         settings = settings.model_copy(update={"quota": quota, "modalities": applied.modalities})
-    has_that_policy = all(quotas.arm_follows(arm, settings) for arm in quotas.policies)
-    if not has_that_policy or quotas.modalities != settings.modalities:
+    if not _follows(quotas, settings):
         raise OutdatedPlan(quotas, settings)
 
 
@@ -43,16 +42,23 @@ def decline_outdated_policy(feed: Feed, quotas: Quotas, ticket: int, now: int) -
 def applying_policy(feed: Feed, config_read: int) -> Iterator[None]:
     """Recorded first, so that a round that is being published sees it. A policy that is refused is taken back."""
     ledger, settings = feed.workdir.ledger, feed.settings
-    before, live = ledger.applied(), ledger.live_version()
+    quota = settings.quota.model_dump(mode="json", exclude_unset=True)
+    before, ours = ledger.applied(), Applied(at=config_read, quota=quota, modalities=settings.modalities)
     if not (before and before.at > config_read):  # or else a later command has applied its own
-        quota = settings.quota.model_dump(mode="json", exclude_unset=True)
-        ledger.set_applied(Applied(at=config_read, quota=quota, modalities=settings.modalities))
+        ledger.set_applied(ours)
     try:
         yield
     except BaseException:
-        if ledger.live_version() == live:
+        live = feed.workdir.artefacts.peek(Quotas, ledger.live_version())
+        if ledger.applied() == ours and not (live and _follows(live, settings)):
             ledger.set_applied(before)
         raise
+
+
+def _follows(quotas: Quotas, settings: Settings) -> bool:
+    return quotas.modalities == settings.modalities and all(
+        quotas.arm_follows(arm, settings) for arm in quotas.policies
+    )
 
 
 def when_config_was_read(feed: Feed, now: int) -> int:

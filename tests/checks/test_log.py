@@ -114,6 +114,44 @@ def test_a_token_that_was_let_go_is_not_missed_again():
     assert not faults(log(*earlier, day(posts=0)), log(*earlier))
 
 
+def test_an_earlier_accident_does_not_excuse_the_next_but_a_weekly_absence_does():
+    accident = [*WEEK[:3], day(posts=0), *WEEK[:3]]
+    assert faults(log(*accident, day(posts=0)), log(*accident))
+    weekly = [day(posts=0), *WEEK[:6]]
+    assert not faults(log(*weekly, day(posts=0)), log(*weekly))
+
+
+def test_hours_are_judged_although_an_old_usual_day_has_no_detail():
+    earlier = [day().changed(hourly={}), *WEEK]
+    assert faults(log(*earlier, day(posts_until=12)), log(*earlier))
+
+
+def test_a_few_stray_clicks_before_the_log_began_are_not_usual():
+    strays = [day(0.02, hours=[0])] * 6
+    assert not faults(log(*strays, *WEEK), log(*strays))
+
+
+@pytest.mark.parametrize(("days", "gone", "is_refused"), [(30, 1, False), (30, 6, True), (8, 1, True)])
+def test_a_long_log_may_lose_its_oldest_day_as_it_gains_a_new_one(days, gone, is_refused):
+    new = log(*[EMPTY] * gone, day(hours=range(16, 24)), *[day()] * (days - gone))
+    found = JUDGE.findings(new, log(*[day()] * days))
+    assert bool(found.faults) == is_refused
+    assert_one(found.warnings, None if is_refused else "lower clicks.lookback_days")
+
+
+def test_a_quiet_weekday_that_is_multiplied_is_refused_whether_it_is_new_or_served():
+    week = [*WEEK[:6], day(0.55)]
+    assert faults(log(*week, *week, *WEEK[:6], day(2.2)), log(*week, *week, *WEEK[:6]))
+    assert faults(log(*WEEK[:6], day(2.2), day()), log(*week, day()))
+
+
+def test_an_old_day_that_is_rewritten_to_its_largest_token_spoils_no_version():
+    days = [day(posts=0.25)] * 7
+    found = LogJudge(["video"], CheckSettings()).findings(log(day(posts=0), *days[1:]), log(*days))
+    assert found.faults
+    assert found.spoiled_after is None
+
+
 def test_a_quiet_weekend_is_usual_once_one_has_passed():
     week = [*WEEK[:5], day(0.4), day(0.4)]
     assert not faults(log(*week, *week), log(*week))
@@ -130,8 +168,8 @@ def test_a_token_that_swings_sets_its_own_limit_and_can_still_be_lost():
 
 def test_a_check_that_cannot_judge_says_so():
     assert_one(JUDGE.findings(log(day(), day(), day(posts=0)), log(day(), day())).warnings, "fewer than 3 other days")
-    tiny = [day(0.01)] * 5
-    assert_one(JUDGE.findings(log(*tiny), log(*tiny[1:])).warnings, "usually have fewer than 30")
+    quiet = [day(0.1)] * 5
+    assert_one(JUDGE.findings(log(*quiet, hour=2), log(*quiet[1:])).warnings, "usually have fewer than 30")
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,7 @@ def test_stopping_a_small_arm_does_not_serve_everybody_a_policy_that_apply_refus
     assert site.configure(quota={"floors": {"post": 9}}).cli("apply").code == 3
     stopped = site.cli("experiment", "stop")
     assert stopped.code == 3
-    assert "Put [quota] back" in stopped.err
+    assert "put it back and stop again" in stopped.err
     assert status(site)["served_shares"]["post"] < 0.5
     assert site.configure(quota={"floors": None}).cli("experiment", "stop", "--json").json["version"] == live
 
