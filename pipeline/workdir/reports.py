@@ -30,13 +30,11 @@ class Reports:
     def refusals(self) -> dict[str, str]:
         """The versions that the checks refused, each with what they found."""
         reports = (self._read(name) for name in self._folder.names("reports") if name.endswith("-refused.json"))
-        findings = {}
-        for report in filter(None, reports):
-            first, *others = (report.error or "?").splitlines()
-            # A round that met a hold or a full Redis was refused too, but not for its quotas.
-            if report.version and first.startswith(f"Refused {report.version}"):
-                findings[report.version] = " ".join(others[:-1])  # the last line is the way out
-        return findings
+        return {
+            report.version: " ".join(findings)
+            for report in filter(None, reports)
+            if report.version and (findings := report.findings or _findings_in_error(report))
+        }
 
     def redact(self, redact: Redact, *, dry_run: bool = False) -> int:
         """Take the users out of the errors that quote them. Returns how many reports did."""
@@ -99,3 +97,9 @@ def _time_in(name: str) -> datetime | None:
 
 def _redacted(report: Report, redact: Redact) -> Report:
     return report.changed(error=redact(report.error)) if report.error else report
+
+
+def _findings_in_error(report: Report) -> list[str]:
+    """Up to release 0.2 they stood only there, between a heading and the way out. A hold's refusal has none."""
+    heading, *lines = (report.error or "?").splitlines()
+    return lines[:-1] if heading.startswith(f"Refused {report.version}") else []
