@@ -12,6 +12,7 @@ from pyspark.sql import functions as F
 from pipeline.config.clicks import plain_name
 from pipeline.errors import InputError
 from pipeline.logs.lines import ADDED, FILE, MALFORMED, ROW, read_lines
+from pipeline.workdir.spellings import CUT_AT
 
 _SEPARATORS = ",;\t|"
 _TITLE_LINES = 30
@@ -40,7 +41,7 @@ class CsvLayout:
             raise InputError(f"{name} does not start with a header row in UTF-8. Save it that way, or remove it.")
         if not best[0] and layout._header_is_data(bool(wanted)):
             raise InputError(
-                f'{name}: the header row is missing, and "{layout.heading[-1][:80]}" looks like data. '
+                f'{name}: the header row is missing, and "{layout.heading[-1][:CUT_AT]}" looks like data. '
                 "Add a first line that names the columns, or export the file with its header."
             )
         return layout

@@ -18,6 +18,7 @@ from pipeline.logs.numbers import number_from_text
 from pipeline.logs.parquet_files import NANOSECONDS_IN_UTC, UNREADABLE_TYPE, from_nanoseconds
 from pipeline.logs.partitions import PARTITION_DAY
 from pipeline.spark import refusal
+from pipeline.workdir.spellings import CUT_AT
 
 _log = logging.getLogger(__name__)
 
@@ -170,8 +171,8 @@ class Fields:
             rf"(?i)\b{name}`?\s*([<>]=?|(NOT\s+)?BETWEEN)\s*-?\d|\d\s*[<>]=?\s*([\w`]+\.)*`?{name}\b(?![.(])", sql
         ):
             # Spark 3.5's cast would give null for other text, and so drop the row without a word.
-            words = F.lit(f"The config's SQL compares {paths[0][-1]} with a number, but a row has '")
-            complaint = refusal(F.concat(words, F.substring(text, 1, 40), F.lit("'. Compare text with text.")))
+            words = F.lit(f"The config's SQL compares {paths[0][-1]} with a number, but a row has \"")
+            complaint = refusal(F.concat(words, F.substring(text, 1, CUT_AT), F.lit('". Compare text with text.')))
             number = F.coalesce(number_from_text(text), text.cast("double"), complaint)
             return F.when(~F.lower(F.trim(text)).isin(*BLANKS), number)
         return text

@@ -47,16 +47,17 @@ def erase(feed: Feed, users: Collection[str], *, dry_run: bool = False, restart_
                 publisher.ownership.refuse_vacant()
             return {"dry_run": True} | _count_rows(publisher, erased, users, read_id) | _count_texts(workdir, erased)
         is_ours = publisher.take_charge()
+        hold_obeys = workdir.texts.obeyed()  # from before, since a round may move it on without seeing to the hold
         _record(feed, publisher, users, restart_list)
         counts = {"dry_run": False} | _count_rows(publisher, erased, users, read_id) | _count_texts(workdir, erased)
-        _despite_others(workdir, lambda: _clear_what_is_served(feed, publisher))
+        _despite_others(workdir, lambda: _clear_what_is_served(feed, publisher, hold_obeys))
         stamp = workdir.erasures.latest
         if is_ours:
             export_metrics(feed, served=publisher.served)
     _despite_others(workdir, lambda: _sweep(workdir, KINDS_WITH_USER_DATA, "Other artefacts"))
     if workdir.erasures.latest != stamp:  # as when this erasure landed late, and was extended
         with feed.publisher() as publisher:
-            _despite_others(workdir, lambda: _clear_what_is_served(feed, publisher))
+            _despite_others(workdir, lambda: _clear_what_is_served(feed, publisher, hold_obeys))
     return counts
 
 
@@ -81,7 +82,8 @@ def _record(feed: Feed, publisher: Publisher, users: Collection[str], restart_li
     if not restart_list:  # or this erasure would hide that earlier ones are lost
         workdir.erasures.require(known)
     files = [file for log in feed.settings.logs for file in _files_of(log)]
-    instant = agreed_now(publisher.session.now()) // 1000 + 1
+    last_swap, _ = workdir.ledger.last_swap()
+    instant = agreed_now(publisher.session.now(), last_swap) // 1000 + 1
     dated_ahead = {file.mark for file in files if file.modified // 1_000_000 > instant}
     workdir.erasures.clicks_ahead.note_files(dated_ahead, instant)
     workdir.erasures.record(users, instant, above=known)
@@ -129,13 +131,13 @@ def _count_texts(workdir: Workdir, erased: Erased) -> Json:
     return {"reports": reports, "checkpoints": len(workdir.checkpoints)}
 
 
-def _clear_what_is_served(feed: Feed, publisher: Publisher) -> None:
+def _clear_what_is_served(feed: Feed, publisher: Publisher, hold_obeys: int) -> None:
     """Redis, the versions that could be put back there, and all that is no round's own data."""
     workdir = feed.workdir
     workdir.checkpoints.discard()  # they name nobody, but resuming one would go on learning from these clicks
     if not feed.settings.redis.is_embedded:
         workdir.discard_embedded_redis_data()  # left from a trial
-    publisher.served.redact_hold(workdir.erasures, workdir.texts.obeyed())
+    publisher.served.redact_hold(workdir.erasures, hold_obeys)
     workdir.texts.clear()
     _sweep(workdir, [Quotas], "Versions")
     durably(publisher.control, lambda: _clear_redis(publisher))

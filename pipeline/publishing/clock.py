@@ -9,10 +9,16 @@ from pipeline.workdir.tickets import CLOCK_TOLERANCE, take_ticket
 
 _log = logging.getLogger(__name__)
 
+_A_DAY = 86_400_000_000  # in microseconds
 
-def agreed_now(now: int) -> int:
-    """Redis's `now` or, if this host's clock is only a little ahead, that, since a click may have been dated by it."""
-    return max(now, take_ticket()) if _host_ahead_by(now) == 0 else now
+
+def agreed_now(now: int, last_swap: int) -> int:
+    """Redis's `now`, unless the time of the last swap shows that its clock has jumped and this host's has not."""
+    own = take_ticket()
+    if not _host_ahead_by(now):
+        return max(now, own)  # a click may have been dated by either
+    has_redis_jumped = now < last_swap - CLOCK_TOLERANCE or now > own + _A_DAY
+    return own if has_redis_jumped and 0 < last_swap <= own else now
 
 
 def by_redis_clock(pointer: Pointer, now: int) -> Pointer:

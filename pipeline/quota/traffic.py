@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 _ORDINARY = 0.9  # of the users: all but the busiest, among whom any bots are
+_MOST_WITH_TIES = 0.2  # of the users. If more tie for a place among the busiest, they are ordinary
 _FEWEST_USERS = 10  # that have a busiest tenth
 _SWAY = 0.05  # the part of a slot's share by which the busiest, all together, may move it
 _LEAST_SWAY = 0.002  # of a page, or the noise in a tiny slot would silence them
@@ -25,8 +26,11 @@ class Traffic:
     def _is_busiest(self) -> np.ndarray:
         own = (self.activity / self.users).round(6)
         users = np.broadcast_to(self.users, own.shape)
-        median, threshold = np.quantile(own, [0.5, _ORDINARY], weights=users, method="inverted_cdf")
-        return (own >= threshold) & (own > median) & (users.sum() >= _FEWEST_USERS)
+        threshold = np.quantile(own, _ORDINARY, weights=users, method="inverted_cdf")
+        is_busiest = own >= threshold
+        if np.average(is_busiest, weights=users) > _MOST_WITH_TIES:
+            is_busiest = own > threshold
+        return is_busiest & (users.sum() >= _FEWEST_USERS)
 
     def shares(self, pages: np.ndarray) -> np.ndarray:
         """From (users, slots) mean pages."""

@@ -19,7 +19,7 @@ REDACTED = "[erased]"
 # A row whose erased_at is 0 is another spelling of an id, which counts only in text. The length is in characters.
 SCHEMA = pa.schema({"key": pa.string(), "user_hash": pa.string(), "erased_at": pa.int64(), "length": pa.int16()})
 
-_LONGEST_SHORT_ID = 3  # such an id is part of many a word or number by chance
+_SHORT_ID = re.compile(r".{1,3}|[0-9]{1,6}", re.DOTALL)  # such an id is part of many a word or number by chance
 _INSIDE_A_WORD = re.compile(r"(?<=[0-9])[0-9]|(?<=[A-Za-z])[A-Za-z]")
 _STRETCHES_AT_ONCE = 200_000
 
@@ -87,8 +87,9 @@ class Erased:
             for length in self._lengths:
                 for start in range(len(reading.text) - length + 1):
                     end = start + length
-                    if length > _LONGEST_SHORT_ID or inside_a_word.isdisjoint((start, end)):
-                        yield reading.text[start:end], reading.span(start, end)
+                    stretch = reading.text[start:end]
+                    if inside_a_word.isdisjoint((start, end)) or not _SHORT_ID.fullmatch(stretch):
+                        yield stretch, reading.span(start, end)
 
     def _look_up(self, texts: Collection[str]) -> np.ndarray:
         """The highest erased_at of each, or -1."""

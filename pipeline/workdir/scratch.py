@@ -89,12 +89,14 @@ class Replies:
     def is_called_off(self, name: str) -> bool:
         return self._folder.has(f"called_off/{digest(name)}")
 
-    def discard_naming(self, redact: Redact) -> None:
-        """Those that name a user who is to be redacted. A task that still waits for one says that it found no reply."""
-        for name in self._folder.names("replies"):
-            reply = self._folder.read_if_sound(f"replies/{name}", Reply)
-            if reply is None or redact(reply.text) != reply.text:
-                self._folder.delete(f"replies/{name}")
+    def redact(self, redact: Redact) -> None:
+        """A task may still wait for one, so it stays unless it cannot be read."""
+        for file in (f"replies/{name}" for name in self._folder.names("replies")):
+            reply = self._folder.read_if_sound(file, Reply)
+            if reply is None:
+                self._folder.delete(file)
+            elif redact(reply.text) != reply.text:
+                self._folder.write_record(file, reply.changed(text=redact(reply.text)))
 
     @staticmethod
     def _file(name: str) -> str:

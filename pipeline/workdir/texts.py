@@ -42,7 +42,7 @@ class Texts:
     def _redact(self, redact: Redact) -> None:
         Reports(self._folder, self._erasures).redact(redact)
         Surveys(self._folder, self._erasures).redact(redact)
-        Replies(self._folder, self._erasures).discard_naming(redact)
+        Replies(self._folder, self._erasures).redact(redact)
         self._redact_void_hold(redact)
         for draft in (draft for folder in _FOLDERS_WITH_TEXT for draft in self._folder.drafts(folder)):
             if _names_a_user(self._text_of(draft), redact):

@@ -11,6 +11,8 @@ from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from pipeline.errors import InputError, printable
+from pipeline.operations import erase
+from pipeline.operations.retention import tidy_workdir
 from pipeline.round.report import report_failure
 from pipeline.workdir.folder import Folder
 from pipeline.workdir.scratch import Reply
@@ -79,6 +81,26 @@ def test_the_hold_loses_the_ids_and_nothing_else(bare_site, erased_first):
     [hold] = bare_site.status("hold")
     assert hold["by"] == "[erased]"
     assert hold["reason"] == "ticket 1427: user=?, /u/?/feed, ?; ? (?) 用户?投诉 ? and ?".replace("?", "[erased]")
+
+
+def test_the_hold_loses_an_id_although_a_round_tidies_up_in_the_middle_of_the_erasure(bare_site, server):
+    publish_days(bare_site, (1, 2))
+    bare_site.cli("rollback", "--reason", f"ticket 1427: {CORE}")
+    count_rows = erase._count_rows
+
+    def beside_a_round(*arguments):
+        tidy_workdir(bare_site.feed)
+        return count_rows(*arguments)
+
+    with mock.patch.object(erase, "_count_rows", beside_a_round):
+        assert bare_site.cli("erase", CORE).code == 0
+    assert places_naming(CORE, bare_site, server) == []
+
+
+def test_an_erasure_leaves_a_waiting_task_its_reply(bare_site):
+    bare_site.workdir.replies.save("task", Reply(exit_code=0, text=f"quotas/20260302T000000Z-1 for {CORE}"))
+    bare_site.cli("erase", CORE, "2026")
+    assert bare_site.workdir.replies.take("task").text == "quotas/20260302T000000Z-1 for [erased]"
 
 
 def test_a_report_loses_an_id_whose_erasure_lands_while_it_is_written(bare_site, server):

@@ -49,6 +49,15 @@ def test_a_wrong_clock_dates_neither_its_own_erasure_nor_the_next(bare_site, day
     assert list(instants) == pytest.approx([time.time()] * 2, abs=120)
 
 
+@pytest.mark.parametrize("seconds", [365 * DAY, -3 * HOUR])
+def test_a_redis_whose_clock_has_jumped_does_not_date_an_erasure(bare_site, seconds):
+    publish_days(bare_site, (1,), users=10)
+    with mock.patch.object(Session, "now", lambda _: round((time.time() + seconds) * 1e6)), mock.patch("time.sleep"):
+        assert bare_site.cli("erase", "leaver").code == 0
+    [instant] = bare_site.workdir.erasures.after(0).instants_of(["leaver"]) / 1000
+    assert instant == pytest.approx(time.time(), abs=120)
+
+
 @pytest.mark.parametrize("wrong", ["host", "host and its disk", "Redis"])
 def test_a_clock_that_is_ahead_deletes_no_version_report_or_survey(bare_site, wrong):
     publish_days(bare_site, (1, 2, 3, 4), users=10)

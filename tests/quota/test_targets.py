@@ -101,5 +101,10 @@ def test_the_busiest_are_a_tenth_of_the_users_and_not_of_a_sample_that_favours_t
     assert Traffic(users * clicks, users).shares(pages) == pytest.approx([0.105, 0.895])
 
 
+def test_many_users_who_tie_are_not_the_busiest_tenth():
+    pages = np.array([[0.1, 0.9]] * 60 + [[0.3, 0.7]] * 40)
+    assert Traffic(np.repeat([1, 2], [60, 40])).shares(pages)[0] == pytest.approx((6 + 24) / 140)
+
+
 def test_busy_users_with_ordinary_tastes_count_in_full():
     assert TRAFFIC.shares(SHARES) == pytest.approx(np.average(SHARES, axis=0, weights=ACTIVITY))
