@@ -8,11 +8,10 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    PlainSerializer,
     SecretStr,
     SerializationInfo,
-    SerializerFunctionWrapHandler,
     ValidationInfo,
-    field_serializer,
 )
 
 WITH_SECRETS = {"secrets": True}  # the context in which settings are written as JSON with their passwords
@@ -21,11 +20,6 @@ _UNIT_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-    @field_serializer("*", mode="wrap", when_used="json")
-    def _reveal_if_asked(self, value: Any, serialise: SerializerFunctionWrapHandler, info: SerializationInfo) -> Any:
-        is_revealed = isinstance(value, SecretStr) and info.context == WITH_SECRETS
-        return value.get_secret_value() if is_revealed else serialise(value)
 
 
 def _duration(value: Any, info: ValidationInfo) -> Any:
@@ -37,6 +31,13 @@ def _duration(value: Any, info: ValidationInfo) -> Any:
 
 
 Duration = Annotated[timedelta, BeforeValidator(_duration)]
+
+
+def _revealed_if_asked(secret: SecretStr, info: SerializationInfo) -> str:
+    return secret.get_secret_value() if info.context == WITH_SECRETS else str(secret)
+
+
+Secret = Annotated[SecretStr, PlainSerializer(_revealed_if_asked, when_used="json")]
 
 
 def merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:

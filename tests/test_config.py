@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from pipeline.config import load_settings
+from pipeline.config import Settings, load_settings
 from pipeline.errors import InputError
 
 
@@ -13,6 +13,10 @@ def load(tmp_path):
         return load_settings(tmp_path / "feedquota.toml")
 
     return load
+
+
+def test_settings_at_their_defaults_stay_out_of_the_names_of_stored_rounds():
+    assert Settings().clicks.model_dump(exclude_defaults=True) == {}
 
 
 def test_environment_overrides_the_file_and_paths_start_from_the_file(load, tmp_path, monkeypatch):

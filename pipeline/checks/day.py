@@ -74,7 +74,7 @@ class DayJudge:
         found = self._odd_totals(today)
         for token in sorted(self.tokens):
             found += replace(self, usual=self._usual_for(today, token))._odd_share(today, token)
-        return found
+        return sorted(found, key=lambda anomaly: -anomaly.surprise)
 
     def can_judge(self, today: DaySoFar) -> bool:
         return self._usual_total(self._by_hour() * today.elapsed) >= FEWEST_CLICKS
@@ -186,6 +186,8 @@ class DayJudge:
             f"{self._has(today, start, found)} on {token}, {share[start]:.1%} of all, "
             f"where {usual_share[start]:.1%} is usual"
         )
+        if has_surged[start]:
+            text += f", so its odds rose over {1 / limit:g} times"
         times = share[start] / max(usual_share[start], 1e-9)
         yield self._anomaly(text, "min_token_volume", times, token, first_hour, abs(surprises[start]))
 

@@ -2,13 +2,11 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 
 from pipeline.checks.findings import limit_note
-from pipeline.config import Settings
 from pipeline.config.arms import ArmSettings
 from pipeline.config.checks import CheckSettings
-from pipeline.errors import InputError
+from pipeline.workdir.ledger import Ledger
 from pipeline.workdir.manifests import Quotas
 from pipeline.workdir.pointer import Pointer, ServedArm, mean_shares, served_shares
 
@@ -23,17 +21,18 @@ def user_drift(users: int, served_users: int, click_growth: float, limits: Check
         yield f"It has {users:,} users, {change:+.0%} on {served_users:,} {limit_note(limits, 'max_user_change')}"
 
 
-def page_drift(new: Quotas, served: Served, settings: Settings) -> list[str]:
-    """Ending an experiment explains why its arms' users move, but not why anybody else does."""
-    faults = _drift_from(served.arms, new, served, settings.checks)
+def page_drift(new: Quotas, served: Served, limits: CheckSettings, ledger: Ledger) -> list[str]:
+    """Ending an experiment explains why its arms' users move, but not a page that differs from the plain one."""
+    faults = _drift_from(served.arms, new, served, limits)
     has_ended = served.experiment and not new.experiment
-    if not (faults and has_ended and isinstance(served, Quotas)):
+    if not (faults and has_ended):
         return faults
-    arms = _arms_without_changes(served) or _arms_whose_config_changed(served, settings)
-    if not (users := sum(arm.users for arm in arms)):
-        return []
-    two_standard_errors = math.sqrt(1 / users - 1 / served.users)  # at most, since those users are a sample of all
-    return _drift_from(arms, new, served, settings.checks, two_standard_errors)
+    if arms := _arms_without_changes(served):
+        # At most, since those users are a sample of all.
+        two_standard_errors = math.sqrt(1 / sum(arm.users for arm in arms) - 1 / served.users)
+        return _drift_from(arms, new, served, limits, two_standard_errors)
+    before = next((pointer for pointer in ledger.readable_swaps() if not pointer.experiment), None)
+    return _drift_from(before.arms, new, before, limits) if before else []
 
 
 def share_drift(
@@ -84,15 +83,6 @@ def _only_rounding_became_sampled(before: Sequence[ServedArm], after: Sequence[S
     return "closest" in was and is_now == {"sampled"} and rules(before) == rules(after)
 
 
-def _arms_without_changes(served: Quotas) -> list[ServedArm]:
-    changes = served.split.arms if served.split else {}
+def _arms_without_changes(served: Served) -> list[ServedArm]:
+    changes = served.split.arms if isinstance(served, Quotas) and served.split else {}
     return [arm for arm in served.arms if arm.users and changes.get(arm.name) == ArmSettings()]
-
-
-def _arms_whose_config_changed(served: Quotas, settings: Settings) -> list[ServedArm]:
-    def is_as_configured(arm: ServedArm) -> bool:
-        with suppress(InputError):
-            return served.arm_follows(arm.name, settings)
-        return False
-
-    return [arm for arm in served.arms if arm.fallback and not is_as_configured(arm)]

@@ -73,8 +73,8 @@ def _way_out(live: Pointer, last_clean: str | None) -> str:
     elif last_clean == live.version:
         clean = f"The last clean version is {last_clean}, which is live."
     else:
-        clean = f"The last clean version is {last_clean}, and `feedquota rollback` now goes there."
+        clean = f"The last clean version is {last_clean}. `feedquota rollback` now goes there, until you `resume`."
     return (
         f"{clean} Mend the input or the config, and rerun. "
-        "If the change is real, pass --allow-drift or add the day to [checks.exceptions]."
+        "If the change is real, pass --allow-drift. For a holiday, add the day to [checks.exceptions]."
     )

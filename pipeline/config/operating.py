@@ -6,7 +6,7 @@ from typing import Self
 
 from pydantic import Field, SecretStr, field_validator, model_validator
 
-from pipeline.section import Duration, Section
+from pipeline.section import Duration, Secret, Section
 
 
 class AirflowSettings(Section):
@@ -42,7 +42,7 @@ class RetentionSettings(Section):
 
 
 class MetricsSettings(Section):
-    pushgateway: SecretStr | None = None
+    pushgateway: Secret | None = None
 
     @field_validator("pushgateway")
     @classmethod

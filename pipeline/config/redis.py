@@ -6,13 +6,13 @@ from pydantic import Field, SecretStr, field_validator
 
 from feedquota_client.keys import DEFAULT_NAMESPACE
 from feedquota_client.servers import Servers
-from pipeline.section import Duration, Section
+from pipeline.section import Duration, Secret, Section
 
 EMBEDDED = "embedded"
 
 
 class RedisSettings(Section):
-    url: SecretStr | None = None
+    url: Secret | None = None
     namespace: str = Field(DEFAULT_NAMESPACE, pattern=r"^[A-Za-z0-9_.:-]+$")
     stale_after: Duration = Field(timedelta(hours=36), gt=timedelta(0))
     timeout: Duration = Field(timedelta(seconds=10), gt=timedelta(0))

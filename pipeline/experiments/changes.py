@@ -70,7 +70,7 @@ def stop(feed: Feed, *, allow_drift: bool = False) -> Json:
     try:
         return _summary(NO_EXPERIMENT, _republish(feed, allow_drift))
     except FailedChecks as refusal:
-        way_out = "The arms are still served. If [quota] differs from what the control has, put it back and stop again."
+        way_out = "The arms are served until a version passes. If [quota] was changed, put it back and stop again."
         raise FailedChecks(refusal.verdict, *refusal.args, way_out) from None
 
 

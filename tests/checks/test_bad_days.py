@@ -104,5 +104,5 @@ def test_rollback_passes_over_refreshes_that_had_too_little_of_the_bad_day_to_ju
     for minute in (5, 10):
         early = site.cli("refresh", "--cutoff", f"2026-03-06T00:{minute:02}", "--json").json
         assert "cannot judge" in early["warnings"][0]
-    assert f"The last clean version is {clean}, and `feedquota rollback` now goes there" in refresh(site).err
+    assert f"The last clean version is {clean}. `feedquota rollback` now goes there" in refresh(site).err
     assert site.cli("rollback", "--json").json["version"] == clean

@@ -36,6 +36,12 @@ def test_stopping_a_small_arm_does_not_serve_everybody_a_policy_that_apply_refus
     assert site.configure(quota={"floors": None}).cli("experiment", "stop", "--json").json["version"] == live
 
 
+def test_stopping_a_test_whose_arms_hide_a_new_policy_does_not_serve_it_unchecked(site, live):
+    site.configure(arms={"control": {"quota": False}, "own": {"quota": {"floors": {"article": 1}}}})
+    assert site.cli("experiment", "start", "launch", "own=50", "--allow-drift").code == 0
+    assert site.configure(quota={"floors": {"post": 9}}).cli("experiment", "stop").code == 3
+
+
 @pytest.mark.parametrize("percent", [50, 100])
 def test_stopping_a_large_arm_takes_its_users_back_however_far_they_were_moved(site, live, percent):
     site.configure(arms={"posts": {"quota": {"floors": {"post": 9}}}})

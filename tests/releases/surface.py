@@ -51,7 +51,7 @@ PYTHON_NAMES = {
 
 # Their keys are the user's own words: slots, tokens, arms and the like.
 _KEYED_BY_DATA = {"counts", "shares", "probabilities", "tokens", "rules", "arms", "users", "multipliers", "exposure"}
-_KEYED_BY_DATA |= {"shares_before", "shares_after"}
+_KEYED_BY_DATA |= {"shares_before", "shares_after", "monthly_ratios"}
 # Their keys are public, and all have values of one shape.
 _ALIKE = {"predictors", "rankers", "policies", "by_length"}
 _BUNDLE_ID = re.compile(r"\d{8}-[0-9a-f]{8}")
