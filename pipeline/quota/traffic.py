@@ -9,6 +9,7 @@ _ORDINARY = 0.9  # of the users: all but the busiest, among whom any bots are
 _MOST_WITH_TIES = 0.2  # of the users. If more tie for a place among the busiest, they are ordinary
 _FEWEST_USERS = 10  # that have a busiest tenth
 _SWAY = 0.05  # the part of a slot's share by which the busiest, all together, may move it
+_BY_CHANCE = 3  # standard errors, by which a small feed's few busiest users may move it too
 _LEAST_SWAY = 0.002  # of a page, or the noise in a tiny slot would silence them
 
 
@@ -37,4 +38,14 @@ class Traffic:
         ordinary = np.average(pages, axis=0, weights=self.activity * ~self._is_busiest)
         sway = np.average(pages, axis=0, weights=self.activity) - ordinary
         allowed = np.maximum(_SWAY * ordinary, _LEAST_SWAY)
+        if (np.abs(sway) > allowed).any():
+            spread = np.sqrt(np.average(np.square(pages - ordinary), axis=0, weights=self.activity * ~self._is_busiest))
+            allowed = np.maximum(allowed, _BY_CHANCE * spread * self._error_for_unit_spread)
         return ordinary + sway / max(np.abs(sway / allowed).max(), 1)
+
+    @cached_property
+    def _error_for_unit_spread(self) -> float:
+        """Of the sway of ordinary tastes. The busiest all count as the least of them, so bots cannot raise it."""
+        own, users = self.activity / self.users, np.broadcast_to(self.users, self.activity.shape)
+        least = own[self._is_busiest].min()
+        return least * np.sqrt(users[self._is_busiest].sum()) / (np.minimum(own, least) * users).sum()

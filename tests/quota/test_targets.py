@@ -101,6 +101,11 @@ def test_the_busiest_are_a_tenth_of_the_users_and_not_of_a_sample_that_favours_t
     assert Traffic(users * clicks, users).shares(pages) == pytest.approx([0.105, 0.895])
 
 
+def test_in_a_small_feed_the_busiest_may_differ_by_as_much_as_chance():
+    pages, clicks = np.array([[0.1, 0.9], [0.5, 0.5]] * 9 + [[0.5, 0.5]] * 2), np.repeat([1, 4], [18, 2])
+    assert Traffic(clicks).shares(pages) == pytest.approx(np.average(pages, axis=0, weights=clicks))
+
+
 def test_many_users_who_tie_are_not_the_busiest_tenth():
     pages = np.array([[0.1, 0.9]] * 60 + [[0.3, 0.7]] * 40)
     assert Traffic(np.repeat([1, 2], [60, 40])).shares(pages)[0] == pytest.approx((6 + 24) / 140)
