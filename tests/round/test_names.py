@@ -33,7 +33,7 @@ def test_raising_a_revision_rebuilds_its_stage_and_the_later_ones_only(site, mon
         if stage == "scores":
             assert site.workdir.artefacts.lineage(after["quotas"]).scores.scored == len(site.quotas(after["quotas"]))
         before = after
-    assert len(list((site.folder / "var/surveys").iterdir())) == 2
+    assert len(list((site.folder / "var/surveys").iterdir())) == 4  # the pieces and the repeats, under two readings
 
 
 def test_raising_the_revision_of_own_scores_reads_them_again(site, monkeypatch):
