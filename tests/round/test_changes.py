@@ -74,11 +74,15 @@ def test_a_refresh_reads_only_new_files_and_stores_only_the_users_who_changed(si
     write(site, 3, "morning", ("clicks", 8, 0), ("new", 8, 0))
     morning = snapshot_at(site, 3, 9)
     assert (morning.base, morning.stored_rows, morning.users) == (day.name, 4, 4)
-    write(site, 3, "noon", ("new", 11, 0), ("new", 8, 0), ("clicks", 8, 0))
+    write(site, 3, "noon", ("new", 11, 0), ("new", 11, 0))
     files_read.clear()
     noon = snapshot_at(site, 3, 12)
     assert (files_read, noon.base, noon.stored_rows, noon.users) == ({"noon"}, morning.name, 1, 4)
     assert site.rows(noon) == site.rows(snapshot_at(site, 3, 12, rebuild=True))
+
+    write(site, 3, "again", ("new", 8, 0), ("clicks", 8, 0))
+    repeated = snapshot_at(site, 3, 13)
+    assert (repeated.stored_rows, repeated.volumes[march(3)].repeats) == (0, 3)
 
 
 def test_a_file_that_reaches_past_a_cutoff_is_the_only_one_that_the_next_refresh_reads_again(site, files_read):

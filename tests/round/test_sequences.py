@@ -90,7 +90,7 @@ def test_a_catalog_table_is_pruned_to_the_partitions_that_are_needed(site, spark
     table = site.twin("other").configure(clicks={"path": None, "table": "dw.clicks"})
     first = table.snapshot(march(6))
     assert table.rows(first) == expected
-    assert len(list((table.folder / "var/surveys").iterdir())) == 4
+    assert len(list((table.folder / "var/surveys").iterdir())) == 4 + 2  # partitions, and the days' repeats
     ruin(5)
     with pytest.raises(InputError, match=r"Cannot read .*dt=2026-03-05"):
         table.snapshot(march(6))
