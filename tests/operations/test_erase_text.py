@@ -128,12 +128,12 @@ def test_what_a_killed_command_left_of_a_hold_goes_too(bare_site, server):
     assert places_naming(CORE, bare_site, server) == []
 
 
-def test_a_reply_that_no_task_took_goes_if_it_names_the_user(bare_site):
+def test_a_reply_that_no_task_took_loses_the_user(bare_site):
     replies = bare_site.workdir.replies
     for text in (CORE, "other"):
         replies.save(text, Reply(exit_code=0, text=text))
     bare_site.cli("erase", CORE)
-    assert [replies.take(text) for text in (CORE, "other")] == [None, Reply(exit_code=0, text="other")]
+    assert [replies.take(text).text for text in (CORE, "other")] == ["[erased]", "other"]
 
 
 def test_without_the_list_a_rollback_works_and_stores_no_free_text(bare_site, server):
