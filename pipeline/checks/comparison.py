@@ -131,7 +131,7 @@ class Comparison:
             return Findings(warnings=["The checks cannot judge the drift: the live version has no users left."])
         before, now = (_clicks_in(snapshot) for snapshot in (self._snapshot_of(served), self._snapshot))
         users = user_drift(self._new.users, served.users, now / before if before else 1, self._limits)
-        return Findings([*users, *page_drift(self._new, served, self._limits, self._workdir.ledger)])
+        return Findings([*users, *page_drift(self._new, served, self._limits, self._workdir)])
 
     def _is_excused(self, served: Served) -> bool:
         """An exception explains what its day's clicks do, but not a change of the model or the policy."""
