@@ -14,9 +14,10 @@ from unittest import mock
 
 from pipeline.bench import round as bench
 from pipeline.config import Settings
-from pipeline.logs import survey
 from pipeline.records import Json
 from pipeline.round import publish
+from pipeline.round.round import Round
+from pipeline.sequences import survey
 
 _DAYS, _REFRESHES = 10, 8
 _CHECKS = [(survey, "count_repeats"), (publish, "check"), (publish, "decline_outdated_policy")]
@@ -28,7 +29,7 @@ def measure(users: int = 200_000) -> Json:
 
     def timed(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
         def call(*arguments: Any, **options: Any) -> Any:
-            if name == "run_round":
+            if name == "run":
                 rounds.append(Counter())
             started = time.perf_counter()
             result = function(*arguments, **options)
@@ -38,7 +39,7 @@ def measure(users: int = 200_000) -> Json:
         return call
 
     with ExitStack() as patches:
-        for module, name in (*_CHECKS, (bench, "run_round")):
+        for module, name in (*_CHECKS, (Round, "run")):
             patches.enter_context(mock.patch.object(module, name, timed(name, getattr(module, name))))
         bench.measure(Settings(), users, _DAYS, _REFRESHES)
     from_the_log, *refreshes = rounds
@@ -48,7 +49,7 @@ def measure(users: int = 200_000) -> Json:
 def _added(rounds: list[Counter[str]]) -> Json:
     seconds = {name: sum(one[name] for one in rounds) / len(rounds) for name in rounds[0]}
     in_checks = sum(seconds[name] for _, name in _CHECKS)
-    return {"seconds": seconds, "added": in_checks / (seconds["run_round"] - in_checks)}
+    return {"seconds": seconds, "added": in_checks / (seconds["run"] - in_checks)}
 
 
 if __name__ == "__main__":

@@ -25,7 +25,7 @@ from pipeline.feed import Feed
 from pipeline.operations.user_lists import MOST_USERS
 from pipeline.publishing.embedded import embedded_redis
 from pipeline.records import Json
-from pipeline.round.run import run_round
+from pipeline.round.round import Round
 from pipeline.simulation.clicks import user_ids, write_clicks
 
 _USERS, _RUNS = 1000, 5
@@ -70,7 +70,7 @@ def _deployment() -> Iterator[Path]:
         cutoff = Cutoff.after(yesterday(feed.settings.timezone), feed.settings.timezone)
         write_clicks(config.with_name("clicks"), _USERS, cutoff.window(3), cutoff.zone)
         add_untrained_bundle(feed)
-        run_round(feed, cutoff)
+        Round(feed).run(cutoff)
         yield config
 
 

@@ -20,16 +20,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from pipeline.artefacts.manifests import HOURS, Volume
 from pipeline.bench.sandbox import sandbox
 from pipeline.checks.log import LogDays, LogJudge
 from pipeline.checks.sinking import SUNK, monthly_ratios
 from pipeline.config import Settings
 from pipeline.cutoff import DAY, Cutoff, yesterday
 from pipeline.feed import Feed
-from pipeline.logs.window import survey_log
 from pipeline.records import Json
+from pipeline.sequences.window import survey_log
 from pipeline.simulation.clicks import simulate
-from pipeline.workdir.manifests import HOURS, Volume
 
 Hourly = dict[str, list[int]]
 

@@ -21,7 +21,7 @@ from pipeline.config.clicks import Columns
 from pipeline.cutoff import DAY, Cutoff, yesterday
 from pipeline.feed import Feed
 from pipeline.records import Json
-from pipeline.round.sequences import build_sequences
+from pipeline.sequences.snapshots import build_sequences
 from pipeline.simulation.clicks import write_clicks
 from pipeline.spark import write_parquet
 

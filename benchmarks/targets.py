@@ -11,7 +11,6 @@ from itertools import count
 from pathlib import Path
 
 import numpy as np
-import pyarrow.parquet as pq
 
 from feedquota_client import QuotaReader
 from pipeline.bench.sandbox import sandbox
@@ -20,7 +19,7 @@ from pipeline.cutoff import Cutoff
 from pipeline.feed import Feed
 from pipeline.quota.likeness import cosine
 from pipeline.quota.settings import QuotaSettings
-from pipeline.round.run import run_round
+from pipeline.round.round import Round
 from pipeline.training.train import train
 
 LAST_DAY = date(2022, 5, 8)
@@ -33,8 +32,8 @@ class Deployment:
     def __init__(self, settings: Settings) -> None:
         self.settings, self.cutoff = settings, Cutoff.after(LAST_DAY, settings.timezone)
         feed = Feed(settings)
-        snapshot = feed.workdir.artefacts.lineage(run_round(feed, self.cutoff).version).sequences
-        rows = pq.read_table(feed.workdir.artefacts.data_files(snapshot), columns=["user_id", "time"]).to_pydict()
+        snapshot = feed.artefacts.lineage_of_version(Round(feed).run(self.cutoff).version).sequences
+        rows = feed.artefacts.data.dataset(snapshot).to_table(columns=["user_id", "time"]).to_pydict()
         self.users, self.clicks = rows["user_id"], list(map(len, rows["time"]))  # the log is 14 days long
         quotas = self._read("")
         self.slots, self.predicted = list(quotas[0].shares), np.array([list(one.shares.values()) for one in quotas])
@@ -42,7 +41,7 @@ class Deployment:
     def serve(self, **policy: object) -> dict[str, float]:
         """Each slot's share of the places served, and the cosine between users' pages and their predicted shares."""
         feed = Feed(self.settings.model_copy(update={"quota": QuotaSettings(**policy)}))
-        run_round(feed, self.cutoff, allow_drift=True)
+        Round(feed, allow_drift=True).run(self.cutoff)
         pages = sum(np.array([list(one.counts.values()) for one in self._read(f"r{n}")]) for n in range(REQUESTS))
         served = np.average(pages, 0, self.clicks)
         fit = np.average(cosine(pages / pages.sum(axis=1, keepdims=True), self.predicted), weights=self.clicks)

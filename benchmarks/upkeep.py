@@ -14,6 +14,8 @@ from functools import partial
 from typing import Any
 from unittest import mock
 
+from pipeline.artefacts import deltas
+from pipeline.artefacts.data_files import DataFiles
 from pipeline.bench.round import add_untrained_bundle
 from pipeline.bench.sandbox import sandbox
 from pipeline.config import Settings
@@ -22,24 +24,18 @@ from pipeline.cutoff import Cutoff, yesterday
 from pipeline.feed import Feed
 from pipeline.operations.erase import erase
 from pipeline.records import Json
+from pipeline.round.apply import republish
 from pipeline.round.backfill import backfill
-from pipeline.round.going_live import go_live, republish
-from pipeline.round.plan import resolve_plan
-from pipeline.round.quotas import allocate_quotas
-from pipeline.round.run import run_round
-from pipeline.round.scores import score_arms, score_users
-from pipeline.round.sequences import build_sequences
+from pipeline.round.round import Round
 from pipeline.simulation.clicks import user_ids, write_clicks
-from pipeline.workdir.artefacts import Artefacts
-from pipeline.workdir.data_files import DataFiles
 from pipeline.workdir.folder import Folder
 
-_CHECKS = [(DataFiles, "seal"), (DataFiles, "verify"), (Artefacts, "_counted"), (Folder, "sync")]
+_CHECKS = [(DataFiles, "seal"), (DataFiles, "verify"), (deltas, "count_users"), (Folder, "sync")]
 
 
 def checks(users: int = 1_000_000) -> Json:
     with _deployment(users, days=8) as (settings, cutoffs):
-        first = _share_of_checks(partial(run_round, Feed(settings), cutoffs[-2]))
+        first = _share_of_checks(partial(Round(Feed(settings)).run, cutoffs[-2]))
         next_day = _share_of_checks(partial(_stage_by_stage, settings, cutoffs[-1]))
         floored = settings.for_arm("floor", ArmSettings(quota={"floors": {"post": 3}}))
         applying = _seconds(lambda: republish(Feed(floored), allow_drift=True))
@@ -49,7 +45,7 @@ def checks(users: int = 1_000_000) -> Json:
 def erasure(users: int = 200_000) -> Json:
     with _deployment(users, days=14) as (settings, cutoffs):
         for cutoff in cutoffs:
-            run_round(Feed(settings), cutoff, allow_drift=True)
+            Round(Feed(settings), allow_drift=True).run(cutoff)
         last: date = cutoffs[-1].day
         rebuild = backfill(Feed(settings), last, last, rebuild=True, allow_empty_day=False, allow_drift=True)
         from_the_log = _seconds(lambda: list(rebuild))
@@ -73,13 +69,10 @@ def _deployment(users: int, days: int) -> Iterator[tuple[Settings, list[Cutoff]]
 
 def _stage_by_stage(settings: Settings, cutoff: Cutoff) -> None:
     """As Airflow runs a round: each stage opens the workdir afresh, and so verifies its inputs again."""
-    sequences = build_sequences(Feed(settings), cutoff)
-    feed = Feed(settings)
-    common = score_users(feed, resolve_plan(feed), sequences).common
-    feed = Feed(settings)
-    plan = resolve_plan(feed)
-    quotas = allocate_quotas(feed, plan, score_arms(feed, plan, feed.workdir.artefacts.checked(common)))
-    go_live(Feed(settings), quotas, allow_drift=True)
+    sequences = Round(Feed(settings)).sequences(cutoff)
+    scores = Round(Feed(settings)).scores(sequences)
+    quotas = Round(Feed(settings)).quotas(scores)
+    Round(Feed(settings), allow_drift=True).publish(quotas)
 
 
 def _share_of_checks(work: Callable[[], object]) -> Json:

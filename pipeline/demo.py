@@ -4,19 +4,17 @@ import logging
 import shutil
 from pathlib import Path
 
-import pyarrow.parquet as pq
-
 from feedquota_client import Quota
+from pipeline.artefacts.manifests import Sequences
+from pipeline.artefacts.store import Artefacts
 from pipeline.config import DEFAULT_FILE, load_settings
 from pipeline.cutoff import Cutoff, yesterday
 from pipeline.errors import InputError
 from pipeline.feed import Feed
 from pipeline.operations.lookup import get_quotas
-from pipeline.round.run import run_round
+from pipeline.round.round import Round
 from pipeline.simulation.clicks import write_clicks
 from pipeline.training.train import train
-from pipeline.workdir.artefacts import Artefacts
-from pipeline.workdir.manifests import Sequences
 
 _log = logging.getLogger(__name__)
 
@@ -48,8 +46,8 @@ def run_demo(folder: Path, users: int) -> list[tuple[list[str], Quota]]:
     _log.info("Simulated %s clicks of %s users over %s days", f"{clicks:,}", f"{users:,}", _DAYS)
     feed = Feed(settings)
     train(feed, cutoff)
-    run_round(feed, cutoff)
-    recent = _recent_clicks(feed.workdir.artefacts)
+    Round(feed).run(cutoff)
+    recent = _recent_clicks(feed.artefacts)
     return list(zip(recent.values(), get_quotas(feed, list(recent)), strict=True))
 
 
@@ -66,7 +64,7 @@ def _fresh_config(folder: Path) -> Path:
 
 
 def _recent_clicks(artefacts: Artefacts, users: int = 6, clicks: int = 30) -> dict[str, list[str]]:
-    snapshot = artefacts.open(Sequences, artefacts.names(Sequences)[-1])
-    rows = pq.read_table(artefacts.data_files(snapshot), columns=["user_id", "token"]).sort_by("user_id").to_pylist()
+    snapshot = artefacts.load(Sequences, artefacts.names(Sequences)[-1])
+    rows = artefacts.data.dataset(snapshot).to_table(columns=["user_id", "token"]).sort_by("user_id").to_pylist()
     regulars = [row for row in rows if len(row["token"]) >= clicks][:users]
     return {row["user_id"]: [snapshot.tokens[token] for token in row["token"][-clicks:]] for row in regulars}

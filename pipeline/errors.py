@@ -43,5 +43,5 @@ class Refused(FeedquotaError):
     exit_code = 3
 
 
-class Stranger(Refused):
+class NotOwner(Refused):
     """This workdir does not own the Redis namespace."""

@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pipeline.artefacts.store import Artefacts
 from pipeline.config import Settings, config_file, load_settings
 from pipeline.config.redis import EMBEDDED
 from pipeline.errors import InputError
@@ -36,6 +37,7 @@ class Feed:
         """The same deployment, as an arm with its own [model] or [quota] sees it."""
         feed = copy(self)
         feed.settings = settings
+        feed.workdir, feed.artefacts = self.workdir, self.artefacts  # and so one view of the erased users
         return feed
 
     def for_dry_run(self) -> Feed:
@@ -48,6 +50,14 @@ class Feed:
     def workdir(self) -> Workdir:
         """Opened on first use, so that `get` works on a host that can reach only Redis."""
         return Workdir(self.settings.workdir)
+
+    @property
+    def has_opened_workdir(self) -> bool:
+        return "workdir" in vars(self)
+
+    @cached_property
+    def artefacts(self) -> Artefacts:
+        return Artefacts(self.workdir)
 
     @contextmanager
     def spark(self, doing: str) -> Iterator[SparkSession]:
@@ -75,4 +85,4 @@ class Feed:
     @contextmanager
     def publisher(self) -> Iterator[Publisher]:
         with self.redis() as redis:
-            yield Publisher(redis, self.workdir)
+            yield Publisher(redis, self.artefacts)

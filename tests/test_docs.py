@@ -15,8 +15,7 @@ from pydantic import BaseModel
 from feedquota_client import QuotaReader
 from pipeline.cli.main import app
 from pipeline.config import Settings, load_settings
-from pipeline.round.publish import publish
-from tests.support.versions import make_version
+from tests.support.versions import make_version, publish
 
 ROOT = Path(__file__).parents[1]
 CLIENT_PAGES = sorted(ROOT.glob("clients/*/README.md"))

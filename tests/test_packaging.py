@@ -7,8 +7,7 @@ from pathlib import Path
 import pytest
 import redis
 
-from pipeline.round.publish import publish
-from tests.support.versions import make_version
+from tests.support.versions import make_version, publish
 
 ROOT = Path(__file__).parents[1]
 

@@ -2,9 +2,8 @@ import pytest
 
 from clients.suite.drivers import COMMANDS, Fleet
 from clients.suite.outcomes import DEADLINE, USERS, assert_all_serve_within
-from pipeline.round.publish import publish
 from tests.conftest import bare_site, server, site, spark, start_proxy, start_redis  # noqa: F401
-from tests.support.versions import make_version
+from tests.support.versions import make_version, publish
 
 
 @pytest.fixture

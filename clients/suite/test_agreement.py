@@ -10,9 +10,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from clients.suite.outcomes import SOME, USERS, counts_of, outcomes
-from pipeline.round.publish import publish
 from tests.support.site import march
-from tests.support.versions import SLOTS, make_version
+from tests.support.versions import SLOTS, make_version, publish
 
 
 def publish_an_experiment(site, users):

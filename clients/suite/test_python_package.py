@@ -9,10 +9,9 @@ import pytest
 
 from clients.suite.drivers import CLIENTS, PYTHON_DRIVER
 from clients.suite.outcomes import assert_all_recover, assert_all_stop_waiting
-from pipeline.round.publish import publish
 from tests.support.deployments import make_certificate, start_cluster
 from tests.support.servers import free_port
-from tests.support.versions import make_version
+from tests.support.versions import make_version, publish
 
 UV = Path(sys.executable).with_name("uv")
 

@@ -13,6 +13,7 @@ import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from pipeline.artefacts.manifests import Sequences
 from pipeline.bench.sandbox import sandbox
 from pipeline.bench.scoring import fastest, untrained_predictor
 from pipeline.config import Settings
@@ -21,11 +22,10 @@ from pipeline.feed import Feed
 from pipeline.models.bundle import Bundle, Facts
 from pipeline.models.histories import Histories
 from pipeline.records import Json
-from pipeline.round.run import run_round
+from pipeline.round.round import Round
 from pipeline.scoring.bundles import add_bundle
 from pipeline.scoring.predictors import HstuPredictor
 from pipeline.simulation.clicks import TOKENS, user_ids, write_clicks
-from pipeline.workdir.manifests import Sequences
 from pipeline.workdir.round_report import Report
 
 _CLICKING_SHARE = 0.05
@@ -43,7 +43,7 @@ class _Timed:
 def measure(configured: Settings, users: int, days: int, refreshes: int = 1) -> Json:
     """The figures of a refresh are the last one's."""
     with sandbox(configured) as (feed, folder):
-        settings, artefacts = feed.settings, feed.workdir.artefacts
+        settings, artefacts = feed.settings, feed.artefacts
         model, zone = settings.model, settings.timezone
         cutoff = Cutoff.after(yesterday(zone) - DAY, zone)
         clicks = write_clicks(folder / "clicks", users, cutoff.window(days), zone)
@@ -59,8 +59,8 @@ def measure(configured: Settings, users: int, days: int, refreshes: int = 1) -> 
             cutoff = Cutoff(cutoff.instant + _BETWEEN_REFRESHES, zone)
             rolling.append(_timed_round(settings, cutoff))
 
-        snapshot = artefacts.open(Sequences, artefacts.names(Sequences)[0])
-        file = artefacts.data_files(snapshot)[0]
+        snapshot = artefacts.load(Sequences, artefacts.names(Sequences)[0])
+        file = artefacts.data.dataset(snapshot).files[0]
         sample = Histories.from_arrow(next(pq.ParquetFile(file).iter_batches(_ENGINE_SAMPLE)))
         engine_rate = len(sample) / fastest(lambda: predictor.predict(sample))
     return {
@@ -101,7 +101,7 @@ def _timed_round(settings: Settings, cutoff: Cutoff) -> _Timed:
             return sum(int(info["total_net_input_bytes"]) for info in redis.shards().values())
 
     before, started = bytes_received(), time.perf_counter()
-    report = run_round(feed, cutoff, allow_drift=True)
+    report = Round(feed, allow_drift=True).run(cutoff)
     return _Timed(report, time.perf_counter() - started, bytes_received() - before)
 
 

@@ -13,18 +13,17 @@ import pyarrow.parquet as pq
 import redis
 
 from feedquota_client import QuotaReader
+from pipeline.artefacts.manifests import Quotas, Scores
 from pipeline.bench.sandbox import sandbox
 from pipeline.config import Settings
 from pipeline.cutoff import DAY, Cutoff, yesterday
 from pipeline.feed import Feed
 from pipeline.records import Json
 from pipeline.round.own_scores import import_scores
-from pipeline.round.plan import resolve_plan
+from pipeline.round.plan import RoundScores
 from pipeline.round.publish import publish
-from pipeline.round.quotas import allocate_quotas
-from pipeline.round.scores import RoundScores
+from pipeline.round.round import Round
 from pipeline.simulation.clicks import user_ids
-from pipeline.workdir.manifests import Quotas, Scores
 
 _LOOKUPS = 20_000
 
@@ -81,7 +80,7 @@ def _simulated_scores(feed: Feed, folder: Path, users: int) -> list[Scores]:
 
 
 def _allocate(feed: Feed, scores: Scores) -> Quotas:
-    return allocate_quotas(feed, resolve_plan(feed), RoundScores(scores, own={}))
+    return Round(feed).quotas(RoundScores(scores))
 
 
 def _some_users(users: int, count: int) -> list[str]:

@@ -4,14 +4,13 @@ from collections.abc import Collection
 from datetime import date
 from functools import cached_property
 
+from pipeline.artefacts.manifests import Exposures, Quotas, Sequences
 from pipeline.checks.drift import Served, have_one_setup, page_drift, user_drift
 from pipeline.checks.findings import Findings
 from pipeline.checks.log import LogDays, LogJudge
 from pipeline.checks.sinking import FOUR_WEEKS, SHORTEST_WINDOW, monthly_ratios
 from pipeline.cutoff import DAY
 from pipeline.feed import Feed
-from pipeline.operations.status import as_it_is_now
-from pipeline.workdir.manifests import Exposures, Quotas, Sequences
 from pipeline.workdir.pointer import Pointer, served_shares
 
 _BARELY_SERVED = 0.05  # of a page
@@ -21,9 +20,9 @@ MadeFromLog = Sequences | Exposures
 
 class Comparison:
     def __init__(self, feed: Feed, new: Quotas, live: Pointer | None) -> None:
-        self._workdir, self._artefacts, self._settings = feed.workdir, feed.workdir.artefacts, feed.settings
+        self._workdir, self._artefacts, self._settings = feed.workdir, feed.artefacts, feed.settings
         self._new, self._live, self._limits = new, live, feed.settings.checks
-        self._snapshot = self._artefacts.snapshot_behind(new)
+        self._snapshot = self._artefacts.require_snapshot_behind(new)
 
     def findings(self) -> Findings:
         findings = self._in_the_clicks()
@@ -97,18 +96,18 @@ class Comparison:
         return LogDays.of(made, self._settings.timezone)
 
     def _snapshot_of(self, served: Served | None) -> Sequences | None:
-        return self._artefacts.ancestors(served).sequences if isinstance(served, Quotas) else None
+        return self._artefacts.lineage(served).sequences if isinstance(served, Quotas) else None
 
     def _exposures_of(self, served: Served | None) -> Exposures | None:
         notes = (arm.note_of("rates") for arm in (served.arms if served else ()))
-        found = self._artefacts.peek(Exposures, next((note["exposures"] for note in notes if note), None))
+        found = self._artefacts.manifest_or_none(Exposures, next((note["exposures"] for note in notes if note), None))
         return found if found and found.volumes else None
 
     # The quotas
 
     @cached_property
     def _served(self) -> Served | None:
-        return self._live and (as_it_is_now(self._workdir, self._live.version) or self._live)
+        return self._live and (self._artefacts.load_if_miscounted(Quotas, self._live.version) or self._live)
 
     def _drift(self) -> Findings:
         """From the live version and from its anchor, so that many small steps count as one."""
@@ -117,7 +116,7 @@ class Comparison:
         findings = self._drift_from(self._served)
         if findings.faults or not self._live.anchor:
             return findings
-        if (anchor := as_it_is_now(self._workdir, self._live.anchor)) is None:
+        if (anchor := self._artefacts.load_if_miscounted(Quotas, self._live.anchor)) is None:
             findings.warnings.append(f"The checks cannot judge the drift since {self._live.anchor}, which is gone.")
         elif faults := self._drift_from(anchor).faults:
             findings.faults = [*faults, f"That is since {anchor.name}, the first version with the last whole day."]
@@ -131,7 +130,7 @@ class Comparison:
             return Findings(warnings=["The checks cannot judge the drift: the live version has no users left."])
         before, now = (_clicks_in(snapshot) for snapshot in (self._snapshot_of(served), self._snapshot))
         users = user_drift(self._new.users, served.users, now / before if before else 1, self._limits)
-        return Findings([*users, *page_drift(self._new, served, self._limits, self._workdir)])
+        return Findings([*users, *page_drift(self._new, served, self._limits, self._artefacts)])
 
     def _is_excused(self, served: Served) -> bool:
         """An exception explains what its day's clicks do, but not a change of the model or the policy."""

@@ -7,11 +7,11 @@ from itertools import groupby
 
 import numpy as np
 
+from pipeline.artefacts.manifests import HOURS, Volume
 from pipeline.checks import chance
 from pipeline.checks.chance import BEYOND_CHANCE, from_each_hour, ratio, surprise
 from pipeline.checks.findings import limit_note
 from pipeline.config.checks import CheckSettings
-from pipeline.workdir.manifests import HOURS, Volume
 
 FEWEST_CLICKS = 30  # fewer than this can be missing by chance
 FEWEST_USUAL_DAYS = 3

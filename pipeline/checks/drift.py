@@ -3,11 +3,11 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 
+from pipeline.artefacts.manifests import Quotas
+from pipeline.artefacts.store import Artefacts
 from pipeline.checks.findings import limit_note
 from pipeline.config.arms import ArmSettings
 from pipeline.config.checks import CheckSettings
-from pipeline.workdir import Workdir
-from pipeline.workdir.manifests import Quotas
 from pipeline.workdir.pointer import Pointer, ServedArm, mean_shares, served_shares
 
 Served = Quotas | Pointer  # by its manifest or, if the workdir lacks that, by its pointer
@@ -21,7 +21,7 @@ def user_drift(users: int, served_users: int, click_growth: float, limits: Check
         yield f"It has {users:,} users, {change:+.0%} on {served_users:,} {limit_note(limits, 'max_user_change')}"
 
 
-def page_drift(new: Quotas, served: Served, limits: CheckSettings, workdir: Workdir) -> list[str]:
+def page_drift(new: Quotas, served: Served, limits: CheckSettings, artefacts: Artefacts) -> list[str]:
     """Ending an experiment explains why its arms' users move, but not a page that differs from the plain one."""
     faults = _drift_from(served.arms, new, served, limits)
     has_ended = served.experiment and not new.experiment
@@ -31,8 +31,8 @@ def page_drift(new: Quotas, served: Served, limits: CheckSettings, workdir: Work
         # At most, since those users are a sample of all.
         two_standard_errors = math.sqrt(1 / sum(arm.users for arm in arms) - 1 / served.users)
         return _drift_from(arms, new, served, limits, two_standard_errors)
-    before = next((pointer for pointer in workdir.ledger.readable_swaps() if not pointer.experiment), None)
-    if before is None or have_one_setup(new, workdir.artefacts.peek(Quotas, before.version) or before):
+    before = next((pointer for pointer in artefacts.workdir.ledger.readable_swaps() if not pointer.experiment), None)
+    if before is None or have_one_setup(new, artefacts.manifest_or_none(Quotas, before.version) or before):
         return []
     return _drift_from(before.arms, new, before, limits)
 

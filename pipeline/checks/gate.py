@@ -5,12 +5,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 
+from pipeline.artefacts.manifests import Quotas
 from pipeline.checks.comparison import Comparison
 from pipeline.checks.sinking import sunk
 from pipeline.errors import Refused
 from pipeline.feed import Feed
 from pipeline.workdir.ledger import Spoiled
-from pipeline.workdir.manifests import Quotas
 from pipeline.workdir.pointer import Pointer
 
 _log = logging.getLogger(__name__)
@@ -52,7 +52,7 @@ def _last_clean(feed: Feed, live: Pointer, spoiled_after: datetime | None) -> st
     """Among the versions that led to the live one, and that the workdir still has."""
     if spoiled_after is None:
         return live.version
-    retained, wanted = set(feed.workdir.artefacts.names(Quotas)), live.follows
+    retained, wanted = set(feed.artefacts.names(Quotas)), live.follows
     for pointer in feed.workdir.ledger.readable_swaps():
         if pointer.version == wanted:
             if pointer.cutoff <= spoiled_after and pointer.version in retained:

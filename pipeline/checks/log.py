@@ -9,11 +9,11 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from pipeline.artefacts.manifests import HOURS, Exposures, Sequences, Volume
 from pipeline.checks.day import FEWEST_CLICKS, FEWEST_USUAL_DAYS, Anomaly, DayJudge, DaySoFar, by_hour_of
 from pipeline.checks.findings import Findings, limit_note
 from pipeline.config.checks import CheckSettings
 from pipeline.cutoff import DAY, end_of_day, runs_of
-from pipeline.workdir.manifests import HOURS, Exposures, Sequences, Volume
 
 _USUAL_DAYS = 14
 _MUCH_CHANGED = 1.5  # times

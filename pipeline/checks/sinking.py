@@ -3,8 +3,8 @@
 from collections.abc import Collection, Iterator, Mapping
 from datetime import date, timedelta
 
+from pipeline.artefacts.manifests import Volume
 from pipeline.checks.day import FEWEST_CLICKS
-from pipeline.workdir.manifests import Volume
 
 FOUR_WEEKS = timedelta(weeks=4)
 SUNK = 0.7  # examples/alerts.yml has it too

@@ -13,16 +13,24 @@ from pipeline import __version__
 from pipeline.cli import bench, erasure, lab, models, oncall, policy, rounds, scorecard, start
 from pipeline.cli.answers import answer
 from pipeline.cli.common import Invocation
-from pipeline.cli.handover import from_file, unpack
-from pipeline.cli.launched import run_launched
 from pipeline.errors import FeedquotaError, printable
 from pipeline.feed import Feed
 from pipeline.files.diagnosis import plain_storage_errors
+from pipeline.launching.handover import from_file, unpack
+from pipeline.launching.launched import run_launched
+from pipeline.restarts import retry_if_erased
 
 # A traceback's local variables could show a password.
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="markdown"
 )
+
+
+class _FeedCommand(TyperCommand):
+    """Starts again if an erasure overtakes it. A round does so by itself, so as to report only its last try."""
+
+    def invoke(self, context: Any) -> Any:
+        return retry_if_erased(context.obj.feed, partial(super().invoke, context))
 
 
 class _RoundCommand(TyperCommand):
@@ -48,9 +56,13 @@ _PANELS: dict[str, list[Any]] = {
     "Models": [models.train, models.evaluate],
     "Policy and launch": [policy.preview, policy.apply, scorecard.scorecard],
 }
+_CLASSES = {"Get started": TyperCommand, "Publish quotas": _RoundCommand}
 for panel, commands in _PANELS.items():
     for command in commands:
-        app.command(rich_help_panel=panel, cls=_RoundCommand if panel == "Publish quotas" else None)(command)
+        app.command(rich_help_panel=panel, cls=_CLASSES.get(panel, _FeedCommand))(command)
+for group in (models.models, policy.experiment, lab.lab, lab.drn, lab.ranker):
+    for registered in group.registered_commands:
+        registered.cls = _FeedCommand
 app.add_typer(rounds.stage, name="stage", rich_help_panel="Publish quotas")
 app.add_typer(models.models, name="models", rich_help_panel="Models")
 app.add_typer(policy.experiment, name="experiment", rich_help_panel="Policy and launch")

@@ -40,7 +40,7 @@ def preview(
 
 def apply(context: typer.Context, allow_drift: AllowDrift = False, as_json: AsJson = False) -> None:
     """Publish the config's quota policy on the live round's scores, through the checks. It reads no clicks."""
-    from pipeline.round.going_live import republish
+    from pipeline.round.apply import republish
 
     feed = context.obj.feed
     report = republish(feed, allow_drift=allow_drift)

@@ -5,13 +5,12 @@ from typing import Annotated
 
 import typer
 
+from pipeline.artefacts.manifests import Quotas, Scores, Sequences
 from pipeline.cli.common import AllowDrift, AsJson, Day, day_option, show, show_rows
 from pipeline.cutoff import Cutoff
 from pipeline.errors import InputError
-from pipeline.round.plan import resolve_plan
-from pipeline.round.report import reporting_failure
-from pipeline.workdir.manifests import Quotas, Scores, Sequences
-from pipeline.workdir.sweep import despite_erasures
+from pipeline.round.plan import RoundScores
+from pipeline.round.round import Round
 
 stage = typer.Typer(no_args_is_help=True, help="Run one of a round's four steps, and print its reference.")
 
@@ -35,13 +34,10 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Run one day's round and publish it."""
-    from pipeline.round.run import run_on_own_scores, run_round
 
-    feed, cutoff = context.obj.feed, context.obj.end_of(day)
-    if scores:
-        report = run_on_own_scores(feed, cutoff, scores, allow_drift=allow_drift)
-    else:
-        report = run_round(feed, cutoff, allow_empty_day=allow_empty_day, allow_drift=allow_drift)
+    cutoff = context.obj.end_of(day)
+    daily = Round(context.obj.feed, allow_empty_day=allow_empty_day, allow_drift=allow_drift)
+    report = daily.attempt(lambda: daily.run_on_own_scores(cutoff, scores) if scores else daily.run(cutoff))
     show(report.as_printed(), as_json)
 
 
@@ -49,9 +45,10 @@ def refresh(
     context: typer.Context, cutoff: CutoffTime = "now", allow_drift: AllowDrift = False, as_json: AsJson = False
 ) -> None:
     """Run a round on the clicks so far, scoring only the users whose sequence changed."""
-    from pipeline.round.run import run_round
 
-    report = run_round(context.obj.feed, _cutoff_at(context, cutoff or "now"), allow_drift=allow_drift)
+    end = _cutoff_at(context, cutoff or "now")
+    rolling = Round(context.obj.feed, allow_drift=allow_drift)
+    report = rolling.attempt(lambda: rolling.run(end))
     show(report.as_printed(), as_json)
 
 
@@ -68,7 +65,8 @@ def backfill(
     """Run each day's round in turn, skipping days whose inputs are unchanged. Newer live quotas stay."""
     from pipeline.round import backfill as job
 
-    feed, options = context.obj.feed, {"rebuild": rebuild, "allow_empty_day": allow_empty_day}
+    feed = context.obj.feed
+    options = {"rebuild": rebuild, "allow_empty_day": allow_empty_day}
     if dry_run:
         days = job.dry_run(feed, first, last, **options)
     else:
@@ -87,53 +85,42 @@ def sequences(
     context: typer.Context, day: Day = None, cutoff: CutoffTime = None, allow_empty_day: AllowEmptyDay = False
 ) -> None:
     """Collect each user's latest clicks."""
-    from pipeline.round.sequences import build_sequences
 
     if day and cutoff:
         raise InputError("--day and --cutoff both say where the clicks end. Give one of them.")
-    feed, end = context.obj.feed, _cutoff_at(context, cutoff) if cutoff else context.obj.end_of(day)
-    with reporting_failure(feed):
-        built = despite_erasures(feed.workdir, lambda: build_sequences(feed, end, allow_empty_day=allow_empty_day))
+    end = _cutoff_at(context, cutoff) if cutoff else context.obj.end_of(day)
+    this_round = Round(context.obj.feed, allow_empty_day=allow_empty_day)
+    built = this_round.attempt(lambda: this_round.sequences(end))
     _answer(context, built.ref)
 
 
 @stage.command()
 def scores(context: typer.Context, ref: Ref) -> None:
     """Score the sequences with the current bundle."""
-    from pipeline.round.scores import score_users
 
-    feed = context.obj.feed
-    with reporting_failure(feed):
-        snapshot = feed.workdir.artefacts.require(Sequences, ref)
-        scored = despite_erasures(feed.workdir, lambda: score_users(feed, resolve_plan(feed), snapshot))
+    artefacts = context.obj.feed.artefacts
+    this_round = Round(context.obj.feed)
+    scored = this_round.attempt(lambda: this_round.scores(artefacts.require(Sequences, ref)))
     _answer(context, scored.common.ref)
 
 
 @stage.command()
 def quotas(context: typer.Context, ref: Ref) -> None:
     """Turn the scores into shares and counts."""
-    from pipeline.round.quotas import allocate_quotas
-    from pipeline.round.scores import score_arms
 
-    feed = context.obj.feed
-
-    def allocate() -> Quotas:
-        common, plan = feed.workdir.artefacts.open(Scores, ref), resolve_plan(feed)
-        # The reference names only the common scores. An arm's own are found, unless the arm is newer than they are.
-        return allocate_quotas(feed, plan, score_arms(feed, plan, common))
-
-    with reporting_failure(feed):
-        allocated = despite_erasures(feed.workdir, allocate)
+    artefacts = context.obj.feed.artefacts
+    this_round = Round(context.obj.feed)
+    allocated = this_round.attempt(lambda: this_round.quotas(RoundScores(artefacts.load(Scores, ref))))
     _answer(context, allocated.ref)
 
 
 @stage.command()
 def publish(context: typer.Context, ref: Ref, allow_drift: AllowDrift = False) -> None:
     """Check the quotas and make them live."""
-    from pipeline.round.going_live import go_live
 
-    feed = context.obj.feed
-    report = go_live(feed, feed.workdir.artefacts.require(Quotas, ref), allow_drift=allow_drift)
+    version = context.obj.feed.artefacts.require(Quotas, ref)
+    this_round = Round(context.obj.feed, allow_drift=allow_drift)
+    report = this_round.attempt(lambda: this_round.publish(version))
     _answer(context, report.version or "")
 
 
@@ -143,7 +130,7 @@ def _answer(context: typer.Context, text: str) -> None:
 
 
 def _cutoff_at(context: typer.Context, text: str) -> Cutoff:
-    """A time without a zone is in the config's, and "now" is as late as the log can be trusted."""
+    """Read --cutoff. A time without a zone is in the config's, and "now" is as late as the log can be trusted."""
     settings = context.obj.feed.settings
     delay = max(log.delay for log in settings.logs)
     try:

@@ -16,14 +16,14 @@ from pipeline.evaluation.results import BASELINE, CURRENT, results
 from pipeline.evaluation.rules import DailyRules
 from pipeline.evaluation.trial import Contestant, run_trial
 from pipeline.feed import Feed
-from pipeline.logs.survey import Survey
-from pipeline.logs.window import survey_log
 from pipeline.models.bundle import Bundle
 from pipeline.models.days import day_number
 from pipeline.records import Json
 from pipeline.scoring.bundles import current_bundle
 from pipeline.scoring.predictors import load_predictor
 from pipeline.scoring.trend import trend_after
+from pipeline.sequences.survey import Survey
+from pipeline.sequences.window import survey_log
 from pipeline.training.histories import whole_histories
 
 _SAMPLED_PATHS = 8

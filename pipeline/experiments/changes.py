@@ -4,16 +4,16 @@ import logging
 import re
 from collections.abc import Mapping
 
+from pipeline.artefacts.manifests import Quotas
 from pipeline.checks.gate import FailedChecks
 from pipeline.config.arms import NAME_PATTERN, ArmSettings
 from pipeline.errors import FeedquotaError, InputError, Refused
 from pipeline.feed import Feed
 from pipeline.quota.settings import QuotaSettings
 from pipeline.records import Json
-from pipeline.round.going_live import republish
+from pipeline.round.apply import republish
 from pipeline.scoring.bundles import require_bundle
 from pipeline.split import CONTROL, NO_EXPERIMENT, Experiment, percent_of
-from pipeline.workdir.manifests import Quotas
 
 _log = logging.getLogger(__name__)
 
@@ -82,7 +82,7 @@ def change_to(feed: Feed, experiment: Experiment, *, allow_drift: bool = False) 
     try:
         return _summary(experiment, _republish(feed, allow_drift))
     except BaseException:
-        live = feed.workdir.artefacts.peek(Quotas, ledger.live_version())
+        live = feed.artefacts.manifest_or_none(Quotas, ledger.live_version())
         if not (live and live.is_split_as(experiment)):
             ledger.set_experiment(before)
         raise
@@ -100,7 +100,7 @@ def _catch_up(feed: Feed) -> None:
     """Refuses a stranger. A Redis that is away is no reason to let an experiment go on."""
     try:
         with feed.publisher() as publisher:
-            publisher.take_charge()
+            publisher.verify_owner()
     except Refused:
         raise
     except FeedquotaError:

@@ -12,8 +12,8 @@ from pipeline.experiments.lift import METRICS, SPLIT_ALARM, Totals, lift, split_
 from pipeline.experiments.report import html_report
 from pipeline.experiments.setup import describe_arms
 from pipeline.feed import Feed
-from pipeline.logs.window import survey_log
 from pipeline.records import Json
+from pipeline.sequences.window import survey_log
 from pipeline.spark import query, to_arrow
 from pipeline.split import percent_of
 from pipeline.workdir.timeline import Period, Timeline
@@ -48,7 +48,7 @@ def report(feed: Feed, name: str | None, cutoff: Cutoff, *, pre_days: int, rehea
         "experiment": name,
         "feed": feed.settings.label,
         "rehearsal": rehearsal,
-        "setup": describe_arms(feed.workdir, [pointer for pointer in swaps if pointer.experiment == name]),
+        "setup": describe_arms(feed.artefacts, [pointer for pointer in swaps if pointer.experiment == name]),
         "pre_period": [str(before[0]), str(before[-1])],
         "users": int(totals.users.sum()),
         "periods": [

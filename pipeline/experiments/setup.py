@@ -2,17 +2,17 @@
 
 from itertools import groupby
 
+from pipeline.artefacts.catalog import Catalog
+from pipeline.artefacts.manifests import Quotas
 from pipeline.records import Json
 from pipeline.split import percent_of
-from pipeline.workdir import Workdir
-from pipeline.workdir.manifests import Quotas
 from pipeline.workdir.pointer import Pointer, ServedArm
 
 
-def describe_arms(workdir: Workdir, pointers: list[Pointer]) -> Json:
+def describe_arms(artefacts: Catalog, pointers: list[Pointer]) -> Json:
     """`pointers` are the experiment's, the latest first. Rules are as they last were, and lists go by time."""
     last = pointers[0]
-    quotas = workdir.artefacts.peek(Quotas, last.version)
+    quotas = artefacts.manifest_or_none(Quotas, last.version)
     changes = quotas.split.arms if quotas and quotas.split else {}
     arms = {}
     for number, arm in enumerate(last.arms):

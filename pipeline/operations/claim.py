@@ -22,7 +22,7 @@ def claim(feed: Feed) -> Json:
                 _take_on_erasures(publisher)
                 if owner := publisher.ownership.claim():
                     former.append(owner.workdir)
-            publisher.take_charge()
+            publisher.verify_owner()
 
         durably(publisher.control, change)
         live = publisher.control.live()

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from pipeline.cutoff import Cutoff
 from pipeline.errors import FeedquotaError
 from pipeline.feed import Feed
-from pipeline.logs.survey import Survey
-from pipeline.logs.view import describe_log
-from pipeline.logs.window import accept, require_clicks_of_the_day, take_survey
+from pipeline.operations.log_view import describe_log
 from pipeline.publishing.room import refuse_unfit_shards
 from pipeline.records import Json
 from pipeline.scoring.bundles import current_bundle
 from pipeline.scoring.predictors import load_predictor
+from pipeline.sequences.survey import Survey
+from pipeline.sequences.window import accept, require_clicks_of_the_day, take_survey
 from pipeline.spark import find_java
 from pipeline.workdir.scratch import Reply
 

@@ -13,6 +13,10 @@ from itertools import islice
 
 import pyarrow as pa
 
+from pipeline.artefacts.manifests import KINDS, Artefact, Quotas
+from pipeline.artefacts.purging import users_among
+from pipeline.artefacts.store import Artefacts
+from pipeline.artefacts.sweep import outdated, sweep
 from pipeline.config.clicks import DECIMAL_ZEROS, ClickSettings
 from pipeline.errors import InputError
 from pipeline.feed import Feed
@@ -25,11 +29,10 @@ from pipeline.publishing.publisher import Publisher
 from pipeline.records import Json
 from pipeline.reporting.metrics import export_metrics
 from pipeline.reporting.progress import progress_bar
+from pipeline.restarts import retry_if_erased
 from pipeline.workdir import Workdir
 from pipeline.workdir.erased import Erased
-from pipeline.workdir.manifests import KINDS_WITH_USER_DATA, Artefact, Quotas
 from pipeline.workdir.pointer import Pointer
-from pipeline.workdir.sweep import despite_erasures, outdated, sweep
 
 _log = logging.getLogger(__name__)
 
@@ -46,18 +49,18 @@ def erase(feed: Feed, users: Collection[str], *, dry_run: bool = False, restart_
             if publisher.ownership.standing() is Standing.VACANT:
                 publisher.ownership.refuse_vacant()
             return {"dry_run": True} | _count_rows(publisher, erased, users, read_id) | _count_texts(workdir, erased)
-        is_ours = publisher.take_charge()
+        is_ours = publisher.verify_owner()
         hold_obeys = workdir.texts.obeyed()  # from before, since a round may move it on without seeing to the hold
         _record(feed, publisher, users, restart_list)
         counts = {"dry_run": False} | _count_rows(publisher, erased, users, read_id) | _count_texts(workdir, erased)
-        _despite_others(workdir, lambda: _clear_what_is_served(feed, publisher, hold_obeys))
+        _despite_others(feed, lambda: _clear_what_is_served(feed, publisher, hold_obeys))
         stamp = workdir.erasures.latest
         if is_ours:
             export_metrics(feed, served=publisher.served)
-    _despite_others(workdir, lambda: _sweep(workdir, KINDS_WITH_USER_DATA, "Other artefacts"))
+    _despite_others(feed, lambda: _sweep(feed.artefacts, KINDS, "Other artefacts"))
     if workdir.erasures.latest != stamp:  # as when this erasure landed late, and was extended
         with feed.publisher() as publisher:
-            _despite_others(workdir, lambda: _clear_what_is_served(feed, publisher, hold_obeys))
+            _despite_others(feed, lambda: _clear_what_is_served(feed, publisher, hold_obeys))
     return counts
 
 
@@ -75,7 +78,7 @@ def _in_every_spelling(users: Collection[str], clicks: ClickSettings) -> Collect
 
 def _record(feed: Feed, publisher: Publisher, users: Collection[str], restart_list: bool) -> None:
     workdir, control = publisher.workdir, publisher.control
-    newest_version = islice(workdir.artefacts.manifests(Quotas), 1)
+    newest_version = islice(publisher.artefacts.manifests(Quotas), 1)
     known = max(control.erased_through(), 0, *(quotas.erased_through for quotas in newest_version))
     workdir.erasures.look_again()
     workdir.erasures.verify()
@@ -87,8 +90,9 @@ def _record(feed: Feed, publisher: Publisher, users: Collection[str], restart_li
     dated_ahead = {file.mark for file in files if file.modified // 1_000_000 > instant}
     workdir.erasures.clicks_ahead.note_files(dated_ahead, instant)
     workdir.erasures.record(users, instant, above=known)
+    workdir.erasures.catch_up()  # our own erasure is no reason to start again
     if publisher.ownership.standing().is_ours:
-        _despite_others(workdir, lambda: announce_erasures(control, workdir))
+        _despite_others(feed, lambda: announce_erasures(control, workdir))
 
 
 def _files_of(log: ClickSettings) -> list[File]:
@@ -98,9 +102,9 @@ def _files_of(log: ClickSettings) -> list[File]:
     return []
 
 
-def _despite_others(workdir: Workdir, work: Callable[[], None]) -> None:
+def _despite_others(feed: Feed, work: Callable[[], None]) -> None:
     """Each new start is for another erasure that has landed, so it cannot go on for ever."""
-    despite_erasures(workdir, work, gives_up=False)
+    retry_if_erased(feed, work, gives_up=False)
 
 
 def _count_rows(publisher: Publisher, erased: Erased, users: Collection[str], read_id: Callable[[str], str]) -> Json:
@@ -109,11 +113,11 @@ def _count_rows(publisher: Publisher, erased: Erased, users: Collection[str], re
         for buckets in find_users(publisher.session, pointer, erased):
             counts["redis"] += sum(map(len, buckets.values()))
             found.update(*buckets.values())
-    for kind in KINDS_WITH_USER_DATA:
+    for kind in KINDS:
         counts[kind.kind] = 0
-        for artefact in workdir.artefacts.manifests(kind):
+        for artefact in publisher.artefacts.manifests(kind):
             with suppress(OSError, KeyError, ValueError, pa.ArrowException):  # the sweep names what is damaged
-                in_artefact = workdir.artefacts.users_among(artefact, erased)
+                in_artefact = users_among(workdir.folder, artefact, erased)
                 counts[kind.kind] += len(in_artefact)
                 found.update(in_artefact)
     asked, found = set(map(read_id, users)), set(map(read_id, found))
@@ -139,15 +143,15 @@ def _clear_what_is_served(feed: Feed, publisher: Publisher, hold_obeys: int) -> 
         workdir.discard_embedded_redis_data()  # left from a trial
     publisher.served.redact_hold(workdir.erasures, hold_obeys)
     workdir.texts.clear()
-    _sweep(workdir, [Quotas], "Versions")
+    _sweep(feed.artefacts, [Quotas], "Versions")
     durably(publisher.control, lambda: _clear_redis(publisher))
 
 
 def _clear_redis(publisher: Publisher) -> None:
-    if not publisher.take_charge():
+    if not publisher.verify_owner():
         return
     publisher.control.read("pointer", Pointer)  # with a damaged one, there is no telling which copy to keep
-    mend_kept_copies(publisher.control, publisher.workdir)
+    mend_kept_copies(publisher.control, publisher.artefacts)
     publisher.served.catch_up_ledger()
     publisher.copies.clean_up()
     # A copy that has just been replaced stays for a moment, for the readers that still have its pointer.
@@ -155,9 +159,9 @@ def _clear_redis(publisher: Publisher) -> None:
     time.sleep(max(gone_at - publisher.session.now() / 1e6, 0))
 
 
-def _sweep(workdir: Workdir, kinds: Iterable[type[Artefact]], title: str) -> None:
-    artefacts = outdated(workdir, kinds)
+def _sweep(store: Artefacts, kinds: Iterable[type[Artefact]], title: str) -> None:
+    artefacts = outdated(store, kinds)
     with progress_bar(title, len(artefacts), hidden=not artefacts) as advance:
         for kind, name in artefacts:
-            sweep(workdir, kind, name)
+            sweep(store, kind, name)
             advance(1)

@@ -9,19 +9,19 @@ import pyarrow as pa
 from feedquota_client import Quota
 from feedquota_client.arms import Arm
 from feedquota_client.rounding import WHOLE, Rules, project
+from pipeline.artefacts.deltas import rows_of_users
+from pipeline.artefacts.manifests import Artefact, Decisions, Quotas, Sequences
 from pipeline.feed import Feed
 from pipeline.records import Json
-from pipeline.workdir.deltas import rows_of_users
-from pipeline.workdir.manifests import Artefact, Decisions, Quotas, Sequences
 
 
 def explain(feed: Feed, quota: Quota, request_id: str | None = None) -> Json:
     """What is damaged, or retention has deleted, is left empty."""
     explanation: Json = {"clicks": [], "probabilities": {}, "rules": {}}
-    quotas = feed.workdir.artefacts.peek(Quotas, quota.version)
+    quotas = feed.artefacts.manifest_or_none(Quotas, quota.version)
     if quotas is None or quota.arm is None:
         return explanation
-    inputs = feed.workdir.artefacts.inputs_of(quotas, quota.arm)
+    inputs = feed.artefacts.inputs_of(quotas, quota.arm)
     if inputs.sequences and (row := _row(feed, inputs.sequences, quota.user_id)):
         explanation["clicks"] = _clicks(feed, inputs.sequences, row)
     if inputs.scores and (row := _row(feed, inputs.scores, quota.user_id)):
@@ -36,8 +36,8 @@ def explain(feed: Feed, quota: Quota, request_id: str | None = None) -> Json:
 
 
 def _row(feed: Feed, artefact: Artefact, user_id: str) -> Json | None:
-    artefacts = feed.workdir.artefacts
-    whole = artefacts.reusable(type(artefact), artefact.name)
+    artefacts = feed.artefacts
+    whole = artefacts.load_if_valid(type(artefact), artefact.name)
     rows = whole and rows_of_users(artefacts.data, whole, pa.array([user_id]))
     return rows.to_pylist()[0] if rows else None
 

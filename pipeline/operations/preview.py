@@ -4,6 +4,7 @@ import logging
 
 import numpy as np
 
+from pipeline.artefacts.tables import read_table
 from pipeline.config import Settings
 from pipeline.errors import InputError
 from pipeline.feed import Feed
@@ -11,7 +12,6 @@ from pipeline.quota.likeness import cosine
 from pipeline.quota.policy import Policy
 from pipeline.records import Json
 from pipeline.scoring.sample import Sample
-from pipeline.workdir.tables import read_table
 
 _log = logging.getLogger(__name__)
 
@@ -20,12 +20,12 @@ _NOTICEABLE = 0.005  # of a user's pages
 
 def preview(feed: Feed, proposed: Settings) -> Json:
     """The `proposed` policy against the live one, or against the control's while an experiment runs."""
-    artefacts = feed.workdir.artefacts
-    lineage = artefacts.lineage(feed.workdir.ledger.live_version())
+    artefacts = feed.artefacts
+    lineage = artefacts.lineage_of_version(feed.workdir.ledger.live_version())
     scores, quotas = lineage.scores, lineage.quotas
     if scores is None or quotas is None:
         raise InputError(f"{feed.settings.workdir} has no live round to try a policy on. Run `feedquota run` first.")
-    scores = artefacts.checked(scores)
+    scores = artefacts.verify_and_purge(scores)
     with feed.spark("sample the scores") as spark:
         sample = Sample.draw(artefacts, scores, read_table(spark, artefacts, scores))
     live = Policy(scores.tokens, quotas.modalities, quotas.policies[quotas.arms[0].name].quota, trend=scores.trend)

@@ -6,15 +6,14 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import chain
 
+from pipeline.artefacts.manifests import Quotas
 from pipeline.errors import InputError
 from pipeline.feed import Feed
 from pipeline.publishing.failover import durably
 from pipeline.publishing.publisher import Publisher
 from pipeline.publishing.restore import go_back, restore_last_live
 from pipeline.reporting.metrics import export_metrics
-from pipeline.workdir.manifests import Quotas
 from pipeline.workdir.pointer import Hold
-from pipeline.workdir.sweep import despite_erasures
 
 _log = logging.getLogger(__name__)
 
@@ -22,7 +21,7 @@ _log = logging.getLogger(__name__)
 def rollback(feed: Feed, *, to: str | None, by: str, reason: str | None) -> None:
     """Make an earlier version live and hold publishing. If it cannot do both, it does neither."""
     with feed.publisher() as publisher:
-        publisher.take_charge()
+        publisher.verify_owner()
         version = to.removeprefix(f"{Quotas.kind}/") if to else _previous_version(publisher)
         if not version:
             raise InputError(
@@ -33,7 +32,7 @@ def rollback(feed: Feed, *, to: str | None, by: str, reason: str | None) -> None
         hold = _hold_at(publisher, version, by, reason)
 
         def change() -> None:
-            publisher.take_charge()
+            publisher.verify_owner()
             go_back(publisher, hold)
 
         durably(publisher.control, change, needs_replicas=False)
@@ -45,7 +44,7 @@ def resume(feed: Feed) -> None:
     with feed.publisher() as publisher:
 
         def change() -> None:
-            publisher.take_charge()
+            publisher.verify_owner()
             if _hold_if_readable(publisher):  # its rollback may have undone that policy on purpose
                 feed.workdir.ledger.set_applied(None)
             publisher.served.lift_hold()
@@ -58,8 +57,8 @@ def refill(feed: Feed) -> None:
     with feed.publisher() as publisher:
 
         def change() -> None:
-            publisher.take_charge(may_move=True)
-            despite_erasures(feed.workdir, lambda: restore_last_live(publisher))
+            publisher.verify_owner(may_move=True)
+            restore_last_live(publisher)
 
         durably(publisher.control, change)
         publisher.tidy()
@@ -102,7 +101,7 @@ def _warn_unless_it_passed_the_checks(publisher: Publisher, version: str) -> Non
     workdir = publisher.workdir
     with suppress(InputError, OSError):
         served = chain(publisher.control.kept(), workdir.ledger.readable_swaps())
-        if any(pointer.version == version for pointer in served) or version not in workdir.artefacts.names(Quotas):
+        if any(pointer.version == version for pointer in served) or version not in publisher.artefacts.names(Quotas):
             return
         if findings := workdir.reports.refusals().get(version):
             _log.warning("Warning: the checks refused %s, and a rollback skips them. %s", version, findings)

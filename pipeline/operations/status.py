@@ -4,14 +4,13 @@ import logging
 import time
 from contextlib import suppress
 
+from pipeline.artefacts.manifests import Quotas
+from pipeline.artefacts.store import Artefacts
 from pipeline.errors import InputError, Refused
 from pipeline.feed import Feed
 from pipeline.publishing.publisher import Publisher
 from pipeline.records import Json
 from pipeline.reporting.metrics import export_metrics
-from pipeline.workdir import Workdir
-from pipeline.workdir.artefacts import Artefacts
-from pipeline.workdir.manifests import Quotas
 from pipeline.workdir.pointer import Hold, Pointer, bundle_of, mean_shares, served_shares
 
 _log = logging.getLogger(__name__)
@@ -39,7 +38,7 @@ def status(feed: Feed) -> Json:
         hold = publisher.control.read("hold", Hold) if is_a_stranger else publisher.served.hold()
     if live and not any(arm.served for arm in live.arms):
         with suppress(InputError, OSError):
-            quotas = as_it_is_now(feed.workdir, live.version)
+            quotas = feed.artefacts.load_if_miscounted(Quotas, live.version)
             live = quotas.describe_in(live) if quotas else live
     served = _served(live) if live else dict.fromkeys(_KNOWN_ONLY_WHEN_LIVE) | {"users": 0}
     shown = hold and hold.model_dump(mode="json", include={"by", "reason", "since"})
@@ -53,8 +52,8 @@ def versions(feed: Feed) -> list[Json]:
         live = publisher.control.read("pointer", Pointer)
     oldest_first, refused = reversed(list(feed.workdir.ledger.readable_swaps())), feed.workdir.reports.refusals()
     served = {pointer.version: pointer for pointer in oldest_first}
-    stored = list(feed.workdir.artefacts.manifests(Quotas))
-    damaged = _damaged(feed.workdir.artefacts, stored)
+    stored = list(feed.artefacts.manifests(Quotas))
+    damaged = _damaged(feed.artefacts, stored)
 
     def state_of(version: str) -> str:
         if live and version == live.version:
@@ -78,14 +77,6 @@ def versions(feed: Feed) -> list[Json]:
         }
         for quotas in stored
     ]
-
-
-def as_it_is_now(workdir: Workdir, version: str) -> Quotas | None:
-    """A version with its own counts. Its pointer may predate an erasure, and release 0.1's have no served shares."""
-    quotas = workdir.artefacts.peek(Quotas, version)
-    if quotas and (quotas.files is None or quotas.erased_through < workdir.erasures.latest):
-        return workdir.artefacts.reusable(Quotas, version)
-    return quotas
 
 
 def _damaged(artefacts: Artefacts, versions: list[Quotas]) -> set[str]:

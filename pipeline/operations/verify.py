@@ -33,7 +33,7 @@ def verify(feed: Feed) -> Json:
 def _differences(publisher: Publisher, live: Pointer | None, last: Pointer) -> Iterator[str]:
     if live != last:
         yield f"Redis serves {live.version if live else 'nothing'}, but the record has {last.version}"
-    elif faults := publisher.faulty_buckets(retained(publisher.workdir, last.version), last.copy_name):
+    elif faults := publisher.faulty_buckets(retained(publisher.artefacts, last.version), last.copy_name):
         yield f"{faults:,} of {last.buckets:,} buckets of {last.version} differ from the record, or will expire"
     if any(kept.erased_through < publisher.workdir.erasures.latest for kept in publisher.control.kept()):
         yield "Redis has missed an erasure"

@@ -18,10 +18,10 @@ import pyarrow.compute as pc
 
 from feedquota_client.keys import MARKER
 from feedquota_client.steps import Request, pack, request
+from pipeline.artefacts.deltas import rows_of_part
+from pipeline.artefacts.manifests import Quotas
+from pipeline.artefacts.store import Artefacts
 from pipeline.publishing.session import Session
-from pipeline.workdir.artefacts import Artefacts
-from pipeline.workdir.deltas import rows_of_part
-from pipeline.workdir.manifests import Quotas
 
 BUCKETS_PER_PART = 2048  # up to 130,000 users: what one writer holds in memory
 _BUCKETS_PER_PIPELINE = 64

@@ -3,9 +3,9 @@
 import logging
 from datetime import UTC, datetime, timedelta
 
+from pipeline.artefacts.tickets import CLOCK_TOLERANCE, take_ticket
 from pipeline.errors import Refused
 from pipeline.workdir.pointer import Pointer
-from pipeline.workdir.tickets import CLOCK_TOLERANCE, take_ticket
 
 _log = logging.getLogger(__name__)
 

@@ -8,12 +8,13 @@ import pyarrow as pa
 
 from feedquota_client.keys import MARKER, bucket_of
 from feedquota_client.steps import pack, request
+from pipeline.artefacts.manifests import Quotas
+from pipeline.artefacts.store import Artefacts
 from pipeline.errors import InputError
 from pipeline.publishing.control import KEPT, Control, encode
 from pipeline.publishing.session import Session
 from pipeline.workdir import Workdir
 from pipeline.workdir.erased import Erased
-from pipeline.workdir.manifests import Quotas
 from pipeline.workdir.pointer import Pointer
 
 _BUCKETS_PER_PIPELINE = 256
@@ -42,16 +43,16 @@ def announce_erasures(control: Control, workdir: Workdir) -> None:
             control.replace("erased", stored, b"%d" % workdir.erasures.latest)
 
 
-def mend_kept_copies(control: Control, workdir: Workdir) -> None:
-    announce_erasures(control, workdir)
-    erasures = workdir.erasures
+def mend_kept_copies(control: Control, artefacts: Artefacts) -> None:
+    announce_erasures(control, artefacts.workdir)
+    erasures = artefacts.workdir.erasures
     while outdated := _outdated(control, erasures.latest):
         name, stored, pointer = outdated
         by_arm = Counter[bytes]()
         for found in find_users(control.session, pointer, erasures.beyond(pointer.erased_through)):
             requests = [(key, pack("EVAL", _REMOVE, 1, key, *users)) for key, users in found.items()]
             by_arm.update(value.partition(b"|")[0] for values in control.session.run(requests) for value in values)
-        control.replace(name, stored, encode(_recounted(workdir, pointer, by_arm)))
+        control.replace(name, stored, encode(_recounted(artefacts, pointer, by_arm)))
 
 
 def find_users(session: Session, pointer: Pointer, erased: Erased) -> Iterator[dict[bytes, list[str]]]:
@@ -85,11 +86,13 @@ def _outdated(control: Control, erased_through: int) -> tuple[str, bytes, Pointe
     return None
 
 
-def _recounted(workdir: Workdir, pointer: Pointer, removed_by_arm: Counter[bytes]) -> Pointer:
+def _recounted(artefacts: Artefacts, pointer: Pointer, removed_by_arm: Counter[bytes]) -> Pointer:
     """By the workdir's version if that can be had, since an erasure that was killed has removed users uncounted."""
     with suppress(InputError, OSError):
-        quotas = workdir.artefacts.reusable(Quotas, pointer.version)
+        quotas = artefacts.load_if_valid(Quotas, pointer.version)
         if quotas and quotas.buckets == pointer.buckets:
             return quotas.describe_in(pointer)
     arms = [arm.changed(users=arm.users - removed_by_arm[b"%d" % number]) for number, arm in enumerate(pointer.arms)]
-    return pointer.changed(arms=arms, users=sum(arm.users for arm in arms), erased_through=workdir.erasures.stamp())
+    return pointer.changed(
+        arms=arms, users=sum(arm.users for arm in arms), erased_through=artefacts.workdir.erasures.stamp()
+    )

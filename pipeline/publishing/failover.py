@@ -44,7 +44,7 @@ def durably(control: Control, change: Callable[[], _Result], *, needs_replicas: 
 
 def _sentinel_has_moved(session: Session, primaries: list[Address]) -> bool:
     with suppress(FeedquotaError):
-        return bool(session.hasty_servers.service) and session.primaries(ask_again=True) != primaries
+        return bool(session.short_timeout_servers.service) and session.primaries(ask_again=True) != primaries
     return False
 
 
@@ -91,7 +91,7 @@ def _doubt_about(session: Session, primary: Address) -> FeedquotaError | None:
 
 def _replicas_known_to_sentinel(session: Session) -> dict[Address, Info]:
     """What each one that can be reached says of itself."""
-    servers, listed, replicas = session.hasty_servers, [], {}
+    servers, listed, replicas = session.short_timeout_servers, [], {}
     for sentinel in servers.seeds if servers.service else []:
         try:
             listed = _ask(session, sentinel, "SENTINEL", "REPLICAS", servers.service, to_sentinel=True)
@@ -109,7 +109,7 @@ def _replicas_known_to_sentinel(session: Session) -> dict[Address, Info]:
 
 
 def _ask(session: Session, address: Address, *command: object, to_sentinel: bool = False) -> Any:
-    connection = session.hasty_servers.connection(address, to_sentinel=to_sentinel)
+    connection = session.short_timeout_servers.connection(address, to_sentinel=to_sentinel)
     try:
         connection.send_command(*command)
         return connection.read_response()

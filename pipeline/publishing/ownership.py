@@ -7,13 +7,13 @@ import socket
 from datetime import UTC, datetime
 from enum import Enum, auto
 
+from pipeline.artefacts.manifests import Quotas
+from pipeline.artefacts.store import Artefacts
 from pipeline.digest import digest
-from pipeline.errors import Damaged, Stranger
+from pipeline.errors import Damaged, NotOwner
 from pipeline.publishing.control import Control, encode
 from pipeline.records import Record
-from pipeline.workdir import Workdir
-from pipeline.workdir.ledger import Deed
-from pipeline.workdir.manifests import Quotas
+from pipeline.workdir.ledger import OwnerToken
 
 _log = logging.getLogger(__name__)
 
@@ -43,8 +43,9 @@ class Standing(Enum):
 
 
 class Ownership:
-    def __init__(self, control: Control, workdir: Workdir) -> None:
-        self._control, self._workdir, self._ledger = control, workdir, workdir.ledger
+    def __init__(self, control: Control, artefacts: Artefacts) -> None:
+        self._control, self._artefacts = control, artefacts
+        self._workdir, self._ledger = artefacts.workdir, artefacts.workdir.ledger
         settings = control.session.settings
         self._namespace = f'The namespace "{settings.namespace}"'
         url = settings.url.get_secret_value() if settings.url else ""
@@ -60,15 +61,15 @@ class Ownership:
         if deed is None and self._has_lost_the_token_of(owner):
             return Standing.UNMARKED
         if owner.workdir != _without_secrets(self._workdir.location):
-            raise Stranger(f"{self._namespace} belongs to {owner}, and not to {self._workdir.location}. {_TAKE_OVER}")
+            raise NotOwner(f"{self._namespace} belongs to {owner}, and not to {self._workdir.location}. {_TAKE_OVER}")
         cause = "it has published to another Redis or namespace since" if deed else "that file is missing or damaged"
-        raise Stranger(
+        raise NotOwner(
             f"{self._namespace} belongs to {owner}, but {self._ledger.deed_place()} does not hold its token: {cause}. "
             "Check redis.url and, if this is the Redis that the workdir should serve, run `feedquota claim`."
         )
 
     def refuse_vacant(self) -> None:
-        raise Stranger(
+        raise NotOwner(
             f"{self._namespace} of this Redis is empty, and {self._workdir.location} owns one elsewhere. "
             "Check redis.url or, to move here, run `feedquota publish` or `feedquota claim`."
         )
@@ -98,20 +99,20 @@ class Ownership:
             self._renew()
             return former
 
-    def _standing_without_owner(self, deed: Deed | None) -> Standing:
+    def _standing_without_owner(self, deed: OwnerToken | None) -> Standing:
         live, owns_another = self._control.live(), deed is not None and deed.address != self._address
         if live is None:
             if owns_another:
                 return Standing.VACANT
             return Standing.UNMARKED if deed or self._ledger.has_swaps() else Standing.UNUSED
         if owns_another:
-            raise Stranger(
+            raise NotOwner(
                 f"{self._namespace} of this Redis serves {live.version}, and {self._workdir.location} owns one "
                 "elsewhere. Check redis.url or, to move here, run `feedquota claim`."
             )
-        if live.version in self._workdir.artefacts.names(Quotas):
+        if live.version in self._artefacts.names(Quotas):
             return Standing.UNMARKED
-        raise Stranger(
+        raise NotOwner(
             f"{self._namespace} belongs to another workdir: it serves {live.version}, which "
             f"{self._workdir.location} does not hold. {_TAKE_OVER}"
         )
@@ -133,7 +134,7 @@ class Ownership:
             return
         owner, deed = self._owner(), self._ledger.deed()
         if owner:
-            self._ledger.set_deed(Deed(token=owner.token, address=self._address))
+            self._ledger.set_deed(OwnerToken(token=owner.token, address=self._address))
         elif deed and deed.address == self._address:
             self._set_owner(deed.token)
         else:
@@ -142,7 +143,7 @@ class Ownership:
             self._renew()
 
     def _renew(self) -> None:
-        deed = Deed(token=secrets.token_hex(16), address=self._address)
+        deed = OwnerToken(token=secrets.token_hex(16), address=self._address)
         self._ledger.set_deed(deed)
         self._set_owner(deed.token)
 

@@ -6,13 +6,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pipeline.artefacts.deltas import stored_in_part
+from pipeline.artefacts.manifests import Quotas
+from pipeline.artefacts.store import Artefacts
 from pipeline.publishing import buckets
 from pipeline.publishing.buckets import Part, Wire
 from pipeline.publishing.copies import Lease
 from pipeline.publishing.session import Session
-from pipeline.workdir.artefacts import Artefacts
-from pipeline.workdir.deltas import stored_in_part
-from pipeline.workdir.manifests import Quotas
 from pipeline.workdir.pointer import Pointer
 
 _BUCKETS_PER_SCRIPT = 256
@@ -71,7 +71,7 @@ class Patch:
             return None
         if any(info.get("cluster_enabled") == "1" for info in session.shards().values()):  # COPY cannot cross slots
             return None
-        earlier = artefacts.reusable(Quotas, live.version)
+        earlier = artefacts.load_if_valid(Quotas, live.version)
         if earlier is None or earlier.layers[0].name != quotas.layers[0].name or live.buckets != quotas.buckets:
             return None
         common = {layer.name for layer in earlier.layers} & {layer.name for layer in quotas.layers}

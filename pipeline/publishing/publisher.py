@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from pipeline.artefacts.manifests import Quotas
+from pipeline.artefacts.store import Artefacts
 from pipeline.errors import FeedquotaError, InputError, Refused
 from pipeline.publishing import buckets
 from pipeline.publishing.buckets import Part
@@ -19,10 +21,7 @@ from pipeline.publishing.patches import Patch, Unpatchable
 from pipeline.publishing.room import bytes_per_user, refuse_unfit_shards
 from pipeline.publishing.served import Served
 from pipeline.publishing.session import Session
-from pipeline.workdir import Workdir
-from pipeline.workdir.artefacts import Artefacts
-from pipeline.workdir.erasures import Overtaken
-from pipeline.workdir.manifests import Quotas
+from pipeline.workdir.erasures import ErasedMeanwhile
 from pipeline.workdir.pointer import Hold, Pointer
 
 _log = logging.getLogger(__name__)
@@ -42,13 +41,14 @@ THIS_PROCESS = Writers()
 
 
 class Publisher:
-    def __init__(self, session: Session, workdir: Workdir) -> None:
-        self.session, self.workdir, self.control = session, workdir, Control(session)
-        self.copies, self.ownership = Copies(self.control), Ownership(self.control, workdir)
-        self.served = Served(self.control, workdir.ledger)
+    def __init__(self, session: Session, artefacts: Artefacts) -> None:
+        self.artefacts, self.workdir = artefacts, artefacts.workdir
+        self.session, self.control = session, Control(session)
+        self.copies, self.ownership = Copies(self.control), Ownership(self.control, artefacts)
+        self.served = Served(self.control, self.workdir.ledger)
         self._owner: bytes | None = None
 
-    def take_charge(self, *, may_move: bool = False) -> bool:
+    def verify_owner(self, *, may_move: bool = False) -> bool:
         """Before any change: refuse a stranger, and catch Redis and the ledger up with each other.
 
         Returns False for an empty namespace that is not the workdir's yet, which only writing a copy there takes. If
@@ -67,7 +67,7 @@ class Publisher:
             day=quotas.day,
             cutoff=quotas.cutoff,
             stale_at=int((quotas.cutoff + self.session.settings.stale_after).timestamp()),
-            ticket=self.workdir.tickets.of(quotas),
+            ticket=self.artefacts.tickets.of(quotas),
             users=quotas.users,
             buckets=quotas.buckets,
             slots=quotas.slots,
@@ -93,8 +93,8 @@ class Publisher:
 
     def patch(self, quotas: Quotas, pointer: Pointer) -> Verdict | None:
         """As `put`, but it sends only what differs from the live copy. None if that cannot be done."""
-        quotas = self.workdir.artefacts.checked(quotas)
-        if (patch := Patch.over(self.control.live(), self.session, self.workdir.artefacts, quotas)) is None:
+        quotas = self.artefacts.verify_and_purge(quotas)
+        if (patch := Patch.over(self.control.live(), self.session, self.artefacts, quotas)) is None:
             return None
         quotas, pointer = self._prepare(quotas, pointer, restoring=False)
         with self._leased(pointer, restoring=False) as lease:
@@ -111,7 +111,7 @@ class Publisher:
             return self._swap_new(pointer, lease, restoring=False)
 
     def _prepare(self, quotas: Quotas, pointer: Pointer, restoring: bool) -> tuple[Quotas, Pointer]:
-        quotas = self.workdir.artefacts.checked(quotas)
+        quotas = self.artefacts.verify_and_purge(quotas)
         self.workdir.erasures.verify()
         if not restoring:  # a restore that finds no room must have deleted nothing
             self.copies.clean_up()
@@ -141,7 +141,7 @@ class Publisher:
             last_swap, _ = self.workdir.ledger.last_swap()
         verdict = self.control.swap(pointer, self._owner or b"", last_swap, restoring=restoring, hold=hold)
         if verdict == "erased":
-            raise Overtaken
+            raise ErasedMeanwhile
         if verdict == "disowned":
             self.ownership.standing()
             raise FeedquotaError("Redis lost the namespace's owner while this ran. Nothing was swapped; rerun.")
@@ -191,7 +191,7 @@ class Publisher:
         parts, users_per_second = range(quotas.parts), self._users_per_second
         count = min(len(parts), writers.count)
         buckets.open_buckets(self.session, lease.copy, range(quotas.buckets), lease.expires_at)
-        write = partial(_write_parts, self.session, self.workdir.artefacts, quotas, lease, users_per_second / count)
+        write = partial(_write_parts, self.session, self.artefacts, quotas, lease, users_per_second / count)
         results = writers.run(write, [parts[writer::count] for writer in range(count)])
         for result in results:
             if isinstance(result, FeedquotaError):
@@ -199,7 +199,7 @@ class Publisher:
         return sum(results)
 
     def _parts(self, quotas: Quotas) -> Iterator[Part]:
-        return (Part.read(self.workdir.artefacts, quotas, number) for number in range(quotas.parts))
+        return (Part.read(self.artefacts, quotas, number) for number in range(quotas.parts))
 
     @contextmanager
     def _leased(self, pointer: Pointer, restoring: bool) -> Iterator[Lease]:

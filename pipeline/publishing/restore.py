@@ -3,26 +3,25 @@
 import logging
 from contextlib import suppress
 
+from pipeline.artefacts.manifests import Quotas
+from pipeline.artefacts.store import Artefacts
 from pipeline.errors import InputError
 from pipeline.publishing.buckets import incomplete_buckets
 from pipeline.publishing.erasing import mend_kept_copies
 from pipeline.publishing.publisher import Publisher
 from pipeline.publishing.served import redacted
-from pipeline.workdir import Workdir
-from pipeline.workdir.erasures import Overtaken
-from pipeline.workdir.manifests import Quotas
+from pipeline.workdir.erasures import ErasedMeanwhile
 from pipeline.workdir.pointer import Hold
-from pipeline.workdir.sweep import despite_erasures
 
 _log = logging.getLogger(__name__)
 
 _LEFT_OUT = "[left out]"
 
 
-def retained(workdir: Workdir, version: str) -> Quotas:
-    if version not in workdir.artefacts.names(Quotas):
-        raise InputError(f'{workdir.uri} does not hold the version "{version}". See `feedquota versions`.')
-    return workdir.artefacts.open(Quotas, version)
+def retained(artefacts: Artefacts, version: str) -> Quotas:
+    if version not in artefacts.names(Quotas):
+        raise InputError(f'{artefacts.workdir.uri} does not hold the version "{version}". See `feedquota versions`.')
+    return artefacts.load(Quotas, version)
 
 
 def go_back(publisher: Publisher, hold: Hold) -> None:
@@ -56,11 +55,11 @@ def _swap_back(publisher: Publisher, hold: Hold) -> None:
             continue
         if publisher.swap(kept, restoring=True, hold=hold) == "swapped":
             return
-    despite_erasures(publisher.workdir, lambda: _write_again(publisher, version, hold))
+    _write_again(publisher, version, hold)
 
 
 def _write_again(publisher: Publisher, version: str, hold: Hold) -> None:
-    quotas = retained(publisher.workdir, version)
+    quotas = retained(publisher.artefacts, version)
     served = (pointer for pointer in publisher.workdir.ledger.readable_swaps() if pointer.version == version)
     publisher.put(quotas, next(served, None) or publisher.pointer_to(quotas), restoring=True, hold=hold)
 
@@ -73,7 +72,7 @@ def restore_last_live(publisher: Publisher) -> None:
     serves_what_was_rolled_back = live is not None and live.order > last.order
     # Otherwise a round that runs now may win.
     force = hold is not None or serves_what_was_rolled_back
-    quotas = retained(publisher.workdir, last.version)
+    quotas = retained(publisher.artefacts, last.version)
     _mend_if_possible(publisher)
     for kept in publisher.control.kept():
         if kept.version != quotas.name or publisher.faulty_buckets(quotas, kept.copy_name):
@@ -88,7 +87,7 @@ def _mend_if_possible(publisher: Publisher) -> None:
     if not publisher.control.kept():
         return
     try:
-        mend_kept_copies(publisher.control, publisher.workdir)
+        mend_kept_copies(publisher.control, publisher.artefacts)
         publisher.served.redact_hold(publisher.workdir.erasures)
-    except (InputError, Overtaken, OSError) as error:
+    except (InputError, ErasedMeanwhile, OSError) as error:
         _log.warning("Warning: could not check Redis for erased users. %s", error)

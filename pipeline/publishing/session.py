@@ -35,8 +35,8 @@ class Session:
         self.url, self.settings, self.keys = url, settings, Keys(settings.namespace)
         self._timeout = settings.timeout.total_seconds()
         servers = Servers(url, self._timeout)
-        self.hasty_servers = Servers(url, min(self._timeout, _SEED_SECONDS))
-        self._discovery = Discovery(self.hasty_servers if len(servers.seeds) > 1 else servers)
+        self.short_timeout_servers = Servers(url, min(self._timeout, _SEED_SECONDS))
+        self._discovery = Discovery(self.short_timeout_servers if len(servers.seeds) > 1 else servers)
         self._transport = BlockingTransport(servers, connections=1)
         self._router = Router(self._discovery, self._transport)
 

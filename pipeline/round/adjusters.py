@@ -3,10 +3,10 @@
 from pkgutil import resolve_name
 from typing import Literal, Protocol
 
+from pipeline.artefacts.manifests import Decisions, Scores
 from pipeline.cutoff import Cutoff
 from pipeline.feed import Feed
 from pipeline.records import Json
-from pipeline.workdir.manifests import Decisions, Scores
 
 # By the value of quota.policy. Each is imported only when an arm uses it.
 _ADJUSTERS = {"rates": "pipeline.round.rates:RatesAdjuster", "drn": "pipeline.lab.drn.adjuster:DrnAdjuster"}
@@ -17,7 +17,7 @@ Reuse = Literal["none", "current", "any"]
 
 
 class Adjuster(Protocol):
-    """Built from the feed as its arm sees it and a `Reuse`, when the round is planned."""
+    """Moves shares. It is made from the feed as its arm sees it and a `Reuse`, when the round is planned."""
 
     def identity(self, cutoff: Cutoff) -> str:
         """Whatever its moves depend on besides the scores and the settings. It is part of the version's name."""

@@ -13,6 +13,11 @@ from pyspark.sql import functions as F
 
 from feedquota_client.keys import DAILY_DRAW
 from feedquota_client.rounding import quantise
+from pipeline.artefacts.drafts import Draft
+from pipeline.artefacts.manifests import CHANGE, AppliedPolicy, Decisions, Quotas, Scores
+from pipeline.artefacts.store import Artefacts
+from pipeline.artefacts.tables import read_changes, read_table
+from pipeline.artefacts.tally import Totals, tally
 from pipeline.columns import to_lists, to_matrix
 from pipeline.errors import Refused
 from pipeline.publishing.buckets import BUCKETS_PER_PART
@@ -21,11 +26,7 @@ from pipeline.quota.policy import Policy
 from pipeline.round.plan import Arm
 from pipeline.spark import query, write_parquet
 from pipeline.split import Experiment, Ranges
-from pipeline.workdir.artefacts import Artefacts, Attempt
-from pipeline.workdir.manifests import CHANGE, AppliedPolicy, Decisions, Quotas, Scores
 from pipeline.workdir.pointer import ServedArm
-from pipeline.workdir.tables import read_changes, read_table
-from pipeline.workdir.tally import Totals, tally
 
 _SCHEMA = "user_id STRING, arm TINYINT, shares ARRAY<SMALLINT>, counts ARRAY<SMALLINT>"
 
@@ -58,17 +59,17 @@ def write_quotas(
     artefacts: Artefacts,
     experiment: Experiment,
     allocations: list[Allocation],
-    attempt: Attempt,
+    draft: Draft[Quotas],
+    base: Quotas | None,
     buckets: int,
 ) -> Quotas:
-    """Refuses quotas that break a rule. They get no manifest, so nothing can publish them."""
-    tables = [_rows(spark, artefacts, experiment, number, one, attempt) for number, one in enumerate(allocations)]
+    """Write every arm's rows. Quotas that break a rule are refused and get no manifest, so nothing can publish them."""
+    tables = [_rows(spark, artefacts, experiment, number, one, base) for number, one in enumerate(allocations)]
     all_arms = reduce(DataFrame.union, tables)
     bucketed = query("bucketed_quotas", {"quotas": all_arms}, buckets=buckets, buckets_per_part=BUCKETS_PER_PART)
-    write_parquet(bucketed, artefacts.data_uri(attempt), "part")
-    written = Quotas(
-        **attempt.finish(),
-        users=0,
+    write_parquet(bucketed, draft.uri, "part")
+    written = draft.manifest(
+        over=base,
         split=experiment if experiment.name else None,
         modalities=allocations[0].policy.modalities,
         slots=allocations[0].policy.slots,
@@ -80,7 +81,7 @@ def write_quotas(
     )
     counted = tally(artefacts.data, written)
     arms = list(map(_with_fallback, allocations, counted.quotas.arms, counted.arms))
-    return written.changed(arms=arms, users=sum(arm.users for arm in arms), finished=time.time())
+    return written.changed(arms=arms, finished=time.time())
 
 
 def members(users: DataFrame, experiment: str | None, points: Ranges) -> DataFrame:
@@ -91,14 +92,14 @@ def members(users: DataFrame, experiment: str | None, points: Ranges) -> DataFra
 
 
 def _rows(
-    spark: SparkSession, artefacts: Artefacts, experiment: Experiment, arm: int, one: Allocation, attempt: Attempt
+    spark: SparkSession, artefacts: Artefacts, experiment: Experiment, arm: int, one: Allocation, base: Quotas | None
 ) -> DataFrame:
-    """Of one arm's users or, in a delta, of those whose scores have changed."""
+    """The rows of one arm's users or, in a delta, of those whose scores have changed."""
     allocate = partial(_allocate, arm, one.policy_for_source, one.arm.has_quota, one.salt or 0)
-    if not isinstance(attempt.below, Quotas):
+    if base is None:
         users = members(read_table(spark, artefacts, one.source), experiment.name, one.arm.points)
         return _with_points(users).select("user_id", "probabilities", "point").mapInArrow(allocate, _SCHEMA)
-    changes = read_changes(spark, artefacts, one.scored_since(attempt.below) or [])
+    changes = read_changes(spark, artefacts, one.scored_since(base) or [])
     users = members(changes, experiment.name, one.arm.points).select("user_id", "probabilities", CHANGE)
     rows = _with_points(users.where(f"{CHANGE} >= 0")).mapInArrow(allocate, f"{_SCHEMA}, {CHANGE} TINYINT")
     return rows.unionByName(users.where(f"{CHANGE} < 0").drop("probabilities"), allowMissingColumns=True)
@@ -127,8 +128,9 @@ def _allocate(
 
 
 def _served(allocation: Allocation) -> ServedArm:
-    """As it is without users."""
-    arm, policy, notes = allocation.arm, allocation.policy, {}
+    """The arm as a pointer describes it, before its users are counted."""
+    arm, policy = allocation.arm, allocation.policy
+    notes = {}
     if arm.adjuster and allocation.decisions:
         notes[policy.settings.policy] = arm.adjuster.note(allocation.decisions)
     return ServedArm(

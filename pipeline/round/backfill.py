@@ -3,47 +3,49 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date
+from functools import partial
 
+from pipeline.artefacts.catalog import artefact_name
+from pipeline.artefacts.manifests import Quotas
 from pipeline.config.model import ModelSettings
 from pipeline.cutoff import Cutoff, days_between
 from pipeline.errors import Damaged, InputError, Refused
 from pipeline.feed import Feed
-from pipeline.logs.survey import Survey
-from pipeline.logs.window import survey_day
 from pipeline.records import Json
 from pipeline.reporting.progress import progress_bar
-from pipeline.round.going_live import go_live, require_redis
 from pipeline.round.plan import Plan, resolve_plan
-from pipeline.round.quotas import version_name
-from pipeline.round.report import reporting_failure
-from pipeline.round.run import build_quotas
-from pipeline.round.scores import scores_name
-from pipeline.round.sequences import snapshot_name
+from pipeline.round.quotas import version_inputs
+from pipeline.round.round import Round
+from pipeline.round.scores import scores_inputs
 from pipeline.scoring.bundles import require_bundle
 from pipeline.scoring.in_spark import scorer_for
 from pipeline.scoring.trend import trend_after
-from pipeline.workdir.manifests import Quotas
+from pipeline.sequences.snapshots import snapshot_name
+from pipeline.sequences.survey import Survey
+from pipeline.sequences.window import survey_day
 
 
 def backfill(
     feed: Feed, first: date, last: date, *, rebuild: bool, allow_empty_day: bool, allow_drift: bool
 ) -> Iterator[Json]:
-    """A refusal keeps its day from going live, but not later days from being built. The first is raised at the end."""
-    cutoffs, refusals = _cutoffs(feed, first, last), []
-    with reporting_failure(feed):
-        require_redis(feed)
+    """Run each day's round. One that is refused at publishing does not stop later days, and is raised at the end."""
+    cutoffs = _cutoffs(feed, first, last)
+    refusals = []
     with progress_bar("Backfill", len(cutoffs)) as advance:
         for cutoff in cutoffs:
-            with reporting_failure(feed):
-                plan = resolve_plan(feed, reuse="none" if rebuild else "current")
-                quotas = build_quotas(feed, plan, cutoff, allow_empty_day=allow_empty_day)
-            action = "built" if quotas.built_under(feed.workdir.tickets.of(quotas)) else "skipped"
+            day = Round(
+                feed, reuse="none" if rebuild else "current", allow_empty_day=allow_empty_day, allow_drift=allow_drift
+            )
             try:
-                outcome = go_live(feed, quotas, allow_drift=allow_drift).outcome
+                outcome = day.attempt(partial(day.run, cutoff)).outcome
             except Refused as refusal:
+                if day.candidate is None:
+                    raise
                 outcome = "refused"
                 refusals.append(refusal)
-            yield {"day": str(cutoff.day), "action": action, "version": quotas.name, "outcome": outcome}
+            assert day.candidate
+            action = "built" if day.candidate.built_under(feed.artefacts.tickets.of(day.candidate)) else "skipped"
+            yield {"day": str(cutoff.day), "action": action, "version": day.candidate.name, "outcome": outcome}
             advance(1)
     if refusals:
         raise refusals[0]
@@ -52,7 +54,8 @@ def backfill(
 def dry_run(feed: Feed, first: date, last: date, *, rebuild: bool, allow_empty_day: bool) -> Iterator[Json]:
     """Which days a backfill would build. It writes nothing."""
     feed = feed.for_dry_run()
-    cutoffs, plan = _cutoffs(feed, first, last), resolve_plan(feed)
+    cutoffs = _cutoffs(feed, first, last)
+    plan = resolve_plan(feed)
     for cutoff in cutoffs:
         version = _version_for(feed, plan, survey_day(feed, cutoff, allow_empty_day=allow_empty_day))
         is_done = not rebuild and _is_whole(feed, version)
@@ -61,8 +64,8 @@ def dry_run(feed: Feed, first: date, last: date, *, rebuild: bool, allow_empty_d
 
 def _is_whole(feed: Feed, version: str) -> bool:
     with suppress(Damaged):
-        if quotas := feed.workdir.artefacts.find(Quotas, version):
-            feed.workdir.artefacts.data.verify(quotas)
+        if quotas := feed.artefacts.find(Quotas, version):
+            feed.artefacts.data.verify(quotas)
             return True
     return False
 
@@ -73,12 +76,13 @@ def _version_for(feed: Feed, plan: Plan, survey: Survey) -> str:
     def scores_by(bundle_id: str | None, model: ModelSettings) -> str:
         bundle = require_bundle(feed, bundle_id)
         trend = trend_after(survey.log.cutoff.last_whole_day, survey.volumes, bundle, model.head, feed.settings)
-        return scores_name(snapshot_name(survey), scorer_for(feed, bundle, model), trend)
+        return artefact_name(snapshot_name(survey), scores_inputs(scorer_for(feed, bundle, model), trend))
 
     own = {
         arm.name: scores_by(arm.bundle or plan.bundle, arm.settings.model) for arm in plan.arms if arm.has_own_scores
     }
-    return version_name(feed, plan, survey.log.cutoff, scores_by(plan.bundle, feed.settings.model), own)
+    common = scores_by(plan.bundle, feed.settings.model)
+    return artefact_name(common, version_inputs(feed, plan, survey.log.cutoff, own, kept={}))
 
 
 def _cutoffs(feed: Feed, first: date, last: date) -> list[Cutoff]:

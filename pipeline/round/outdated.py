@@ -4,12 +4,12 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from pipeline.artefacts.manifests import Quotas
 from pipeline.config import Settings
 from pipeline.errors import FeedquotaError
 from pipeline.feed import Feed
 from pipeline.quota.settings import QuotaSettings
 from pipeline.workdir.ledger import Applied
-from pipeline.workdir.manifests import Quotas
 
 
 class OutdatedPlan(FeedquotaError):
@@ -26,8 +26,9 @@ def decline_outdated_split(feed: Feed, quotas: Quotas) -> None:
 
 
 def decline_outdated_policy(feed: Feed, quotas: Quotas, ticket: int, now: int) -> None:
-    """`ticket` is the round's. It and `now` are by Redis's clock."""
-    applied, config_read = feed.workdir.ledger.applied(), when_config_was_read(feed, now)
+    """Raise OutdatedPlan if another policy was applied since the round began. Times are by Redis's clock."""
+    applied = feed.workdir.ledger.applied()
+    config_read = when_config_was_read(feed, now)
     if applied is None or applied.at < min(ticket, config_read):
         return
     settings = feed.settings
@@ -40,16 +41,17 @@ def decline_outdated_policy(feed: Feed, quotas: Quotas, ticket: int, now: int) -
 
 @contextmanager
 def applying_policy(feed: Feed, config_read: int) -> Iterator[None]:
-    """Recorded first, so that a round that is being published sees it. A policy that is refused is taken back."""
+    """Record the policy before it goes live, so that a running round sees it. One that is refused is taken back."""
     ledger, settings = feed.workdir.ledger, feed.settings
     quota = settings.quota.model_dump(mode="json", exclude_unset=True)
-    before, ours = ledger.applied(), Applied(at=config_read, quota=quota, modalities=settings.modalities)
+    before = ledger.applied()
+    ours = Applied(at=config_read, quota=quota, modalities=settings.modalities)
     if not (before and before.at > config_read):  # or else a later command has applied its own
         ledger.set_applied(ours)
     try:
         yield
     except BaseException:
-        live = feed.workdir.artefacts.peek(Quotas, ledger.live_version())
+        live = feed.artefacts.manifest_or_none(Quotas, ledger.live_version())
         if ledger.applied() == ours and not (live and _follows(live, settings)):
             ledger.set_applied(before)
         raise
@@ -62,5 +64,5 @@ def _follows(quotas: Quotas, settings: Settings) -> bool:
 
 
 def when_config_was_read(feed: Feed, now: int) -> int:
-    """In epoch microseconds by Redis's clock, which says `now`."""
+    """The epoch microsecond at which this command read its config, by Redis's clock, which says `now`."""
     return now - round((time.monotonic() - feed.opened) * 1e6)

@@ -1,12 +1,14 @@
 """What a round is to serve, settled once at its start: the arms, their bundles and their policies."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from pipeline.artefacts.manifests import Quotas, Scores
+from pipeline.artefacts.store import Artefacts
+from pipeline.artefacts.tickets import take_ticket
 from pipeline.config import Settings
 from pipeline.feed import Feed
 from pipeline.round.adjusters import Adjuster, Reuse, adjuster_for
 from pipeline.split import Experiment, Ranges
-from pipeline.workdir.tickets import take_ticket
 
 
 @dataclass(frozen=True)
@@ -29,12 +31,34 @@ class Plan:
     rebuild: bool  # whether to ignore finished work
 
 
+@dataclass(frozen=True)
+class RoundScores:
+    """The scores of a plan's arms. Each covers every user, so that a ramp needs no scoring."""
+
+    common: Scores
+    own: dict[str, Scores] = field(default_factory=dict)  # of the arms that have their own
+
+    def of(self, arm: Arm) -> Scores:
+        return self.own.get(arm.name, self.common)
+
+
 def resolve_plan(feed: Feed, *, experiment: Experiment | None = None, reuse: Reuse = "current") -> Plan:
-    """By default for the running experiment, if there is one."""
+    """Settle the plan, by default for the running experiment if there is one."""
     ticket = take_ticket()
     experiment = experiment or feed.workdir.ledger.experiment()
     arms = [_arm(feed, experiment, name, reuse) for name in experiment.arms]
     return Plan(experiment, arms, feed.workdir.bundles.current_id(), ticket, rebuild=reuse == "none")
+
+
+def scores_behind(artefacts: Artefacts, plan: Plan, earlier: Quotas) -> RoundScores:
+    """Load an earlier version's common scores, and those of its arms that the plan has left as they were."""
+    scores = RoundScores(artefacts.load(Scores, f"{Scores.kind}/{earlier.source}"))
+    earlier_arms = earlier.split.arms if earlier.split else {}
+    for name, arm in plan.experiment.arms.items():
+        used = artefacts.inputs_of(earlier, name).scores if earlier_arms.get(name) == arm else None
+        if used and (valid := artefacts.load_if_valid(Scores, used.name)):
+            scores.own[name] = valid
+    return scores
 
 
 def _arm(feed: Feed, experiment: Experiment, name: str, reuse: Reuse) -> Arm:

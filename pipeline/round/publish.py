@@ -5,20 +5,19 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from pipeline.artefacts.manifests import Quotas
 from pipeline.checks.gate import Verdict, check
 from pipeline.errors import FeedquotaError, Refused
 from pipeline.feed import Feed
-from pipeline.operations.retention import tidy_workdir
 from pipeline.publishing.clock import by_redis_clock, outranks
 from pipeline.publishing.erasing import mend_kept_copies
 from pipeline.publishing.failover import durably
 from pipeline.publishing.publisher import THIS_PROCESS, Publisher, Writers
 from pipeline.publishing.restore import restore_last_live
 from pipeline.round.outdated import decline_outdated_policy, decline_outdated_split
-from pipeline.round.report import report_round, reporting_failure
-from pipeline.workdir.manifests import Quotas
+from pipeline.round.report import report_round
+from pipeline.round.tidying import tidy_workdir
 from pipeline.workdir.round_report import Outcome, Report
-from pipeline.workdir.sweep import despite_erasures
 
 _log = logging.getLogger(__name__)
 
@@ -35,10 +34,10 @@ class _Try(NamedTuple):
 def publish(feed: Feed, quotas: Quotas, *, allow_drift: bool = False) -> Report:
     decline_outdated_split(feed, quotas)
     started, tries = time.time(), list[_Try]()
-    with reporting_failure(feed, quotas), feed.publisher() as publisher:
+    with feed.publisher() as publisher:
 
         def try_once() -> None:
-            tries.append(despite_erasures(feed.workdir, lambda: _make_live(feed, publisher, quotas, allow_drift)))
+            tries.append(_make_live(feed, publisher, quotas, allow_drift))
 
         durably(publisher.control, try_once)
         publisher.tidy()
@@ -54,6 +53,14 @@ def publish(feed: Feed, quotas: Quotas, *, allow_drift: bool = False) -> Report:
     return report
 
 
+def require_redis(feed: Feed) -> None:
+    """Fail unless Redis answers, is ours to write to, and knows of no erasure that the workdir lacks."""
+    with feed.publisher() as publisher:
+        publisher.session.shards()
+        if publisher.ownership.standing().is_ours:
+            feed.workdir.erasures.confirm(publisher.control.erased_through())
+
+
 def refuse_if_held(publisher: Publisher) -> None:
     if hold := publisher.served.hold():
         raise Refused(
@@ -63,11 +70,11 @@ def refuse_if_held(publisher: Publisher) -> None:
 
 
 def _make_live(feed: Feed, publisher: Publisher, quotas: Quotas, allow_drift: bool) -> _Try:
-    if publisher.take_charge(may_move=True):
-        mend_kept_copies(publisher.control, feed.workdir)
+    if publisher.verify_owner(may_move=True):
+        mend_kept_copies(publisher.control, feed.artefacts)
         publisher.served.redact_hold(feed.workdir.erasures)
     refuse_if_held(publisher)
-    quotas, now = feed.workdir.artefacts.checked(quotas), publisher.session.now()
+    quotas, now = feed.artefacts.verify_and_purge(quotas), publisher.session.now()
     pointer = by_redis_clock(publisher.pointer_to(quotas), now)
     live, last = publisher.control.live(), publisher.served.last_live()
     if live and live == last and live.version == quotas.name and not publisher.faulty_buckets(quotas, live.copy_name):

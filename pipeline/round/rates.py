@@ -3,12 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from datetime import date
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline import revisions
+from pipeline.artefacts.drafts import Draft
+from pipeline.artefacts.manifests import Decisions, Exposures, Scores
+from pipeline.artefacts.tables import read_table
 from pipeline.columns import to_lists, to_matrix
 from pipeline.cutoff import Cutoff
 from pipeline.digest import digest
@@ -21,9 +25,6 @@ from pipeline.records import Json
 from pipeline.round.adjusters import Reuse
 from pipeline.round.exposures import ExposureWindow
 from pipeline.spark import write_parquet
-from pipeline.workdir.artefacts import Attempt, name_after
-from pipeline.workdir.manifests import Decisions, Exposures, Scores
-from pipeline.workdir.tables import read_table
 
 _SCHEMA = (
     "user_id STRING, probabilities ARRAY<DOUBLE>, "
@@ -41,52 +42,46 @@ class RatesAdjuster:
         return digest(self._input_at(cutoff).name, revisions.RATES)
 
     def adjust(self, scores: Scores) -> Decisions:
-        settings, artefacts, tickets = self._feed.settings, self._feed.workdir.artefacts, self._feed.workdir.tickets
+        settings, artefacts = self._feed.settings, self._feed.artefacts
         cutoff = Cutoff(scores.cutoff, settings.timezone)
+        ticket = artefacts.tickets.of(scores)
         found = self._input_at(cutoff)
-        exposures = found.exposures() if isinstance(found, ExposureWindow) else artefacts.checked(found)
-        tickets.stamp(exposures, tickets.of(scores))
-        folding, rules = settings.model_dump(include={"modalities"}), asdict(settings.quota.rules(settings.slots))
-        name = name_after(scores.name, folding, settings.slots, rules, self.identity(cutoff))
-        decisions = None if self._reuse == "none" else artefacts.reusable(Decisions, name)
-        if decisions is None:
-            decisions = artefacts.commit(self._write(scores, exposures, artefacts.begin(Decisions, name, scores)))
-        tickets.stamp(decisions, tickets.of(scores))
-        return decisions
+        exposures = found.build(ticket) if isinstance(found, ExposureWindow) else artefacts.verify_and_purge(found)
+        artefacts.tickets.stamp(exposures, ticket)
+        folding = settings.model_dump(include={"modalities"})
+        inputs = [folding, settings.slots, asdict(settings.quota.rules(settings.slots)), self.identity(cutoff)]
+        write = partial(self._write, exposures)
+        return artefacts.build(Decisions, scores, inputs, write, rebuild=self._reuse == "none")
 
     def note(self, decisions: Decisions) -> Json:
         return {"exposures": decisions.exposures}
 
     def _input_at(self, cutoff: Cutoff) -> Exposures | ExposureWindow:
-        """Settled once, since the logs may grow between naming a version and building it."""
+        """What the rates come from. It is settled once, since the logs may grow before the version is built."""
         if cutoff not in self._inputs:
-            finished = self._latest_finished(cutoff) if self._reuse == "any" else None
+            finished = self._load_finished(cutoff) if self._reuse == "any" else None
             self._inputs[cutoff] = finished or ExposureWindow(self._feed, cutoff, rebuild=self._reuse == "none")
         return self._inputs[cutoff]
 
-    def _latest_finished(self, cutoff: Cutoff) -> Exposures | None:
-        """Those that are live or, for a round that is not, those that were last used."""
-        workdir, live = self._feed.workdir, self._feed.workdir.ledger.last_live()
+    def _load_finished(self, cutoff: Cutoff) -> Exposures | None:
+        """The exposures that are live or, for a round that is not, those that were last used."""
+        artefacts = self._feed.artefacts
+        live = self._feed.workdir.ledger.last_live()
         served = {note["exposures"] for arm in (live.arms if live else ()) if (note := arm.note_of("rates"))}
-        at_cutoff = (one for one in workdir.artefacts.manifests(Exposures) if one.cutoff == cutoff.instant)
-        latest = max(at_cutoff, key=lambda one: (one.name in served, workdir.tickets.of(one)), default=None)
-        return latest and workdir.artefacts.reusable(Exposures, latest.name)
+        at_cutoff = (one for one in artefacts.manifests(Exposures) if one.cutoff == cutoff.instant)
+        latest = max(at_cutoff, key=lambda one: (one.name in served, artefacts.tickets.of(one)), default=None)
+        return artefacts.load_if_valid(Exposures, latest.name) if latest else None
 
-    def _write(self, scores: Scores, exposures: Exposures, attempt: Attempt) -> Decisions:
-        settings, artefacts = self._feed.settings, self._feed.workdir.artefacts
+    def _write(self, exposures: Exposures, draft: Draft[Decisions]) -> Decisions:
+        scores: Scores = draft.source
+        settings, artefacts = self._feed.settings, self._feed.artefacts
         rater = _Rater.of(settings.policy(scores.tokens, scores.trend), exposures)
         rater.refuse_clicks_without_impressions(str(settings.impressions.source))
         with self._feed.spark("set the shares from the rates") as spark:
             scored, seen = (read_table(spark, artefacts, made) for made in (scores, exposures))
             users = scored.select("user_id", "probabilities").join(seen, "user_id", "left")
-            write_parquet(users.mapInArrow(rater.decide, _SCHEMA), artefacts.data_uri(attempt))
-        return Decisions(
-            **attempt.finish(),
-            users=artefacts.count_rows(attempt),
-            bundle=scores.bundle,
-            tokens=settings.slots,
-            exposures=exposures.name,
-        )
+            write_parquet(users.mapInArrow(rater.decide, _SCHEMA), draft.uri)
+        return draft.manifest(bundle=scores.bundle, tokens=settings.slots, exposures=exposures.name)
 
 
 @dataclass(frozen=True)
@@ -123,8 +118,10 @@ class _Rater:
 
     def decide(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for users in batches:
-            probabilities, seen = to_matrix(users["probabilities"], len(self.policy.tokens)), self._seen(users)
-            sound, was_shown = is_sound(probabilities)[:, None], seen.shown.any(axis=1, keepdims=True)
+            probabilities = to_matrix(users["probabilities"], len(self.policy.tokens))
+            seen = self._seen(users)
+            sound = is_sound(probabilities)[:, None]
+            was_shown = seen.shown.any(axis=1, keepdims=True)
             rates = optimistic_rates(seen, self.everybody)
             starved = starved_slots(seen, self.everybody, self.policy.rules)
             by_rate = shares_by_rate(rates, starved, self.policy.rules)
@@ -142,7 +139,8 @@ class _Rater:
 
     def _seen(self, users: pa.RecordBatch) -> Seen:
         day, token, shown, clicked = (users[name].flatten().to_numpy() for name in ("day", "token", "shown", "clicked"))
-        tokens, user = self.weights.shape[1], pc.list_parent_indices(users["day"]).to_numpy()
+        tokens = self.weights.shape[1]
+        user = pc.list_parent_indices(users["day"]).to_numpy()
         decay = DAILY_DECAY ** (self.last_day - day)
 
         def by_token(counts: np.ndarray) -> np.ndarray:
@@ -152,5 +150,5 @@ class _Rater:
 
 
 def _by_slot(weights: np.ndarray, shown: np.ndarray, clicked: np.ndarray) -> Seen:
-    """A token's weight counts for its clicks, and not for its impressions."""
+    """Fold tokens into slots. A token's weight counts for its clicks, and not for its impressions."""
     return Seen(np.einsum("ut,st->us", shown, 1.0 * (weights > 0)), np.einsum("ut,st->us", clicked, weights))

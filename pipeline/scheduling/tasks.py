@@ -9,9 +9,9 @@ from airflow.sdk.exceptions import AirflowFailException
 
 from pipeline.cli.answers import answer
 from pipeline.cli.common import Invocation
-from pipeline.cli.launcher import launch
 from pipeline.cli.main import app
 from pipeline.errors import Refused
+from pipeline.launching.launcher import launch
 from pipeline.scheduling.failures import ending_spark_on_timeout, reporting_for_stage
 
 

@@ -5,17 +5,17 @@ from datetime import date, datetime
 
 from pyspark.sql import DataFrame
 
+from pipeline.artefacts.manifests import Sequences
 from pipeline.cutoff import DAY, Cutoff, days_between, epoch_ms
 from pipeline.errors import InputError
 from pipeline.feed import Feed
-from pipeline.logs.latest import latest_clicks
 from pipeline.logs.log import reading_of
-from pipeline.logs.window import accept, take_survey
 from pipeline.models.presets import SEQUENCE_LENGTH
+from pipeline.sequences.latest import latest_clicks
+from pipeline.sequences.window import accept, take_survey
 from pipeline.spark import query
 from pipeline.training.data import HistoryFiles
 from pipeline.training.histories import LONGEST_HISTORY, in_files
-from pipeline.workdir.manifests import Sequences
 
 MOST_USERS = 300_000
 
@@ -26,7 +26,7 @@ class NothingToScore(InputError):
 
 def active_histories(feed: Feed, cutoff: Cutoff, earliest: datetime) -> AbstractContextManager[HistoryFiles]:
     """Up to the `cutoff` that ends the day, with all that a round at `earliest` or later could have known."""
-    settings, artefacts = feed.settings, feed.workdir.artefacts
+    settings, artefacts = feed.settings, feed.artefacts
     first_day = Cutoff(earliest, cutoff.zone).window(settings.clicks.lookback_days)[0]
 
     base = _find_base(feed, first_day, earliest)
@@ -39,7 +39,7 @@ def active_histories(feed: Feed, cutoff: Cutoff, earliest: datetime) -> Abstract
 
     def collect() -> DataFrame:
         later = latest_clicks(survey, days[0], LONGEST_HISTORY)
-        earlier = survey.log.spark.read.parquet(artefacts.data_uri(artefacts.checked(base))) if base else later.limit(0)
+        earlier = survey.log.spark.read.parquet(artefacts.data.uri(base)) if base else later.limit(0)
         start = epoch_ms(cutoff.start_of(cutoff.day))
         return query("active_histories", {"earlier": earlier, "later": later}, start=start, size=MOST_USERS)
 
@@ -48,7 +48,7 @@ def active_histories(feed: Feed, cutoff: Cutoff, earliest: datetime) -> Abstract
 
 def _find_base(feed: Feed, first_day: date, latest: datetime) -> Sequences | None:
     """Of several at one cutoff the first built, since the others have late clicks that were not known in time."""
-    settings, artefacts = feed.settings, feed.workdir.artefacts
+    settings, artefacts = feed.settings, feed.artefacts
     reading = reading_of(settings.clicks, settings.tokens, settings.timezone)
     fitting = (
         snapshot
@@ -56,4 +56,4 @@ def _find_base(feed: Feed, first_day: date, latest: datetime) -> Sequences | Non
         if snapshot.ends_day and snapshot.reading == reading and first_day <= snapshot.day and snapshot.cutoff <= latest
     )
     base = max(fitting, key=lambda snapshot: (snapshot.cutoff, -snapshot.finished), default=None)
-    return base and artefacts.reusable(Sequences, base.name)
+    return base and artefacts.load_if_valid(Sequences, base.name)

@@ -5,6 +5,7 @@ from collections import Counter
 from datetime import UTC, date, datetime
 from functools import cache
 
+from pipeline.artefacts.manifests import Quotas
 from pipeline.cutoff import DAY, Cutoff, end_of_day
 from pipeline.errors import FeedquotaError
 from pipeline.feed import Feed
@@ -15,10 +16,8 @@ from pipeline.scorecard.clicks import NothingToScore, active_histories
 from pipeline.scorecard.figures import cohorts_in, figures_of, is_below_baseline
 from pipeline.scorecard.narrowing import narrowing
 from pipeline.scorecard.report import html_report
-from pipeline.scorecard.visits import Stint, Visits, clicks_during
-from pipeline.workdir.manifests import Quotas
+from pipeline.scorecard.visits import ServingInterval, Visits, clicks_during
 from pipeline.workdir.scorecards import Card, Served, Standing
-from pipeline.workdir.sweep import despite_erasures
 from pipeline.workdir.timeline import Span, Timeline
 
 _log = logging.getLogger(__name__)
@@ -29,7 +28,7 @@ _SHOWN_DAYS = 90
 def scorecard(feed: Feed, cutoff: Cutoff, *, rehearsal: bool = False) -> Json:
     """For the day that `cutoff` ends."""
     cards = feed.workdir.scorecards
-    card = despite_erasures(feed.workdir, lambda: _score(feed, cutoff, rehearsal))
+    card = _score(feed, cutoff, rehearsal)
     stored = cards.find(card.day, rehearsal=rehearsal)
     if stored and set(card.missing_versions) - set(stored.missing_versions):
         _log.warning("Warning: %s was scored before with more of its versions. That card stands.", card.day)
@@ -63,7 +62,7 @@ def _may_push(feed: Feed) -> bool:
 def _score(feed: Feed, cutoff: Cutoff, rehearsal: bool) -> Card:
     spans = _spans(feed, cutoff, rehearsal)
     names = dict.fromkeys(span.pointer.version for span in spans if span.pointer)
-    versions = {name: feed.workdir.artefacts.reusable(Quotas, name) for name in names}
+    versions = {name: feed.artefacts.load_if_valid(Quotas, name) for name in names}
     missing = [name for name, quotas in versions.items() if quotas is None]
     if len(missing) == len(versions):
         raise NothingToScore(
@@ -115,7 +114,7 @@ def _visits(
 
     for span in spans:
         if span.pointer and (quotas := versions[span.pointer.version]):
-            stints.append(Stint(feed, span, quotas, baseline(quotas.bundle)))
+            stints.append(ServingInterval(feed, span, quotas, baseline(quotas.bundle)))
         else:
             gaps.append(span)
     earliest = min(cutoff.start_of(cutoff.day), *(stint.knew_until for stint in stints))

@@ -10,6 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from feedquota_client.keys import point_of
+from pipeline.artefacts.deltas import rows_of_users
+from pipeline.artefacts.manifests import Quotas
 from pipeline.columns import to_matrix
 from pipeline.cutoff import Cutoff, epoch_ms
 from pipeline.feed import Feed
@@ -19,8 +21,6 @@ from pipeline.models.presets import SEQUENCE_LENGTH
 from pipeline.models.statistical import Tally
 from pipeline.quota import vectorised
 from pipeline.quota.policy import Policy
-from pipeline.workdir.deltas import rows_of_users
-from pipeline.workdir.manifests import Quotas
 from pipeline.workdir.pointer import Pointer, ServedArm
 from pipeline.workdir.timeline import Span
 
@@ -48,7 +48,7 @@ def clicks_during(span: Span, users: Histories) -> Histories:
     return users.where((users.time >= math.ceil(span.start * 1000)) & (users.time < math.ceil(span.end * 1000)))
 
 
-class Stint:
+class ServingInterval:
     """A stretch of a day with one version. It is shown the day's histories, and then gives its visits."""
 
     def __init__(self, feed: Feed, span: Span, quotas: Quotas, baseline: Bundle | None) -> None:
@@ -116,8 +116,8 @@ class Stint:
 
     def _stored_rows(self, user_ids: np.ndarray) -> pa.Table:
         """One for each user, and nulls for those whom the version does not know."""
-        artefacts, wanted = self._feed.workdir.artefacts, pa.array(user_ids, pa.string())
-        found = rows_of_users(artefacts.data, artefacts.checked(self._quotas), wanted) or _NO_ROWS
+        artefacts, wanted = self._feed.artefacts, pa.array(user_ids, pa.string())
+        found = rows_of_users(artefacts.data, artefacts.verify_and_purge(self._quotas), wanted) or _NO_ROWS
         return found.take(pc.index_in(wanted, found["user_id"]))
 
     def _arm_numbers(self, user_ids: np.ndarray, rows: pa.Table) -> np.ndarray:

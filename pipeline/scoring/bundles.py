@@ -11,7 +11,7 @@ from pipeline.errors import Damaged, InputError
 from pipeline.feed import Feed
 from pipeline.models.bundle import Bundle
 from pipeline.records import Json
-from pipeline.workdir.bundles import Shelf
+from pipeline.workdir.bundles import BundleRegistry
 from pipeline.workdir.folder import Folder
 
 _log = logging.getLogger(__name__)
@@ -76,7 +76,7 @@ def _warning_of_damage() -> Iterator[None]:
         _log.warning("Warning: %s", damage)
 
 
-def _summary(shelf: Shelf, bundle_id: str, current: str | None) -> Json:
+def _summary(shelf: BundleRegistry, bundle_id: str, current: str | None) -> Json:
     facts = shelf.facts(bundle_id)
     return {
         "id": bundle_id,

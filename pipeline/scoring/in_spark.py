@@ -6,22 +6,23 @@ from functools import lru_cache, partial, reduce
 from pyspark.sql import DataFrame, Observation, SparkSession
 from pyspark.sql import functions as F
 
+from pipeline.artefacts.catalog import cutoff_label
+from pipeline.artefacts.drafts import Draft
+from pipeline.artefacts.manifests import CHANGE, Scores, Sequences
+from pipeline.artefacts.store import Artefacts
+from pipeline.artefacts.tables import read_changes, read_table
 from pipeline.config.model import ModelSettings
 from pipeline.feed import Feed
 from pipeline.models.bundle import Bundle
 from pipeline.scoring.workers import Scorer
 from pipeline.spark import query, write_parquet
-from pipeline.workdir import Workdir
-from pipeline.workdir.artefacts import Artefacts, Attempt, cutoff_label
-from pipeline.workdir.manifests import CHANGE, Scores, Sequences
-from pipeline.workdir.tables import read_changes, read_table
 
 _SCHEMA = f"user_id STRING, sequence_hash BIGINT, {CHANGE} TINYINT, probabilities ARRAY<FLOAT>"
 _NO_SCORES = "SELECT '' AS user_id, 0L AS sequence_hash, ARRAY(0F) AS probabilities LIMIT 0"
 
 
 def scorer_for(feed: Feed, bundle: Bundle, model: ModelSettings) -> Scorer:
-    """With "auto" settled by a worker, since the driver's hardware may not be the one that scores."""
+    """The scorer for a bundle. A worker settles "auto", since the driver's hardware may not be what scores."""
     head = bundle.facts.serving(model.head)
     scorer = Scorer(feed.workdir.uri, feed.workdir.bundles, bundle.id, head, model.precision, model.kernels)
     if head in ("statistical", "counts"):
@@ -39,36 +40,25 @@ def _settled(spark: SparkSession, scorer: Scorer) -> Scorer:
     return replace(scorer, precision=chosen.precision, kernels=chosen.kernels)
 
 
-def base_for_scores(artefacts: Artefacts, snapshot: Sequences, scorer: Scorer, name: str) -> Scores | None:
-    """The scores of a layer below the snapshot's own, if it is a delta."""
-
-    def fits(scores: Scores) -> bool:
-        return scores.scoring == scorer.key and bool(snapshot.layers_after(scores.source))
-
-    return artefacts.base_for_delta(Scores, name, fits) if snapshot.base else None
-
-
 def score_snapshot(
-    spark: SparkSession,
-    workdir: Workdir,
-    snapshot: Sequences,
-    scorer: Scorer,
-    attempt: Attempt,
-    *,
-    from_scratch: bool = False,
+    spark: SparkSession, artefacts: Artefacts, scorer: Scorer, draft: Draft[Scores], *, from_scratch: bool
 ) -> Scores:
-    artefacts, base = workdir.artefacts, attempt.below
-    if deltas := base and snapshot.layers_after(base.source):
+    snapshot: Sequences = draft.source
+    base = None if from_scratch else _load_base(artefacts, snapshot, scorer, draft.name)
+    if base and (deltas := snapshot.layers_after(base.source)):
         changes = read_changes(spark, artefacts, deltas)
-        sequences, at_most = changes.where(f"{CHANGE} >= 0"), sum(delta.stored_rows for delta in deltas)
+        sequences = changes.where(f"{CHANGE} >= 0")
+        at_most = sum(delta.stored_rows for delta in deltas)
         gone = [changes.where(f"{CHANGE} < 0").select("user_id", CHANGE)]
     else:
         sequences = read_table(spark, artefacts, snapshot).withColumn(CHANGE, F.lit(0).cast("tinyint"))
-        at_most, gone = snapshot.users, []
-    nearest = None if from_scratch else _nearest_scores(artefacts, scorer.key, attempt.name)
+        at_most = snapshot.users
+        gone = []
+    nearest = None if from_scratch else _load_nearest(artefacts, scorer.key, draft.name)
     can_reuse = nearest is not None and not (base and nearest.name == base.name)  # a delta has what its base lacks
     earlier = read_table(spark, artefacts, nearest) if nearest and can_reuse else spark.sql(_NO_SCORES)
-    users, scored = query("changed_sequences", {"sequences": sequences, "earlier": earlier}), Observation()
+    users = query("changed_sequences", {"sequences": sequences, "earlier": earlier})
+    scored = Observation()
     threads = max(int(float(spark.conf.get("spark.task.cpus", "1") or 1)), 1)  # it may be a fraction
     scores = (
         users.where("probabilities IS NULL")
@@ -80,25 +70,33 @@ def score_snapshot(
     )
     reused = [users.where("probabilities IS NOT NULL").select(*scores.columns)] if can_reuse else []
     rows = reduce(partial(DataFrame.unionByName, allowMissingColumns=True), reused + gone, scores)
-    write_parquet(rows if base else rows.drop(CHANGE), artefacts.data_uri(attempt))
-    return Scores(
-        **attempt.finish(),
+    write_parquet(rows if base else rows.drop(CHANGE), draft.uri)
+    return draft.manifest(
+        over=base,
         bundle=scorer.bundle_id,
         scoring=scorer.key,
-        tokens=workdir.bundles.facts(scorer.bundle_id).tokens,
-        users=artefacts.count_rows(attempt),
+        tokens=artefacts.workdir.bundles.facts(scorer.bundle_id).tokens,
         scored=scored.get.get("users", 0),
     )
 
 
-def _nearest_scores(artefacts: Artefacts, key: str, name: str) -> Scores | None:
-    """Any scores with the same key are safe to reuse. Those of this cutoff or just before it match the most users."""
+def _load_base(artefacts: Artefacts, snapshot: Sequences, scorer: Scorer, name: str) -> Scores | None:
+    """The scores of a layer below the snapshot's own, if it is a delta."""
+
+    def fits(scores: Scores) -> bool:
+        return scores.scoring == scorer.key and bool(snapshot.layers_after(scores.source))
+
+    return artefacts.load_base(Scores, name, fits) if snapshot.base else None
+
+
+def _load_nearest(artefacts: Artefacts, key: str, name: str) -> Scores | None:
+    """Scores to reuse. Any with the same key are safe, and those at or just before this cutoff match most users."""
 
     def fits(scores: Scores) -> bool:
         return scores.scoring == key
 
     up_to_this_cutoff = cutoff_label(name) + "~"
-    return artefacts.latest_reusable(Scores, fits, up_to_this_cutoff) or artefacts.latest_reusable(Scores, fits)
+    return artefacts.load_latest(Scores, fits, up_to_this_cutoff) or artefacts.load_latest(Scores, fits)
 
 
 def _task_count(spark: SparkSession, users: int) -> int:

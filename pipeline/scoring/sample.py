@@ -6,15 +6,15 @@ from datetime import timedelta
 import numpy as np
 from pyspark.sql import DataFrame
 
+from pipeline.artefacts.manifests import Decisions, Scores
+from pipeline.artefacts.store import Artefacts
+from pipeline.artefacts.tables import read_table
 from pipeline.columns import to_matrix
 from pipeline.cutoff import epoch_ms
 from pipeline.quota.policy import Policy, is_sound
 from pipeline.quota.targets import meet_targets
 from pipeline.quota.traffic import Traffic
 from pipeline.spark import query, to_arrow
-from pipeline.workdir.artefacts import Artefacts
-from pipeline.workdir.manifests import Decisions, Scores
-from pipeline.workdir.tables import read_table
 
 _SIZE = 200_000  # a share then has a standard error of about 0.0003
 _ACTIVITY_WINDOW = timedelta(days=14)
@@ -29,9 +29,9 @@ class Sample:
     @classmethod
     def draw(cls, artefacts: Artefacts, scores: Scores | Decisions, users: DataFrame) -> "Sample":
         """From `users`, which are rows of `scores`. A team's own scores have no clicks, so all weigh alike."""
-        spark, snapshot = users.sparkSession, artefacts.snapshot_behind(scores)
+        spark, snapshot = users.sparkSession, artefacts.require_snapshot_behind(scores)
         sequences = (
-            read_table(spark, artefacts, artefacts.checked(snapshot))
+            read_table(spark, artefacts, artefacts.verify_and_purge(snapshot))
             if snapshot
             else spark.sql("SELECT '' AS user_id, ARRAY(0L) AS time LIMIT 0")
         )

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from datetime import date
 
+from pipeline.artefacts.manifests import Volume
 from pipeline.config import Settings
 from pipeline.models.bundle import Bundle
 from pipeline.models.trend import Traffic
-from pipeline.workdir.manifests import Volume
 
 
 def clicks_by_token(volumes: Mapping[date, Volume]) -> dict[date, dict[str, int]]:

@@ -9,12 +9,12 @@ import pyarrow as pa
 from pyspark import TaskContext
 
 from pipeline import revisions
+from pipeline.artefacts.manifests import CHANGE
 from pipeline.columns import to_lists
 from pipeline.digest import digest
 from pipeline.models.histories import Histories, Predictor
 from pipeline.scoring.gpus import claim_gpu
-from pipeline.workdir.bundles import Shelf
-from pipeline.workdir.manifests import CHANGE
+from pipeline.workdir.bundles import BundleRegistry
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Scorer:
     """Travels to the workers in place of the weights, which each of them reads once from the workdir."""
 
     workdir: str
-    shelf: Shelf = field(compare=False)  # it brings the way to the storage, which only the driver was told
+    shelf: BundleRegistry = field(compare=False)  # it brings the way to the storage, which only the driver was told
     bundle_id: str
     head: str
     precision: str

@@ -2,14 +2,14 @@
 
 from pipeline.spark.arrow import from_arrow, to_arrow
 from pipeline.spark.failures import plain_errors, refusal
-from pipeline.spark.queries import by_user, few, query, write_parquet
+from pipeline.spark.queries import broadcast_if_small, by_user, query, write_parquet
 from pipeline.spark.sessions import find_java, session
 from pipeline.spark.sharing import confirm_shared
 
 __all__ = [
+    "broadcast_if_small",
     "by_user",
     "confirm_shared",
-    "few",
     "find_java",
     "from_arrow",
     "plain_errors",

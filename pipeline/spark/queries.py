@@ -40,7 +40,7 @@ def by_user(table: DataFrame, rows: int) -> DataFrame:
     return table.repartition(tasks, "user_id") if is_large else table.repartition("user_id")
 
 
-def few(users: DataFrame, at_most: int) -> DataFrame:
+def broadcast_if_small(users: DataFrame, at_most: int) -> DataFrame:
     """To be joined with a large table, which Spark would shuffle before it found out how few they are."""
     return users.hint("broadcast") if at_most <= _MOST_USERS_TO_BROADCAST else users
 

@@ -8,15 +8,17 @@ from functools import partial
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
+from pipeline.artefacts.catalog import artefact_name
+from pipeline.artefacts.drafts import Draft
+from pipeline.artefacts.manifests import WholeHistories
+from pipeline.artefacts.store import Artefacts
 from pipeline.errors import Damaged
 from pipeline.feed import Feed
-from pipeline.logs.latest import latest_clicks
-from pipeline.logs.survey import Survey
+from pipeline.sequences.latest import latest_clicks
+from pipeline.sequences.survey import Survey
 from pipeline.spark import write_parquet
 from pipeline.training.data import HistoryFiles
 from pipeline.workdir import Workdir
-from pipeline.workdir.manifests import WholeHistories
-from pipeline.workdir.sweep import despite_erasures
 
 LONGEST_HISTORY = 100_000  # beyond this a user is a robot
 _CLICKS_PER_FILE = 2_000_000  # what training holds in memory
@@ -30,18 +32,19 @@ def whole_histories(feed: Feed, survey: Survey) -> AbstractContextManager[Histor
 @contextmanager
 def in_files(feed: Feed, survey: Survey, collect: Callable[[], DataFrame], clicks: int) -> Iterator[HistoryFiles]:
     """The histories that `collect` gives, of up to about so many clicks, in files that last as long as the context."""
-    artefacts, name = feed.workdir.artefacts, f"{survey.log.cutoff.label}-{secrets.token_hex(6)}"
+    artefacts, cutoff = feed.artefacts, survey.log.cutoff
+    inputs = [secrets.token_hex(8)]  # no other command may find these files, or delete them
+    name = artefact_name(cutoff, inputs)
 
-    def write() -> WholeHistories:
-        attempt = artefacts.begin(WholeHistories, name, survey.log.cutoff)
+    def write(draft: Draft[WholeHistories]) -> WholeHistories:
         with feed.spark("collect the histories"):
             # The files must not depend on the cluster's size, or a seed would not repeat a run.
             parts = collect().drop("row_hash").repartition(-(-clicks // _CLICKS_PER_FILE), "user_id")
-            write_parquet(parts.sortWithinPartitions("user_id"), artefacts.data_uri(attempt))
-        return artefacts.commit(WholeHistories(**attempt.finish(), users=artefacts.count_rows(attempt)))
+            write_parquet(parts.sortWithinPartitions("user_id"), draft.uri)
+        return draft.manifest()
 
     try:
-        written = despite_erasures(feed.workdir, write)
+        written = artefacts.build(WholeHistories, cutoff, inputs, write)
         read_file = partial(_read_file, feed.settings.workdir, name)
         yield HistoryFiles(read_file, artefacts.data.names(written), survey.log.tokens)
     finally:
@@ -49,10 +52,10 @@ def in_files(feed: Feed, survey: Survey, collect: Callable[[], DataFrame], click
 
 
 def _read_file(workdir: str, name: str, file: str) -> pa.Table:
-    """Through the manifest each time, so that a long training goes on after an erasure, without those users."""
-    artefacts = Workdir(workdir).artefacts
+    """Read one file, by the manifest of the moment, so that training goes on after an erasure, without those users."""
+    artefacts = Artefacts(Workdir(workdir))
     histories = artefacts.require(WholeHistories, name)
     try:
         return artefacts.data.read(histories, file)
     except Damaged:
-        return artefacts.data.read(artefacts.checked(histories), file)
+        return artefacts.data.read(artefacts.verify_and_purge(histories), file)

@@ -14,9 +14,17 @@ _Result = TypeVar("_Result")
 _PATIENCE = timedelta(hours=12)  # the others wait while the first one runs Spark
 
 
+def launched_processes() -> int:
+    return int(os.environ.get("WORLD_SIZE", "1"))
+
+
+def is_first_process() -> bool:
+    return launched_processes() == 1 or os.environ["RANK"] == "0"
+
+
 @contextmanager
 def process_group() -> Iterator[None]:
-    if int(os.environ.get("WORLD_SIZE", "1")) == 1:
+    if launched_processes() == 1:
         yield
         return
     if torch.cuda.is_available():
@@ -29,7 +37,7 @@ def process_group() -> Iterator[None]:
 
 
 def by_first_process(work: Callable[[], _Result]) -> _Result:
-    """The others wait, and get a copy of its result."""
+    """Have the first process do the work. The others wait, and get a copy of its result."""
     if not distributed.is_initialized():
         return work()
     box: list[Any] = [work() if distributed.get_rank() == 0 else None]

@@ -4,22 +4,22 @@ import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from typing import cast
 
 from pipeline import revisions
 from pipeline.cutoff import Cutoff
 from pipeline.digest import digest
 from pipeline.feed import Feed
-from pipeline.logs.window import survey_log
 from pipeline.records import Json
-from pipeline.round.sequences import snapshot_name
 from pipeline.scoring.bundles import add_bundle
 from pipeline.scoring.trend import clicks_by_token
+from pipeline.sequences.snapshots import snapshot_name
+from pipeline.sequences.window import survey_log
 from pipeline.training.data import Period, TrainingData
 from pipeline.training.encoder import Resuming
 from pipeline.training.histories import whole_histories
-from pipeline.training.processes import by_first_process, process_group
+from pipeline.training.processes import by_first_process, is_first_process, launched_processes, process_group
 from pipeline.training.recipe import Recipe
-from pipeline.training.trainer import process_count, process_rank
 
 _log = logging.getLogger(__name__)
 
@@ -27,12 +27,16 @@ _log = logging.getLogger(__name__)
 def train(feed: Feed, cutoff: Cutoff) -> Json:
     """Returns the new bundle's summary and parts. Under torchrun only the first process runs Spark and writes."""
     checkpoints = feed.workdir.checkpoints
-    with process_group(), ExitStack() as stack:
-        recipe, run = by_first_process(lambda: stack.enter_context(_prepared(feed, cutoff)))
+    with ExitStack() as stack:
+        # Before the processes join, so that the first can start again alone if an erasure overtakes it.
+        prepared = stack.enter_context(_prepared(feed, cutoff)) if is_first_process() else None
+        stack.callback(feed.workdir.erasures.catch_up)  # from here on, an erasure is no reason to start again
+        stack.enter_context(process_group())
+        recipe, run = by_first_process(lambda: cast(tuple[Recipe, str], prepared))
         has_encoder = feed.settings.model.kind in ("hstu", "auto")
         if checkpoint := checkpoints.find(run) if has_encoder else None:
             _log.info("Resuming from the last finished epoch")
-        resuming = Resuming(checkpoint, partial(checkpoints.save, run)) if process_rank() == 0 else Resuming(checkpoint)
+        resuming = Resuming(checkpoint, partial(checkpoints.save, run)) if is_first_process() else Resuming(checkpoint)
         bundle, parts = recipe.train(resuming)
 
         def store() -> Json:
@@ -58,6 +62,6 @@ def _prepared(feed: Feed, cutoff: Cutoff) -> Iterator[tuple[Recipe, str]]:
     revision = revisions.in_name(revisions.TRAINING)
     erased = [latest] if (latest := feed.workdir.erasures.latest) else []
     network = model.preset, model.horizon, feed.settings.modalities
-    run = digest(snapshot_name(survey), steering, network, process_count(), *revision, *erased)
+    run = digest(snapshot_name(survey), steering, network, launched_processes(), *revision, *erased)
     with whole_histories(feed, survey) as files:
         yield Recipe(TrainingData(files, period), feed.settings, clicks_by_token(survey.volumes)), run

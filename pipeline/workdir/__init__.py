@@ -1,12 +1,11 @@
-"""Everything that the pipeline keeps on disk. No other package builds a path inside the workdir."""
+"""All that the pipeline keeps on disk, but for artefacts. Only this package and that one build paths in the workdir."""
 
 from pathlib import Path
 
 from pyarrow import fs
 
 from pipeline.errors import InputError
-from pipeline.workdir.artefacts import Artefacts
-from pipeline.workdir.bundles import Shelf
+from pipeline.workdir.bundles import BundleRegistry
 from pipeline.workdir.erasures import Erasures
 from pipeline.workdir.folder import Folder
 from pipeline.workdir.ledger import Ledger
@@ -15,17 +14,14 @@ from pipeline.workdir.scorecards import Scorecards
 from pipeline.workdir.scratch import Checkpoints, Replies
 from pipeline.workdir.surveys import Surveys
 from pipeline.workdir.texts import Texts
-from pipeline.workdir.tickets import Tickets
 
 
 class Workdir:
     def __init__(self, location: str) -> None:
-        self._folder = folder = Folder(location)
+        self.folder = folder = Folder(location)
         self.uri, self.location = folder.uri, folder.location
         self.erasures = Erasures(folder)
-        self.artefacts = Artefacts(folder, self.erasures)
-        self.tickets = Tickets(folder)
-        self.bundles = Shelf(folder)
+        self.bundles = BundleRegistry(folder)
         self.ledger = Ledger(folder)
         self.reports = Reports(folder, self.erasures)
         self.scorecards = Scorecards(folder)
@@ -36,20 +32,20 @@ class Workdir:
 
     def now(self) -> float:
         """In epoch seconds, by the clock that dates the workdir's files."""
-        return self._folder.now()
+        return self.folder.now()
 
     def confirm_access(self) -> None:
         """Every use does this too. Asking first spares starting work that could not even record its failure."""
-        self._folder.confirm_access()
+        self.folder.confirm_access()
 
-    def lab(self, kind: str) -> Shelf:
+    def lab(self, kind: str) -> BundleRegistry:
         """The bundles of one of the lab's models, with a current one of their own."""
-        return Shelf(Folder(f"{self._folder.location}/lab/{kind}"), needs=())
+        return BundleRegistry(Folder(f"{self.folder.location}/lab/{kind}"), needs=())
 
     def discard_embedded_redis_data(self) -> None:
-        self._folder.delete("redis/dump.rdb")
+        self.folder.delete("redis/dump.rdb")
 
     def embedded_redis_folder(self) -> Path:
-        if not isinstance(self._folder.files, fs.LocalFileSystem):
+        if not isinstance(self.folder.files, fs.LocalFileSystem):
             raise InputError('redis.url = "embedded" needs a workdir on the local disk. Give a redis:// URL instead.')
-        return Path(self._folder.path("redis"))
+        return Path(self.folder.path("redis"))

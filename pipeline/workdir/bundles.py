@@ -16,7 +16,7 @@ class _Current(Record):
     bundle: str | None
 
 
-class Shelf:
+class BundleRegistry:
     def __init__(self, folder: Folder, needs: tuple[str, ...] = PREDICTOR_FACTS) -> None:
         self._folder, self._needs = folder, needs
 

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from pipeline.errors import InputError
-from pipeline.workdir.data_files import in_threads
+from pipeline.threads import in_threads
 from pipeline.workdir.erased import SCHEMA
 from pipeline.workdir.erasure_index import Erasure, Index
 from pipeline.workdir.folder import Folder

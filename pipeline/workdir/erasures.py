@@ -6,6 +6,7 @@ An erasure adds files and changes none, so any number can overlap, and none need
 import json
 import secrets
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from copy import copy
 from functools import cache
 
@@ -25,11 +26,11 @@ _HEAVIEST = 2**32  # the stamp of a million erasures is still exact in Redis's s
 Redact = Callable[[str], str]
 
 
-class Overtaken(FeedquotaError):
+class ErasedMeanwhile(FeedquotaError):
     """Users were erased after this work began, so it may hold their clicks."""
 
-    def __init__(self, message: str = "Users were erased while this ran. Rerun it.") -> None:
-        super().__init__(message)
+    def __init__(self) -> None:
+        super().__init__("Users were erased while this ran. Rerun it.")
 
 
 class Erasures:
@@ -39,6 +40,7 @@ class Erasures:
         self._folder, self._files = folder, ErasureFiles(folder)
         self.clicks_ahead = ClicksAhead(folder)
         self._seen: Index | None = None
+        self._obeyed: int | None = None  # the stamp when this command first looked, or last caught up
         self._recorded_here: dict[Erasure, pa.Array] = {}  # their ids, which spare hashing every user's
 
     # Stamps
@@ -61,11 +63,22 @@ class Erasures:
 
     def look_again(self) -> None:
         self._seen = self._read_index()
+        if self._obeyed is None:
+            self._obeyed = self._seen.stamp
+
+    def catch_up(self) -> bool:
+        """Look again. True if users were erased since this command first looked, or since it last caught up."""
+        if self._obeyed is None:
+            return False
+        with suppress(InputError, OSError):  # whatever uses the list next says so
+            self.look_again()
+        obeyed_before, self._obeyed = self._obeyed, self.latest
+        return self.latest != obeyed_before
 
     def confirm(self, erased_through: int = 0) -> None:
         """Raise unless the list is as it was, and has the erasures that something is known to obey."""
         if self.latest != self._read_index().stamp:
-            raise Overtaken
+            raise ErasedMeanwhile
         self.require(erased_through)
 
     def require(self, erased_through: int) -> None:
@@ -136,7 +149,9 @@ class Erasures:
 
     @property
     def _index(self) -> Index:
-        self._seen = self._seen or self._read_index()
+        if self._seen is None:
+            self.look_again()
+        assert self._seen
         return self._seen
 
     def _users(self, erasures: list[Erasure], inherited_after: int) -> Erased:

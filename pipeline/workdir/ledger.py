@@ -20,7 +20,7 @@ _SPOILED = "served/spoiled.json"
 _DEED = "served/owner.json"
 
 
-class Deed(Record):
+class OwnerToken(Record):
     """The workdir's proof that it owns a namespace. Redis holds the same token."""
 
     token: str
@@ -184,9 +184,9 @@ class Ledger:
 
     # The namespace
 
-    def deed(self) -> Deed | None:
+    def deed(self) -> OwnerToken | None:
         try:
-            return self._folder.read_if_sound(_DEED, Deed)
+            return self._folder.read_if_sound(_DEED, OwnerToken)
         except (InputError, OSError) as error:  # a rollback must not need it
             self._folder.pass_over(f"Cannot read {self.deed_place()} ({error})")
             return None
@@ -198,7 +198,7 @@ class Ledger:
     def deed_place(self) -> str:
         return self._folder.place(_DEED)
 
-    def set_deed(self, deed: Deed) -> None:
+    def set_deed(self, deed: OwnerToken) -> None:
         # From now on "no experiment" is written down too, so that a lost file cannot end one unnoticed.
         if not (self._folder.has(_EXPERIMENT) or self.has_deed()):
             self.set_experiment(NO_EXPERIMENT)

@@ -4,10 +4,9 @@ import pytest
 
 from pipeline.checks.drift import share_drift, user_drift
 from pipeline.config.checks import CheckSettings
-from pipeline.round.publish import publish
 from tests.support.prometheus import assert_firing, held_steady
 from tests.support.site import march
-from tests.support.versions import make_version
+from tests.support.versions import make_version, publish
 
 LIMITS = CheckSettings()
 

@@ -5,10 +5,10 @@ from datetime import UTC, datetime, time, timedelta
 import numpy as np
 import pytest
 
+from pipeline.artefacts.manifests import Volume
 from pipeline.checks.log import LogDays, LogJudge
 from pipeline.checks.sinking import monthly_ratios, sunk
 from pipeline.config.checks import CheckSettings
-from pipeline.workdir.manifests import Volume
 from tests.support.site import march
 
 JUDGE = LogJudge(["video", "post"], CheckSettings())

@@ -11,10 +11,10 @@ import psutil
 import pytest
 
 from pipeline import shipped
-from pipeline.cli import handover
-from pipeline.cli.launcher import launch
 from pipeline.config import load_settings
 from pipeline.errors import FeedquotaError, InputError
+from pipeline.launching import handover
+from pipeline.launching.launcher import launch
 from tests.support.servers import wait_until
 from tests.support.versions import publish_days
 
@@ -41,7 +41,7 @@ wait
 
 LAUNCH = """
 import pathlib, signal, sys
-from pipeline.cli.launcher import launch
+from pipeline.launching.launcher import launch
 from pipeline.feed import Feed
 if sys.argv[2] == "handled":  # as in an Airflow task
     signal.signal(signal.SIGTERM, lambda *_: print("told"))

@@ -6,8 +6,7 @@ import pytest
 
 from pipeline.config import load_settings
 from pipeline.quota.settings import DEFAULT_MODALITIES
-from pipeline.round.publish import publish
-from tests.support.versions import make_version
+from tests.support.versions import make_version, publish
 
 
 @pytest.mark.parametrize(

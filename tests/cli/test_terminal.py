@@ -4,9 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.errors import InputError, printable
-from pipeline.round.publish import publish
 from tests.support.site import march
-from tests.support.versions import make_version
+from tests.support.versions import make_version, publish
 
 HOSTILE = "x\x1b]0;title\x07\x9b2J\nforged\u202e"
 SHOWN = r"x\x1b]0;title\x07\x9b2J\nforged\u202e"

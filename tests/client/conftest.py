@@ -4,8 +4,7 @@ import threading
 import pytest
 
 from feedquota_client import AsyncQuotaReader, QuotaReader, logs
-from pipeline.round.publish import publish
-from tests.support.versions import make_version
+from tests.support.versions import make_version, publish
 
 
 class OnALoop:

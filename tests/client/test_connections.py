@@ -13,10 +13,9 @@ import pytest
 
 from feedquota_client import AsyncQuotaReader, QuotaReader
 from feedquota_client.breaker import Breaker
-from pipeline.round.publish import publish
 from tests.support.deployments import make_certificate, start_cluster, wait_for_replica
 from tests.support.servers import free_port, wait_until
-from tests.support.versions import make_version
+from tests.support.versions import make_version, publish
 
 USER = "u0000001"
 

@@ -3,9 +3,8 @@ import json
 import pytest
 
 from feedquota_client import keys
-from pipeline.round.publish import publish
 from tests.support.servers import free_port, wait_until
-from tests.support.versions import assert_whole, make_version, polling, user_ids
+from tests.support.versions import assert_whole, make_version, polling, publish, user_ids
 
 
 def test_a_known_user_gets_their_quota_at_any_count(bare_site, server, open_reader):

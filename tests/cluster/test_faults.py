@@ -17,13 +17,12 @@ from pipeline.errors import InputError
 from pipeline.logs.listing import Location
 from pipeline.logs.parquet_files import ParquetLayout
 from pipeline.operations.readiness import clicks_are_ready
-from pipeline.round.publish import publish
 from pipeline.workdir.folder import Folder
 from tests.cluster.daemons import installed
 from tests.cluster.remote import upload
 from tests.support.proxy import Proxy
 from tests.support.site import march
-from tests.support.versions import make_version
+from tests.support.versions import make_version, publish
 
 pytestmark = pytest.mark.usefixtures("s3_jars")
 

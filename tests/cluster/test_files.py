@@ -8,11 +8,14 @@ from unittest import mock
 
 import pytest
 
+from pipeline.artefacts.manifests import Scores
+from pipeline.artefacts.retention import discard_expired
+from pipeline.artefacts.store import Artefacts
+from pipeline.config import Settings
 from pipeline.operations.readiness import clicks_are_ready
 from pipeline.scoring.bundles import import_bundle
 from pipeline.workdir import Workdir
 from pipeline.workdir.folder import Folder
-from pipeline.workdir.manifests import Scores
 from tests.cluster.remote import Timeout, contents
 from tests.support.site import Site
 
@@ -77,12 +80,12 @@ def test_a_timeout_in_the_middle_of_a_write_to_s3_leaves_no_empty_file(s3, time_
 
 
 def test_folder_markers_on_s3_are_no_artefacts_and_do_not_stay_young_for_ever(s3):
-    folder, workdir = Folder(s3), Workdir(s3)
+    folder, artefacts = Folder(s3), Artefacts(Workdir(s3))
     folder.files.create_dir(folder.path("scores/killed/attempt/_temporary/0"))
     folder.write("scores/killed_$folder$", b"")
-    assert workdir.artefacts.names(Scores) == ["killed"]
-    workdir.tickets.last_used(Scores, "killed")
+    assert artefacts.names(Scores) == ["killed"]
+    discard_expired(artefacts, Settings(), time.time())
     with mock.patch("time.time", return_value=time.time() + 86400):
-        assert workdir.tickets.last_used(Scores, "killed") < time.time() - 80000
-    workdir.artefacts.discard(Scores, "killed")
+        assert artefacts.tickets.last_used(Scores, "killed") < time.time() - 80000
+    artefacts.discard(Scores, "killed")
     assert list(contents(s3)) == ["scores/killed_$folder$"]

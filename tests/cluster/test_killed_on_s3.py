@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from pipeline.workdir.manifests import Quotas, Scores, Sequences
+from pipeline.artefacts.manifests import Quotas, Scores, Sequences
 from tests.cluster.remote import contents, served
 from tests.support.servers import wait_until
 from tests.support.site import march
@@ -16,7 +16,7 @@ pytestmark = pytest.mark.usefixtures("s3_jars")
 DIE_HALF_COMMITTED = """
 import os, signal, sys
 from pipeline.cli.main import main
-from pipeline.workdir.data_files import DataFiles
+from pipeline.artefacts.data_files import DataFiles
 
 kind, seal = sys.argv.pop(1), DataFiles.seal
 
@@ -39,7 +39,7 @@ def test_a_rerun_trusts_nothing_that_a_stage_killed_on_s3_left(site, server, s3)
     version = undisturbed.cli("run", "--day", march(1), "--json").json["version"]
     expected = undisturbed.quotas(version)
     site.configure(workdir=s3, spark={"conf": {"spark.sql.shuffle.partitions": "2"}}).add_model()
-    artefacts, run = site.feed.workdir.artefacts, ["--config", site.config, "run", "--day", str(march(1))]
+    artefacts, run = site.feed.artefacts, ["--config", site.config, "run", "--day", str(march(1))]
 
     # From outside, while Spark writes.
     writing = subprocess.Popen([sys.executable, "-c", DIE_HALF_COMMITTED, "sequences", *run], start_new_session=True)
@@ -55,7 +55,9 @@ def test_a_rerun_trusts_nothing_that_a_stage_killed_on_s3_left(site, server, s3)
     abandoned = {name.partition("/_temporary")[0] for name in contents(s3) if "/_temporary/" in name}
 
     assert site.cli("run", "--day", march(1), "--json").json["version"] == version
-    assert len(abandoned) >= 2 and not abandoned & {made.folder for made in artefacts.lineage(version).artefacts}
+    assert len(abandoned) >= 2 and not abandoned & {
+        made.folder for made in artefacts.lineage_of_version(version).artefacts
+    }
     counts = {user: list(counts.values()) for user, (counts, _) in served(server.url, list(expected)).items()}
     assert counts == {user: row["counts"] for user, row in expected.items()}
     assert site.cli("verify").code == 0

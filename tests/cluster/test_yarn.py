@@ -10,7 +10,7 @@ import pyspark
 import pytest
 
 from pipeline import shipped
-from pipeline.cli.launcher import launch
+from pipeline.launching.launcher import launch
 from tests.cluster.daemons import installed
 from tests.cluster.remote import Timeout, places_holding, served, upload
 from tests.support.servers import wait_until

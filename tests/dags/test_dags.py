@@ -10,10 +10,10 @@ from pathlib import Path
 
 import pytest
 
-from pipeline.cli.launcher import launch
 from pipeline.cutoff import DAY
 from pipeline.errors import FeedquotaError, InputError
 from pipeline.lab.drn.adjuster import Note
+from pipeline.launching.launcher import launch
 from pipeline.operations.readiness import clicks_are_ready
 from pipeline.workdir.pointer import Hold
 from tests.support.airflow import Airflow

@@ -18,13 +18,12 @@ import pytest
 from feedquota_client import QuotaReader
 from pipeline import shipped
 from pipeline.cutoff import yesterday
-from pipeline.round.publish import publish
 from pipeline.simulation.clicks import write_clicks
 from pipeline.workdir import Workdir
 from tests.support.airflow import Airflow
 from tests.support.servers import RedisServer, free_port, wait_until
 from tests.support.site import Site
-from tests.support.versions import make_version
+from tests.support.versions import make_version, publish
 
 ZONE = ZoneInfo("Asia/Shanghai")
 RUNBOOK = Path(__file__).parents[2] / "docs/runbook.md"

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from pipeline.round import going_live
 from pipeline.round.outdated import OutdatedPlan
+from pipeline.round.round import Round
 from tests.support.site import march
 from tests.support.versions import make_version
 
@@ -80,8 +80,8 @@ def test_a_split_that_never_settles_ends_with_a_message(bare_site, monkeypatch):
     def always_outdated(feed, quotas, **options):
         raise OutdatedPlan(quotas, feed.settings)
 
-    monkeypatch.setattr(going_live, "publish", always_outdated)
-    monkeypatch.setattr(going_live, "plan_again", lambda feed, quotas: quotas)
+    monkeypatch.setattr("pipeline.round.round.publish", always_outdated)
+    monkeypatch.setattr(Round, "quotas_again", lambda _, quotas: quotas)
     result = bare_site.cli("stage", "publish", make_version(bare_site, 1).ref)
     assert (result.code, "changed 10 times" in result.err) == (1, True)
     assert bare_site.workdir.reports.last().outcome == "failed"

@@ -6,10 +6,10 @@ import pytest
 
 from feedquota_client import QuotaReader
 from feedquota_client.keys import point_of
+from pipeline.artefacts.manifests import Scores
 from pipeline.round.outdated import OutdatedPlan
 from pipeline.round.publish import publish
 from pipeline.scoring import sample
-from pipeline.workdir.manifests import Scores
 from tests.support.site import march
 
 
@@ -33,7 +33,7 @@ def test_an_experiment_from_start_to_report(site, server):
         assert quota.arm == ("new" if point < 500 else "floored" if point < 2500 else "control")
         assert (quota.source == "control") == (quota.arm == "control") == (quota.counts == {})
         assert quota.arm != "floored" or quota.counts["post"] >= 5
-    assert len(site.workdir.artefacts.names(Scores)) == 2
+    assert len(site.artefacts.names(Scores)) == 2
     floored = next(user for user, quota in served().items() if quota.arm == "floored")
     assert site.cli("get", floored, "--explain", "--json").json["rules"]["post"]["floor"] == 5
     control = next(user for user, quota in served().items() if quota.arm == "control")
@@ -41,7 +41,7 @@ def test_an_experiment_from_start_to_report(site, server):
     assert site.status("bundle", "arm_bundles") == (other, {"control": None, "new": other, "floored": other})
 
     before, under_way = served(), site.build(march(3))
-    scores = site.workdir.artefacts.names(Scores)
+    scores = site.artefacts.names(Scores)
     assert site.cli("experiment", "ramp", "new=90").code == 2
     site.configure(checks={"max_share_change": 0})
     assert site.cli("experiment", "ramp", "new=50").code == 3
@@ -55,7 +55,7 @@ def test_an_experiment_from_start_to_report(site, server):
     after = served()
     assert all(after[user].arm == quota.arm for user, quota in before.items() if quota.arm != "control")
     assert np.mean([quota.arm == "new" for quota in after.values()]) == pytest.approx(0.5, abs=0.07)
-    assert site.workdir.artefacts.names(Scores) == scores
+    assert site.artefacts.names(Scores) == scores
 
     assert "--rehearsal" in site.cli("experiment", "report", "--to", march(4)).err
     report = site.cli("experiment", "report", "--to", march(4), "--rehearsal", "--json").json
@@ -77,7 +77,7 @@ def test_an_experiment_from_start_to_report(site, server):
 
     stopped = site.cli("experiment", "stop", "--json").json["version"]
     assert {quota.arm for quota in served().values()} == {"default"}
-    assert site.workdir.artefacts.lineage(stopped).scores.bundle == site.workdir.bundles.current_id()
+    assert site.artefacts.lineage_of_version(stopped).scores.bundle == site.workdir.bundles.current_id()
     assert "has run before" in site.cli("experiment", "start", "launch", "new=5").err
 
 

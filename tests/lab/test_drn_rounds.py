@@ -9,11 +9,11 @@ import pyarrow.parquet as pq
 import pytest
 
 from feedquota_client import QuotaReader
+from pipeline.artefacts.manifests import Transitions
 from pipeline.lab.drn.daily_update import _next_experiment
 from pipeline.lab.drn.transitions import _longest_stretch
 from pipeline.round.plan import resolve_plan
 from pipeline.split import NO_EXPERIMENT
-from pipeline.workdir.manifests import Transitions
 from pipeline.workdir.timeline import Timeline
 from tests.support.site import march
 from tests.support.versions import make_pointer
@@ -64,7 +64,7 @@ def test_drn_explores_learns_from_everybody_served_and_obeys_rules_checks_and_ho
     assert update(2).json == second
     assert "cannot go back" in update(1).err
 
-    transitions = site.rows(next(site.workdir.artefacts.manifests(Transitions)))
+    transitions = site.rows(next(site.artefacts.manifests(Transitions)))
     clicks = Counter(pq.read_table(site.clicks / "dt=2026-03-02")["user_id"].to_pylist())
     assert {user: row["clicks"] for user, row in transitions.items()} == {user: clicks[user] for user in served}
     assert served.keys() - clicks.keys()

@@ -14,8 +14,7 @@ from hypothesis import strategies as st
 
 from feedquota_client import Quota
 from pipeline.mixing import Candidate, PageValue, mix
-from pipeline.round.publish import publish
-from tests.support.versions import make_version
+from tests.support.versions import make_version, publish
 
 ROOT = Path(__file__).parents[2]
 

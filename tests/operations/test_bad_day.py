@@ -6,10 +6,9 @@ from unittest import mock
 
 import pytest
 
-from pipeline.round.publish import publish
 from pipeline.workdir.folder import Folder
 from tests.support.faults import Backup, files_of, full_disk, with_least_rights
-from tests.support.versions import make_version, publish_days, served
+from tests.support.versions import make_version, publish, publish_days, served
 
 CONTROL = "feedquota:{control}:"
 

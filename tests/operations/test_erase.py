@@ -9,18 +9,16 @@ from unittest import mock
 
 import pytest
 
-from pipeline.logs.window import survey_log
 from pipeline.publishing.session import Session
-from pipeline.round import sequences
-from pipeline.round.publish import publish
+from pipeline.sequences import snapshots
+from pipeline.sequences.window import survey_log
 from pipeline.training.histories import whole_histories
-from pipeline.workdir.artefacts import Artefacts
 from pipeline.workdir.erasures import Erasures
 from pipeline.workdir.folder import Folder
 from tests.support.deployments import start_cluster
 from tests.support.faults import DAMAGES, Backup, damage, files_of, places_naming, with_least_rights
 from tests.support.site import Site, march
-from tests.support.versions import make_version, midway, publish_days, served, user_ids
+from tests.support.versions import make_version, midway, publish, publish_days, served, user_ids
 
 USER, USERS = "u0000007", 60
 
@@ -96,7 +94,7 @@ def once_after(owner, name, event, call=1):
     assert next(calls) > call
 
 
-@pytest.mark.parametrize("moment", [(sequences, "write_parquet", 1), (Artefacts, "begin", 2)])
+@pytest.mark.parametrize("moment", [(snapshots, "write_parquet", 1), (Erasures, "stamp", 2)])
 def test_a_round_in_flight_starts_its_step_again_and_does_not_bring_the_user_back(site, server, moment):
     site.cli("run", "--day", march(1))
     owner, name, call = moment

@@ -9,12 +9,11 @@ from unittest import mock
 
 import pytest
 
-from pipeline.round.publish import publish
+from pipeline.artefacts.manifests import Quotas, Sequences
 from pipeline.workdir.folder import Folder
-from pipeline.workdir.manifests import Quotas, Sequences
 from tests.support.erasers import PROCESSES, is_an_erasure, start_erasure
 from tests.support.faults import damage, places_naming
-from tests.support.versions import make_version, publish_days, served, user_ids
+from tests.support.versions import make_version, publish, publish_days, served, user_ids
 
 USERS = user_ids(40)
 LOCK = "feedquota:{control}:turn"
@@ -96,7 +95,7 @@ def test_an_overtaken_erasure_that_overwrites_a_newer_manifest_costs_no_version(
         lambda file: file == f"quotas/{version}/manifest.json", lambda: bare_site.cli("erase", USERS[1])
     ):
         assert bare_site.cli("erase", USERS[0]).code == 0
-    assert sorted(bare_site.rows(bare_site.workdir.artefacts.open(Quotas, version))) == USERS[2:]
+    assert sorted(bare_site.rows(bare_site.artefacts.load(Quotas, version))) == USERS[2:]
 
 
 def test_an_erasure_changes_no_file_of_the_list(bare_site):
@@ -168,6 +167,6 @@ def test_a_round_gives_what_a_rebuild_gives_after_an_erasure_that_landed_late(si
     snapshots = []
     with frozen_before(is_an_erasure, meanwhile):
         assert site.cli("erase", "leaver").code == 0
-    site.workdir.artefacts.discard(Sequences, snapshots[0].partition("/")[2])
+    site.artefacts.discard(Sequences, snapshots[0].partition("/")[2])
     rebuilt = site.cli("stage", "sequences", "--cutoff", "now").out.strip()
-    assert list(site.rows(site.workdir.artefacts.open(Sequences, rebuilt))) == ["stayer"]
+    assert list(site.rows(site.artefacts.load(Sequences, rebuilt))) == ["stayer"]

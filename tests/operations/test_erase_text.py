@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 from pipeline.errors import InputError, printable
 from pipeline.operations import erase
-from pipeline.operations.retention import tidy_workdir
 from pipeline.round.report import report_failure
+from pipeline.round.tidying import tidy_workdir
 from pipeline.workdir.folder import Folder
 from pipeline.workdir.scratch import Reply
 from tests.support.faults import THOROUGH, damage, places_naming

@@ -2,8 +2,7 @@
 
 import pytest
 
-from pipeline.round.publish import publish
-from tests.support.versions import make_version, user_ids
+from tests.support.versions import make_version, publish, user_ids
 
 
 def explained(site, *options, **arm):

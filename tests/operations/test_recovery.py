@@ -5,11 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from pipeline.operations.retention import prune
-from pipeline.round.publish import publish
+from pipeline.artefacts.manifests import Quotas
+from pipeline.round.tidying import prune
 from pipeline.workdir.ledger import Spoiled
-from pipeline.workdir.manifests import Quotas
-from tests.support.versions import make_version, publish_days
+from tests.support.versions import make_version, publish, publish_days
 
 
 @pytest.fixture
@@ -98,9 +97,9 @@ def test_an_older_day_never_replaces_what_was_last_live(site, server, versions, 
 
 
 def test_retention_spares_the_live_and_the_previous_version(site, versions):
-    assert site.workdir.artefacts.names(Quotas) == versions
-    publish(site.configure(retention={"daily": 0}).feed, site.workdir.artefacts.open(Quotas, versions[3]))
-    assert site.workdir.artefacts.names(Quotas) == versions[2:]
+    assert site.artefacts.names(Quotas) == versions
+    publish(site.configure(retention={"daily": 0}).feed, site.artefacts.load(Quotas, versions[3]))
+    assert site.artefacts.names(Quotas) == versions[2:]
     assert len(list(site.workdir.ledger.swaps())) == 4
 
 
@@ -110,7 +109,7 @@ def test_retention_spares_the_anchor_and_the_last_clean_version(site, versions):
     ledger.record_swap(live.changed(anchor=versions[0], live_since=live.live_since + 1))
     ledger.set_spoiled(Spoiled(version=live.version, last_clean=versions[1]))
     prune(site.configure(retention={"daily": 0}).feed)
-    assert site.workdir.artefacts.names(Quotas) == versions
+    assert site.artefacts.names(Quotas) == versions
 
 
 def test_alert_rules_use_metrics_that_are_exported_and_a_refusal_shows_in_them(site, versions):

@@ -1,8 +1,7 @@
 import pytest
 
-from pipeline.round.publish import publish
 from tests.support.faults import damage
-from tests.support.versions import make_version
+from tests.support.versions import make_version, publish
 
 
 @pytest.mark.parametrize("how", ["deleted", "cut short"])

@@ -11,10 +11,10 @@ import pytest
 
 from pipeline.cutoff import Cutoff
 from pipeline.errors import InputError
-from pipeline.operations.retention import prune
 from pipeline.publishing.session import Session
 from pipeline.round.report import report_failure
-from pipeline.round.sequences import build_sequences
+from pipeline.round.tidying import prune
+from pipeline.sequences.snapshots import build_sequences
 from pipeline.workdir.folder import Folder
 from pipeline.workdir.surveys import RobotClicks
 from tests.support.faults import files_of

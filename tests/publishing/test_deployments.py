@@ -7,11 +7,10 @@ import redis
 
 from feedquota_client import QuotaReader
 from pipeline.errors import FeedquotaError, InputError, Refused
-from pipeline.round.publish import publish
 from tests.support.deployments import make_certificate, start_cluster, start_replica, start_sentinel
 from tests.support.faults import PUBLISHER_ACL, READER_ACL, with_least_rights
 from tests.support.servers import free_port, wait_until
-from tests.support.versions import assert_whole, make_version, midway, polling, user_ids
+from tests.support.versions import assert_whole, make_version, midway, polling, publish, user_ids
 
 USERS = 20_000
 

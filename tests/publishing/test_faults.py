@@ -7,12 +7,11 @@ from types import SimpleNamespace
 import pytest
 
 from feedquota_client import QuotaReader
+from pipeline.artefacts.manifests import Quotas
 from pipeline.errors import FeedquotaError, Refused
 from pipeline.publishing import buckets, publisher
-from pipeline.round.publish import publish
-from pipeline.workdir.manifests import Quotas
 from tests.support.servers import wait_until
-from tests.support.versions import assert_whole, make_version, midway, polling, user_ids
+from tests.support.versions import assert_whole, make_version, midway, polling, publish, user_ids
 
 USERS = 20_000
 
@@ -28,7 +27,7 @@ def make(site, request):
     """Makes a later version, which is to be written whole or as a patch."""
     if request.param == "whole":
         return partial(make_version, site, users=USERS)
-    [first] = site.workdir.artefacts.manifests(Quotas)
+    [first] = site.artefacts.manifests(Quotas)
     return partial(make_version, site, users=user_ids(USERS)[::10], over=first)
 
 

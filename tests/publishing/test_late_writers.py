@@ -8,9 +8,8 @@ import pytest
 from pipeline.errors import FeedquotaError
 from pipeline.publishing import buckets, patches
 from pipeline.publishing.control import Control
-from pipeline.round.publish import publish
 from tests.support.deployments import start_cluster
-from tests.support.versions import make_version, served, user_ids
+from tests.support.versions import make_version, publish, served, user_ids
 
 USERS = user_ids(5000)  # 128 buckets
 ERASED = USERS[20]

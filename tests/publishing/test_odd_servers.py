@@ -13,9 +13,8 @@ import redis
 from feedquota_client.blocking import BlockingTransport
 from pipeline.errors import Refused
 from pipeline.publishing import session
-from pipeline.round.publish import publish
 from tests.support.servers import wait_until
-from tests.support.versions import make_version, publish_days
+from tests.support.versions import make_version, publish, publish_days
 
 POINTER = "feedquota:{control}:pointer"
 

@@ -6,11 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from pipeline.errors import Refused
-from pipeline.round.publish import publish
 from tests.support.faults import DAMAGES, damage, files_of
 from tests.support.servers import free_port
 from tests.support.site import Site, march
-from tests.support.versions import make_version, midway, publish_days
+from tests.support.versions import make_version, midway, publish, publish_days
 
 OWNER = "feedquota:{control}:owner"
 

@@ -9,10 +9,9 @@ import pytest
 
 from feedquota_client.keys import bucket_count
 from pipeline.publishing import buckets
-from pipeline.round.publish import publish
 from tests.support.faults import places_naming
 from tests.support.servers import wait_until
-from tests.support.versions import assert_whole, make_version, midway, polling, served, user_ids
+from tests.support.versions import assert_whole, make_version, midway, polling, publish, served, user_ids
 
 USERS = user_ids(20_000)
 DIE_AFTER_THE_FIRST_PART = """

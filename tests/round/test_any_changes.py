@@ -14,11 +14,11 @@ import pytest
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 
+from pipeline.artefacts import store
 from pipeline.cutoff import Cutoff, epoch_ms
-from pipeline.logs import log, pieces, surplus
-from pipeline.round.plan import resolve_plan
-from pipeline.round.run import build_quotas, run_round
-from pipeline.workdir import artefacts
+from pipeline.logs import log
+from pipeline.round.round import Round
+from pipeline.sequences import pieces, surplus
 from tests.support.faults import THOROUGH
 from tests.support.site import Site
 from tests.support.versions import served
@@ -105,16 +105,17 @@ class Deployment:
 
     def round_equals_a_rebuild(self):
         cutoff = Cutoff(self.now, self.site.settings.timezone)
-        report = run_round(self.site.feed, cutoff, allow_empty_day=True, allow_drift=True)
+        report = Round(self.site.feed, allow_empty_day=True, allow_drift=True).run(cutoff)
         assert report.outcome == "published"
 
         twin = self.site.twin(f"twin-{next(self.names)}")
         for kept in ("served", "scores", "quotas"):  # the erased users, and the last whole day's multipliers
             shutil.copytree(self.site.folder / "var" / kept, twin.folder / "var" / kept, dirs_exist_ok=True)
         shutil.rmtree(twin.folder / "var/quotas" / report.version)
-        rebuilt = build_quotas(twin.feed, resolve_plan(twin.feed, reuse="none"), cutoff, allow_empty_day=True)
+        rebuild = Round(twin.feed, reuse="none", allow_empty_day=True)
+        rebuilt = rebuild.quotas(rebuild.scores(rebuild.sequences(cutoff)))
 
-        ours, theirs = (site.workdir.artefacts.lineage(report.version) for site in (self.site, twin))
+        ours, theirs = (site.artefacts.lineage_of_version(report.version) for site in (self.site, twin))
         assert (rebuilt.name, rebuilt.users, rebuilt.arms) == (report.version, ours.quotas.users, ours.quotas.arms)
         assert self.site.rows(ours.sequences) == twin.rows(theirs.sequences)
         assert (ours.sequences.volumes, ours.sequences.users) == (theirs.sequences.volumes, theirs.sequences.users)
@@ -128,7 +129,7 @@ class Deployment:
 def test_after_any_changes(tmp_path, server, spark, monkeypatch, has_items):
     for module in (log, pieces, surplus):
         monkeypatch.setattr(module, "MOST_DAILY_CLICKS", MOST_DAILY_CLICKS)
-    monkeypatch.setattr(artefacts, "MOST_DELTAS", 2)
+    monkeypatch.setattr(store, "MOST_DELTAS", 2)
     folders = (tmp_path / str(number) for number in itertools.count())
 
     # Hypothesis begins with the first of every choice. Each takes a minute, so one that fails is not shrunk.

@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 
 from feedquota_client import QuotaReader
-from pipeline.round.going_live import go_live
 from tests.support.site import march
-from tests.support.versions import make_version, served, user_ids
+from tests.support.versions import make_version, publish, served, user_ids
 
 USERS = 60
 
@@ -51,7 +50,7 @@ def test_a_round_that_began_before_apply_does_not_undo_it(site, server, publishe
     site.cli("run", "--day", march(1))
     with_old_config, earlier = site.feed, site.build(march(2))
     assert site.configure(quota={"caps": {"video": 1}}).cli("apply", "--allow-drift").code == 0
-    go_live(site.feed if publisher == "a later task" else with_old_config, earlier, allow_drift=True)
+    publish(site.feed if publisher == "a later task" else with_old_config, earlier, allow_drift=True)
     assert site.status("day") == (str(march(2)),)
     assert max(counts["video"] for counts, _ in served(server.url, USERS).values()) == 1
 

@@ -53,7 +53,7 @@ def test_a_refresh_scores_only_changed_users_equals_a_full_round_and_drops_those
         today.filter(pc.is_in(pc.hour(today["event_time"]), pc.cast([10, 11], "int64")))["user_id"].to_pylist()
     )
     assert 0 < report["users_scored"] == len(clicked) == report["users"] - report["users_reused"]
-    assert site.workdir.artefacts.lineage(report["version"]).sequences.base.startswith("20260304T100000Z")
+    assert site.artefacts.lineage_of_version(report["version"]).sequences.base.startswith("20260304T100000Z")
     full = site.twin("full")
     whole = full.cli("refresh", "--cutoff", "2026-03-04T20:00+08:00", "--json").json
     assert (whole["version"], whole["users_reused"]) == (report["version"], 0)

@@ -3,10 +3,10 @@
 import pytest
 
 from pipeline.cutoff import Cutoff
-from pipeline.logs import pieces, surplus
 from pipeline.logs.files import FileReader
-from pipeline.logs.window import survey_log
-from pipeline.round.sequences import build_sequences
+from pipeline.sequences import pieces, surplus
+from pipeline.sequences.snapshots import build_sequences
+from pipeline.sequences.window import survey_log
 from tests.support.site import march
 from tests.support.versions import served
 
@@ -115,12 +115,12 @@ def test_a_robot_is_found_across_files_and_old_pieces_are_joined_without_changin
 def test_a_refresh_keeps_the_days_multipliers_until_the_policy_changes(site, server):
     def refresh(hour):
         report = site.cli("refresh", "--cutoff", f"{march(2)}T{hour}:00", "--allow-drift", "--json").json
-        quotas = site.workdir.artefacts.lineage(report["version"]).quotas
+        quotas = site.artefacts.lineage_of_version(report["version"]).quotas
         return report["users_scored"], quotas, quotas.policies["default"].multipliers
 
     site.configure(model={"kind": "statistical"}, quota={"targets": {"video": {"max": 0.2}}})
     site.simulate(days=1, users=100).add_model()
-    day = site.workdir.artefacts.lineage(site.cli("run", "--day", march(1), "--json").json["version"]).quotas
+    day = site.artefacts.lineage_of_version(site.cli("run", "--day", march(1), "--json").json["version"]).quotas
     before = served(server.url, 100)
     clicker = min(before)
     write(site, 2, "morning", *((clicker, 8, item) for item in range(100)))

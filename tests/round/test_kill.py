@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from pipeline.workdir.manifests import Quotas, Scores, Sequences
+from pipeline.artefacts.manifests import Quotas, Scores, Sequences
 from tests.support.servers import wait_until
 from tests.support.site import march
 from tests.support.versions import assert_whole, polling
@@ -28,7 +28,7 @@ def test_a_run_killed_in_each_stage_disturbs_no_reader_and_its_rerun_equals_an_u
     expected = undisturbed.cli("run", "--day", march(2), "--json").json["version"]
     command = [sys.executable, "-c", RUN_AND_DIE_IN_PUBLISH, "--config", site.config, "run", "--day", str(march(2))]
 
-    artefacts = site.workdir.artefacts
+    artefacts = site.artefacts
     with polling(server.url, 200) as seen:
         for stage in (Sequences, Scores, Quotas):
             run = subprocess.Popen(command, start_new_session=True)

@@ -3,11 +3,12 @@
 import pytest
 
 from pipeline import revisions
+from pipeline.digest import digest
 from pipeline.models.devices import best_device, has_bf16
 from pipeline.quota.settings import QuotaSettings
 from pipeline.round.own_scores import import_scores
 from pipeline.round.plan import resolve_plan
-from pipeline.round.quotas import version_name
+from pipeline.round.quotas import version_inputs
 from pipeline.scoring.predictors import load_predictor
 from tests.support.site import march
 
@@ -19,7 +20,7 @@ def site(site):
 
 
 def names(site):
-    inputs = site.workdir.artefacts.inputs_of(quotas := site.build(march(1)), "default")
+    inputs = site.artefacts.inputs_of(quotas := site.build(march(1)), "default")
     return {artefact.kind: artefact.name for artefact in (*inputs.artefacts, quotas)}
 
 
@@ -31,7 +32,7 @@ def test_raising_a_revision_rebuilds_its_stage_and_the_later_ones_only(site, mon
         after = names(site)
         assert [kind for kind in stages if after[kind] != before[kind]] == stages[place:]
         if stage == "scores":
-            assert site.workdir.artefacts.lineage(after["quotas"]).scores.scored == len(site.quotas(after["quotas"]))
+            assert site.artefacts.lineage_of_version(after["quotas"]).scores.scored == len(site.quotas(after["quotas"]))
         before = after
     assert len(list((site.folder / "var/surveys").iterdir())) == 4  # the pieces and the repeats, under two readings
 
@@ -48,9 +49,7 @@ def test_raising_the_revision_of_own_scores_reads_them_again(site, monkeypatch):
 
 def test_a_changed_default_gives_another_version(bare_site, monkeypatch):
     def name():
-        return version_name(
-            bare_site.feed, resolve_plan(bare_site.feed), bare_site.cutoff(march(1)), "20260302T000000Z-scores", {}
-        )
+        return digest(version_inputs(bare_site.feed, resolve_plan(bare_site.feed), bare_site.cutoff(march(1)), {}, {}))
 
     before = name()
     bare_site.configure(quota={"rounding": "closest"})

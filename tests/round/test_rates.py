@@ -3,9 +3,9 @@ import shutil
 
 import pytest
 
+from pipeline.artefacts.manifests import Exposures
 from pipeline.operations.readiness import clicks_are_ready
-from pipeline.operations.retention import prune
-from pipeline.workdir.manifests import Exposures
+from pipeline.round.tidying import prune
 from tests.support.site import march
 
 # Everybody is shown mostly video. By user, the clicks that they make on a day.
@@ -39,7 +39,7 @@ def site(site):
 
 
 def latest_exposures(site):
-    return max(site.workdir.artefacts.manifests(Exposures), key=lambda exposures: exposures.finished)
+    return max(site.artefacts.manifests(Exposures), key=lambda exposures: exposures.finished)
 
 
 def test_an_impression_log_that_lost_a_slot_is_refused(site):
@@ -91,7 +91,7 @@ def test_rates_as_an_arm_meet_a_target_and_are_covered_by_erasure_and_retention(
     quota = {"policy": "rates", "rounding": "sampled", "targets": {"mini_video": {"min": 0.4}}}
     site.configure(quota={"policy": "plain"}, arms={"exposed": {"quota": quota}})
     assert site.cli("run", "--day", march(1)).code == 0
-    assert not site.workdir.artefacts.names(Exposures)
+    assert not site.artefacts.names(Exposures)
     assert site.cli("experiment", "start", "trial", "exposed=100").code == 0
     before = site.quotas(site.workdir.ledger.live_version())
     served = sum(row["shares"][2] * sum(CLICKED[user].values()) for user, row in before.items())
@@ -106,7 +106,7 @@ def test_rates_as_an_arm_meet_a_target_and_are_covered_by_erasure_and_retention(
         for file in (site.folder / "var").rglob("*"):
             os.utime(file, (0, 0))
         prune(site.feed)
-        return site.workdir.artefacts.names(Exposures)
+        return site.artefacts.names(Exposures)
 
     assert kept_when_old()
     assert site.cli("experiment", "stop").code == 0

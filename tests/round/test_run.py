@@ -10,10 +10,7 @@ import pytest
 
 from feedquota_client import QuotaReader
 from pipeline import shipped
-from pipeline.round.going_live import go_live
-from pipeline.round.plan import resolve_plan
-from pipeline.round.quotas import allocate_quotas
-from pipeline.round.scores import score_users
+from pipeline.round.round import Round
 from tests.support.servers import free_port
 from tests.support.site import march
 
@@ -117,7 +114,7 @@ def test_a_robot_neither_sinks_the_round_nor_counts_as_drift(site):
     pq.write_table(pa.table(robot), site.clicks / "dt=2026-03-05/robot.parquet")
     result = site.cli("run", "--day", march(5), "--json")
     assert "100,000 clicks come from users with over 20,000 a day" in result.err
-    assert site.rows(site.workdir.artefacts.lineage(result.json["version"]).sequences)["robot"]["time"] == list(
+    assert site.rows(site.artefacts.lineage_of_version(result.json["version"]).sequences)["robot"]["time"] == list(
         times[-210:]
     )
 
@@ -140,8 +137,9 @@ def test_tasks_may_have_a_fraction_of_a_core(bare_site):
 
 def test_a_slow_round_does_not_undo_a_promotion_that_a_later_round_has_served(site):
     site.configure(model={"kind": "statistical"}).simulate(days=1, users=50).add_model()
-    slow_plan, sequences = resolve_plan(site.feed), site.snapshot(march(1))
+    slow = Round(site.feed)
+    assert slow.plan.bundle
+    sequences = slow.sequences(site.cutoff(march(1)))
     promoted = site.cli("models", "promote", site.add_model(seed=1), "--json").json["id"]
     assert site.cli("run", "--day", march(1), "--json").json["bundle"] == promoted
-    slow = allocate_quotas(site.feed, slow_plan, score_users(site.feed, slow_plan, sequences))
-    assert go_live(site.feed, slow).outcome == "superseded"
+    assert slow.publish(slow.quotas(slow.scores(sequences))).outcome == "superseded"

@@ -10,13 +10,12 @@ import pandas as pd
 import pytest
 
 from feedquota_client import QuotaReader
-from pipeline.operations.retention import prune
-from pipeline.round.publish import publish
-from pipeline.workdir.manifests import Quotas, Sequences
+from pipeline.artefacts.manifests import Quotas, Sequences
+from pipeline.round.tidying import prune
 from pipeline.workdir.scorecards import Card
 from tests.support.prometheus import ALERTS, ROOT, assert_firing, held_steady, scraping
 from tests.support.site import march
-from tests.support.versions import make_version
+from tests.support.versions import make_version, publish, store_manifest
 
 SLOTS = ["article", "video", "mini_video", "post"]
 
@@ -101,7 +100,7 @@ def test_a_day_with_two_swaps_equals_a_calculation_from_what_readers_got(site, s
 
     # A version that is gone is named. Its hours are left out, and a fuller card is not replaced.
     gone = pointers[1][0].version
-    site.workdir.artefacts.discard(Quotas, gone)
+    site.artefacts.discard(Quotas, gone)
     again = site.cli("scorecard", "--day", march(3), "--json")
     assert (again.json, gone in again.err) == (card, True)
     shutil.rmtree(site.folder / "var/scorecards")
@@ -109,7 +108,7 @@ def test_a_day_with_two_swaps_equals_a_calculation_from_what_readers_got(site, s
     is_lost = day.event_time.between("2026-03-03 09:00", "2026-03-03 19:00", inclusive="left")
     assert (partial["missing_versions"], partial["left_out"]) == ([gone], {"missing_version": is_lost.sum()})
     assert flattened(partial) == pytest.approx(by_hand(day[~is_lost], pages).mean().to_dict())
-    site.workdir.artefacts.discard(Quotas, pointers[0][0].version)
+    site.artefacts.discard(Quotas, pointers[0][0].version)
     refused = site.cli("scorecard", "--day", march(2))
     assert (refused.code, pointers[0][0].version in refused.err) == (2, True)
 
@@ -134,8 +133,8 @@ def test_a_shuffled_version_fires_the_alert_and_the_dashboard_shows_it(site, ser
     card = site.cli("scorecard", "--day", march(4), "--json").json
     assert card["baselines"]["statistical"]["cosine"] == pytest.approx(card["cosine"], abs=1e-4)
     assert not card["below_baseline"]
-    for name in site.workdir.artefacts.names(Sequences):
-        site.workdir.artefacts.discard(Sequences, name)
+    for name in site.artefacts.names(Sequences):
+        site.artefacts.discard(Sequences, name)
     assert site.cli("scorecard", "--day", march(4), "--json").json == card
 
     metrics, worse = site.folder / "var/metrics/feedquota.prom", "FeedquotaWorseThanBaseline"
@@ -166,10 +165,10 @@ def test_a_served_rolling_version_stays_until_its_day_is_scored_and_no_longer_th
             for file in (bare_site.folder / "var" / quotas.ref).rglob("*"):
                 os.utime(file, (time.time() - 3600 * hours,) * 2)
         prune(bare_site.feed)
-        return [number for number, one in enumerate(versions) if bare_site.workdir.artefacts.find(Quotas, one.name)]
+        return [number for number, one in enumerate(versions) if bare_site.artefacts.find(Quotas, one.name)]
 
     for quotas in versions:
-        bare_site.workdir.artefacts.commit(quotas.changed(ends_day=False))
+        store_manifest(bare_site, quotas.changed(ends_day=False))
     assert kept_after(13) == [1, 2, 3, 4]
     for file in (bare_site.folder / "var" / versions[1].ref).rglob("*"):
         os.utime(file, (time.time() - 15 * 86400,) * 2)

@@ -12,6 +12,8 @@ import pyarrow.parquet as pq
 import torch
 from prometheus_client.parser import text_string_to_metric_families
 
+from pipeline.artefacts.manifests import Quotas
+from pipeline.artefacts.store import Artefacts
 from pipeline.cli.main import main
 from pipeline.cutoff import Cutoff
 from pipeline.feed import Feed
@@ -19,14 +21,11 @@ from pipeline.models.bundle import Bundle, Facts
 from pipeline.models.hstu import Hstu
 from pipeline.models.presets import HstuConfig
 from pipeline.models.statistical import COHORT_STARTS, Statistical
-from pipeline.round.plan import resolve_plan
-from pipeline.round.quotas import allocate_quotas
-from pipeline.round.scores import score_users
-from pipeline.round.sequences import build_sequences
+from pipeline.round.round import Round
 from pipeline.scoring.bundles import add_bundle
+from pipeline.sequences.snapshots import build_sequences
 from pipeline.simulation.clicks import write_clicks
 from pipeline.workdir import Workdir
-from pipeline.workdir.manifests import Quotas
 
 
 def march(day):
@@ -97,6 +96,10 @@ class Site:
         return Workdir(str(self.folder / "var"))
 
     @property
+    def artefacts(self):
+        return Artefacts(self.workdir)
+
+    @property
     def settings(self):
         return self.feed.settings
 
@@ -148,16 +151,16 @@ class Site:
 
     def build(self, day, rebuild=False):
         """The day's quotas, unpublished."""
-        plan = resolve_plan(self.feed, reuse="none" if rebuild else "current")
-        return allocate_quotas(self.feed, plan, score_users(self.feed, plan, self.snapshot(day)))
+        unpublished = Round(self.feed, reuse="none" if rebuild else "current")
+        return unpublished.quotas(unpublished.scores(self.snapshot(day)))
 
     def rows(self, artefact):
         """Each user's row of an artefact."""
-        artefacts = self.workdir.artefacts
+        artefacts = self.artefacts
         rows = self.rows(artefacts.require(type(artefact), artefact.base)) if artefact.base else {}
-        tables = [pq.ParquetFile(file).read() for file in artefacts.data_files(artefact)]
+        tables = [pq.ParquetFile(file).read() for file in artefacts.data.dataset(artefact).files]
         rows |= {row.pop("user_id"): row for table in tables for row in table.to_pylist()}
         return {user: row for user, row in rows.items() if row.pop("change", 0) >= 0}
 
     def quotas(self, version):
-        return self.rows(self.workdir.artefacts.open(Quotas, version))
+        return self.rows(self.artefacts.load(Quotas, version))

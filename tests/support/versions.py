@@ -4,7 +4,6 @@ import itertools
 import threading
 import zlib
 from contextlib import closing, contextmanager
-from pathlib import Path
 from unittest import mock
 
 import pyarrow as pa
@@ -12,12 +11,12 @@ import pyarrow.parquet as pq
 
 from feedquota_client import QuotaReader
 from feedquota_client.keys import bucket_count
+from pipeline.artefacts.manifests import Quotas
+from pipeline.artefacts.tally import tally
 from pipeline.publishing import buckets, patches
-from pipeline.round.publish import publish
+from pipeline.round.round import Round
 from pipeline.simulation import clicks
-from pipeline.workdir.manifests import Quotas
 from pipeline.workdir.pointer import Pointer
-from pipeline.workdir.tickets import take_ticket
 from tests.support.site import march
 
 SLOTS = ["article", "video", "mini_video", "post"]
@@ -27,15 +26,19 @@ def user_ids(users):
     return clicks.user_ids(0, users).to_pylist()
 
 
+def publish(feed, quotas, *, allow_drift=False):
+    """The last stage, as its command runs it."""
+    last_stage = Round(feed, allow_drift=allow_drift)
+    return last_stage.attempt(lambda: last_stage.publish(quotas))
+
+
 def make_version(site, day, counts=(1, 4, 3, 2), users=1000, slots=SLOTS, over=None, gone=(), **changes):
     """`over` makes it a delta, in which `users` get the counts and the `gone` leave."""
     ids = [*(user_ids(users) if isinstance(users, int) else users), *gone]
     cutoff, buckets, shares = site.cutoff(march(day)), bucket_count(len(ids)), [1000 * count for count in counts]
-    artefacts = site.workdir.artefacts
-    name = f"{cutoff.label}-{''.join(map(str, counts))}x{len(ids)}"
+    artefacts = site.artefacts
     if over:
-        over, buckets, name = artefacts.checked(over), over.buckets, f"{name}d"
-    attempt = artefacts.begin(Quotas, name, cutoff, over=over)
+        over, buckets = artefacts.verify_and_purge(over), over.buckets
     table = pa.table({"user_id": ids, "bucket": [zlib.crc32(user.encode()) % buckets for user in ids]})
     for column, value in {"arm": 0, "shares": shares, "counts": list(counts)}.items():
         table = table.append_column(column, pa.repeat(value, len(ids)))
@@ -43,24 +46,29 @@ def make_version(site, day, counts=(1, 4, 3, 2), users=1000, slots=SLOTS, over=N
         known = site.rows(over)
         table = table.append_column("change", [[-1 if user in gone else int(user not in known) for user in ids]])
     table = table.append_column("part", pa.compute.divide(table["bucket"], 128))
-    pq.write_to_dataset(table, Path(artefacts.data_uri(attempt).removeprefix("file://")), partition_cols=["part"])
     rules = {"page_size": 10, "floors": [0] * len(slots), "caps": [10] * len(slots)}
     arm = {"name": "default", "bundle": None, "points": [[0, 10_000]], "users": len(ids), "rounding": "closest"}
     policy = {"scores": "scores/none", "folding": {slot: {slot: 1} for slot in slots}, "multipliers": {}}
     policy["quota"] = {"rounding": (arm | changes)["rounding"]}
-    version = Quotas(
-        **attempt.finish(),
-        users=len(ids),
-        slots=slots,
-        experiment=None,
-        arms=[arm | rules | {"fallback": shares} | changes],
-        policies={"default": policy},
-        buckets=buckets,
-        buckets_per_part=128,
-    )
-    version = artefacts.commit(version)
-    site.workdir.tickets.stamp(version, take_ticket())
-    return version
+
+    def write(draft):
+        pq.write_to_dataset(table, draft.uri.removeprefix("file://"), partition_cols=["part"])
+        version = draft.manifest(
+            over=over,
+            slots=slots,
+            experiment=None,
+            arms=[arm | rules | {"fallback": shares} | changes],
+            policies={"default": policy},
+            buckets=buckets,
+            buckets_per_part=128,
+        )
+        return tally(artefacts.data, version).quotas
+
+    return artefacts.build(Quotas, cutoff, [counts, len(ids), bool(over)], write, rebuild=True)
+
+
+def store_manifest(site, artefact):
+    site.workdir.folder.write_record(artefact.manifest_file(artefact.name), artefact)
 
 
 def make_pointer(went_live, arms, experiment=None):

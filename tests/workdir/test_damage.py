@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 
-from pipeline.workdir.manifests import Quotas, Sequences
+from pipeline.artefacts.manifests import Quotas, Sequences
 from tests.support.faults import DAMAGES, THOROUGH, Backup, damage, files_of
 from tests.support.site import march
 from tests.support.versions import make_version, publish_days, served
@@ -74,13 +74,13 @@ def test_a_snapshot_that_has_lost_a_file_is_not_built_upon(site):
     assert (refused.code, f"{file} is missing" in refused.err) == (2, True)
     result = site.cli("stage", "sequences", "--day", march(2))
     assert f"{file} is missing" in result.err
-    today = site.workdir.artefacts.open(Sequences, result.out.strip())
+    today = site.artefacts.load(Sequences, result.out.strip())
     assert (today.merged_from, site.rows(today)) == (None, expected.rows(expected.snapshot(march(2))))
 
 
 def test_what_a_writer_left_behind_is_not_data_and_a_stray_file_is_named(bare_site, server):
     [version] = publish_days(bare_site, [1])
-    folder = bare_site.folder / "var" / bare_site.workdir.artefacts.open(Quotas, version).folder
+    folder = bare_site.folder / "var" / bare_site.artefacts.load(Quotas, version).folder
     shutil.copytree(folder / "part=0", folder / "part=0/_temporary/0")
     server.client.flushall()
     assert bare_site.cli("publish").code == bare_site.cli("verify").code == 0
@@ -93,7 +93,7 @@ def test_a_record_is_synced_before_it_takes_its_name_and_its_folder_after(bare_s
     file = bare_site.folder / "var" / version.ref / "ticket.json"
     file.unlink()
     monkeypatch.setattr("os.fsync", lambda descriptor: synced.append(file.exists()))
-    bare_site.workdir.tickets.stamp(version, 1)
+    bare_site.artefacts.tickets.stamp(version, 1)
     assert synced == [False, True]
 
 

@@ -7,13 +7,13 @@ import shutil
 import numpy as np
 import pytest
 
+from pipeline.artefacts.manifests import MOST_DELTAS, Quotas
+from pipeline.artefacts.tally import tally
 from pipeline.errors import Damaged
-from pipeline.operations.retention import prune
-from pipeline.workdir.manifests import MOST_DELTAS, Quotas
-from pipeline.workdir.tally import tally
+from pipeline.round.tidying import prune
 from tests.support.faults import damage, places_naming
 from tests.support.site import march
-from tests.support.versions import make_version, publish_days, user_ids
+from tests.support.versions import make_version, publish_days, store_manifest, user_ids
 
 USERS = user_ids(100)
 
@@ -36,7 +36,7 @@ def folder_of(site, version):
 
 def test_a_delta_counts_all_its_users_and_only_it_has_the_newer_format(site, chain):
     assert [version.users for version in chain] == [100, 100, 100]
-    totals = tally(site.workdir.artefacts.data, site.workdir.artefacts.checked(chain[2])).arms[0]
+    totals = tally(site.artefacts.data, site.artefacts.verify_and_purge(chain[2])).arms[0]
     assert (totals.users, totals.places[0]) == (100, 83 * 1 + 6 * 2 + 11 * 3)
     stored = [json.loads((folder_of(site, version) / "manifest.json").read_text()) for version in chain]
     assert [manifest["format"] for manifest in stored] == [1, 2, 2]
@@ -52,13 +52,13 @@ def test_a_delta_counts_all_its_users_and_only_it_has_the_newer_format(site, cha
 def test_a_delta_over_a_damaged_base_is_damaged(site, chain, spoil, complaint):
     spoil(folder_of(site, chain[0]))
     with pytest.raises(Damaged, match=f"{chain[0].name}.*{complaint}"):
-        site.workdir.artefacts.open(Quotas, chain[2].name)
+        site.artefacts.load(Quotas, chain[2].name)
 
 
 def test_a_delta_over_a_base_that_was_built_again_by_another_recipe_is_damaged(site, chain):
-    site.workdir.artefacts.commit(chain[0].changed(recipe="other"))
+    store_manifest(site, chain[0].changed(recipe="other"))
     with pytest.raises(Damaged, match="built again with other settings"):
-        site.workdir.artefacts.open(Quotas, chain[1].name)
+        site.artefacts.load(Quotas, chain[1].name)
 
 
 def test_erased_users_leave_every_layer_and_each_count_follows(site, server, chain):
@@ -66,7 +66,7 @@ def test_erased_users_leave_every_layer_and_each_count_follows(site, server, cha
     assert site.cli("erase", *erased).code == 0
     for version, rows in zip(chain, before, strict=True):
         left = {user: row for user, row in rows.items() if user not in erased}
-        mended = site.workdir.artefacts.open(Quotas, version.name)
+        mended = site.artefacts.load(Quotas, version.name)
         assert (site.rows(mended), mended.users, mended.arms[0].users) == (left, len(left), len(left))
     assert [place for user in erased for place in places_naming(user, site, server)] == []
 
@@ -82,7 +82,7 @@ def test_a_base_outlasts_its_retention_for_as_long_as_a_delta_needs_it(site, cha
     assert len(site.quotas(chain[2].name)) == 100
     age(chain[2])
     prune(site.feed)
-    assert len(site.workdir.artefacts.names(Quotas)) == 1
+    assert len(site.artefacts.names(Quotas)) == 1
 
 
 def test_a_live_delta_whose_manifest_is_restored_still_has_its_base(site):
@@ -96,14 +96,14 @@ def test_a_live_delta_whose_manifest_is_restored_still_has_its_base(site):
     damage(manifest, "flipped")
     prune(site.feed)
     manifest.write_bytes(sound)
-    assert site.workdir.artefacts.names(Quotas) == [day.name, delta.name]
+    assert site.artefacts.names(Quotas) == [day.name, delta.name]
     assert len(site.quotas(delta.name)) == 100
 
 
 def test_a_full_chain_starts_again_from_its_whole_artefact(site):
     versions = [make_version(site, 1, users=USERS)]
     for day in range(2, MOST_DELTAS + 4):
-        base = site.workdir.artefacts.base_for_delta(Quotas, f"{site.cutoff(march(day)).label}-", lambda _: True)
+        base = site.artefacts.base_for_delta(Quotas, f"{site.cutoff(march(day)).label}-", lambda _: True)
         versions.append(make_version(site, day, users=USERS[:day], over=base))
     assert [len(version.layers) - 1 for version in versions] == [*range(MOST_DELTAS + 1), 1, 2]
 
@@ -119,6 +119,6 @@ def test_a_full_chain_starts_again_from_its_whole_artefact(site):
     ],
 )
 def test_the_tally_finds_what_is_unfit_to_serve(site, counts, rules, problems):
-    [totals] = tally(site.workdir.artefacts.data, make_version(site, 1, counts, 10, **rules)).arms
+    [totals] = tally(site.artefacts.data, make_version(site, 1, counts, 10, **rules)).arms
     assert +totals.problems == dict.fromkeys(problems, 10)
     np.testing.assert_array_equal(totals.shares, np.array(counts) * 10_000)

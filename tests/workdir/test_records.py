@@ -5,8 +5,7 @@ import json
 import pytest
 
 from pipeline.records import with_checksum
-from pipeline.round.publish import publish
-from tests.support.versions import make_version
+from tests.support.versions import make_version, publish
 
 POINTER = "feedquota:{control}:pointer"
 

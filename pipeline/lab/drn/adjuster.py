@@ -10,6 +10,9 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline import revisions
+from pipeline.artefacts.drafts import Draft
+from pipeline.artefacts.manifests import Decisions, Scores, Sequences
+from pipeline.artefacts.tables import read_table
 from pipeline.columns import to_lists, to_matrix
 from pipeline.config import Settings
 from pipeline.cutoff import Cutoff
@@ -24,10 +27,7 @@ from pipeline.quota.policy import Policy, is_sound
 from pipeline.records import Json, Record
 from pipeline.round.adjusters import Reuse
 from pipeline.spark import query, write_parquet
-from pipeline.workdir.artefacts import Attempt, name_after
-from pipeline.workdir.manifests import Decisions, Scores, Sequences
 from pipeline.workdir.pointer import ServedArm
-from pipeline.workdir.tables import read_table
 
 _log = logging.getLogger(__name__)
 
@@ -71,24 +71,21 @@ class DrnAdjuster:
     def adjust(self, scores: Scores) -> Decisions:
         if scores.source is None:
             raise InputError("DRN decides from clicks, and --scores gives it none. Run without one of the two.")
-        settings, artefacts = self._feed.settings, self._feed.workdir.artefacts
-        folding, quota = settings.model_dump(include={"modalities"}), settings.quota
+        settings = self._feed.settings
+        folding = settings.model_dump(include={"modalities"})
         identity = self.identity(Cutoff(scores.cutoff, settings.timezone))
-        name = name_after(scores.name, folding, settings.slots, quota.page_size, quota.explore, identity)
-        decisions = None if self._reuse == "none" else artefacts.reusable(Decisions, name)
-        if decisions is None:
-            snapshot = artefacts.open(Sequences, scores.source)
-            decisions = artefacts.commit(self._write(scores, snapshot, artefacts.begin(Decisions, name, scores)))
-        self._feed.workdir.tickets.stamp(decisions, self._feed.workdir.tickets.of(scores))
-        return decisions
+        inputs = [folding, settings.slots, settings.quota.page_size, settings.quota.explore, identity]
+        return self._feed.artefacts.build(Decisions, scores, inputs, self._write, rebuild=self._reuse == "none")
 
     def note(self, decisions: Decisions) -> Json:
         return Note(
             network=decisions.network, explore=self._feed.settings.quota.explore, decisions=decisions.ref
         ).model_dump()
 
-    def _write(self, scores: Scores, snapshot: Sequences, attempt: Attempt) -> Decisions:
-        settings, workdir, artefacts = self._feed.settings, self._feed.workdir, self._feed.workdir.artefacts
+    def _write(self, draft: Draft[Decisions]) -> Decisions:
+        settings, workdir, artefacts = self._feed.settings, self._feed.workdir, self._feed.artefacts
+        scores = draft.source
+        snapshot = artefacts.load(Sequences, scores.source)
         now = scores.cutoff.astimezone(settings.timezone)
         agent = agent_for(settings, workdir.lab(KIND).read(self._network) if self._network else None)
         slot_of = {token: settings.slots.index(one.slot) for token, one in settings.modalities.items() if one.slot}
@@ -97,12 +94,10 @@ class DrnAdjuster:
         with self._feed.spark("adjust the shares with DRN") as spark:
             tables = {made.kind: read_table(spark, artefacts, made) for made in (scores, snapshot)}
             inputs = query("drn_inputs", tables, day=str(now.date()))
-            write_parquet(inputs.mapInArrow(decide, _SCHEMA), artefacts.data_uri(attempt))
+            write_parquet(inputs.mapInArrow(decide, _SCHEMA), draft.uri)
         series = digest(now.date(), self._network, settings.quota.explore)
-        others = (other for other in artefacts.manifests(Decisions) if other.name != attempt.name)
-        return Decisions(
-            **attempt.finish(),
-            users=artefacts.count_rows(attempt),
+        others = (other for other in artefacts.manifests(Decisions) if other.name != draft.name)
+        return draft.manifest(
             bundle=scores.bundle,
             tokens=settings.slots,
             network=self._network,

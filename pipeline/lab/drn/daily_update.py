@@ -2,7 +2,6 @@
 
 import logging
 import re
-from functools import partial
 
 from pipeline.config.arms import ArmSettings
 from pipeline.cutoff import Cutoff
@@ -19,7 +18,6 @@ from pipeline.records import Json
 from pipeline.round.plan import resolve_plan
 from pipeline.round.publish import refuse_if_held
 from pipeline.split import CONTROL, Experiment
-from pipeline.workdir.sweep import despite_erasures
 
 _log = logging.getLogger(__name__)
 
@@ -32,7 +30,7 @@ def update(feed: Feed, cutoff: Cutoff, *, rehearsal: bool = False, allow_drift: 
     if not (arms := [arm.settings for arm in planned if isinstance(arm.adjuster, DrnAdjuster)]):
         raise InputError('Nobody is served by DRN. Set quota.policy = "drn", in the config or in a running arm.')
     with feed.publisher() as publisher:
-        publisher.take_charge(may_move=True)
+        publisher.verify_owner(may_move=True)
         refuse_if_held(publisher)
     if not ledger.has_clicks_until(cutoff.instant):  # its checks are what vouches for the day's clicks
         raise InputError(f"No round with the clicks of {cutoff.day} is live. Run `feedquota run --day {cutoff.day}`.")
@@ -47,8 +45,7 @@ def update(feed: Feed, cutoff: Cutoff, *, rehearsal: bool = False, allow_drift: 
     if before and learnt_through == str(cutoff.day):
         network = before
     else:
-        learn = partial(_learn, feed.with_settings(arms[0]), cutoff, before, rehearsal)
-        network = despite_erasures(feed.workdir, learn)
+        network = _learn(feed.with_settings(arms[0]), cutoff, before, rehearsal)
     shelf.save(network)
     shelf.set_current(network.id)
     try:

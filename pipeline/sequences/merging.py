@@ -6,16 +6,16 @@ from contextlib import contextmanager
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from pipeline.artefacts.manifests import CHANGE, Sequences
+from pipeline.artefacts.store import Artefacts
+from pipeline.artefacts.tables import read_table
 from pipeline.cutoff import epoch_ms
-from pipeline.logs.changes import Changes
-from pipeline.logs.latest import latest_among
-from pipeline.logs.survey import Survey
 from pipeline.models.days import day_number
 from pipeline.models.presets import SEQUENCE_LENGTH
-from pipeline.spark import few, query
-from pipeline.workdir.artefacts import Artefacts
-from pipeline.workdir.manifests import CHANGE, Sequences
-from pipeline.workdir.tables import read_table
+from pipeline.sequences.changes import Changes
+from pipeline.sequences.latest import latest_among
+from pipeline.sequences.survey import Survey
+from pipeline.spark import broadcast_if_small, query
 
 
 @contextmanager
@@ -27,7 +27,7 @@ def merged_sequences(artefacts: Artefacts, survey: Survey, base: Sequences, *, a
         later = later.localCheckpoint()  # it is used twice, and a table may gain rows in between
     start, (since, until) = epoch_ms(log.cutoff.start_of(log.days[0])), changes.changed_span
     bounds = {"start": start, "since": since, "until": until, "everybody": changes.has_corrections}
-    users = few(later.select("user_id"), changes.count)
+    users = broadcast_if_small(later.select("user_id"), changes.count)
 
     def touched(sequences: DataFrame) -> DataFrame:
         return query("touched_sequences", {"sequences": sequences, "users": users}, **bounds)
@@ -56,6 +56,6 @@ def merged_sequences(artefacts: Artefacts, survey: Survey, base: Sequences, *, a
 
 def _from_the_log(survey: Survey, users: DataFrame, count: int) -> DataFrame:
     """The whole window, for those users alone."""
-    rows = survey.rows_on(survey.days).join(few(users, count), "user_id", "semi")
+    rows = survey.rows_on(survey.days).join(broadcast_if_small(users, count), "user_id", "semi")
     found = latest_among(survey, rows, survey.days, count * SEQUENCE_LENGTH, SEQUENCE_LENGTH)
     return users.join(found, "user_id", "left").withColumn(CHANGE, F.expr("IF(time IS NULL, -1Y, 0Y)"))

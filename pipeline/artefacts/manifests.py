@@ -1,7 +1,7 @@
 """The kinds of artefact, each as the manifest that describes it."""
 
 from datetime import date
-from typing import Annotated, ClassVar, Self
+from typing import Annotated, ClassVar, Self, TypeVar
 
 from pydantic import Field
 
@@ -24,6 +24,8 @@ class DataFile(Record):
 
 
 class Artefact(Record):
+    """What every kind of manifest has. An artefact's rows are users', and have a user_id column."""
+
     newest_format = 2
     kind: ClassVar[str]  # its folder in the workdir
     made_from: ClassVar[type["Artefact"] | None] = None  # the kind of its source
@@ -43,17 +45,20 @@ class Artefact(Record):
     erased_through: int = 0  # the stamp of the erasures that its data obeys
     base: str | None = None  # a delta has only the rows that differ from this earlier artefact of its kind
     recipe: str | None = None  # a hash of what a delta and its base must have in common
-    below: Self | None = Field(None, exclude=True, repr=False)  # the base, once `Artefacts.checked` has proved it
+    below: Self | None = Field(None, exclude=True, repr=False)  # the base, once the artefact is loaded
+
+    @classmethod
+    def manifest_file(cls, name: str) -> str:
+        return f"{cls.kind}/{name}/manifest.json"
 
     @property
     def stored_format(self) -> int:
-        """A release that knows no deltas would take one for all the users."""
-        return 2 if self.base else 1
+        return 2 if self.base else 1  # a release that knows no deltas would take one for all the users
 
     @property
     def layers(self) -> list[Self]:
         """A whole artefact, and then the deltas that lead from it to this one."""
-        assert (self.base is None) == (self.below is None), f"{self.ref} was not checked"
+        assert (self.base is None) == (self.below is None), f"{self.ref} was not loaded"
         return [*self.below.layers, self] if self.below else [self]
 
     @property
@@ -61,7 +66,7 @@ class Artefact(Record):
         return sum(file.rows for file in self.files or ())
 
     def layers_after(self, name: str | None) -> list[Self] | None:
-        """None unless that is the name of a layer below this one."""
+        """The deltas from the layer with that name up to this one, or None if no layer below has it."""
         names = [layer.name for layer in self.layers[:-1]]
         return self.layers[names.index(name) + 1 :] if name and name in names else None
 
@@ -72,12 +77,15 @@ class Artefact(Record):
 
     @property
     def folder(self) -> str:
-        """Of its data."""
+        """The folder that has its data."""
         return f"{self.ref}/{self.attempt}"
 
     def built_under(self, ticket: int) -> bool:
         """Whether the round that holds `ticket` made it, rather than found it."""
         return self.finished * 1e6 >= ticket
+
+
+Kind = TypeVar("Kind", bound=Artefact)
 
 
 class Volume(Record):
@@ -97,6 +105,37 @@ class Volume(Record):
     @property
     def total(self) -> int:
         return sum(self.by_hour)
+
+
+class Transitions(Artefact):
+    """What users were served on a day and what they then did, for an adjuster to learn from."""
+
+    kind = "transitions"
+
+    version: str
+    network: str | None
+
+
+class WholeHistories(Artefact):
+    """What training and evaluation read. They are deleted after use."""
+
+    kind = "histories"
+
+
+class Exposures(Artefact):
+    """What each user was shown, and what they clicked on the days on which they were shown anything.
+
+    Columns: user_id, and the arrays day (since 1970), token, shown and clicked, in order of day and token.
+    """
+
+    kind = "exposures"
+
+    tokens: list[str]
+    fingerprints: dict[date, str]  # of each day's rows in both logs, and of how they were read
+    shown: dict[date, list[int]]  # to all users, by token
+    clicked: dict[date, list[int]]
+    volumes: dict[date, Volume] = {}  # of the impression log, from release 0.3 on
+    counted_days: int  # that were read from the logs, and not taken from earlier exposures
 
 
 class Sequences(Artefact):
@@ -124,22 +163,6 @@ class Scores(Artefact):
     tokens: list[str]
     scored: int  # users whose score was not reused
     trend: dict[str, float] = {}  # a multiplier for each token, which the stored probabilities do not have yet
-
-
-class Exposures(Artefact):
-    """What each user was shown, and what they clicked on the days on which they were shown anything.
-
-    Columns: user_id, and the arrays day (since 1970), token, shown and clicked, in order of day and token.
-    """
-
-    kind = "exposures"
-
-    tokens: list[str]
-    fingerprints: dict[date, str]  # of each day's rows in both logs, and of how they were read
-    shown: dict[date, list[int]]  # to all users, by token
-    clicked: dict[date, list[int]]
-    volumes: dict[date, Volume] = {}  # of the impression log, from release 0.3 on
-    counted_days: int  # that were read from the logs, and not taken from earlier exposures
 
 
 class Decisions(Artefact):
@@ -207,28 +230,5 @@ class Quotas(Artefact):
         )
 
 
-class Transitions(Artefact):
-    """What users were served on a day and what they then did, for an adjuster to learn from."""
-
-    kind = "transitions"
-
-    version: str
-    network: str | None
-
-
-class WholeHistories(Artefact):
-    """What training and evaluation read. They are deleted after use."""
-
-    kind = "histories"
-
-
-# Whatever deletes users' data must go through all of these.
-KINDS_WITH_USER_DATA: tuple[type[Artefact], ...] = (
-    Quotas,
-    Decisions,
-    Scores,
-    Sequences,
-    Exposures,
-    WholeHistories,
-    Transitions,
-)
+# Every kind above, each before what it is made from. Retention and erasure go through all of them.
+KINDS = tuple(reversed(Artefact.__subclasses__()))

@@ -7,11 +7,11 @@ from pyspark.sql import SparkSession
 from pipeline.config.clicks import ClickSettings
 from pipeline.cutoff import Cutoff
 from pipeline.feed import Feed
-from pipeline.logs.ahead import find_clicks_ahead
 from pipeline.logs.ids import DECIMAL, refuse_two_spellings
 from pipeline.logs.log import ClickLog
-from pipeline.logs.survey import Survey
-from pipeline.logs.verdict import judge, refuse_empty_day
+from pipeline.sequences.ahead import find_clicks_ahead
+from pipeline.sequences.fitness import judge, refuse_empty_day
+from pipeline.sequences.survey import Survey
 
 
 def take_survey(

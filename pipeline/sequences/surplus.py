@@ -9,14 +9,14 @@ from collections.abc import Iterable, Mapping
 from datetime import date
 
 from pipeline import revisions
+from pipeline.artefacts.manifests import HOURS
 from pipeline.config.clicks import MOST_DAILY_CLICKS
 from pipeline.cutoff import epoch_ms
 from pipeline.digest import digest
-from pipeline.logs.days import Arrival, Cells, Day
 from pipeline.logs.log import ClickLog
 from pipeline.records import Record
+from pipeline.sequences.days import Arrival, Cells, Day
 from pipeline.spark import query
-from pipeline.workdir.manifests import HOURS
 from pipeline.workdir.surveys import Counts, Repeats, RobotClicks, Surveys
 
 

@@ -7,7 +7,7 @@ from pyspark.sql import functions as F
 
 from pipeline.logs.columns import find_roles
 from pipeline.logs.partitions import Partition
-from pipeline.logs.survey import Survey
+from pipeline.sequences.survey import Survey
 
 _ROWS_SHOWN = 3
 

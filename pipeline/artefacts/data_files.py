@@ -2,30 +2,19 @@
 
 import re
 import zlib
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import TypeVar
 
 import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
+from pipeline.artefacts.manifests import Artefact, DataFile
 from pipeline.errors import Damaged
+from pipeline.threads import in_threads
 from pipeline.workdir.folder import Folder
-from pipeline.workdir.manifests import Artefact, DataFile
-
-_Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
 
 _HIDDEN = re.compile(r"(^|/)[._]")  # from Spark too
 _CHUNK_BYTES = 1 << 20
-_MOST_THREADS = 8
-
-
-def in_threads(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:
-    with ThreadPoolExecutor(min(pa.cpu_count(), _MOST_THREADS)) as pool:
-        return list(pool.map(work, items))
 
 
 class DataFiles:
@@ -39,8 +28,12 @@ class DataFiles:
     def names(self, artefact: Artefact) -> list[str]:
         return self.stored_in(artefact.folder) if artefact.files is None else [file.path for file in artefact.files]
 
-    def count_rows(self, attempt_folder: str) -> int:
-        return sum(self._rows_in(f"{attempt_folder}/{name}") for name in self.stored_in(attempt_folder))
+    def uri(self, artefact: Artefact) -> str:
+        """Where Spark finds its own files. A delta's are not all its rows: `tables.py` reads them all."""
+        return f"{self._folder.uri}/{artefact.folder}"
+
+    def count_rows(self, artefact: Artefact) -> int:
+        return sum(self._rows_in(f"{artefact.folder}/{name}") for name in self.names(artefact))
 
     def seal(self, attempt_folder: str) -> list[DataFile]:
         """Describe the files that were written there, and delete what their writer left beside them."""
@@ -51,7 +44,7 @@ class DataFiles:
         return in_threads(partial(self._describe, attempt_folder), self.stored_in(attempt_folder))
 
     def verify(self, artefact: Artefact, *, strays_matter: bool = True) -> list[DataFile]:
-        """Returns the files, which for release 0.1's artefacts it describes as they are. Spark would read a stray."""
+        """Prove the files, and return them. Spark would read a stray one. Release 0.1's are described as they are."""
         stored = self.stored_in(artefact.folder)
         if artefact.files is None:
             files = in_threads(partial(self._decode_and_describe, artefact), stored)
@@ -72,7 +65,7 @@ class DataFiles:
         return all(sizes.get(file.path) == file.size for file in artefact.files)
 
     def read(self, artefact: Artefact, name: str, columns: list[str] | None = None) -> pa.Table:
-        """The bytes that are decoded are the bytes that were checked."""
+        """Read one file, and check the very bytes that are decoded."""
         content = self._folder.read(f"{artefact.folder}/{name}")
         if content is None:
             raise self._damage(artefact, name, "is missing")
@@ -101,7 +94,8 @@ class DataFiles:
         size = crc32 = 0
         with self._folder.files.open_input_stream(self._folder.path(file)) as stream:
             while chunk := stream.read(_CHUNK_BYTES):
-                size, crc32 = size + len(chunk), zlib.crc32(chunk, crc32)
+                size += len(chunk)
+                crc32 = zlib.crc32(chunk, crc32)
         return size, crc32
 
     def _verify_file(self, artefact: Artefact, file: DataFile) -> None:
@@ -117,7 +111,7 @@ class DataFiles:
             raise self._damage(artefact, file.path, "does not match its checksum")
 
     def _decode_and_describe(self, artefact: Artefact, name: str) -> DataFile:
-        """For release 0.1's files. Their manifest has no checksums, but Spark gave each of their pages one."""
+        """Prove a file of release 0.1. Its manifest has no checksums, but Spark gave each of its pages one."""
         content = self._folder.read(f"{artefact.folder}/{name}") or b""  # apart, since a failed read is no damage
         try:
             with pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True) as file:

@@ -5,7 +5,7 @@ from datetime import date
 
 from pyspark.sql import DataFrame
 
-from pipeline.logs.survey import Survey
+from pipeline.sequences.survey import Survey
 from pipeline.spark import query
 
 

@@ -11,10 +11,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from pipeline import shipped
-from pipeline.cli import handover
-from pipeline.cli.child import Child
 from pipeline.errors import FeedquotaError, InputError, Refused
 from pipeline.feed import Feed
+from pipeline.launching import handover
+from pipeline.launching.child import Child
 
 _log = logging.getLogger(__name__)
 

@@ -12,13 +12,13 @@ from functools import cached_property
 
 from pyspark.sql import DataFrame
 
+from pipeline.artefacts.manifests import Sequences, Volume
 from pipeline.cutoff import epoch_ms
-from pipeline.logs.days import Arrival, Day
 from pipeline.logs.log import ClickLog
 from pipeline.logs.partitions import Partition
-from pipeline.logs.pieces import survey_pieces
-from pipeline.logs.surplus import count_repeats, count_robots
-from pipeline.workdir.manifests import Sequences, Volume
+from pipeline.sequences.days import Arrival, Day
+from pipeline.sequences.pieces import survey_pieces
+from pipeline.sequences.surplus import count_repeats, count_robots
 from pipeline.workdir.surveys import Group, Piece, Surveys
 
 FAR_FROM_PARTITION = "far_from_partition"

@@ -10,8 +10,8 @@ from pipeline.errors import InputError
 from pipeline.logs.ids import ROUNDED, judge_ids
 from pipeline.logs.lines import file_name
 from pipeline.logs.partitions import Partition
-from pipeline.logs.survey import Survey
 from pipeline.logs.times import AMBIGUOUS_ZONE
+from pipeline.sequences.survey import Survey
 from pipeline.spark import query
 
 _log = logging.getLogger(__name__)

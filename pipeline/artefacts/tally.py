@@ -3,22 +3,24 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import partial
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
 
 from feedquota_client.rounding import WHOLE, quantise
+from pipeline.artefacts.data_files import DataFiles
+from pipeline.artefacts.deltas import rows_of_part
+from pipeline.artefacts.manifests import Kind, Quotas
 from pipeline.columns import to_matrix
 from pipeline.quota import vectorised
-from pipeline.workdir.data_files import DataFiles, in_threads
-from pipeline.workdir.deltas import rows_of_part
-from pipeline.workdir.manifests import Quotas
+from pipeline.threads import in_threads
 from pipeline.workdir.pointer import ServedArm
 
 
 @dataclass
 class Totals:
-    """Over an arm's users, by slot."""
+    """Sums over an arm's users, by slot."""
 
     users: int
     shares: np.ndarray
@@ -45,9 +47,13 @@ def tally(data: DataFiles, quotas: Quotas) -> Tally:
     return Tally(quotas.changed(arms=arms), totals)
 
 
+def tally_if_version(data: DataFiles, artefact: Kind) -> Kind:
+    return cast(Kind, tally(data, artefact).quotas) if isinstance(artefact, Quotas) else artefact
+
+
 def _tally_part(data: DataFiles, quotas: Quotas, number: int) -> list[Totals]:
     rows = rows_of_part(data, quotas, number, ["arm", "shares", "counts"])
-    by_arm = (rows and rows.filter(rows["arm"].to_numpy() == place) for place in range(len(quotas.arms)))
+    by_arm = (rows.filter(rows["arm"].to_numpy() == place) if rows else None for place in range(len(quotas.arms)))
     return [_tally_arm(arm, own, len(quotas.slots)) for arm, own in zip(quotas.arms, by_arm, strict=True)]
 
 

@@ -3,9 +3,9 @@
 import math
 import time
 
+from pipeline.artefacts.manifests import Artefact
 from pipeline.records import Record
 from pipeline.workdir.folder import CLOCK_TOLERANCE_SECONDS, Folder
-from pipeline.workdir.manifests import Artefact
 
 CLOCK_TOLERANCE = CLOCK_TOLERANCE_SECONDS * 1_000_000  # in microseconds, as tickets are
 
@@ -33,10 +33,11 @@ class Tickets:
         return stamped.ticket if stamped else 0
 
     def last_used(self, kind: type[Artefact], name: str) -> float:
-        """In epoch seconds. Every use rewrites the ticket, and an unfinished artefact has only its data to go by."""
+        """The epoch second of its last use, or infinity if it has no date. Every use rewrites the ticket."""
         ticket = self._folder.files.get_file_info(self._folder.path(f"{kind.kind}/{name}/ticket.json"))
         files = [ticket] if ticket.is_file else self._folder.entries(f"{kind.kind}/{name}", recursive=True)
-        times = [file.mtime.timestamp() for file in files if file.mtime]
-        if files and not times:  # a job that died early left only folders, and those of an object store have no age
-            self._folder.write(f"{kind.kind}/{name}/first_seen", b"")
-        return max(times, default=math.inf)
+        return max((file.mtime.timestamp() for file in files if file.mtime), default=math.inf)
+
+    def give_date(self, kind: type[Artefact], name: str) -> None:
+        """Start the age of what a job that died early left: only folders, which have no date in an object store."""
+        self._folder.write(f"{kind.kind}/{name}/first_seen", b"")

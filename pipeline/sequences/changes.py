@@ -12,10 +12,10 @@ from functools import cached_property
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from pipeline.artefacts.manifests import Sequences
 from pipeline.cutoff import DAY, epoch_ms
-from pipeline.logs.survey import Survey
-from pipeline.spark import few
-from pipeline.workdir.manifests import Sequences
+from pipeline.sequences.survey import Survey
+from pipeline.spark import broadcast_if_small
 
 
 class Changes:
@@ -57,7 +57,7 @@ class Changes:
         is_late = F.col("time") < self._late_until
         users = self._rows_of_anybody.where(is_late).select("user_id").distinct()
         again = self._survey.rows_on(self.days_read_again).where(is_late)
-        again = again.join(few(users, sum(arrival.clicks for arrival in self._late)), "user_id", "semi")
+        again = again.join(broadcast_if_small(users, sum(arrival.clicks for arrival in self._late)), "user_id", "semi")
         return self._rows_of_anybody.where(~is_late).unionByName(again)
 
     @property

@@ -6,24 +6,26 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.dataset as ds
 
-from pipeline.workdir.data_files import DataFiles
-from pipeline.workdir.manifests import CHANGE, Artefact, Quotas
+from pipeline.artefacts.data_files import DataFiles
+from pipeline.artefacts.manifests import CHANGE, Artefact, Quotas
 
 
-def growth(data: DataFiles, delta: Artefact) -> int:
-    """How many more users it has than its base."""
-    return sum(pc.sum(data.read(delta, name, [CHANGE])[CHANGE]).as_py() or 0 for name in data.names(delta))
+def count_users(data: DataFiles, artefact: Artefact) -> int:
+    if artefact.below is None:
+        return data.count_rows(artefact)
+    changes = (data.read(artefact, name, [CHANGE])[CHANGE] for name in data.names(artefact))
+    return artefact.below.users + sum(pc.sum(in_file).as_py() or 0 for in_file in changes)
 
 
 def rows_of_users(data: DataFiles, artefact: Artefact, user_ids: pa.Array) -> pa.Table | None:
-    """None if it has none of them."""
+    """The rows of those users, or None if it has none of them."""
     wanted = ds.field("user_id").isin(user_ids)
     layers = (layer for layer in artefact.layers if data.names(layer))
     return _latest_rows(data.dataset(layer).to_table(filter=wanted) for layer in layers)
 
 
 def rows_of_part(data: DataFiles, quotas: Quotas, number: int, columns: list[str] | None = None) -> pa.Table | None:
-    """Those of later layers first. None if the part has no users."""
+    """The rows of one part of a version, those of later layers first, or None if the part has no users."""
     if columns and quotas.base:
         columns = ["user_id", *columns, CHANGE]
     return _latest_rows(stored_in_part(data, layer, number, columns) for layer in quotas.layers)
@@ -31,13 +33,15 @@ def rows_of_part(data: DataFiles, quotas: Quotas, number: int, columns: list[str
 
 def stored_in_part(data: DataFiles, layer: Quotas, number: int, columns: list[str] | None = None) -> pa.Table | None:
     """The rows of this layer alone."""
-    columns = columns and [name for name in columns if layer.base or name != CHANGE]
+    if columns and not layer.base:
+        columns = [name for name in columns if name != CHANGE]
     files = [name for name in data.names(layer) if name.startswith(f"part={number}/")]
     return _together([data.read(layer, file, columns) for file in files])
 
 
 def _latest_rows(layers: Iterable[pa.Table | None]) -> pa.Table | None:
-    standing, replaced = [], list[pa.Array]()
+    standing: list[pa.Table] = []
+    replaced: list[pa.Array] = []
     for rows in filter(None, reversed(list(layers))):
         own = rows.filter(pc.invert(pc.is_in(rows["user_id"], pa.chunked_array(replaced)))) if replaced else rows
         if CHANGE in rows.column_names:

@@ -4,9 +4,9 @@ import math
 from collections import Counter
 from dataclasses import dataclass, field
 
+from pipeline.artefacts.manifests import HOURS, Volume
 from pipeline.digest import digest
 from pipeline.logs.partitions import Partition
-from pipeline.workdir.manifests import HOURS, Volume
 from pipeline.workdir.surveys import Group, Piece
 
 Cells = Counter[tuple[int, int]]  # rows by token and hour

@@ -7,9 +7,9 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
-from pipeline.spark import few
-from pipeline.workdir.artefacts import Artefacts
-from pipeline.workdir.manifests import CHANGE, Artefact
+from pipeline.artefacts.manifests import CHANGE, Artefact
+from pipeline.artefacts.store import Artefacts
+from pipeline.spark import broadcast_if_small
 
 
 def read_table(
@@ -18,7 +18,7 @@ def read_table(
     artefact: Artefact,
     narrow: Callable[[DataFrame], DataFrame] | None = None,
 ) -> DataFrame:
-    """`narrow` drops rows. It sees the whole layer by itself, so that Spark need not copy the rest through a union."""
+    """Read a loaded artefact. `narrow` drops rows, and does so before the union, which spares Spark copying them."""
     whole, *deltas = artefact.layers
     narrow = narrow or (lambda rows: rows)
     rows = narrow(_stored(spark, artefacts, whole))
@@ -31,7 +31,7 @@ def read_table(
 
 
 def read_changes(spark: SparkSession, artefacts: Artefacts, deltas: Sequence[Artefact]) -> DataFrame:
-    """The one delta that they come to. A user who came and went again has no row in it."""
+    """Read deltas as the one delta that they come to. A user who came and went again has no row in it."""
     stacked = _stacked(spark, artefacts, deltas)
     if len(deltas) == 1:
         return stacked.drop("layer")
@@ -47,9 +47,9 @@ def _stacked(spark: SparkSession, artefacts: Artefacts, deltas: Sequence[Artefac
 
 def _latest_layers(stacked: DataFrame, deltas: Sequence[Artefact]) -> DataFrame:
     latest = stacked.groupBy("user_id").agg(F.max("layer").alias("latest"), F.sum(CHANGE).alias("net"))
-    return few(latest, sum(delta.stored_rows for delta in deltas))
+    return broadcast_if_small(latest, sum(delta.stored_rows for delta in deltas))
 
 
 def _stored(spark: SparkSession, artefacts: Artefacts, layer: Artefact) -> DataFrame:
-    """With the schema, which Spark would start a job to find."""
-    return spark.read.schema(from_arrow_schema(artefacts.data.dataset(layer).schema)).parquet(artefacts.data_uri(layer))
+    schema = from_arrow_schema(artefacts.data.dataset(layer).schema)  # which Spark would start a job to find
+    return spark.read.schema(schema).parquet(artefacts.data.uri(layer))

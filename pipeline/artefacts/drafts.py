@@ -1,0 +1,36 @@
+"""What `Artefacts.build` hands to the function that writes an artefact."""
+
+import time
+from dataclasses import dataclass
+from typing import Any, Generic
+
+from pipeline.artefacts import deltas
+from pipeline.artefacts.data_files import DataFiles
+from pipeline.artefacts.manifests import Kind
+
+
+@dataclass(frozen=True)
+class Draft(Generic[Kind]):
+    """Write Parquet files under `uri`, and then return `manifest(...)`."""
+
+    name: str
+    uri: str
+    source: Any  # the artefact that it is made from, verified, or None
+    replaces: Kind | None  # the manifest of an earlier build under this name
+    _kind: type[Kind]
+    _common_fields: dict[str, Any]
+    _data: DataFiles
+
+    @property
+    def first_build(self) -> Kind | None:
+        """What it replaces, if users were ever erased. Totals over all users are then taken from that build.
+
+        Summed again without the erased users, they would change everybody else's rows under the same name.
+        """
+        return self.replaces if self._common_fields["erased_through"] else None
+
+    def manifest(self, *, over: Kind | None = None, **own_fields: Any) -> Kind:
+        """Describe the files that were written. For a delta, `over` is its base."""
+        fields = self._common_fields | {"name": self.name, "finished": time.time()} | own_fields
+        artefact = self._kind(**fields, users=0, base=over.name if over else None, below=over)
+        return artefact.changed(users=deltas.count_users(self._data, artefact))

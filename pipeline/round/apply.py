@@ -1,0 +1,39 @@
+"""Serves the live round's scores under a changed policy or split, without reading the log."""
+
+from functools import partial
+
+from pipeline.artefacts.manifests import Quotas
+from pipeline.feed import Feed
+from pipeline.round.outdated import applying_policy, when_config_was_read
+from pipeline.round.publish import refuse_if_held
+from pipeline.round.round import MOST_PLANS, Round
+from pipeline.workdir.round_report import Report
+
+
+def republish(feed: Feed, *, allow_drift: bool = False) -> Report | None:
+    """Make the live round's quotas again, and publish them. None if this workdir has no live round."""
+    report = replanned = None
+    for _ in range(MOST_PLANS):
+        with feed.publisher() as publisher:
+            publisher.verify_owner(may_move=True)
+            live = publisher.served.last_live()
+            if live is None or live == replanned or live.version not in feed.artefacts.names(Quotas):
+                break
+            refuse_if_held(publisher)
+            config_read = when_config_was_read(feed, publisher.session.now())
+        earlier = feed.artefacts.require(Quotas, live.version)
+        if earlier.source is None:
+            break
+        change = Round(feed, reuse="any", allow_drift=allow_drift)
+        report = change.attempt(partial(_replace, feed, change, earlier, live.ticket, config_read))
+        replanned = live
+        if report.outcome != "superseded":  # by a round that may have begun before the change
+            break
+    return report
+
+
+def _replace(feed: Feed, change: Round, earlier: Quotas, ticket: int, config_read: int) -> Report:
+    quotas = change.quotas_again(earlier)
+    feed.artefacts.tickets.stamp(quotas, ticket)
+    with applying_policy(feed, config_read):
+        return change.publish(quotas)

@@ -1,0 +1,117 @@
+"""One round, from the click log to Redis. Every command and DAG that makes quotas calls these methods."""
+
+import logging
+from collections.abc import Callable
+from functools import cached_property
+from typing import TypeVar
+
+from pipeline.artefacts.manifests import Kind, Quotas, Sequences
+from pipeline.cutoff import Cutoff
+from pipeline.errors import FeedquotaError
+from pipeline.feed import Feed
+from pipeline.restarts import retry_if_erased
+from pipeline.round.adjusters import Reuse
+from pipeline.round.outdated import OutdatedPlan
+from pipeline.round.plan import Plan, RoundScores, resolve_plan, scores_behind
+from pipeline.round.publish import publish, require_redis
+from pipeline.round.report import report_failure
+from pipeline.workdir.round_report import Report
+
+_log = logging.getLogger(__name__)
+
+_Result = TypeVar("_Result")
+
+MOST_PLANS = 10
+
+
+class Round:
+    """A stage imports its own code when it runs, so that publishing finished quotas needs no Spark."""
+
+    def __init__(
+        self, feed: Feed, *, reuse: Reuse = "current", allow_empty_day: bool = False, allow_drift: bool = False
+    ) -> None:
+        self._feed, self._reuse = feed, reuse
+        self._allow_empty_day, self._allow_drift = allow_empty_day, allow_drift
+        self.candidate: Quotas | None = None  # the version that was last offered for publishing
+
+    def attempt(self, steps: Callable[[], _Result]) -> _Result:
+        """Run `steps` as a command does: again if an erasure overtakes them, and with a report if they fail."""
+
+        def start() -> _Result:
+            self.candidate = None
+            return steps()
+
+        try:
+            return retry_if_erased(self._feed, start)
+        except Exception as error:
+            # A change of the live round's policy or split counts as a round only once it has a version.
+            if self.candidate or self._reuse != "any":
+                report_failure(self._feed, error, self.candidate)
+            raise
+
+    def run(self, cutoff: Cutoff) -> Report:
+        """Score every user on their clicks before `cutoff`, and make the quotas live."""
+        self._fail_early()
+        sequences = self.sequences(cutoff)
+        scores = self.scores(sequences)
+        quotas = self.quotas(scores)
+        return self.publish(quotas)
+
+    def run_on_own_scores(self, cutoff: Cutoff, location: str) -> Report:
+        """Make quotas from the scores that a team's own model wrote at `location`, and make them live."""
+        from pipeline.round.own_scores import import_scores
+
+        self._fail_early()
+        scores = import_scores(self._feed, cutoff, location)
+        quotas = self.quotas(RoundScores(scores))
+        return self.publish(quotas)
+
+    @cached_property
+    def plan(self) -> Plan:
+        return resolve_plan(self._feed, reuse=self._reuse)
+
+    def sequences(self, cutoff: Cutoff) -> Sequences:
+        """Collect each user's latest clicks before `cutoff`."""
+        from pipeline.sequences.snapshots import build_sequences
+
+        rebuild = self._reuse == "none"
+        return _logged(build_sequences(self._feed, cutoff, allow_empty_day=self._allow_empty_day, rebuild=rebuild))
+
+    def scores(self, sequences: Sequences) -> RoundScores:
+        """Score the sequences with the current bundle, and with that of any arm which has its own."""
+        from pipeline.round.scores import score_arms, score_users
+
+        common = _logged(score_users(self._feed, self.plan, sequences))
+        return score_arms(self._feed, self.plan, RoundScores(common))
+
+    def quotas(self, scores: RoundScores) -> Quotas:
+        """Turn the scores into shares and counts. An arm whose own scores are not among them gets those first."""
+        from pipeline.round.quotas import allocate_quotas
+        from pipeline.round.scores import score_arms
+
+        scores = score_arms(self._feed, self.plan, scores)
+        return _logged(allocate_quotas(self._feed, self.plan, scores))
+
+    def quotas_again(self, earlier: Quotas) -> Quotas:
+        """Turn the scores behind an earlier version into quotas, under this round's split and policy."""
+        return self.quotas(scores_behind(self._feed.artefacts, self.plan, earlier))
+
+    def publish(self, quotas: Quotas) -> Report:
+        """Check the quotas and make them live. If the split or the policy has changed, they are made again first."""
+        for _ in range(MOST_PLANS):
+            self.candidate = quotas
+            try:
+                return publish(self._feed, quotas, allow_drift=self._allow_drift)
+            except OutdatedPlan as outdated:
+                quotas = Round(self._feed.with_settings(outdated.settings), reuse="any").quotas_again(quotas)
+        raise FeedquotaError(f"The plan changed {MOST_PLANS} times during this round. Rerun once it is settled.")
+
+    def _fail_early(self) -> None:
+        """Meet a Redis that is away, or an arm that makes no sense, before the work and not after it."""
+        require_redis(self._feed)
+        _ = self.plan
+
+
+def _logged(artefact: Kind) -> Kind:
+    _log.info("%s: %s users", artefact.ref, f"{artefact.users:,}")
+    return artefact

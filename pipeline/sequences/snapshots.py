@@ -1,0 +1,87 @@
+"""The first stage: a snapshot of each user's latest clicks, merged from an earlier one if there is any."""
+
+from functools import partial
+
+from pipeline import revisions
+from pipeline.artefacts.catalog import artefact_name
+from pipeline.artefacts.drafts import Draft
+from pipeline.artefacts.manifests import Sequences
+from pipeline.artefacts.store import Artefacts
+from pipeline.artefacts.tables import read_table
+from pipeline.artefacts.tickets import take_ticket
+from pipeline.cutoff import Cutoff
+from pipeline.feed import Feed
+from pipeline.logs.ids import DECIMAL, refuse_two_spellings
+from pipeline.models.presets import SEQUENCE_LENGTH
+from pipeline.sequences.changes import Changes
+from pipeline.sequences.latest import latest_clicks
+from pipeline.sequences.merging import merged_sequences
+from pipeline.sequences.survey import Survey
+from pipeline.sequences.window import survey_day
+from pipeline.spark import write_parquet
+
+
+def build_sequences(feed: Feed, cutoff: Cutoff, *, allow_empty_day: bool = False, rebuild: bool = False) -> Sequences:
+    ticket = take_ticket()
+    survey = survey_day(feed, cutoff, allow_empty_day=allow_empty_day, rescan=rebuild)
+    write = partial(_write_snapshot, feed, survey, rebuild)
+    return feed.artefacts.build(Sequences, cutoff, _inputs(survey), write, ticket=ticket, rebuild=rebuild)
+
+
+def snapshot_name(survey: Survey) -> str:
+    return artefact_name(survey.log.cutoff, _inputs(survey))
+
+
+def _inputs(survey: Survey) -> list[object]:
+    return [survey.log.reading, SEQUENCE_LENGTH, survey.fingerprints, revisions.VOLUMES]
+
+
+def _load_or_build_base(feed: Feed, survey: Survey) -> Sequences | None:
+    """The snapshot to merge into. A refresh builds yesterday's if there is none, so that it can be a delta."""
+    base = _load_base(feed.artefacts, survey)
+    yesterday = survey.log.cutoff.last_whole_day
+    has_clicks = yesterday in survey.days and survey.days[yesterday].clicks
+    if survey.log.cutoff.ends_day or not has_clicks or (base and base.day >= yesterday):
+        return base
+    build_sequences(feed, Cutoff.after(yesterday, feed.settings.timezone))
+    return _load_base(feed.artefacts, survey)
+
+
+def _load_base(artefacts: Artefacts, survey: Survey) -> Sequences | None:
+    """The latest snapshot that covers the start of the window: of whole days or, for a refresh, of earlier today."""
+    log, cutoff = survey.log, survey.log.cutoff
+
+    def fits(base: Sequences) -> bool:
+        is_in_line = base.ends_day or (base.day == cutoff.day and not cutoff.ends_day)
+        covers = base.reading == log.reading and str(log.days[0]) in base.fingerprints
+        return is_in_line and covers and Changes(survey, base).spare_work
+
+    if cutoff.ends_day:
+        return artefacts.load_latest(Sequences, fits, before=f"{cutoff.label}~")
+    return artefacts.load_base(Sequences, snapshot_name(survey), fits)
+
+
+def _write_snapshot(feed: Feed, survey: Survey, rebuild: bool, draft: Draft[Sequences]) -> Sequences:
+    log = survey.log
+    base = None if rebuild else _load_or_build_base(feed, survey)
+    is_delta = base is not None and not log.cutoff.ends_day
+    with feed.spark("build the sequences") as spark:
+        if base:
+            with merged_sequences(feed.artefacts, survey, base, as_delta=is_delta) as sequences:
+                write_parquet(sequences, draft.uri)
+        else:
+            write_parquet(latest_clicks(survey, log.days[0], SEQUENCE_LENGTH), draft.uri)
+        snapshot = draft.manifest(
+            over=base if is_delta else None,
+            started=survey.started,
+            reading=log.reading,
+            tokens=log.tokens,
+            fingerprints=survey.fingerprints,
+            volumes=survey.volumes,
+            merged_from=base.name if base else None,
+            rows=survey.clicks,
+            rejects=survey.left_out,
+        )
+        if survey.odd_ids[DECIMAL]:  # here, where it takes no scan of the whole window
+            refuse_two_spellings(log.name, read_table(spark, feed.artefacts, snapshot))
+    return snapshot
