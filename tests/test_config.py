@@ -25,9 +25,12 @@ def test_environment_overrides_the_file_and_paths_start_from_the_file(load, tmp_
     settings = load(
         '[clicks]\npath = "log"\n[quota]\npage_size = 8\nfloors = {post = 1}\n[spark.conf]\nspark.a.b = true'
     )
-    assert (settings.quota.page_size, settings.quota.floors) == (12, {"post": 1})
-    assert (settings.workdir, settings.clicks.path) == (str(tmp_path / "var"), str(tmp_path / "log"))
-    assert (settings.clicks.delay, settings.spark.conf) == (timedelta(minutes=5), {"spark.a.b": "true"})
+    assert settings.quota.page_size == 12
+    assert settings.quota.floors == {"post": 1}
+    assert settings.workdir == str(tmp_path / "var")
+    assert settings.clicks.path == str(tmp_path / "log")
+    assert settings.clicks.delay == timedelta(minutes=5)
+    assert settings.spark.conf == {"spark.a.b": "true"}
     assert settings.redis.url is None
 
 

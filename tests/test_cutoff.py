@@ -17,7 +17,9 @@ from pipeline.errors import InputError
 )
 def test_a_day_ends_at_the_next_local_midnight(zone, day, label):
     cutoff = Cutoff.after(date.fromisoformat(day), ZoneInfo(zone))
-    assert (cutoff.label, str(cutoff.day), cutoff.ends_day) == (label, day, True)
+    assert cutoff.label == label
+    assert str(cutoff.day) == day
+    assert cutoff.ends_day is True
 
 
 def test_a_day_that_is_not_over_has_no_cutoff():

@@ -40,8 +40,11 @@ def test_a_chain_is_laid_in_order_and_each_path_starts_from_its_own_file(write, 
     own = write("c.toml", 'extends = "mid/b.toml"', "clicks.delay = 3")
     monkeypatch.setenv("FEEDQUOTA_QUOTA__PAGE_SIZE", "5")
     settings = load_settings(own)
-    assert (settings.clicks.path, settings.clicks.ready_marker) == (f"{tmp_path}/top/log", f"{tmp_path}/mid/done")
-    assert (settings.clicks.lookback_days, settings.clicks.delay.seconds, settings.quota.page_size) == (2, 3, 5)
+    assert settings.clicks.path == f"{tmp_path}/top/log"
+    assert settings.clicks.ready_marker == f"{tmp_path}/mid/done"
+    assert settings.clicks.lookback_days == 2
+    assert settings.clicks.delay.seconds == 3
+    assert settings.quota.page_size == 5
     assert Settings(**settings.model_dump()).extends is None  # so that whoever is handed them reads no file
 
 
@@ -57,7 +60,9 @@ def test_a_feed_can_be_rid_of_its_parents_slots(write):
     write("a.toml", 'modalities = { a = "a", b = "b" }', "quota = { floors = { a = 1 }, page_size = 4 }")
     own = write("b.toml", 'extends = "a.toml"', 'modalities = { c = "c", b = "b" }', "quota.floors = {}")
     settings = load_settings(own)
-    assert (settings.slots, settings.quota.floors, settings.quota.page_size) == (["c", "b"], {}, 4)
+    assert settings.slots == ["c", "b"]
+    assert settings.quota.floors == {}
+    assert settings.quota.page_size == 4
 
 
 @pytest.mark.parametrize(

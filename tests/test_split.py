@@ -19,6 +19,7 @@ def test_a_ramp_moves_users_only_between_its_arm_and_the_control_and_only_one_wa
         ramped, other = experiment.ramped({arm: size / 100}), "ab".replace(arm, "")
         smaller, larger = sorted([set(points(experiment, arm)), set(points(ramped, arm))], key=len)
         assert smaller <= larger
-        assert (len(points(ramped, arm)), points(ramped, other)) == (size, points(experiment, other))
+        assert len(points(ramped, arm)) == size
+        assert points(ramped, other) == points(experiment, other)
         assert sorted(point for name in ramped.arms for point in points(ramped, name)) == list(range(10_000))
         experiment = ramped

@@ -30,7 +30,8 @@ def test_the_scoring_benchmark_needs_only_torch_and_numpy():
 @pytest.mark.slow
 def test_a_benchmark_leaves_the_configured_deployment_alone(site, server, name, figure):
     assert site.cli("bench", name, "--users", 200, "--json").json[figure] >= 10
-    assert (server.client.dbsize(), (site.folder / "var").exists()) == (0, False)
+    assert server.client.dbsize() == 0
+    assert not (site.folder / "var").exists()
 
 
 @pytest.mark.parametrize("blocks", [1, 3])

@@ -75,7 +75,8 @@ def test_settings_arrive_as_they_were_sent(config, bare_site):
     )
     sent = load_settings(config or bare_site.config)
     arrived = handover.unpack(handover.pack(sent))
-    assert (arrived, arrived.slots) == (sent, sent.slots)
+    assert arrived == sent
+    assert arrived.slots == sent.slots
     assert arrived.clicks.columns.model_fields_set == sent.clicks.columns.model_fields_set
 
 
@@ -136,7 +137,8 @@ def test_a_driver_needs_neither_config_nor_variables_and_no_password_is_shown(
     assert server.client.info("commandstats")["cmdstat_get"]["calls"]
     arguments = (tmp_path / "arguments").read_text()
     assert "hunter2" not in arguments
-    assert (tmp_path / "mode").read_text() == "600\n" and not Path(arguments.split()[0]).exists()
+    assert (tmp_path / "mode").read_text() == "600\n"
+    assert not Path(arguments.split()[0]).exists()
 
 
 def test_a_command_on_this_machine_gets_the_tasks_settings_though_the_config_has_changed(bare_site):
@@ -157,7 +159,8 @@ def test_nothing_that_a_launcher_started_outlives_an_interrupted_task(bare_site,
     assert int((tmp_path / "pid").read_text()) in [process.pid for process in family]
     os.kill(task.pid, number)
     output, _ = task.communicate(timeout=120)
-    assert task.returncode and output == (b"told\n" if handler == "handled" else b"")
+    assert task.returncode
+    assert output == (b"told\n" if handler == "handled" else b"")
     wait_until(lambda: not any(process.is_running() and process.status() != "zombie" for process in family))
 
 
@@ -165,5 +168,6 @@ def test_a_command_that_starts_after_its_task_gave_up_does_nothing(bare_site):
     bare_site.workdir.replies.call_off("late")
     command = [sys.executable, shipped.ENTRY_SCRIPT, "--config", bare_site.config, "--reply-to", "late", "erase", "u"]
     done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 1 and "so it stops too" in done.stderr
+    assert done.returncode == 1
+    assert "so it stops too" in done.stderr
     assert not bare_site.workdir.erasures.latest

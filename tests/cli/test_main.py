@@ -24,7 +24,8 @@ def test_on_call_commands_start_neither_spark_nor_torch(bare_site, command):
 def test_the_version_is_the_installed_one_and_needs_no_config(bare_site):
     bare_site.config.unlink()
     result = bare_site.cli("--version")
-    assert (result.code, result.out) == (0, f"feedquota {metadata.version('feedquota')}\n")
+    assert result.code == 0
+    assert result.out == f"feedquota {metadata.version('feedquota')}\n"
 
 
 def test_init_writes_a_config_that_loads_and_never_overwrites(bare_site):

@@ -133,7 +133,8 @@ def test_a_reader_made_while_redis_is_down_finds_it_later(live, server, open_rea
     server.client.save()
     server.stop()
     reader = open_reader(server.url)
-    assert (reader.get(USER).source, reader.stats().breaker) == ("unavailable", "open")
+    assert reader.get(USER).source == "unavailable"
+    assert reader.stats().breaker == "open"
     server.start()
     wait_until(lambda: serves(reader))
 

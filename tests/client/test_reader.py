@@ -14,8 +14,12 @@ def test_a_known_user_gets_their_quota_at_any_count(bare_site, server, open_read
     quota = reader.get("用户 {1}\r\n")
     assert quota.counts == {"article": 1, "video": 4, "mini_video": 3, "post": 2}
     assert quota.shares == {"article": 0.1, "video": 0.4, "mini_video": 0.3, "post": 0.2}
-    assert (quota.source, quota.reason, quota.day, quota.arm) == ("model", None, "2026-03-01", "default")
-    assert (quota.version, quota.stale) == (version.name, True)
+    assert quota.source == "model"
+    assert quota.reason is None
+    assert quota.day == "2026-03-01"
+    assert quota.arm == "default"
+    assert quota.version == version.name
+    assert quota.stale is True
     assert list(reader.get("007", count=5).counts.values()) == [1, 2, 1, 1]
     assert [quota.reason for quota in reader.get_many(["7", "07", ""])] == [None, "unknown_user", "unknown_user"]
 
@@ -49,14 +53,20 @@ def test_a_lost_bucket_is_told_apart_from_an_unknown_user(bare_site, server, ope
     reader = open_reader(server.url)
     server.client.flushall()
     quota = reader.get("u0000001")
-    assert (quota.source, quota.reason, list(quota.counts.values())) == ("fallback", "missing_bucket", [1, 4, 3, 2])
+    assert quota.source == "fallback"
+    assert quota.reason == "missing_bucket"
+    assert list(quota.counts.values()) == [1, 4, 3, 2]
 
 
 def test_before_any_pointer_the_callers_default_serves(server, open_reader):
     quota = open_reader(server.url, default={"article": 1, "video": 3}).get("u", count=8)
-    assert (quota.source, quota.reason, quota.counts) == ("fallback", "not_published", {"article": 2, "video": 6})
+    assert quota.source == "fallback"
+    assert quota.reason == "not_published"
+    assert quota.counts == {"article": 2, "video": 6}
     quota = open_reader(f"redis://127.0.0.1:{free_port()}").get("u")
-    assert (quota.source, quota.reason, quota.counts) == ("unavailable", "redis_unavailable", {})
+    assert quota.source == "unavailable"
+    assert quota.reason == "redis_unavailable"
+    assert quota.counts == {}
 
 
 def test_unknown_pointer_keys_are_ignored_and_a_newer_format_is_not_misread(bare_site, server, open_reader):
@@ -118,8 +128,10 @@ def test_short_supply_respects_caps_and_says_when_the_page_stays_short(bare_site
     publish(bare_site.feed, make_version(bare_site, 1, caps=[2, 10, 10, 10]))
     reader = open_reader(server.url)
     quota = reader.get("u0000001", available={"video": 1}, request_id="unused with closest rounding")
-    assert (list(quota.counts.values()), quota.unfilled) == ([1, 1, 5, 3], 0)
+    assert list(quota.counts.values()) == [1, 1, 5, 3]
+    assert quota.unfilled == 0
     quota = reader.get("u0000001", available={"video": 1, "mini_video": 0, "post": 3})
-    assert (list(quota.counts.values()), quota.unfilled) == ([2, 1, 0, 3], 4)
+    assert list(quota.counts.values()) == [2, 1, 0, 3]
+    assert quota.unfilled == 4
     assert bare_site.cli("get", "u0000001", "--count", 5, "--available", "video=0", "--json").json["unfilled"] == 0
     assert bare_site.cli("get", "u0000001", "--available", "vidoe=0").code == 2

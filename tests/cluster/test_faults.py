@@ -35,7 +35,8 @@ def refusing_address():
 
 
 def only_line(done, code=2):
-    assert (done.code, len(done.err.splitlines())) == (code, 1), done.err
+    assert done.code == code, done.err
+    assert len(done.err.splitlines()) == 1, done.err
     return done.err
 
 

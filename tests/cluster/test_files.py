@@ -30,7 +30,8 @@ def test_a_reader_finds_a_whole_file_while_it_is_being_replaced(remote):
             reader.read("served/hold.json") for _ in itertools.takewhile(lambda _: not writing.done(), versions * 999)
         }
     writing.result()
-    assert len(seen) > 1 and seen <= set(versions)
+    assert len(seen) > 1
+    assert seen <= set(versions)
     assert contents(remote) == {"served/hold.json": versions[-1]}
 
 
@@ -38,7 +39,9 @@ def test_what_is_missing_reads_as_nothing_and_can_be_deleted(remote):
     folder = Folder(remote)
     folder.delete("checkpoints/run")
     folder.delete_folder("scores/name")
-    assert (folder.read("a/b"), folder.names("a"), folder.has("a")) == (None, [], False)
+    assert folder.read("a/b") is None
+    assert folder.names("a") == []
+    assert not folder.has("a")
 
 
 def test_old_files_go_but_never_the_newest(remote):

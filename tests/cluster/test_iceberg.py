@@ -106,7 +106,8 @@ def test_deletion_vectors_that_share_a_file_and_a_count_are_noticed(site, spark)
     assert "8" in clicks_by_user(site, 1)
     spark.sql(f"DELETE FROM {table.name} WHERE user_id = 8")
     vectors = spark.table(f"{table.name}.delete_files").select("file_path", "record_count")
-    assert (vectors.count(), vectors.distinct().count()) == (2, 1)
+    assert vectors.count() == 2
+    assert vectors.distinct().count() == 1
     assert "8" not in clicks_by_user(site, 1)
 
 
@@ -147,4 +148,5 @@ def test_the_tables_folder_is_refused_and_its_name_is_understood(site, spark):
     assert found["log_ids"] == "integers, stored as bigint"
     folder = spark.conf.get("spark.sql.catalog.lake.warehouse") + "/dw/named"
     result = site.configure(clicks={"table": None, "path": folder}).cli("stage", "sequences", "--day", march(1))
-    assert (result.code, "Iceberg format" in result.err) == (2, True)
+    assert result.code == 2
+    assert "Iceberg format" in result.err

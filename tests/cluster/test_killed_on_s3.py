@@ -50,14 +50,14 @@ def test_a_rerun_trusts_nothing_that_a_stage_killed_on_s3_left(site, server, s3)
     for kind in (Scores, Quotas):
         command = [sys.executable, "-c", DIE_HALF_COMMITTED, kind.kind, *run]
         assert subprocess.run(command, start_new_session=True).returncode == -signal.SIGKILL
-        assert artefacts.names(kind) and not list(artefacts.manifests(kind))
+        assert artefacts.names(kind)
+        assert not list(artefacts.manifests(kind))
         assert served(server.url, list(expected)) == {}
     abandoned = {name.partition("/_temporary")[0] for name in contents(s3) if "/_temporary/" in name}
 
     assert site.cli("run", "--day", march(1), "--json").json["version"] == version
-    assert len(abandoned) >= 2 and not abandoned & {
-        made.folder for made in artefacts.lineage_of_version(version).artefacts
-    }
+    assert len(abandoned) >= 2
+    assert not abandoned & {made.folder for made in artefacts.lineage_of_version(version).artefacts}
     counts = {user: list(counts.values()) for user, (counts, _) in served(server.url, list(expected)).items()}
     assert counts == {user: row["counts"] for user, row in expected.items()}
     assert site.cli("verify").code == 0

@@ -48,7 +48,8 @@ def test_run_refresh_and_rollback_serve_what_a_local_workdir_serves(on_local_dis
     site.configure(workdir=f"{remote}/work", clicks={"path": log}).add_model()
     after_run, after_refresh, after_rollback = served_after_each_step(site, server.url)
     assert [after_run, after_refresh, after_rollback] == on_local_disk
-    assert len(after_run) > 50 and after_rollback == after_run != after_refresh
+    assert len(after_run) > 50
+    assert after_rollback == after_run != after_refresh
 
     server.client.flushall()
     assert site.cli("publish").code == site.cli("verify").code == 0
@@ -70,7 +71,8 @@ def test_a_model_is_trained_and_served_and_a_user_is_erased(site, server, remote
     assert site.cli("run", "--day", march(3), "--json").json["bundle"] == bundle
     assert not [name for name in contents(workdir) if name.startswith("checkpoints/") or "_temporary" in name]
     before = served(server.url, list(set(clicks.user_id)))
-    assert user in before and len(places_holding(user, workdir)) == 3
+    assert user in before
+    assert len(places_holding(user, workdir)) == 3
 
     Folder(remote).write("requests.csv", f"user_id\n{user}\n".encode())
     assert site.cli("erase", "--file", f"{remote}/requests.csv", "--json").json["users_found"] == 1

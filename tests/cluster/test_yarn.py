@@ -67,11 +67,13 @@ def test_the_daily_dag_publishes_through_yarn(spark, site, airflow, yarn, start_
     earlier = yarn.applications()
     state, tasks = airflow.run_dag(site, "feedquota_daily", day="2026-03-01")
 
-    assert (state, {tries for _, tries in tasks.values()}) == ("success", {1})
+    assert state == "success"
+    assert {tries for _, tries in tasks.values()} == {1}
     counts = {user: list(counts.values()) for user, (counts, _) in served(url, list(expected)).items()}
     assert counts == {user: row["counts"] for user, row in expected.items()}
     ended = [status for name, status in yarn.applications().items() if name not in earlier]
-    assert ended and set(ended) == {"SUCCEEDED"}
+    assert ended
+    assert set(ended) == {"SUCCEEDED"}
     logs = [file.read_text() for file in [airflow.home / "worker.log", *yarn.container_files()]]
     assert any("Finished task" in text for text in logs)
     for secret in filter(None, (PASSWORD, variables.get("AWS_SECRET_ACCESS_KEY"))):

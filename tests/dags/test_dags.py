@@ -50,10 +50,8 @@ def test_the_daily_dag_runs_to_success_and_leaves_quotas_in_redis(worker, site):
     assert not clicks_are_ready(site.settings, march(2))
     site.write("dt=2026-03-02/_SUCCESS", "")
     state, tasks = worker.run_dag(site.config, "feedquota_daily", day="2026-03-02")
-    assert (state, set(tasks)) == (
-        "success",
-        {"wait_for_clicks", "sequences", "scores", "quotas", "publish", "scorecard"},
-    )
+    assert state == "success"
+    assert set(tasks) == {"wait_for_clicks", "sequences", "scores", "quotas", "publish", "scorecard"}
     status = site.cli("status", "--json").json
     assert status["day"] == "2026-03-02"
     assert site.cli("get", next(iter(site.quotas(status["version"]))), "--json").json["source"] == "model"
@@ -67,12 +65,16 @@ def test_the_scorecard_neither_fails_a_run_nor_hides_a_failed_one(worker, site):
     site.workdir.ledger.record_swap(live.changed(live_since=int(live.cutoff.timestamp() * 1e6)))
     (site.folder / "var/scorecards").write_text("in the way")
     state, tasks = worker.run_dag(site.config, "feedquota_daily", day="2026-03-02")
-    assert (state, tasks["publish"][0], tasks["scorecard"][0]) == ("success", "success", "failed")
+    assert state == "success"
+    assert tasks["publish"][0] == "success"
+    assert tasks["scorecard"][0] == "failed"
 
     (site.folder / "var/scorecards").unlink()
     site.workdir.ledger.set_hold(Hold(by="on-call", reason="testing", since="2026-03-01T00:00:00Z", version=None))
     state, tasks = worker.run_dag(site.config, "feedquota_daily", day="2026-03-02")
-    assert (state, tasks["publish"][0], tasks["scorecard"][0]) == ("failed", "failed", "success")
+    assert state == "failed"
+    assert tasks["publish"][0] == "failed"
+    assert tasks["scorecard"][0] == "success"
     assert site.workdir.scorecards.days() == [march(2)]
 
 
@@ -89,7 +91,9 @@ def test_the_rolling_dag_does_not_retry_a_refusal(worker, site):
     site.write("log.csv", f"user_id,event_time,modality\nu,{int(time.time()) - 600},video")
     site.workdir.ledger.set_hold(Hold(by="on-call", reason="testing", since="2026-03-01T00:00:00Z", version=None))
     state, tasks = worker.run_dag(site.config, "feedquota_rolling")
-    assert (state, tasks["quotas"], tasks["publish"]) == ("failed", ["success", 1], ["failed", 1])
+    assert state == "failed"
+    assert tasks["quotas"] == ["success", 1]
+    assert tasks["publish"] == ["failed", 1]
     assert tasks["keep_min_interval"][0] == "success"
     assert "on hold" in site.workdir.reports.last().error
     assert len(list(site.folder.glob("var/reports/*"))) == 1
@@ -127,7 +131,8 @@ def assert_timeout_is_reported(site):
 def test_a_launched_stage_that_times_out_is_ended_reported_and_retried(worker, site):
     site.configure(airflow={"launcher": ["sh", "-c", "exec sleep 600"], "stage_timeout": 2})
     state, tasks = worker.run_dag(site.config, "feedquota_daily", day="2026-03-01")
-    assert (state, tasks["sequences"]) == ("failed", ["failed", 2])
+    assert state == "failed"
+    assert tasks["sequences"] == ["failed", 2]
     assert "sleep" not in [child.name() for child in worker.children()]
     assert_timeout_is_reported(site)
 
@@ -143,7 +148,8 @@ def test_a_timeout_stops_a_query_that_runs_in_the_task(shared_airflow, site, tmp
         run = thread.submit(worker.run_dag, site.config, "feedquota_daily", day="2026-03-01")
         wait_until(lambda: run.done() or any(tmp_path.glob("begun*")), seconds=180)
         worker.process.send_signal(signal.SIGALRM)  # as Airflow's timer does
-        assert (run.result()[0], worker.children()) == ("failed", set())
+        assert run.result()[0] == "failed"
+        assert worker.children() == set()
     assert_timeout_is_reported(site)
 
 
@@ -172,7 +178,8 @@ def test_broken_feeds_show_in_one_import_error_and_the_others_keep_all_their_dag
     parsed = worker.parse(tmp_path)
     assert set(parsed["dags"]) == {f"{start}_{kind}" for start in ("feedquota", "feedquota_news") for kind in KINDS}
     [(file, error)] = parsed["errors"].items()
-    assert (Path(file).name, "hunter2" in error) == ("feedquota_configs.py", False)
+    assert Path(file).name == "feedquota_configs.py"
+    assert "hunter2" not in error
     for complaint in (
         "typo.toml: quota.pagesize is not a setting",
         "no_module.toml: airflow.on_failure_callback: cannot import teem.alerts.page: No module named 'teem'",

@@ -179,7 +179,8 @@ def test_the_teams_callback_hears_of_each_last_failure_and_a_dead_launcher_leave
 
 def test_the_broken_feed_is_an_import_error(scheduled):
     [(file, error)] = scheduled.airflow.query("SELECT filename, stacktrace FROM import_error")
-    assert (file, "broken.toml: quota.pagesize is not a setting" in error) == ("feedquota_configs.py", True)
+    assert file == "feedquota_configs.py"
+    assert "broken.toml: quota.pagesize is not a setting" in error
 
 
 def test_rolling_one_feed_back_leaves_the_other_alone(scheduled):
@@ -193,7 +194,9 @@ def test_rolling_one_feed_back_leaves_the_other_alone(scheduled):
         return quota.version, sum(quota.counts.values()), *site.status("held"), not unheld
 
     video = (scheduled.built["video"], 6, False, False)
-    assert (state("news"), state("video")) == ((scheduled.built["news"], 10, False, False), video)
+    assert state("news") == (scheduled.built["news"], 10, False, False)
+    assert state("video") == video
     assert scheduled.news.cli("rollback").code == 0
-    assert (state("news"), state("video")) == ((scheduled.earlier, 10, True, True), video)
+    assert state("news") == (scheduled.earlier, 10, True, True)
+    assert state("video") == video
     assert scheduled.video.cli("stage", "publish", f"quotas/{video[0]}").code == 0

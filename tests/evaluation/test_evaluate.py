@@ -27,7 +27,9 @@ def test_figures_match_a_log_worked_by_hand(site):
         "evaluate", "--from", march(2), "--to", march(3), "--shares", site.folder / "old.csv", "--rollout", "--json"
     ).json
 
-    assert (figures["cases"], figures["users"], figures["existing_coverage"]) == (2, 2, 0.5)
+    assert figures["cases"] == 2
+    assert figures["users"] == 2
+    assert figures["existing_coverage"] == 0.5
     assert set(figures["predictors"]) == {
         *("current", "day", "next_click", "rollout_greedy", "rollout_sampled"),
         *("statistical", "frequencies", "population", "existing"),
@@ -37,7 +39,8 @@ def test_figures_match_a_log_worked_by_hand(site):
     assert [found[metric] for metric in ("cosine", "log_loss", "served_distance", "hit_rate")] == pytest.approx(
         [(0.894427 + 1) / 2, 0.836988 / 2, 0.3 / 2, 0], abs=1e-6
     )
-    assert (found["by_length"]["1-9"]["cases"], found["by_length"]["150+"]["cosine"]) == (2, None)
+    assert found["by_length"]["1-9"]["cases"] == 2
+    assert found["by_length"]["150+"]["cosine"] is None
     assert figures["predictors"]["existing"]["cosine"] == pytest.approx((1 + 0.707107) / 2)
     paired = found["versus_statistical"]["cosine"]
     assert paired["difference"] == pytest.approx(found["cosine"] - figures["predictors"]["statistical"]["cosine"])

@@ -31,5 +31,6 @@ def test_greedy_rollout_collapses_sampled_does_not_and_both_append_median_clicks
     histories = Histories(np.array([0, 4]), np.zeros(4, int), np.array([0, 10, 30, 1000]), np.array([1, np.nan, 9, 2]))
     coin = Coin()
     assert Rollout(coin, steps=3).predict(histories).tolist() == [[1, 0]]
-    assert (coin.last.time[4:].tolist(), coin.last.duration[4:].tolist()) == ([1020, 1040], [2, 2])
+    assert coin.last.time[4:].tolist() == [1020, 1040]
+    assert coin.last.duration[4:].tolist() == [2, 2]
     assert Rollout(coin, steps=10, paths=200).predict(histories)[0] == pytest.approx([0.7, 0.3], abs=0.03)

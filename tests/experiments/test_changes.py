@@ -73,7 +73,8 @@ def test_an_experiment_that_was_stored_before_arms_had_a_setting_goes_on(site, l
         del arm["model"]
     file.write_text(json.dumps(stored))
     report = site.cli("run", "--day", march(1), "--json").json
-    assert (report["outcome"], report["version"]) == ("unchanged", started)
+    assert report["outcome"] == "unchanged"
+    assert report["version"] == started
 
 
 def test_a_split_that_never_settles_ends_with_a_message(bare_site, monkeypatch):
@@ -83,5 +84,6 @@ def test_a_split_that_never_settles_ends_with_a_message(bare_site, monkeypatch):
     monkeypatch.setattr("pipeline.round.round.publish", always_outdated)
     monkeypatch.setattr(Round, "quotas_again", lambda _, quotas: quotas)
     result = bare_site.cli("stage", "publish", make_version(bare_site, 1).ref)
-    assert (result.code, "changed 10 times" in result.err) == (1, True)
+    assert result.code == 1
+    assert "changed 10 times" in result.err
     assert bare_site.workdir.reports.last().outcome == "failed"

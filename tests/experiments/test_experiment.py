@@ -51,7 +51,8 @@ def test_an_experiment_from_start_to_report(site, server):
     with pytest.raises(OutdatedPlan):
         publish(site.feed, under_way, allow_drift=True)
     published = site.cli("stage", "publish", under_way.ref, "--allow-drift")
-    assert (published.code, published.out) == (0, f"{site.workdir.ledger.live_version()}\n")
+    assert published.code == 0
+    assert published.out == f"{site.workdir.ledger.live_version()}\n"
     after = served()
     assert all(after[user].arm == quota.arm for user, quota in before.items() if quota.arm != "control")
     assert np.mean([quota.arm == "new" for quota in after.values()]) == pytest.approx(0.5, abs=0.07)

@@ -33,7 +33,8 @@ def test_drn_explores_learns_from_everybody_served_and_obeys_rules_checks_and_ho
     site.configure(quota={"policy": "drn"})
     assert "No round with the clicks of 2026-03-02" in update(2).err
     first = update(1).json
-    assert (first["transitions"], first["arms"]) == (0, {"control": 80, "explorer": 20})
+    assert first["transitions"] == 0
+    assert first["arms"] == {"control": 80, "explorer": 20}
     served = site.quotas(first["version"])
     moved = {user for user, quota in served.items() if quota["shares"] != plain[user]["shares"]}
     assert len(moved) > 10
@@ -54,12 +55,11 @@ def test_drn_explores_learns_from_everybody_served_and_obeys_rules_checks_and_ho
     run(2)
     site.configure(checks={"max_share_change": 0})
     assert update(2).code == 3
-    assert (site.workdir.lab("drn").current_id(), site.workdir.ledger.experiment().name) == (
-        first["network"],
-        "drn-2026-03-01",
-    )
+    assert site.workdir.lab("drn").current_id() == first["network"]
+    assert site.workdir.ledger.experiment().name == "drn-2026-03-01"
     second = update(2, "--allow-drift").json
-    assert (second["transitions"], second["perturbation_won"] is None) == (len(served), False)
+    assert second["transitions"] == len(served)
+    assert second["perturbation_won"] is not None
     assert second["network"] != first["network"]
     assert update(2).json == second
     assert "cannot go back" in update(1).err
@@ -96,11 +96,9 @@ def test_under_rolling_rounds_a_day_is_learnt_from_the_stretch_in_which_one_netw
 
     swaps = [swap(-1, "old"), swap(1, "old"), swap(2, "new"), swap(9, "new"), swap(22, "old")]
     stretch = _longest_stretch(Timeline(swaps, cutoff.zone), cutoff)
-    assert (stretch.pointers, stretch.start - midnight, stretch.length) == (
-        swaps[2:4],
-        timedelta(hours=2),
-        timedelta(hours=20),
-    )
+    assert stretch.pointers == swaps[2:4]
+    assert stretch.start - midnight == timedelta(hours=2)
+    assert stretch.length == timedelta(hours=20)
     assert _longest_stretch(Timeline(swaps[:1], cutoff.zone), cutoff).pointers == []
 
 

@@ -31,7 +31,8 @@ def test_mind_files_with_bare_quotes_and_histories(bare_site, saved):
     assert lists_of(log) == [{"N1": False, "N2": True}, {"N1": True, "N2": False}]
     assert log.items.words.tolist() == [["he", "said", "go"], ["on"], ["café"]]
     assert (log.start // 1000).tolist() == [1573808122, 1573819500]
-    assert (log.clicks.token.tolist(), log.timed.tolist()) == ([2, 0, 1, 0], [False, False, True, True])
+    assert log.clicks.token.tolist() == [2, 0, 1, 0]
+    assert log.timed.tolist() == [False, False, True, True]
 
 
 @pytest.mark.parametrize(
@@ -86,4 +87,5 @@ def test_malformed_table_lines_are_named_and_tolerated_up_to_the_limit(site, cap
 def test_the_lab_reads_nothing_of_an_erased_user(bare_site):
     bare_site.cli("erase", "U1")
     log = log_of(bare_site, {"train/news.tsv": NEWS, "train/behaviors.tsv": BEHAVIORS}, format="mind")
-    assert (list(log.profiles.index), len(log.clicks.time)) == (["U2"], 1)
+    assert list(log.profiles.index) == ["U2"]
+    assert len(log.clicks.time) == 1

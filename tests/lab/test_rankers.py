@@ -51,7 +51,8 @@ def test_metrics_match_scikit_learn_with_ties_and_skip_lists_of_one_kind(lists):
 @given(st.permutations([1, 1, 0, 0]))
 def test_constant_scores_give_chance_in_any_order(labels):
     found = metrics_of(labels, [7] * 4).iloc[0]
-    assert (found.auc, found.mrr) == (0.5, pytest.approx((1 + 1 / 2 + 1 / 3 + 1 / 4) / 4))
+    assert found.auc == 0.5
+    assert found.mrr == pytest.approx((1 + 1 / 2 + 1 / 3 + 1 / 4) / 4)
 
 
 def test_recall_shares_the_last_places_among_ties_and_never_finds_what_did_not_exist():

@@ -28,7 +28,8 @@ def test_pages_match_a_list_worked_by_hand():
     replay = Replay(log, np.array([0, 1, 1, 2, 2]), policy, page_size=2, lookback_days=9)
     lists = replay.with_a_choice(np.arange(2))
     shares = replay.shares(lists, Frequencies(3), tokens)
-    assert (lists.tolist(), shares.round(2).tolist()) == ([1], [[1, 0]])
+    assert lists.tolist() == [1]
+    assert shares.round(2).tolist() == [[1, 0]]
 
     scores = np.array([9.0, 1, 2, 4, 3])[log.item[log.rows_of(lists)]]
     found = replay.results(lists, scores, {"posts": shares, "even": np.array([[0.5, 0.5]])})["policies"]
@@ -74,4 +75,5 @@ def test_the_kuairand_example_reads_the_real_log(site, real_logs, monkeypatch):
     log = pd.read_csv(next(real_logs.glob("kuairand/log_standard*")))
     days = pd.to_datetime(log.time_ms, unit="ms", utc=True).dt.tz_convert("Asia/Shanghai").dt.strftime("%F")
     labels = log[days == "2022-05-08"].groupby(["user_id", "video_id"]).is_click.max().groupby("user_id").nunique()
-    assert (figures["lists"], figures["lists_skipped"]) == (sum(labels == 2), sum(labels == 1))
+    assert figures["lists"] == sum(labels == 2)
+    assert figures["lists_skipped"] == sum(labels == 1)

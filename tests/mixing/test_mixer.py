@@ -59,7 +59,8 @@ def test_a_wide_beam_equals_brute_force(offered, quota, value):
 def test_short_supply_keeps_the_readers_caps_and_a_control_or_nan_is_refused():
     offered = [Candidate(str(number), "b", 1) for number in range(9)]
     page = mix(offered, Quota.of({"a": 3, "b": 2}, {"a": 0.6, "b": 0.4}, caps=[5, 4]))
-    assert (len(page.items), page.unfilled) == (4, 1)
+    assert len(page.items) == 4
+    assert page.unfilled == 1
     with pytest.raises(ValueError, match="no quota"):
         mix(offered, {})
     with pytest.raises(ValueError, match="finite"):

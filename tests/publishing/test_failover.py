@@ -56,7 +56,8 @@ def test_a_publish_into_a_primary_that_has_been_replaced_is_done_again_on_the_ne
     version = make_version(group.site, 3, (2, 4, 3, 1))
     with around_the_swap(before=group.plan_failover):
         result = group.site.cli("stage", "publish", version.ref)
-    assert (result.code, "failed over" in result.err) == (0, True)
+    assert result.code == 0
+    assert "failed over" in result.err
     assert version.name in group.on_new_primary("pointer")
     assert group.site.workdir.reports.last().outcome == "published"
     assert group.site.cli("verify").code == 0
@@ -92,7 +93,8 @@ def test_a_swap_that_a_replica_has_not_confirmed_fails_a_publish_but_not_a_rollb
         results = [bare_site.cli("stage", "publish", second.ref) for _ in range(2)]
     assert [(result.code, "a failover could still undo it" in result.err) for result in results] == [(1, True)] * 2
     rolled_back = bare_site.cli("rollback", "--json")
-    assert (rolled_back.json["version"], "0 of 1 replicas" in rolled_back.err) == (first, True)
+    assert rolled_back.json["version"] == first
+    assert "0 of 1 replicas" in rolled_back.err
 
 
 def assert_commands_work(site, url):

@@ -117,7 +117,8 @@ def test_a_publisher_that_oversleeps_its_lease_swaps_nothing_and_its_keys_expire
     site.configure(redis={"lease": 1})
     with midway(lambda: wait_until(lambda: len(server.copies()) == 1)), pytest.raises(FeedquotaError, match="lease"):
         publish(site.feed, second)
-    assert (site.cli("status", "--json").json["day"], len(server.copies())) == ("2026-03-01", 1)
+    assert site.cli("status", "--json").json["day"] == "2026-03-01"
+    assert len(server.copies()) == 1
 
 
 def test_a_rollback_during_a_publish_wins(site, server, make, second):

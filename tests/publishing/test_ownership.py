@@ -41,13 +41,15 @@ def test_a_stranger_is_told_who_owns_the_namespace_and_changes_nothing(site, str
         assert refused.code == 3, command
         assert all(part in refused.err for part in (str(site.folder / "var"), "feedquota claim")), command
     assert "belongs to" in stranger.cli("status").err
-    assert (set(server.client.keys()), site.status("version", "held")) == (keys, (versions[1], False))
+    assert set(server.client.keys()) == keys
+    assert site.status("version", "held") == (versions[1], False)
     assert not (stranger.folder / "var/served").exists()
 
 
 def test_a_claim_passes_the_namespace_on_and_the_former_owner_becomes_the_stranger(site, stranger, versions):
     claimed = stranger.cli("claim", "--json").json
-    assert (claimed["former_owner"], claimed["version"]) == (str(site.folder / "var"), versions[1])
+    assert claimed["former_owner"] == str(site.folder / "var")
+    assert claimed["version"] == versions[1]
     assert stranger.cli("claim", "--json").json["former_owner"] is None
     assert site.cli("rollback").code == 3
     publish_days(stranger, [3])
@@ -57,7 +59,8 @@ def test_a_claim_passes_the_namespace_on_and_the_former_owner_becomes_the_strang
 def test_a_claim_during_a_publish_keeps_it_from_swapping(site, stranger, server, versions):
     with midway(lambda: stranger.cli("claim")), pytest.raises(Refused, match="belongs to"):
         publish(site.feed, make_version(site, 3, (2, 4, 3, 1), users=20_000), allow_drift=True)
-    assert (stranger.status("version"), len(server.copies())) == ((versions[1],), 2)
+    assert stranger.status("version") == (versions[1],)
+    assert len(server.copies()) == 2
 
 
 def test_a_namespace_without_a_token_is_adopted_only_by_the_workdir_that_has_its_version(
@@ -76,13 +79,16 @@ def test_a_namespace_without_a_token_is_not_adopted_by_a_workdir_that_owns_anoth
     site.cli("resume")
     server.client.delete(OWNER)
     before = contents(site.configure(redis={"url": server.url}))
-    assert (site.cli("status").code, site.cli("rollback").code, contents(site)) == (0, 3, before)
+    assert site.cli("status").code == 0
+    assert site.cli("rollback").code == 3
+    assert contents(site) == before
 
 
 def test_a_workdir_that_has_never_published_does_not_take_an_emptied_namespace(site, stranger, server, versions):
     server.client.flushall()
     assert [stranger.cli(*command.split()).code for command in ("rollback", "resume", "erase u1")] == [2, 0, 0]
-    assert (server.client.keys(), site.cli("publish").code) == ([], 0)
+    assert server.client.keys() == []
+    assert site.cli("publish").code == 0
 
 
 def test_a_stranger_leaves_the_owners_metrics_at_the_gateway_alone(stranger, versions):
@@ -96,12 +102,15 @@ def test_one_workdir_serves_one_redis_at_a_time(site, server, start_redis, versi
     staging, before = start_redis(), contents(site)
     site.configure(redis={"url": staging.url})
     assert [site.cli(*command).code for command in (["rollback"], ["resume"], ["erase", "u0000001"])] == [3, 3, 3]
-    assert (contents(site), staging.client.keys()) == (before, [])
+    assert contents(site) == before
+    assert staging.client.keys() == []
 
     assert site.cli("publish", "--json").json["version"] == versions[1]
     before = contents(site.configure(redis={"url": server.url}))
     refused = site.cli("rollback")
-    assert (refused.code, "another Redis" in refused.err, contents(site)) == (3, True, before)
+    assert refused.code == 3
+    assert "another Redis" in refused.err
+    assert contents(site) == before
     site.cli("claim")
     assert site.cli("rollback", "--json").json["version"] == versions[0]
     assert site.configure(redis={"url": staging.url}).cli("resume").code == 3

@@ -96,7 +96,8 @@ def test_a_patch_undoes_what_only_the_live_versions_deltas_did(site, server, day
 )
 def test_a_live_copy_that_cannot_be_patched_is_replaced_whole(site, server, refresh, caplog, damage):
     damage(server.client, live_bucket(site, 300))
-    assert (publish(site.feed, refresh).outcome, "cannot be patched" in caplog.text) == ("published", True)
+    assert publish(site.feed, refresh).outcome == "published"
+    assert "cannot be patched" in caplog.text
     with site.feed.publisher() as publisher:
         assert publisher.faulty_buckets(refresh, publisher.control.live().copy_name) == 0
     wait_until(lambda: len(server.copies()) == 2)

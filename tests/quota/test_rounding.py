@@ -61,7 +61,8 @@ def test_tokens_fold_into_slots_by_weight_and_input_only_tokens_drop_out():
     modalities = {token: Modality.model_validate(slot) for token, slot in modalities.items()}
     policy = Policy(["ad", "article", "swipe", "video"], modalities, QuotaSettings())
     shares, counts = policy.apply(np.array([[0.3, 0.1, 0.4, 0.2], [1, 0, 0, 0]]), np.array([0, 9999]))
-    assert (shares.tolist(), counts.tolist()) == ([[2000, 8000], [5000, 5000]], [[2, 8], [5, 5]])
+    assert shares.tolist() == [[2000, 8000], [5000, 5000]]
+    assert counts.tolist() == [[2, 8], [5, 5]]
 
 
 @settings(max_examples=300)
@@ -72,7 +73,8 @@ def test_a_sampled_page_obeys_the_rules_and_rounds_the_closest_feasible_point(ca
     least, most = rules.mean_bounds(count)
     amounts = np.array(project(shares, count, least, most))
     counts = np.array(sample_counts(amounts.tolist(), draw))
-    assert (counts.sum(), amounts.sum()) == (count, 10_000 * count)
+    assert counts.sum() == count
+    assert amounts.sum() == 10_000 * count
     assert ((floors <= counts) & (counts <= caps) & (abs(10_000 * counts - amounts) < 10_000)).all()
     # It is closest if moving a ten-thousandth from any slot to any other cannot bring it closer.
     excess = amounts - count * np.array(shares)

@@ -104,7 +104,8 @@ def test_a_user_is_erased_from_what_was_stored_and_the_others_read_the_same(open
     user = next(user for user, quota in quotas.items() if quota["source"] == "model")
     assert sum(site.status("served_shares")[0].values()) == pytest.approx(1)
     assert site.cli("erase", user, "--json").json["users_found"] == 1
-    assert (places_naming(user, site, server), site.cli("verify").code) == ([], 0)
+    assert places_naming(user, site, server) == []
+    assert site.cli("verify").code == 0
     site.assert_serves({other: quota for other, quota in quotas.items() if other != user})
 
 
@@ -115,13 +116,16 @@ def test_a_damaged_file_is_not_published_although_its_manifest_has_no_checksums(
     damage(file, how, where=0.1)
     server.client.flushall()
     refused = site.cli("publish")
-    assert (refused.code, str(file.parents[1]) in refused.err, server.copies()) == (2, True, set())
+    assert refused.code == 2
+    assert str(file.parents[1]) in refused.err
+    assert server.copies() == set()
 
 
 def test_the_hold_holds_and_the_experiment_ramps_without_scoring_and_stops(open_stored, spark):
     site = open_stored("held_experiment")
     refused = site.cli("stage", "publish", site.answers["commands"]["versions"][0]["version"])
-    assert (refused.code, "by on-call: drill" in refused.err) == (3, True)
+    assert refused.code == 3
+    assert "by on-call: drill" in refused.err
     site.cli("resume")
     scores = set((site.folder / "var/scores").iterdir())
     ramped = site.cli("experiment", "ramp", "none=20", "--allow-drift", "--json").json

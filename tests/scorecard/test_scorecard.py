@@ -83,7 +83,9 @@ def test_a_day_with_two_swaps_equals_a_calculation_from_what_readers_got(site, s
     card = site.cli("scorecard", "--day", march(3), "--json").json
     day = clicks[clicks.event_time >= "2026-03-03"]
     expected = by_hand(day, pages)
-    assert (card["cases"], len(card["versions"]), card["missing_versions"]) == (len(expected), 3, [])
+    assert card["cases"] == len(expected)
+    assert len(card["versions"]) == 3
+    assert card["missing_versions"] == []
     assert flattened(card) == pytest.approx(expected.mean().to_dict())
     assert card["fallback_share"] > 0
     cohorts = site.workdir.scorecards.find(march(3)).cohorts
@@ -94,23 +96,28 @@ def test_a_day_with_two_swaps_equals_a_calculation_from_what_readers_got(site, s
     evening = day[day.event_time >= "2026-03-03 19:00"]
     assert flattened(card["arms"]["wide"]) == pytest.approx(by_hand(evening, pages).mean().to_dict())
     in_control = evening[(evening.user_id.map(arms) == "control") & evening.slot.isin(SLOTS)].user_id.nunique()
-    assert (card["arms"]["control"]["cases"], card["arms"]["control"]["cosine"]) == (in_control, None)
+    assert card["arms"]["control"]["cases"] == in_control
+    assert card["arms"]["control"]["cosine"] is None
     page = Path(card["report"]).read_text()
-    assert (page.count("data:image/png"), "wide" in page) == (3, True)
+    assert page.count("data:image/png") == 3
+    assert "wide" in page
 
     # A version that is gone is named. Its hours are left out, and a fuller card is not replaced.
     gone = pointers[1][0].version
     site.artefacts.discard(Quotas, gone)
     again = site.cli("scorecard", "--day", march(3), "--json")
-    assert (again.json, gone in again.err) == (card, True)
+    assert again.json == card
+    assert gone in again.err
     shutil.rmtree(site.folder / "var/scorecards")
     partial = site.cli("scorecard", "--day", march(3), "--json").json
     is_lost = day.event_time.between("2026-03-03 09:00", "2026-03-03 19:00", inclusive="left")
-    assert (partial["missing_versions"], partial["left_out"]) == ([gone], {"missing_version": is_lost.sum()})
+    assert partial["missing_versions"] == [gone]
+    assert partial["left_out"] == {"missing_version": is_lost.sum()}
     assert flattened(partial) == pytest.approx(by_hand(day[~is_lost], pages).mean().to_dict())
     site.artefacts.discard(Quotas, pointers[0][0].version)
     refused = site.cli("scorecard", "--day", march(2))
-    assert (refused.code, pointers[0][0].version in refused.err) == (2, True)
+    assert refused.code == 2
+    assert pointers[0][0].version in refused.err
 
 
 def test_a_shuffled_version_fires_the_alert_and_the_dashboard_shows_it(site, server, tmp_path):

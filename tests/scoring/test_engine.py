@@ -123,5 +123,6 @@ def test_tokens_that_the_bundle_lacks_are_dropped_and_the_rest_renumbered():
     histories = random_histories([5, 1], tokens=3)
     histories.token[:] = [0, 1, 2, 1, 0, 1]
     known = histories.renumbered(["article", "live", "video"], ["video", "article"])
-    assert (known.offsets.tolist(), known.token.tolist()) == ([0, 3, 3], [1, 0, 1])
+    assert known.offsets.tolist() == [0, 3, 3]
+    assert known.token.tolist() == [1, 0, 1]
     assert load_predictor(random_bundle(["video", "article"])).predict(known).sum(axis=1) == pytest.approx([1, 1])

@@ -18,7 +18,10 @@ def _bag():
 def parse():
     bag = _bag()
     for task in (task for dag in bag.dags.values() for task in dag.tasks):
-        assert task.owner == "feedquota" and task.retries and task.execution_timeout and task.dag.doc_md
+        assert task.owner == "feedquota"
+        assert task.retries
+        assert task.execution_timeout
+        assert task.dag.doc_md
     return {"dags": sorted(bag.dags), "errors": bag.import_errors}
 
 

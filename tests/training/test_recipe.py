@@ -80,13 +80,15 @@ def trend_choice(log):
 @pytest.mark.parametrize(("order", "kind"), [(2, "hstu"), (0, "statistical")])
 def test_auto_picks_the_encoder_only_where_order_matters(order, kind):
     bundle, parts, _ = train("auto", simulate(400, 12, seed=0, order=order), max_epochs=4, batch_clicks=1024)
-    assert (bundle.facts.kind, parts["encoder"]["kept"] > 0) == (kind, kind == "hstu")
+    assert bundle.facts.kind == kind
+    assert (parts["encoder"]["kept"] > 0) == (kind == "hstu")
     assert parts["encoder"]["microseconds_a_user"] > 0
 
 
 def test_auto_stops_at_the_counts_head_where_that_is_all_there_is_to_learn():
     bundle, parts, users = train("auto", simulate(300, 12, seed=0, binges=True), max_epochs=1)
-    assert (bundle.facts.kind, parts["counts"]["gain"] > 0.005) == ("counts", True)
+    assert bundle.facts.kind == "counts"
+    assert parts["counts"]["gain"] > 0.005
     assert bundle.facts.metrics["validation_loss"] < bundle.facts.metrics["statistical_loss"] - 0.005
     predictor, one = load_predictor(bundle), users.spans(users.offsets[7:8], users.offsets[8:9])
     assert predictor.predict(one).tolist() == predictor.predict(users)[7:8].tolist()
@@ -98,7 +100,8 @@ def test_auto_stops_at_the_counts_head_where_that_is_all_there_is_to_learn():
 
 def test_with_nothing_to_learn_the_default_serves_exactly_the_statistical_answer():
     bundle, _, users = train("hstu", simulate(300, 12, seed=1), max_epochs=2)
-    assert (bundle.facts.kind, bundle.facts.kept) == ("hstu", {"counts": 0, "encoder": 0})
+    assert bundle.facts.kind == "hstu"
+    assert bundle.facts.kept == {"counts": 0, "encoder": 0}
     assert load_predictor(bundle).predict(users).tolist() == bundle.statistical.predict(users).tolist()
     assert load_predictor(bundle, "next_click").predict(users).shape == (300, 3)
 

@@ -77,7 +77,8 @@ def test_a_damaged_newer_or_unrelated_bundle_is_refused(bare_site, tmp_path):
         copy = shutil.copytree(original, tmp_path / complaint[:3])
         (copy / "bundle.json").write_text(json.dumps(facts | change))
         result = bare_site.cli("models", "import", copy)
-        assert (result.code, complaint in result.err) == (2, True)
+        assert result.code == 2
+        assert complaint in result.err
     assert bare_site.workdir.bundles.ids() == []
 
 
@@ -94,7 +95,9 @@ def test_an_interrupted_training_resumes_and_ends_on_the_same_bundle(site, monke
         patch.setattr(Checkpoints, "save", save_and_fail)
         assert site.cli("train", "--through", march(4)).code == 1
     resumed = site.cli("train", "--through", march(4), "--json")
-    assert (resumed.json["id"], "Epoch 1" in resumed.err, "Epoch 2" in resumed.err) == (unbroken, False, True)
+    assert resumed.json["id"] == unbroken
+    assert "Epoch 1" not in resumed.err
+    assert "Epoch 2" in resumed.err
     assert not list((site.folder / "var/checkpoints").iterdir())
 
 
