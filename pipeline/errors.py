@@ -2,6 +2,8 @@
 
 import re
 
+CUT_AT = 40  # characters, of a value that an error shows
+
 # Control characters, line separators, changes of writing direction, and halves of surrogate pairs.
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 

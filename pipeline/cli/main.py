@@ -10,7 +10,7 @@ import typer
 from typer.core import TyperCommand
 
 from pipeline import __version__
-from pipeline.cli import bench, erasure, lab, models, oncall, policy, rounds, scorecard, start
+from pipeline.cli import bench, lab, models, oncall, policy, rounds, scorecard, start
 from pipeline.cli.answers import answer
 from pipeline.cli.common import Invocation
 from pipeline.errors import FeedquotaError, printable
@@ -51,7 +51,7 @@ _PANELS: dict[str, list[Any]] = {
         oncall.publish,
         oncall.verify,
         oncall.claim,
-        erasure.erase,
+        oncall.erase,
     ],
     "Models": [models.train, models.evaluate],
     "Policy and launch": [policy.preview, policy.apply, scorecard.scorecard],

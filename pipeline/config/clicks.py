@@ -17,7 +17,7 @@ LONGEST_USER_ID = 512  # bytes
 # Both Python and Java read these patterns.
 DECIMAL_ID = r"^(-?[0-9]+)\.0+$"  # how a float column prints a whole number
 ROUNDED_ID = r"^[0-9]([.,][0-9]+[Ee]\+?|[Ee]\+)[0-9]+$"
-DECIMAL_ZEROS = (".0", ".00")  # the endings under which an erased id is also looked for
+DECIMAL_ZEROS = (".0", ".00")  # the usual endings of such an id
 
 BLANKS = ("", "null", "none", "na", "n/a", "nat", "-")  # what exports write for a missing number
 

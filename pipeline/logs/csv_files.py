@@ -10,9 +10,8 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from pipeline.config.clicks import plain_name
-from pipeline.errors import InputError
+from pipeline.errors import CUT_AT, InputError
 from pipeline.logs.lines import ADDED, FILE, MALFORMED, ROW, read_lines
-from pipeline.workdir.spellings import CUT_AT
 
 _SEPARATORS = ",;\t|"
 _TITLE_LINES = 30

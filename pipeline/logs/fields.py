@@ -11,14 +11,13 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from pipeline.config.clicks import BLANKS, plain_name
-from pipeline.errors import InputError
+from pipeline.errors import CUT_AT, InputError
 from pipeline.logs.json_files import OBJECT
 from pipeline.logs.lines import ADDED, MALFORMED
 from pipeline.logs.numbers import number_from_text
 from pipeline.logs.parquet_files import NANOSECONDS_IN_UTC, UNREADABLE_TYPE, from_nanoseconds
 from pipeline.logs.partitions import PARTITION_DAY
 from pipeline.spark import refusal
-from pipeline.workdir.spellings import CUT_AT
 
 _log = logging.getLogger(__name__)
 

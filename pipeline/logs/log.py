@@ -9,18 +9,16 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from pipeline import revisions
-from pipeline.config.clicks import BLANKS, LONGEST_USER_ID, MOST_DAILY_CLICKS, ClickSettings, plain_name
+from pipeline.config.clicks import BLANKS, LONGEST_USER_ID, ClickSettings, plain_name
 from pipeline.cutoff import DAY, Cutoff, days_between, epoch_ms, runs_of
 from pipeline.digest import digest
 from pipeline.errors import InputError
 from pipeline.logs.columns import find_roles, standard_columns
-from pipeline.logs.erased import without_erased
 from pipeline.logs.fields import Fields
 from pipeline.logs.lines import file_name
 from pipeline.logs.partitions import PARTITION_DAY, Partition
 from pipeline.logs.sources import FileSource, Source, open_source
-from pipeline.spark import by_user, query
-from pipeline.workdir.erasures import Erasures
+from pipeline.spark import query
 
 _WHAT_A_ROW_MEANS = {"columns", "format", "time_format", "ignore_modalities"}
 # These count only where they are set, so that snapshots from before they existed keep their names.
@@ -38,17 +36,11 @@ class ClickLog:
     """The log's partitions that can hold clicks from `first_day` up to `cutoff`."""
 
     def __init__(
-        self,
-        spark: SparkSession,
-        settings: ClickSettings,
-        tokens: Collection[str],
-        first_day: date,
-        cutoff: Cutoff,
-        erasures: Erasures,
+        self, spark: SparkSession, settings: ClickSettings, tokens: Collection[str], first_day: date, cutoff: Cutoff
     ) -> None:
         self.spark, self.settings, self.name = spark, settings, str(settings.source)
         self.tokens = sorted(tokens)
-        self.cutoff, self._erasures = cutoff, erasures
+        self.cutoff = cutoff
         self.reading = reading_of(settings, self.tokens, cutoff.zone)
         self.days = days_between(first_day, cutoff.day)
         # Partitions may follow another time zone, or the time of arrival.
@@ -114,20 +106,6 @@ class ClickLog:
         runs = [(self.cutoff.start_of(run[0]), self.cutoff.start_of(run[-1] + DAY)) for run in runs_of(days)]
         spans = (f"time >= {epoch_ms(start)} AND time < {epoch_ms(end)}" for start, end in runs)
         return F.expr(" OR ".join(spans) or "FALSE")
-
-    def clicks(self, rows: DataFrame, count: int, *, with_repeats: bool = False) -> DataFrame:
-        """The good ones of about `count` rows, up to the cutoff, as sql/good_clicks.sql has them.
-
-        `with_repeats` is for rows that all have an item and no robot among them: see sql/item_clicks.sql.
-        """
-        start, end = epoch_ms(self.cutoff.start_of(self.days[0])), epoch_ms(self.cutoff.instant)
-        tables = {"clicks": by_user(rows, count)}
-        if with_repeats:
-            return self.without_erased(query("item_clicks", tables, start=start, end=end), start)
-        return self.without_erased(query("good_clicks", tables, start=start, end=end, most=MOST_DAILY_CLICKS), start)
-
-    def without_erased(self, rows: DataFrame, start: int = 0) -> DataFrame:
-        return without_erased(rows, self._erasures, start, integer_ids=self.settings.integer_ids)
 
     def _scan(self, source: Source, partitions: list[Partition]) -> DataFrame:
         zone = (self.settings.timezone or self.cutoff.zone).key

@@ -59,7 +59,7 @@ def _rows(survey: Survey, partition: Partition) -> list[str]:
         item = "an item" if row.has_item else "no item"
         return f'user "{row.user_id}", {_local(survey, row.time)}, {survey.log.tokens[row.token]}, {item}, {duration}'
 
-    return list(map(described, survey.log.without_erased(survey.log.rows([partition])).head(_ROWS_SHOWN)))
+    return list(map(described, survey.without_erased(survey.log.rows([partition])).head(_ROWS_SHOWN)))
 
 
 def _local(survey: Survey, epoch_ms: int) -> str:

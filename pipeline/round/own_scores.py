@@ -8,9 +8,9 @@ from pipeline.artefacts.drafts import Draft
 from pipeline.artefacts.manifests import Scores
 from pipeline.cutoff import Cutoff, epoch_ms
 from pipeline.feed import Feed
-from pipeline.logs.erased import without_erased
 from pipeline.logs.listing import list_files
 from pipeline.logs.score_files import read_scores
+from pipeline.sequences.erased import without_erased
 from pipeline.spark import write_parquet
 
 

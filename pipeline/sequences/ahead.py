@@ -12,12 +12,12 @@ from pyspark.sql import DataFrame
 
 from pipeline.cutoff import epoch_ms
 from pipeline.digest import digest
-from pipeline.logs.erased import suffixes
 from pipeline.logs.lines import file_name
 from pipeline.logs.listing import File
 from pipeline.logs.log import ClickLog
 from pipeline.logs.partitions import Partition
 from pipeline.models.days import DAY_MS
+from pipeline.sequences.erased import suffixes
 from pipeline.spark import from_arrow, query
 from pipeline.workdir import Workdir
 from pipeline.workdir.clicks_ahead import Found, Searched

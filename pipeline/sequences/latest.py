@@ -17,6 +17,6 @@ def latest_clicks(survey: Survey, since: date, length: int) -> DataFrame:
 def latest_among(survey: Survey, rows: DataFrame, days: Collection[date], count: int, length: int) -> DataFrame:
     """`rows` are about `count` of those on the `days`."""
     is_plain = all(survey.days[day].is_plain for day in days)
-    clicks = survey.log.clicks(rows, count, with_repeats=is_plain)
+    clicks = survey.good_clicks(rows, count, with_repeats=is_plain)
     in_order = clicks.sortWithinPartitions("user_id", "time") if is_plain else clicks  # which the window has sorted
     return query("latest_clicks", {"clicks": in_order}, length=length)

@@ -13,13 +13,18 @@ from functools import cached_property
 from pyspark.sql import DataFrame
 
 from pipeline.artefacts.manifests import Sequences, Volume
+from pipeline.config.clicks import MOST_DAILY_CLICKS
 from pipeline.cutoff import epoch_ms
 from pipeline.logs.log import ClickLog
 from pipeline.logs.partitions import Partition
+from pipeline.sequences.ahead import find_clicks_ahead
 from pipeline.sequences.days import Arrival, Day
+from pipeline.sequences.erased import without_erased
 from pipeline.sequences.pieces import survey_pieces
 from pipeline.sequences.surplus import count_repeats, count_robots
-from pipeline.workdir.surveys import Group, Piece, Surveys
+from pipeline.spark import by_user, query
+from pipeline.workdir import Workdir
+from pipeline.workdir.surveys import Group, Piece
 
 FAR_FROM_PARTITION = "far_from_partition"
 
@@ -31,7 +36,7 @@ _DAYS_IN_DETAIL = 16  # what the checks need for today and yesterday. More would
 class Survey:
     """The days of a log's window, up to its cutoff."""
 
-    def __init__(self, log: ClickLog, saved: Surveys, *, rescan: bool = False) -> None:
+    def __init__(self, log: ClickLog, workdir: Workdir, *, rescan: bool = False) -> None:
         self.log, self.started = log, time.time()
         self.days = {day: Day() for day in log.days}
         self.undated = Day()  # rows with neither a readable time nor a partition
@@ -39,18 +44,15 @@ class Survey:
         self.strays: Counter[date] = Counter()  # rows of the window's partitions that a wrong clock puts outside it
         self.partitions_with: defaultdict[str, set[Partition]] = defaultdict(set)  # by kind of odd id
         self.found_roles: set[str] = set()  # the optional columns that the window's rows have
-        self._saved = saved
-        self._pieces = survey_pieces(log, saved, rescan=rescan)
+        self._workdir = workdir
+        self._pieces = survey_pieces(log, workdir.surveys, rescan=rescan)
         for partition, own in self._pieces.of.items():
             for piece in own:
                 for group in piece.groups:
                     self._add(partition, piece, group)
         for count in (count_repeats, count_robots):
-            self._pieces.unsaved |= count(log, self.days, None if rescan else saved)
-
-    @property
-    def pieces(self) -> dict[Partition, list[Piece]]:
-        return self._pieces.of
+            self._pieces.unsaved |= count(log, self.days, None if rescan else workdir.surveys)
+        find_clicks_ahead(workdir, log, self._pieces.of)
 
     @property
     def groups(self) -> dict[Partition, list[Group]]:
@@ -69,7 +71,7 @@ class Survey:
     def save(self) -> None:
         """For when its rows have been accepted, so that a refused log is read again."""
         while self._pieces.unsaved:
-            self._saved.save(*self._pieces.unsaved.popitem())
+            self._workdir.surveys.save(*self._pieces.unsaved.popitem())
 
     def _add(self, partition: Partition, piece: Piece, group: Group) -> None:
         when = group.day or partition
@@ -134,7 +136,21 @@ class Survey:
         return self.log.rows(partitions).where(self.log.is_on(days))
 
     def clicks_on(self, days: Collection[date]) -> DataFrame:
-        return self.log.clicks(self.rows_on(days), sum(self.days[day].clicks for day in days))
+        return self.good_clicks(self.rows_on(days), sum(self.days[day].clicks for day in days))
 
     def clicks_since(self, first: date) -> DataFrame:
         return self.clicks_on([day for day in self.days if day >= first])
+
+    def good_clicks(self, rows: DataFrame, count: int, *, with_repeats: bool = False) -> DataFrame:
+        """The good clicks among about `count` rows, up to the cutoff, as sql/good_clicks.sql has them.
+
+        `with_repeats` is for rows that all have an item and no robot among them: see sql/item_clicks.sql.
+        """
+        start, end = epoch_ms(self.log.cutoff.start_of(self.log.days[0])), epoch_ms(self.log.cutoff.instant)
+        tables = {"clicks": by_user(rows, count)}
+        if with_repeats:
+            return self.without_erased(query("item_clicks", tables, start=start, end=end), start)
+        return self.without_erased(query("good_clicks", tables, start=start, end=end, most=MOST_DAILY_CLICKS), start)
+
+    def without_erased(self, rows: DataFrame, start: int = 0) -> DataFrame:
+        return without_erased(rows, self._workdir.erasures, start, integer_ids=self.log.settings.integer_ids)

@@ -9,7 +9,6 @@ from pipeline.cutoff import Cutoff
 from pipeline.feed import Feed
 from pipeline.logs.ids import DECIMAL, refuse_two_spellings
 from pipeline.logs.log import ClickLog
-from pipeline.sequences.ahead import find_clicks_ahead
 from pipeline.sequences.fitness import judge, refuse_empty_day
 from pipeline.sequences.survey import Survey
 
@@ -21,10 +20,7 @@ def take_survey(
     log = log or feed.settings.clicks
     first_day = cutoff.window(days or log.lookback_days)[0]
     with _reading(feed, log) as spark:
-        opened = ClickLog(spark, log, feed.settings.tokens, first_day, cutoff, feed.workdir.erasures)
-        survey = Survey(opened, feed.workdir.surveys, rescan=rescan)
-        find_clicks_ahead(feed.workdir, opened, survey.pieces)
-    return survey
+        return Survey(ClickLog(spark, log, feed.settings.tokens, first_day, cutoff), feed.workdir, rescan=rescan)
 
 
 def accept(feed: Feed, survey: Survey) -> Survey:

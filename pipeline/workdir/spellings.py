@@ -7,7 +7,7 @@ from itertools import product
 from typing import NamedTuple
 from urllib.parse import unquote
 
-CUT_AT = 40  # characters, of a value that an error shows
+from pipeline.errors import CUT_AT
 
 _Rule = tuple[re.Pattern[str], Callable[[str], str]]
 

@@ -16,9 +16,8 @@ from hypothesis import strategies as st
 
 from pipeline.artefacts import store
 from pipeline.cutoff import Cutoff, epoch_ms
-from pipeline.logs import log
 from pipeline.round.round import Round
-from pipeline.sequences import pieces, surplus
+from pipeline.sequences import pieces, surplus, survey
 from tests.support.faults import THOROUGH
 from tests.support.site import Site
 from tests.support.versions import served
@@ -127,7 +126,7 @@ class Deployment:
 
 @pytest.mark.parametrize("has_items", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_after_any_changes(tmp_path, server, spark, monkeypatch, has_items):
-    for module in (log, pieces, surplus):
+    for module in (pieces, surplus, survey):
         monkeypatch.setattr(module, "MOST_DAILY_CLICKS", MOST_DAILY_CLICKS)
     monkeypatch.setattr(store, "MOST_DELTAS", 2)
     folders = (tmp_path / str(number) for number in itertools.count())

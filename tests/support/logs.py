@@ -13,7 +13,7 @@ def read_rows(site, *columns):
     feed = site.feed
     with feed.spark("read the click log") as spark:
         settings = feed.settings
-        log = ClickLog(spark, settings.clicks, settings.tokens, march(1), site.cutoff(march(2)), feed.workdir.erasures)
+        log = ClickLog(spark, settings.clicks, settings.tokens, march(1), site.cutoff(march(2)))
         rows = log.rows(log.source.states).collect()
     if not columns:
         return sorted(row.problem or row.user_id for row in rows)
