@@ -17,7 +17,7 @@ from pipeline.errors import InputError
 from pipeline.publishing.embedded import embedded_redis
 from pipeline.publishing.publisher import Publisher
 from pipeline.publishing.session import Session
-from pipeline.spark import confirm_shared, plain_errors, session
+from pipeline.spark import confirm_shared, explain_spark_errors, session
 from pipeline.workdir import Workdir
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ class Feed:
     def spark(self, doing: str) -> Iterator[SparkSession]:
         """Started on first use, and left running. `doing` completes the message "Spark failed to ..."."""
         reads_catalog = any(log.table or (log.query and not log.views) for log in self.settings.logs)
-        with plain_errors(doing):
+        with explain_spark_errors(doing):
             spark = session(self.settings.spark, self.settings.timezone, hive=reads_catalog)
             confirm_shared(spark, self.settings)
             yield spark

@@ -5,6 +5,7 @@ from datetime import timedelta
 from typing import Annotated, Any
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -13,6 +14,8 @@ from pydantic import (
     SerializationInfo,
     ValidationInfo,
 )
+
+from pipeline.files.spelling import normalise_location
 
 WITH_SECRETS = {"secrets": True}  # the context in which settings are written as JSON with their passwords
 _UNIT_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -31,6 +34,7 @@ def _duration(value: Any, info: ValidationInfo) -> Any:
 
 
 Duration = Annotated[timedelta, BeforeValidator(_duration)]
+PathOrUri = Annotated[str, AfterValidator(normalise_location)]
 
 
 def _revealed_if_asked(secret: SecretStr, info: SerializationInfo) -> str:

@@ -8,7 +8,7 @@ import typer
 
 from pipeline.cli.common import Invocation
 from pipeline.errors import FeedquotaError, InputError
-from pipeline.files.diagnosis import plain_storage_errors
+from pipeline.files.diagnosis import explain_storage_errors
 
 # typer exports only this subclass, and its releases take the class from different packages.
 [_UsageError] = typer.BadParameter.__bases__
@@ -18,7 +18,7 @@ def answer(app: typer.Typer, arguments: list[str], invocation: Invocation) -> st
     """Return what the command replied, or else what it printed."""
     output = _Recorder()
     try:
-        with plain_storage_errors(), redirect_stdout(output):
+        with explain_storage_errors(), redirect_stdout(output):
             exit_code = app(arguments, prog_name="feedquota", obj=invocation, standalone_mode=False)
     except Exception as error:
         if isinstance(error, _UsageError):

@@ -15,7 +15,7 @@ from pipeline.cli.answers import answer
 from pipeline.cli.common import Invocation
 from pipeline.errors import FeedquotaError, printable
 from pipeline.feed import Feed
-from pipeline.files.diagnosis import plain_storage_errors
+from pipeline.files.diagnosis import explain_storage_errors
 from pipeline.launching.handover import from_file, unpack
 from pipeline.launching.launched import run_launched
 from pipeline.restarts import retry_if_erased
@@ -106,7 +106,7 @@ def main(arguments: list[str] | None = None, *, handover: str | None = None) -> 
     log.setLevel(logging.INFO)
     log.addHandler(handler)
     try:
-        with plain_storage_errors():
+        with explain_storage_errors():
             _run(sys.argv[1:] if arguments is None else arguments, handover or from_file())
     except FeedquotaError as error:
         print(error, file=sys.stderr)

@@ -7,8 +7,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field, model_validator
 
-from pipeline.config.location import Location
-from pipeline.section import Duration, Section
+from pipeline.section import Duration, PathOrUri, Section
 
 REQUIRED_COLUMNS = ("user_id", "event_time", "modality")
 MOST_DAILY_CLICKS = 20_000  # of one user: one every four seconds, all day long
@@ -22,7 +21,7 @@ DECIMAL_ZEROS = (".0", ".00")  # the usual endings of such an id
 BLANKS = ("", "null", "none", "na", "n/a", "nat", "-")  # what exports write for a missing number
 
 
-def plain_name(name: str) -> str:
+def normalise_name(name: str) -> str:
     """Names match whatever their letter case and padding, and with spaces or hyphens for underscores."""
     return name.strip().lower().replace(" ", "_").replace("-", "_")
 
@@ -48,7 +47,7 @@ class Columns(Section):
 class ClickSettings(Section):
     section: ClassVar[str] = "clicks"  # for messages, in which it is also the word for the rows
 
-    path: Location | None = None
+    path: PathOrUri | None = None
     table: str | None = None
     query: str | None = None
     views: dict[str, str] = {}
@@ -64,7 +63,7 @@ class ClickSettings(Section):
     ignore_modalities: list[str] = []
     lookback_days: int = Field(90, ge=1, le=3660)
     max_bad_share: float = Field(0.01, ge=0, le=1)
-    ready_marker: Location | None = None
+    ready_marker: PathOrUri | None = None
     delay: Duration = timedelta(minutes=5)
 
     @model_validator(mode="after")

@@ -21,12 +21,12 @@ def load_folder(folder: Path) -> tuple[dict[Path, Settings], list[str]]:
         except InputError as error:
             problems += [line if line.startswith(str(file)) else f"{file}: {line}" for line in error.args]
     # There is no telling which of two is the copy, so neither runs.
-    sound = dict(loaded)
+    valid = dict(loaded)
     for file, other in permutations(loaded, 2):
         if shared := next(_shared(loaded[file], loaded[other]), None):
             problems.append(f"{file}: {other.name} has the same {shared}. Give each feed its own.")
-            sound.pop(file, None)
-    return sound, problems
+            valid.pop(file, None)
+    return valid, problems
 
 
 def _shared(one: Settings, other: Settings) -> Iterator[str]:

@@ -5,8 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from pipeline.config.location import Location
-from pipeline.section import Duration, Section
+from pipeline.section import Duration, PathOrUri, Section
 
 
 class LabTable(Section):
@@ -18,7 +17,7 @@ class LabTable(Section):
 
 class LabSettings(Section):
     format: Literal["table", "mind"] = "table"
-    path: Location | None = None
+    path: PathOrUri | None = None
     impressions: LabTable = LabTable(files="impressions*")
     items: LabTable = LabTable(files="items*")
     profiles: LabTable = LabTable()

@@ -9,9 +9,8 @@ from pydantic import BaseModel, Field, ValidationError, field_validator, model_v
 
 from pipeline.config.arms import NAME_PATTERN, ArmSettings
 from pipeline.config.checks import CheckSettings
-from pipeline.config.clicks import ClickSettings, ImpressionSettings, plain_name
+from pipeline.config.clicks import ClickSettings, ImpressionSettings, normalise_name
 from pipeline.config.lab import LabSettings
-from pipeline.config.location import Location
 from pipeline.config.model import ModelSettings
 from pipeline.config.operating import AirflowSettings, MetricsSettings, RetentionSettings
 from pipeline.config.redis import RedisSettings
@@ -20,7 +19,7 @@ from pipeline.config.training import TrainingSettings
 from pipeline.errors import InputError
 from pipeline.quota.policy import Policy
 from pipeline.quota.settings import DEFAULT_MODALITIES, Modality, QuotaSettings, slots_of
-from pipeline.section import Section
+from pipeline.section import PathOrUri, Section
 
 # Fit for DAG ids, keys, paths and labels, also where letter case does not count.
 FEED_PATTERN = r"[a-z0-9][a-z0-9_-]{0,39}"
@@ -29,7 +28,7 @@ FEED_PATTERN = r"[a-z0-9][a-z0-9_-]{0,39}"
 class Settings(Section):
     feed: str | None = None
     extends: str | None = Field(None, exclude=True)  # the other fields already have what it says
-    workdir: Location = Field("var", min_length=1)
+    workdir: PathOrUri = Field("var", min_length=1)
     timezone: ZoneInfo = ZoneInfo("UTC")
     clicks: ClickSettings = ClickSettings()
     impressions: ImpressionSettings = ImpressionSettings()
@@ -95,7 +94,7 @@ class Settings(Section):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         for log in self.logs:
-            names = [plain_name(name) for name in (*self.modalities, *set(log.ignore_modalities))]
+            names = [normalise_name(name) for name in (*self.modalities, *set(log.ignore_modalities))]
             if twice := [name for name in names if names.count(name) > 1]:
                 raise ValueError(
                     f'"{twice[0]}" stands twice in [modalities] and {log.section}.ignore_modalities. Keep one'

@@ -10,7 +10,7 @@ from pyarrow import fs
 from pipeline.errors import InputError
 from pipeline.files import s3
 from pipeline.files.faults import Unreachable
-from pipeline.files.spelling import spelled_out
+from pipeline.files.spelling import normalise_location
 
 
 def locate(location: str) -> tuple[fs.FileSystem, str]:
@@ -21,7 +21,7 @@ def locate(location: str) -> tuple[fs.FileSystem, str]:
 
 
 def locate_unchecked(location: str) -> tuple[fs.FileSystem, str]:
-    refuse_other_spellings(location)
+    _require_normalised(location)
     if "://" not in location:
         return fs.LocalFileSystem(), str(Path(location).absolute())
     scheme, _, rest = location.partition("://")
@@ -55,10 +55,10 @@ def confirm_access(location: str, files: fs.FileSystem, path: str) -> None:
             raise Unreachable(f"Cannot reach {place}: {error}. Check the address, and that the server is up.") from None
 
 
-def refuse_other_spellings(location: str) -> None:
+def _require_normalised(location: str) -> None:
     """Callers tell a URI from a local path by its "://", and hand it to Spark as it is."""
     try:
-        spelling = spelled_out(location)
+        spelling = normalise_location(location)
     except ValueError as error:
         raise InputError(f"{error}.") from None
     if spelling != location:

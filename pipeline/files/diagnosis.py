@@ -21,7 +21,7 @@ def unreadable(name: str, error: Exception) -> FeedquotaError:
 
 
 @contextmanager
-def plain_storage_errors() -> Iterator[None]:
+def explain_storage_errors() -> Iterator[None]:
     """Turn an OSError that nobody has explained into a message."""
     try:
         yield

@@ -11,7 +11,7 @@ def has_scheme(location: str) -> bool:
     return bool(_SCHEME.match(location))
 
 
-def spelled_out(location: str) -> str:
+def normalise_location(location: str) -> str:
     """A local path as it is, and a URI as scheme://host/path. Raises ValueError for a URI that lacks its host."""
     if not has_scheme(location):
         return location

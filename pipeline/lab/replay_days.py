@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from pipeline.config import Settings
-from pipeline.config.clicks import plain_name
+from pipeline.config.clicks import normalise_name
 from pipeline.cutoff import DAY, Cutoff, epoch_ms
 from pipeline.errors import InputError
 from pipeline.evaluation.baselines import Population
@@ -58,14 +58,14 @@ def replay(feed: Feed, first: date, last: date, *, ranker: str | None, output: P
 
 def _replay_of(settings: Settings, log: ImpressionLog) -> Replay:
     """Without [modalities], a log that has others than the default ones gets a slot for each."""
-    found, modalities = log.items.modality.map(plain_name), settings.modalities
-    unknown = sorted(set(found) - set(map(plain_name, [*modalities, *settings.clicks.ignore_modalities])))
+    found, modalities = log.items.modality.map(normalise_name), settings.modalities
+    unknown = sorted(set(found) - set(map(normalise_name, [*modalities, *settings.clicks.ignore_modalities])))
     if unknown and ("modalities" in settings.model_fields_set or not 2 <= found.nunique() <= 64):
         raise InputError(f'The items have the modality "{unknown[0]}". Add it under [modalities].')
     if unknown:
         modalities = {name: Modality(slot=name) for name in sorted(set(found))}
     tokens = sorted(modalities)
-    token = found.map({plain_name(name): number for number, name in enumerate(tokens)}).fillna(-1).to_numpy(int)
+    token = found.map({normalise_name(name): number for number, name in enumerate(tokens)}).fillna(-1).to_numpy(int)
     page_size = settings.lab.page_size or settings.quota.page_size
     return Replay(log, token, Policy(tokens, modalities, settings.quota), page_size, settings.clicks.lookback_days)
 

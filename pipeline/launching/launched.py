@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 
 from pipeline.errors import FeedquotaError
 from pipeline.feed import Feed
-from pipeline.files.diagnosis import plain_storage_errors
+from pipeline.files.diagnosis import explain_storage_errors
 from pipeline.workdir.scratch import Replies, Reply
 
 _POLL_SECONDS = 5
@@ -18,7 +18,7 @@ def run_launched(feed: Feed, reply_to: str, command: Callable[[], str]) -> None:
     """Run the command, and leave its answer or its error in the workdir, however it ends."""
     replies = feed.workdir.replies
     try:
-        with plain_storage_errors(), _tied_to_task(feed, reply_to):
+        with explain_storage_errors(), _tied_to_task(feed, reply_to):
             text = command()
     except Exception as error:
         with suppress(FeedquotaError, OSError):  # the workdir may be what failed

@@ -9,7 +9,7 @@ from itertools import takewhile
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from pipeline.config.clicks import plain_name
+from pipeline.config.clicks import normalise_name
 from pipeline.errors import CUT_AT, InputError
 from pipeline.logs.lines import ADDED, FILE, MALFORMED, ROW, read_lines
 
@@ -32,7 +32,7 @@ class CsvLayout:
         for number, line in enumerate(takewhile(lambda line: "\0" not in line, lines[:_TITLE_LINES])):
             for separator in _SEPARATORS:
                 fields = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-                names = {plain_name(field) for field in fields} - {""}
+                names = {normalise_name(field) for field in fields} - {""}
                 rank = len(names.intersection(wanted)), sum(not name[0].isdigit() for name in names)
                 if rank > best or (layout is None and len(names) > 1):
                     best, layout = rank, cls(tuple(fields), separator, tuple(lines[: number + 1]))

@@ -10,14 +10,14 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from pipeline.config.clicks import BLANKS, plain_name
+from pipeline.config.clicks import BLANKS, normalise_name
 from pipeline.errors import CUT_AT, InputError
 from pipeline.logs.json_files import OBJECT
 from pipeline.logs.lines import ADDED, MALFORMED
 from pipeline.logs.numbers import number_from_text
 from pipeline.logs.parquet_files import NANOSECONDS_IN_UTC, UNREADABLE_TYPE, from_nanoseconds
 from pipeline.logs.partitions import PARTITION_DAY
-from pipeline.spark import refusal
+from pipeline.spark import raise_input_error
 
 _log = logging.getLogger(__name__)
 
@@ -115,7 +115,7 @@ class Fields:
                 break
         return found
 
-    def named(self, name: str, spelled: Callable[[str], str] = plain_name) -> list[Value]:
+    def named(self, name: str, spelled: Callable[[str], str] = normalise_name) -> list[Value]:
         """The columns whose names are spelled alike. One that is spelled the same comes first."""
         places = [place for place, own in enumerate(self._names) if spelled(own) == spelled(name)]
         return [self._at(place) for place in sorted(places, key=lambda place: self._names[place] != name)]
@@ -171,8 +171,8 @@ class Fields:
         ):
             # Spark 3.5's cast would give null for other text, and so drop the row without a word.
             words = F.lit(f"The config's SQL compares {paths[0][-1]} with a number, but a row has \"")
-            complaint = refusal(F.concat(words, F.substring(text, 1, CUT_AT), F.lit('". Compare text with text.')))
-            number = F.coalesce(number_from_text(text), text.cast("double"), complaint)
+            complaint = F.concat(words, F.substring(text, 1, CUT_AT), F.lit('". Compare text with text.'))
+            number = F.coalesce(number_from_text(text), text.cast("double"), raise_input_error(complaint))
             return F.when(~F.lower(F.trim(text)).isin(*BLANKS), number)
         return text
 
@@ -192,7 +192,7 @@ def _inside(value: Value, path: list[str]) -> Value | None:
     if isinstance(kind, T.MapType):
         return _inside(Value(F.try_element_at(value.column, F.lit(key)), kind.valueType, is_declared=False), rest)
     if isinstance(kind, T.StructType):
-        child = next((child for child in kind if plain_name(child.name) == plain_name(key)), None)
+        child = next((child for child in kind if normalise_name(child.name) == normalise_name(key)), None)
         if child is None:
             return None
         column = value.column[child.name]

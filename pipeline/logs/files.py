@@ -10,7 +10,7 @@ from typing import Literal
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from pipeline.config.clicks import plain_name
+from pipeline.config.clicks import normalise_name
 from pipeline.errors import InputError
 from pipeline.logs.csv_files import CsvLayout
 from pipeline.logs.json_files import find_keys, read_json, refuse_other_text
@@ -43,7 +43,7 @@ class FileReader:
         self, spark: SparkSession, location: Location, wanted: Collection[str] = (), file_format: str | None = None
     ) -> None:
         self._spark, self._location, self._format = spark, location, file_format
-        self._wanted = {plain_name(name) for name in wanted} | {plain_name(name.split(".")[0]) for name in wanted}
+        self._wanted = {normalise_name(name) for path in wanted for name in (path, path.partition(".")[0])}
         self._layouts: dict[File, _Layout | None] = {}
         self._json_keys: set[str] = set()
         self._searched_for_keys: set[str] = set()
@@ -59,8 +59,8 @@ class FileReader:
         for (layout, folders), group in alike.items():
             uris = [re.sub(r"([*?\[\]{}\\])", r"\\\1", file.uri) for file in group]  # Spark takes each as a glob
             table = self._read_json(uris) if layout == "json" else layout.read(self._spark, uris)
-            own = set() if layout == "json" else set(map(plain_name, table.columns))  # a JSON line may lack a key
-            added = [folder_value(F.col(FILE), name).alias(name) for name in folders if plain_name(name) not in own]
+            own = set() if layout == "json" else set(map(normalise_name, table.columns))  # a JSON line may lack a key
+            added = [folder_value(F.col(FILE), name).alias(name) for name in folders if normalise_name(name) not in own]
             yield Scan(table.select("*", *added), group[0].name, folders)
 
     def _read_json(self, uris: list[str]) -> DataFrame:

@@ -13,7 +13,7 @@ from pyspark.sql import types as T
 
 from pipeline.cutoff import DAY, runs_of
 from pipeline.logs.fields import Fields
-from pipeline.logs.partitions import PARTITION_DAY, Partition, among, day_columns, with_partition_day
+from pipeline.logs.partitions import PARTITION_DAY, Partition, day_columns, in_partitions, with_partition_day
 
 # What tells one entry of `files` from another. Deletion vectors share a file, and differ by their place in it.
 _IDENTITY = ("file_path", "file_size_in_bytes", "record_count", "content_offset", "referenced_data_file")
@@ -43,7 +43,7 @@ class IcebergSource:
         values = F.struct(*(F.col("partition")[name].alias(name) for name in self._day_names), F.lit(0))
         entry = F.xxhash64(*(column for column in _IDENTITY if column in files.columns))
         fingerprint = F.struct(F.count("*"), F.sum(entry.cast("decimal(38, 0)")).cast("string"))  # XOR cancels twins
-        groups = files.where(among([None, *self._days])).groupBy(F.col(PARTITION_DAY).alias("day"), "spec_id")
+        groups = files.where(in_partitions([None, *self._days])).groupBy(F.col(PARTITION_DAY).alias("day"), "spec_id")
         return groups.agg(fingerprint.alias("files"), F.collect_set(values).alias("values")).collect()
 
     def _day_of_unit(self, unit: str) -> Column:
@@ -68,7 +68,7 @@ class IcebergSource:
 
     def read(self, partitions: Collection[Partition]) -> Iterable[Fields]:
         table = self._by_time(partitions) if self._time else self._by_value(partitions)
-        return [Fields(table.where(among(partitions)), self._name)]
+        return [Fields(table.where(in_partitions(partitions)), self._name)]
 
     def _by_value(self, partitions: Collection[Partition]) -> DataFrame:
         """Iceberg prunes only by plain comparisons, so it is given the values as they are spelled."""

@@ -75,7 +75,7 @@ def odd_kind(user_id: Column) -> Column:
     )
 
 
-def judge_ids(
+def check_odd_ids(
     source: str, section: str, odd: Counter[str], rows: int, with_rounded_ids: Callable[[], DataFrame]
 ) -> None:
     """`odd` counts rows by kind. `with_rounded_ids` gives user_id and file, for at least the files that have any."""
@@ -119,6 +119,6 @@ def check_ids(source: str, rows: DataFrame) -> None:
     """All of the above, for a table that is read whole. It has user_id and file."""
     kinds = rows.groupBy(odd_kind(F.col("user_id")).alias("kind")).agg(F.count("*").alias("rows")).collect()
     counts = Counter({row.kind: row.rows for row in kinds if row.kind})
-    judge_ids(source, "clicks", counts, sum(row.rows for row in kinds), lambda: rows)
+    check_odd_ids(source, "clicks", counts, sum(row.rows for row in kinds), lambda: rows)
     if counts[DECIMAL]:
         refuse_two_spellings(source, rows)

@@ -13,7 +13,7 @@ from pyspark.sql import functions as F
 from pipeline.errors import InputError
 from pipeline.files.diagnosis import unreadable
 from pipeline.logs.listing import File, Location
-from pipeline.spark import refusal
+from pipeline.spark import raise_input_error
 from pipeline.spark.storage import storage_fault
 
 # What every reader adds to a file's own columns.
@@ -93,4 +93,4 @@ def file_name(uri: str | None) -> str:
 
 
 def refuse_file(fault: str) -> Column:
-    return refusal(F.concat(F.regexp_replace(FILE, "^file:/+", "/"), F.lit(f" {fault}")))
+    return raise_input_error(F.concat(F.regexp_replace(FILE, "^file:/+", "/"), F.lit(f" {fault}")))

@@ -9,7 +9,7 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from pipeline import revisions
-from pipeline.config.clicks import BLANKS, LONGEST_USER_ID, ClickSettings, plain_name
+from pipeline.config.clicks import BLANKS, LONGEST_USER_ID, ClickSettings, normalise_name
 from pipeline.cutoff import DAY, Cutoff, days_between, epoch_ms, runs_of
 from pipeline.digest import digest
 from pipeline.errors import InputError
@@ -86,8 +86,8 @@ class ClickLog:
             marks = frozenset().union(*map(self.marks, partitions)) if marks is None else marks
             source = source.only(marks)
         if (key := (frozenset(partitions), marks if source is not self.source else None)) not in self._rows:
-            lookup = {plain_name(token): index for index, token in enumerate(self.tokens)}
-            lookup = dict.fromkeys(map(plain_name, self.settings.ignore_modalities), -1) | lookup
+            lookup = {normalise_name(token): index for index, token in enumerate(self.tokens)}
+            lookup = dict.fromkeys(map(normalise_name, self.settings.ignore_modalities), -1) | lookup
             log = {"log": self._scan(source, sorted(partitions, key=str))}
             self._rows[key] = query(
                 "clicks", log, tokens=lookup, blanks=list(BLANKS), names=self.tokens, longest_user_id=LONGEST_USER_ID

@@ -83,6 +83,6 @@ def with_partition_day(table: DataFrame, names: list[str], value_of: Callable[[s
     return table.withColumn(PARTITION_DAY, text).withColumn(PARTITION_DAY, F.expr(_DAY_IN_SQL))
 
 
-def among(partitions: Collection[Partition]) -> Column:
+def in_partitions(partitions: Collection[Partition]) -> Column:
     day = F.col(PARTITION_DAY)
     return day.isin([partition for partition in partitions if partition]) | (day.isNull() & F.lit(None in partitions))

@@ -12,7 +12,7 @@ from typing import Any
 from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 
-from pipeline.config.clicks import DECIMAL_ID, Columns, plain_name
+from pipeline.config.clicks import DECIMAL_ID, Columns, normalise_name
 from pipeline.errors import InputError
 from pipeline.logs.fields import Fields, first_of
 from pipeline.logs.files import FileReader
@@ -135,7 +135,7 @@ def _as_text(value: Any) -> str:
 
 
 def _modality_column(sample: _Sample) -> str | None:
-    kinds = {path: {plain_name(_as_text(value)) for value in values} for path, values in sample.items()}
+    kinds = {path: {normalise_name(_as_text(value)) for value in values} for path, values in sample.items()}
     few = {path: values for path, values in sample.items() if len(kinds[path]) <= _MOST_MODALITIES}
     candidates = [
         *_matching(few, _NAMES["modality"]),
@@ -195,6 +195,6 @@ def _modalities(tables: list[Fields], path: str, where: str | None) -> dict[str,
             fields.keep(where)
         kinds = fields.table.groupBy(first_of(fields.values([path]), identifier)).count().head(2 * _MOST_MODALITIES)
         for kind, count in kinds:
-            counts[plain_name(kind or "")] += count
+            counts[normalise_name(kind or "")] += count
     tokens = [token for token, _ in counts.most_common(_MOST_MODALITIES) if token]
     return {token: DEFAULT_MODALITIES[token].slot if token in DEFAULT_MODALITIES else token for token in tokens}

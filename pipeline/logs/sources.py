@@ -21,10 +21,10 @@ from pipeline.logs.parquet_files import UNITS_A_SECOND
 from pipeline.logs.partitions import (
     PARTITION_DAY,
     Partition,
-    among,
     day_columns,
     folder_value,
     folders_of,
+    in_partitions,
     partition_of,
     with_partition_day,
 )
@@ -115,7 +115,7 @@ class TableSource:
 
     def read(self, partitions: Collection[Partition]) -> Iterable[Fields]:
         table = with_partition_day(self._table, self._day_names)
-        return [Fields(table.where(among(partitions)), str(self._settings.table))]
+        return [Fields(table.where(in_partitions(partitions)), str(self._settings.table))]
 
     def _files(self) -> list[File] | None:
         """None unless the table's rows are exactly those of the files under its folder, and we can list them."""

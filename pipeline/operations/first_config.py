@@ -14,9 +14,9 @@ from pipeline import shipped
 from pipeline.config import config_file, load_settings
 from pipeline.config.clicks import REQUIRED_COLUMNS
 from pipeline.config.spark import SparkSettings
-from pipeline.files import refuse_other_spellings
+from pipeline.files import _require_normalised
 from pipeline.logs.proposal import Proposal, propose
-from pipeline.spark import plain_errors, session
+from pipeline.spark import explain_spark_errors, session
 
 _log = logging.getLogger(__name__)
 
@@ -25,14 +25,14 @@ _JAR_SETTINGS = ("spark.jars", "spark.driver.extraClassPath")
 
 def config_for(log: str, file: Path) -> tuple[str, dict[str, Any]]:
     """The text of `file`, and what was proposed in it."""
-    refuse_other_spellings(log)
+    _require_normalised(log)
     existing = config_file()
     given = SparkSettings() if existing and not existing.exists() else load_settings().spark
     jars = _jars_for(log, given)
     if jars:
         _log.info("To read S3, Spark fetches hadoop-aws and the AWS SDK. The first time, that is 670 MB.")
     spark_settings = given.model_copy(update={"conf": given.conf | jars})
-    with plain_errors(f"read {log}"):
+    with explain_spark_errors(f"read {log}"):
         proposal = propose(session(spark_settings, ZoneInfo("UTC")), log)
     _warn_of_gaps(proposal)
     is_fixed = "://" in log or Path(log).is_absolute()

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from pipeline.config.clicks import LONGEST_USER_ID, ROUNDED_ID, plain_name
+from pipeline.config.clicks import LONGEST_USER_ID, ROUNDED_ID, normalise_name
 from pipeline.errors import InputError
 from pipeline.files import locate, s3
 
@@ -119,7 +119,7 @@ def _user_in(line: str, header: _Header) -> str:
 
 
 def _bare(name: str) -> str:
-    return plain_name(name.strip().strip('"')).replace("_", "").replace(".", "")
+    return normalise_name(name.strip().strip('"')).replace("_", "").replace(".", "")
 
 
 def _is_empty(line: str) -> bool:

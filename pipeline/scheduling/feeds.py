@@ -17,12 +17,12 @@ Feeds = dict[Path | None, Settings]  # by config file; None where variables give
 
 def feeds() -> Feeds:
     """Those that can run. Raising for another would take every DAG of the calling file out of the schedule."""
-    sound, problems = _examine()
-    if not sound:
+    valid, problems = _examine()
+    if not valid:
         raise InputError(*problems)
     for problem in problems:
         _log.warning("Warning: a feed is left out. %s", printable(problem))
-    return sound
+    return valid
 
 
 def check_feeds() -> None:
@@ -39,7 +39,7 @@ def _examine() -> tuple[Feeds, list[str]]:
         loaded, problems = load_folder(config)
     else:
         loaded, problems = {config: load_settings()}, []
-    sound: Feeds = {}
+    valid: Feeds = {}
     for file, settings in loaded.items():
         try:
             task_defaults(settings)
@@ -47,5 +47,5 @@ def _examine() -> tuple[Feeds, list[str]]:
         except InputError as error:
             problems.append(f"{file or 'Settings'}: {error}")
         else:
-            sound[file] = settings
-    return sound, problems
+            valid[file] = settings
+    return valid, problems

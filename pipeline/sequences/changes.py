@@ -30,14 +30,14 @@ class Changes:
         late = {when: [one for one in added[when] or () if one.earliest < self._late_until] for when in known}
         self._late = [arrival for arrivals in late.values() for arrival in arrivals]
         self._changed_days = [when for when in known if late[when] or added[when] is None]
-        can_insert = not self.has_corrections and all(known[when].is_plain for when in self._changed_days)
+        can_insert = not self.has_corrections and all(known[when].dedupes_by_hash for when in self._changed_days)
         self.days_read_again = [] if can_insert else self._changed_days
         added |= {when: day.arrivals for when, day in survey.days.items() if when not in known}
         self._added = [arrival for arrivals in added.values() for arrival in arrivals or ()]
         self.days = [when for when, arrivals in added.items() if arrivals != []]
 
     @property
-    def spare_work(self) -> bool:
+    def is_cheaper_than_rebuild(self) -> bool:
         """If every click has to be read again, the snapshot is of no use."""
         return not self.has_corrections or self._clicks_on(self.days) < self._survey.clicks
 

@@ -25,7 +25,7 @@ class Arrival:
 
 
 @dataclass
-class Day:
+class SurveyedDay:
     arrivals: list[Arrival] = field(default_factory=list)
     without_item: int = 0
     rows: Cells = field(default_factory=Counter)  # all the good ones
@@ -42,7 +42,7 @@ class Day:
         return sum(arrival.clicks for arrival in self.arrivals)
 
     @property
-    def is_plain(self) -> bool:
+    def dedupes_by_hash(self) -> bool:
         """Whether a row's own hash is all that decides if it counts."""
         return not (self.without_item or self.has_busy_user)
 

@@ -7,7 +7,7 @@ from datetime import date
 
 from pipeline.config.clicks import LONGEST_USER_ID, MOST_DAILY_CLICKS, REQUIRED_COLUMNS
 from pipeline.errors import InputError
-from pipeline.logs.ids import ROUNDED, judge_ids
+from pipeline.logs.ids import ROUNDED, check_odd_ids
 from pipeline.logs.lines import file_name
 from pipeline.logs.partitions import Partition
 from pipeline.logs.times import AMBIGUOUS_ZONE
@@ -41,9 +41,9 @@ _PROBLEMS = {
 }
 
 
-def judge(survey: Survey) -> None:
+def check_survey(survey: Survey) -> None:
     log, section = survey.log, survey.log.settings.section
-    judge_ids(log.name, section, survey.odd_ids, survey.clicks, lambda: log.rows(survey.partitions_with[ROUNDED]))
+    check_odd_ids(log.name, section, survey.odd_ids, survey.clicks, lambda: log.rows(survey.partitions_with[ROUNDED]))
     if strays := survey.strays:
         _log.warning(
             f"Warning: skipping {strays.total():,} rows of {log.name} whose time is far from their partition's day, or "

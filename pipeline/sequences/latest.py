@@ -16,7 +16,8 @@ def latest_clicks(survey: Survey, since: date, length: int) -> DataFrame:
 
 def latest_among(survey: Survey, rows: DataFrame, days: Collection[date], count: int, length: int) -> DataFrame:
     """`rows` are about `count` of those on the `days`."""
-    is_plain = all(survey.days[day].is_plain for day in days)
-    clicks = survey.good_clicks(rows, count, with_repeats=is_plain)
-    in_order = clicks.sortWithinPartitions("user_id", "time") if is_plain else clicks  # which the window has sorted
-    return query("latest_clicks", {"clicks": in_order}, length=length)
+    dedupes_by_hash = all(survey.days[day].dedupes_by_hash for day in days)
+    clicks = survey.good_clicks(rows, count, with_repeats=dedupes_by_hash)
+    if dedupes_by_hash:  # otherwise the window in sql/good_clicks.sql has sorted them
+        clicks = clicks.sortWithinPartitions("user_id", "time")
+    return query("latest_clicks", {"clicks": clicks}, length=length)

@@ -29,7 +29,7 @@ _ROWS_PER_GROUP, _FEWEST_GROUPS = 200, 4096
 
 @dataclass
 class Pieces:
-    of: dict[Partition, list[Piece]] = field(default_factory=dict)
+    by_partition: dict[Partition, list[Piece]] = field(default_factory=dict)
     # As earlier surveys cut them, and their files unchanged since. They show what an earlier snapshot has seen.
     cut_earlier: list[Piece] = field(default_factory=list)
     unsaved: dict[str, Record] = field(default_factory=dict)  # what would spare the next survey some work, by key
@@ -41,7 +41,8 @@ def survey_pieces(log: ClickLog, saved: Surveys, *, rescan: bool) -> Pieces:
         marks = log.marks(partition)
         record = saved.find(_key(log, partition), SurveyedPartition) if marks and not rescan else None
         own = [piece for piece in (record.pieces if record else ()) if marks.issuperset(piece.marks)]
-        closed = pieces.of[partition] = [piece for piece in own if not piece.cut_at and _is_before(piece, log.cutoff)]
+        closed = [piece for piece in own if not piece.cut_at and _is_before(piece, log.cutoff)]
+        pieces.by_partition[partition] = closed
         cut = [piece for piece in own if piece.cut_at]
         pieces.cut_earlier += cut
         standing[partition] = _old_ones_joined(closed) + cut[-_MOST_CUT:]
@@ -50,7 +51,7 @@ def survey_pieces(log: ClickLog, saved: Surveys, *, rescan: bool) -> Pieces:
         if (new := marks.difference(*(piece.marks for piece in closed))) or not marks:
             unknown[partition] = new
     for partition, piece in _scan(log, unknown) if unknown else ():
-        pieces.of[partition].append(piece)
+        pieces.by_partition[partition].append(piece)
         if piece.marks:
             others = [other for other in standing[partition] if not piece.cut_at or other.cut_at != piece.cut_at]
             standing[partition] = [*others, piece if piece.cut_at else _for_any_cutoff(piece)]

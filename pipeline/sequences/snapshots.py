@@ -54,7 +54,7 @@ def _load_base(artefacts: Artefacts, survey: Survey) -> Sequences | None:
     def fits(base: Sequences) -> bool:
         is_in_line = base.ends_day or (base.day == cutoff.day and not cutoff.ends_day)
         covers = base.reading == log.reading and str(log.days[0]) in base.fingerprints
-        return is_in_line and covers and Changes(survey, base).spare_work
+        return is_in_line and covers and Changes(survey, base).is_cheaper_than_rebuild
 
     if cutoff.ends_day:
         return artefacts.load_latest(Sequences, fits, before=f"{cutoff.label}~")

@@ -15,12 +15,12 @@ from pipeline.cutoff import epoch_ms
 from pipeline.digest import digest
 from pipeline.logs.log import ClickLog
 from pipeline.records import Record
-from pipeline.sequences.days import Arrival, Cells, Day
+from pipeline.sequences.days import Arrival, Cells, SurveyedDay
 from pipeline.spark import query
 from pipeline.workdir.surveys import Counts, Repeats, RobotClicks, Surveys
 
 
-def count_repeats(log: ClickLog, days: Mapping[date, Day], saved: Surveys | None) -> dict[str, Record]:
+def count_repeats(log: ClickLog, days: Mapping[date, SurveyedDay], saved: Surveys | None) -> dict[str, Record]:
     """A repeat has the time of its click, so only the hours that have gained or lost a file are counted again."""
     stale = dict[date, set[int]]()
     for when, day in days.items():
@@ -40,7 +40,7 @@ def count_repeats(log: ClickLog, days: Mapping[date, Day], saved: Surveys | None
     return records
 
 
-def count_robots(log: ClickLog, days: Mapping[date, Day], saved: Surveys | None) -> dict[str, Record]:
+def count_robots(log: ClickLog, days: Mapping[date, SurveyedDay], saved: Surveys | None) -> dict[str, Record]:
     """For a whole day, and only if it has room for one."""
     keys = {
         when: _key(log, "robots", when, day.fingerprint)
@@ -62,7 +62,7 @@ def _key(log: ClickLog, *subject: object) -> str:
     return digest(log.name, log.reading, revisions.SURVEYS, *subject)
 
 
-def _changed_hours(day: Day, known: Repeats | None) -> set[int]:
+def _changed_hours(day: SurveyedDay, known: Repeats | None) -> set[int]:
     if known is None:
         return set(range(HOURS))
     if known.fingerprint == day.fingerprint:  # even if its files were compacted
@@ -70,7 +70,7 @@ def _changed_hours(day: Day, known: Repeats | None) -> set[int]:
     return {hour for hour, mark in enumerate(_hours(day)) if mark != known.hours[hour]}
 
 
-def _hours(day: Day) -> list[str]:
+def _hours(day: SurveyedDay) -> list[str]:
     """For each hour, a hash of the arrivals that have rows in it."""
     return [
         digest(sorted((one.clicks, one.hash_sum) for one in day.arrivals if hour in one.hours)) for hour in range(HOURS)

@@ -18,11 +18,11 @@ from pipeline.cutoff import epoch_ms
 from pipeline.logs.log import ClickLog
 from pipeline.logs.partitions import Partition
 from pipeline.sequences.ahead import find_clicks_ahead
-from pipeline.sequences.days import Arrival, Day
+from pipeline.sequences.days import Arrival, SurveyedDay
 from pipeline.sequences.erased import without_erased
 from pipeline.sequences.pieces import survey_pieces
 from pipeline.sequences.surplus import count_repeats, count_robots
-from pipeline.spark import by_user, query
+from pipeline.spark import query, repartition_by_user
 from pipeline.workdir import Workdir
 from pipeline.workdir.surveys import Group, Piece
 
@@ -38,28 +38,31 @@ class Survey:
 
     def __init__(self, log: ClickLog, workdir: Workdir, *, rescan: bool = False) -> None:
         self.log, self.started = log, time.time()
-        self.days = {day: Day() for day in log.days}
-        self.undated = Day()  # rows with neither a readable time nor a partition
+        self.days = {day: SurveyedDay() for day in log.days}
+        self.undated = SurveyedDay()  # rows with neither a readable time nor a partition
         self.rows_outside_window = 0
         self.strays: Counter[date] = Counter()  # rows of the window's partitions that a wrong clock puts outside it
         self.partitions_with: defaultdict[str, set[Partition]] = defaultdict(set)  # by kind of odd id
         self.found_roles: set[str] = set()  # the optional columns that the window's rows have
         self._workdir = workdir
         self._pieces = survey_pieces(log, workdir.surveys, rescan=rescan)
-        for partition, own in self._pieces.of.items():
+        for partition, own in self._pieces.by_partition.items():
             for piece in own:
                 for group in piece.groups:
                     self._add(partition, piece, group)
         for count in (count_repeats, count_robots):
             self._pieces.unsaved |= count(log, self.days, None if rescan else workdir.surveys)
-        find_clicks_ahead(workdir, log, self._pieces.of)
+        find_clicks_ahead(workdir, log, self._pieces.by_partition)
 
     @property
     def groups(self) -> dict[Partition, list[Group]]:
-        return {partition: [one for piece in own for one in piece.groups] for partition, own in self._pieces.of.items()}
+        return {
+            partition: [one for piece in own for one in piece.groups]
+            for partition, own in self._pieces.by_partition.items()
+        }
 
     def added_since(self, base: Sequences) -> dict[date, list[Arrival] | None]:
-        """For each day that the snapshot knows, as `Day.added_since`."""
+        """For each day that the snapshot knows, as `SurveyedDay.added_since`."""
         cut = (piece for piece in self._pieces.cut_earlier if piece.cut_at == epoch_ms(base.cutoff))
         seen = [group for piece in cut for group in piece.groups if not (group.after_cutoff or group.problem)]
         return {
@@ -147,7 +150,7 @@ class Survey:
         `with_repeats` is for rows that all have an item and no robot among them: see sql/item_clicks.sql.
         """
         start, end = epoch_ms(self.log.cutoff.start_of(self.log.days[0])), epoch_ms(self.log.cutoff.instant)
-        tables = {"clicks": by_user(rows, count)}
+        tables = {"clicks": repartition_by_user(rows, count)}
         if with_repeats:
             return self.without_erased(query("item_clicks", tables, start=start, end=end), start)
         return self.without_erased(query("good_clicks", tables, start=start, end=end, most=MOST_DAILY_CLICKS), start)

@@ -9,7 +9,7 @@ from pipeline.cutoff import Cutoff
 from pipeline.feed import Feed
 from pipeline.logs.ids import DECIMAL, refuse_two_spellings
 from pipeline.logs.log import ClickLog
-from pipeline.sequences.fitness import judge, refuse_empty_day
+from pipeline.sequences.fitness import check_survey, refuse_empty_day
 from pipeline.sequences.survey import Survey
 
 
@@ -19,14 +19,14 @@ def take_survey(
     """Not yet judged. By default of the click log's lookback window."""
     log = log or feed.settings.clicks
     first_day = cutoff.window(days or log.lookback_days)[0]
-    with _reading(feed, log) as spark:
+    with _spark_to_read(feed, log) as spark:
         return Survey(ClickLog(spark, log, feed.settings.tokens, first_day, cutoff), feed.workdir, rescan=rescan)
 
 
 def accept(feed: Feed, survey: Survey) -> Survey:
     log = survey.log
-    with _reading(feed, log.settings):
-        judge(survey)
+    with _spark_to_read(feed, log.settings):
+        check_survey(survey)
         if survey.odd_ids[DECIMAL]:
             refuse_two_spellings(log.name, survey.clicks_since(log.days[0]), log.settings.section)
     survey.save()
@@ -40,8 +40,8 @@ def survey_log(feed: Feed, cutoff: Cutoff, *, days: int | None = None) -> Survey
 def survey_day(feed: Feed, cutoff: Cutoff, *, allow_empty_day: bool = False, rescan: bool = False) -> Survey:
     """For a round, whose own day must have clicks. It looks for users in two spellings later, in its snapshot."""
     survey = take_survey(feed, cutoff, rescan=rescan)
-    with _reading(feed, feed.settings.clicks):
-        judge(survey)
+    with _spark_to_read(feed, feed.settings.clicks):
+        check_survey(survey)
     if not allow_empty_day:
         require_clicks_of_the_day(feed, survey)
     survey.save()
@@ -54,5 +54,5 @@ def require_clicks_of_the_day(feed: Feed, survey: Survey) -> None:
         refuse_empty_day(survey)
 
 
-def _reading(feed: Feed, log: ClickSettings) -> AbstractContextManager[SparkSession]:
+def _spark_to_read(feed: Feed, log: ClickSettings) -> AbstractContextManager[SparkSession]:
     return feed.spark(f"read the {log.section.removesuffix('s')} log")

@@ -1,20 +1,20 @@
 """The Spark session and the queries in sql/. Importing this package does not import pyspark."""
 
 from pipeline.spark.arrow import from_arrow, to_arrow
-from pipeline.spark.failures import plain_errors, refusal
-from pipeline.spark.queries import broadcast_if_small, by_user, query, write_parquet
+from pipeline.spark.failures import explain_spark_errors, raise_input_error
+from pipeline.spark.queries import broadcast_if_small, query, repartition_by_user, write_parquet
 from pipeline.spark.sessions import find_java, session
 from pipeline.spark.sharing import confirm_shared
 
 __all__ = [
     "broadcast_if_small",
-    "by_user",
     "confirm_shared",
+    "explain_spark_errors",
     "find_java",
     "from_arrow",
-    "plain_errors",
     "query",
-    "refusal",
+    "raise_input_error",
+    "repartition_by_user",
     "session",
     "to_arrow",
     "write_parquet",

@@ -25,15 +25,15 @@ _NOT_DELIVERED = re.compile(
 )
 
 
-def refusal(message: Column) -> Column:
-    """Fails the query where it is evaluated. `plain_errors` then gives `message` as bad input."""
+def raise_input_error(message: Column) -> Column:
+    """Fails the query where it is evaluated. `explain_spark_errors` then gives `message` as bad input."""
     from pyspark.sql import functions as F
 
     return F.raise_error(F.concat(F.lit(_REFUSAL), message))
 
 
 @contextmanager
-def plain_errors(doing: str) -> Iterator[None]:
+def explain_spark_errors(doing: str) -> Iterator[None]:
     """Turn a Spark failure into one message that names its root cause."""
     from py4j.protocol import Py4JJavaError
     from pyspark.errors import AnalysisException, PySparkException

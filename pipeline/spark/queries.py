@@ -33,7 +33,7 @@ def _type_of(value: object) -> str:
     return {str: "STRING", int: "INT", float: "DOUBLE"}[type(value)]
 
 
-def by_user(table: DataFrame, rows: int) -> DataFrame:
+def repartition_by_user(table: DataFrame, rows: int) -> DataFrame:
     """Each user's rows in one task. It has about so many `rows`."""
     tasks, usual = rows // _ROWS_PER_TASK, str(table.sparkSession.conf.get("spark.sql.shuffle.partitions"))
     is_large = usual.isdecimal() and tasks > int(usual)

@@ -39,7 +39,7 @@ def _read_tables(settings: Settings) -> Tables:
         raise InputError("The config names no impression log. Set lab.path.")
     if lab.format == "mind":
         return read_mind(folder, zone, settings.clicks.max_bad_share)
-    with spark.plain_errors("read the impression log"):
+    with spark.explain_spark_errors("read the impression log"):
         hive = any(source.table for source in (lab.impressions, lab.items, lab.profiles))
         session = spark.session(settings.spark, settings.timezone, hive=hive)
         return TableReader(session, folder, settings.clicks, zone.key).read(lab)
