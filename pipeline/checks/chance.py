@@ -12,21 +12,22 @@ BEYOND_CHANCE = 4.5  # standard deviations: a day has many stretches and tokens,
 _LIKELY_AFFECTED = 2
 _OUTLYING = 0.999
 # A few days can agree by luck. So two more are supposed, on which a token's log odds were this far from their mean.
-_SUPPOSED_DAYS, _SUPPOSED_SPREAD = 2, 0.5
+_SUPPOSED_DAYS = 2
+_SUPPOSED_SPREAD = 0.5
 
 
 def from_each_hour(by_hour: np.ndarray) -> np.ndarray:
-    """(..., hours) counts to their sums from each hour to the last."""
+    """Sum (..., hours) counts from each hour to the last."""
     return by_hour[..., ::-1].cumsum(axis=-1)[..., ::-1]
 
 
 def ratio(counts: np.ndarray, of: np.ndarray) -> np.ndarray:
-    """Zero where `of` is."""
+    """Divide, with zero for the result where `of` is zero."""
     return counts / np.where(of > 0, of, np.inf)
 
 
 def burst_size(counts: np.ndarray, exposure: np.ndarray) -> float:
-    """From (days, hours) counts, once each day's level and each hour's rate for its `exposure` are allowed for."""
+    """Estimate it from (days, hours) counts, allowing for each day's level and each hour's rate per `exposure`."""
     by_rhythm = exposure * ratio(counts.sum(axis=0), exposure.sum(axis=0))
     fitted = by_rhythm * ratio(counts.sum(axis=1), by_rhythm.sum(axis=1))[:, None]
     freedom = max(len(counts) - 1, 1) / len(counts)

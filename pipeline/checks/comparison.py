@@ -65,7 +65,7 @@ class Comparison:
         return findings
 
     def _in_the_impressions(self) -> Findings:
-        """`rates` leaves out a day without any, and a slot that is barely served is barely shown."""
+        """Judge the impression log, but for days without any, which `rates` leaves out, and barely served slots."""
         exposures, accepted = self._exposures_of(self._new), self._exposures_of(self._served)
         if exposures is None:
             return Findings()
@@ -78,11 +78,7 @@ class Comparison:
         return self._in_a_log(judge, exposures, accepted, {*self._limits.exceptions, *left_out})
 
     def _in_a_log(
-        self,
-        judge: LogJudge,
-        made: MadeFromLog,
-        accepted: MadeFromLog | None,
-        excused: Collection[date],
+        self, judge: LogJudge, made: MadeFromLog, accepted: MadeFromLog | None, excused: Collection[date]
     ) -> Findings:
         new, live = self._days_of(made), self._live
         seen = new.last_whole_day - DAY
@@ -107,10 +103,12 @@ class Comparison:
 
     @cached_property
     def _served(self) -> Served | None:
-        return self._live and (self._artefacts.load_if_miscounted(Quotas, self._live.version) or self._live)
+        if self._live is None:
+            return None
+        return self._artefacts.load_if_miscounted(Quotas, self._live.version) or self._live
 
     def _drift(self) -> Findings:
-        """From the live version and from its anchor, so that many small steps count as one."""
+        """Judge the drift from the live version and from its anchor, so that many small steps count as one."""
         if not (self._live and self._served):
             return Findings()
         findings = self._drift_from(self._served)
@@ -133,7 +131,7 @@ class Comparison:
         return Findings([*users, *page_drift(self._new, served, self._limits, self._artefacts)])
 
     def _is_excused(self, served: Served) -> bool:
-        """An exception explains what its day's clicks do, but not a change of the model or the policy."""
+        """True if a day in checks.exceptions explains the drift. It explains no change of the model or the policy."""
         if isinstance(served, Quotas) and not have_one_setup(self._new, served):
             return False
         before, now = self._snapshot_of(served), self._snapshot

@@ -10,7 +10,6 @@ import numpy as np
 from pipeline.artefacts.manifests import HOURS, Volume
 from pipeline.checks import chance
 from pipeline.checks.chance import BEYOND_CHANCE, from_each_hour, ratio, surprise
-from pipeline.checks.findings import limit_note
 from pipeline.config.checks import CheckSettings
 
 FEWEST_CLICKS = 30  # fewer than this can be missing by chance
@@ -45,7 +44,7 @@ class DaySoFar:
 
 @dataclass(frozen=True)
 class Anomaly:
-    text: str
+    text: str  # without the limit
     limit: str  # the setting that it broke
     ratio: float  # to the usual
     token: str | None = None
@@ -53,7 +52,7 @@ class Anomaly:
     surprise: float = 0  # in standard deviations
 
 
-def by_hour_of(volume: Volume, token: str | None) -> np.ndarray:
+def by_hour_of(volume: Volume, token: str | None = None) -> np.ndarray:
     """(hours,) clicks, on any token if it is None. An old day has no detail, and gets the same mix in every hour."""
     by_hour = np.array(volume.by_hour, float)
     if token is None:
@@ -81,13 +80,14 @@ class DayJudge:
 
     def silent_since(self, today: DaySoFar) -> int | None:
         """The hour since which a day that is not over has lacked much, which may only be late."""
-        usual, arrived = self._by_hour(), self._arrived(today, self._by_hour())
+        usual = self._by_hour()
+        arrived = self._arrived(today, usual)
         missing = self._usual_total(usual * (today.elapsed - arrived))
         is_much = missing >= FEWEST_CLICKS and missing > self.limits.max_silent_share * self._usual_total(usual)
         return int(np.count_nonzero(arrived)) if is_much else None
 
     def _odd_totals(self, today: DaySoFar) -> list[Anomaly]:
-        """A week has a rhythm, which can excuse a quiet day, and hide that one was multiplied."""
+        """Judge the total, also against the same weekday, which can excuse a quiet day or show a multiplied one."""
         usual = self._by_hour()
         burst = chance.burst_size(usual, np.ones_like(usual))
 
@@ -105,7 +105,8 @@ class DayJudge:
         return found
 
     def _too_many(self, today: DaySoFar, usual: np.ndarray, burst: float) -> Iterator[Anomaly]:
-        by_hour, usual_so_far = by_hour_of(today.volume, None), usual * today.elapsed
+        by_hour = by_hour_of(today.volume)
+        usual_so_far = usual * today.elapsed
         found = from_each_hour(by_hour)
         typical = np.median(from_each_hour(usual_so_far), axis=0).clip(min=1)
         expected = typical.clip(min=FEWEST_CLICKS)
@@ -114,25 +115,27 @@ class DayJudge:
         is_sure[0] |= today.is_whole
         is_sure[1:] &= (found - expected)[1:] > _LARGE_EXCESS * self._usual_total(usual)
         if len(starts := np.flatnonzero(is_sure & (found > self.limits.max_volume * expected))):
-            start, times = starts[0], found[starts[0]] / typical[starts[0]]
+            start = starts[0]
+            times = found[start] / typical[start]
             first_hour = chance.first_affected_hour(by_hour, usual_so_far.mean(axis=0), burst, 1)
             text = f"{self._has(today, start, found)}, {times:.2f} times the usual {typical[start]:,.0f}"
-            yield self._anomaly(text, "max_volume", times, first_hour=first_hour, surprise=surprises[start])
+            yield Anomaly(text, "max_volume", times, first_hour=first_hour, surprise=surprises[start])
 
     def _too_few(self, today: DaySoFar, usual: np.ndarray, burst: float) -> Iterator[Anomaly]:
-        found, expected = today.volume.total, self._usual_total(usual * self._arrived(today, usual))
+        found = today.volume.total
+        expected = self._usual_total(usual * self._arrived(today, usual))
         is_much = expected - found > self.limits.max_silent_share * self._usual_total(usual)
         is_sure = today.is_whole or (is_much and surprise(np.array(found), np.array(expected), burst) < -BEYOND_CHANCE)
         if is_sure and expected >= FEWEST_CLICKS and found < self.limits.min_volume * expected:
             text = f"{today} has {found:,} {self.noun}, {found / expected:.2f} times the usual {expected:,.0f}"
-            yield self._anomaly(text, "min_volume", found / expected)
+            yield Anomaly(text, "min_volume", found / expected)
 
     def _gaps(self, today: DaySoFar, usual: np.ndarray) -> Iterator[Anomaly]:
         if not today.volume.total:
             return
         typical = np.median(usual, axis=0)
         expected = typical * self._arrived(today, usual)
-        silent = by_hour_of(today.volume, None) <= _SILENT * expected
+        silent = by_hour_of(today.volume) <= _SILENT * expected
         for is_silent, run in groupby(range(HOURS), lambda hour: silent[hour]):
             hours = list(run)
             missed = expected[hours].sum()
@@ -142,10 +145,10 @@ class DayJudge:
                     f"{today.day} is silent from {hours[0]:02}:00 to {hours[-1] + 1:02}:00, hours that usually hold "
                     f"{part:.2f} of a day's {self.noun}"
                 )
-                yield self._anomaly(text, "max_silent_share", 1 - part)
+                yield Anomaly(text, "max_silent_share", 1 - part)
 
     def _usual_for(self, today: DaySoFar, token: str) -> Mapping[date, Volume]:
-        """Days with hourly detail if there are enough, and no earlier accident, which would excuse the next one."""
+        """The usual days for a token: with hourly detail if possible, and without accidents, which excuse the next."""
         usual = self.usual
         detailed = {when: volume for when, volume in usual.items() if volume.hourly}
         if today.volume.hourly and len(detailed) >= FEWEST_USUAL_DAYS:
@@ -159,13 +162,14 @@ class DayJudge:
         return {when: volume for when, volume in usual.items() if when not in far}
 
     def _odd_share(self, today: DaySoFar, token: str) -> Iterator[Anomaly]:
-        """From each hour up to the cutoff, so that a good morning cannot hide a bad afternoon."""
-        by_hour, all_by_hour = by_hour_of(today.volume, token), by_hour_of(today.volume, None)
+        """Judge a token's share from each hour to the cutoff, so that a good morning cannot hide a bad afternoon."""
+        by_hour, all_by_hour = by_hour_of(today.volume, token), by_hour_of(today.volume)
         usual, all_usual = self._by_hour(token), self._by_hour()
         burst = chance.burst_size(usual, all_usual)
         found, total = from_each_hour(by_hour), from_each_hour(all_by_hour)
         usual_found, usual_total = from_each_hour(usual * today.elapsed), from_each_hour(all_usual * today.elapsed)
-        share, usual_share = ratio(found, total), np.median(ratio(usual_found, usual_total), axis=0)
+        share = ratio(found, total)
+        usual_share = np.median(ratio(usual_found, usual_total), axis=0)
         odds, usual_odds = chance.log_odds(found, total), chance.log_odds(usual_found, usual_total)
         surprises = surprise(found, usual_share * total, burst)
 
@@ -189,17 +193,17 @@ class DayJudge:
         if has_surged[start]:
             text += f", so its odds rose over {1 / limit:g} times"
         times = share[start] / max(usual_share[start], 1e-9)
-        yield self._anomaly(text, "min_token_volume", times, token, first_hour, abs(surprises[start]))
+        yield Anomaly(text, "min_token_volume", times, token, first_hour, abs(surprises[start]))
 
     def _arrived(self, today: DaySoFar, usual: np.ndarray) -> np.ndarray:
-        """As `elapsed`, but without the silent hours before a refresh's cutoff, whose files may yet come."""
+        """(hours,) how much of each has arrived. The files of silent hours before a refresh's cutoff may yet come."""
         if today.is_whole:
             return today.elapsed
-        has_clicks = by_hour_of(today.volume, None) > _SILENT * np.median(usual, axis=0) * today.elapsed
+        has_clicks = by_hour_of(today.volume) > _SILENT * np.median(usual, axis=0) * today.elapsed
         return today.elapsed * (from_each_hour(has_clicks) > 0)
 
     def _by_hour(self, token: str | None = None) -> np.ndarray:
-        """(days, hours)"""
+        """(days, hours) clicks of the usual days."""
         return np.array([by_hour_of(volume, token) for volume in self.usual.values()])
 
     @staticmethod
@@ -209,14 +213,3 @@ class DayJudge:
     def _has(self, today: DaySoFar, start: int, found: np.ndarray) -> str:
         since = f", from {start:02}:00 on," if start else ""
         return f"{today}{since} has {found[start]:,.0f} {self.noun}"
-
-    def _anomaly(
-        self,
-        text: str,
-        limit: str,
-        times: float,
-        token: str | None = None,
-        first_hour: int | None = None,
-        surprise: float = 0,
-    ) -> Anomaly:
-        return Anomaly(f"{text} {limit_note(self.limits, limit)}", limit, times, token, first_hour, surprise)

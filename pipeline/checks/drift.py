@@ -44,7 +44,7 @@ def share_drift(
     what: str = "mean share",
     allowance: float = 0,
 ) -> Iterator[str]:
-    """Among the slots that both have, so that adding a slot is no drift by itself."""
+    """Compare the slots that both have, so that adding a slot is no drift by itself."""
     common = [slot for slot in shares if slot in served]
     new_total, old_total = (sum(mix[slot] for slot in common) or 1 for mix in (shares, served))
     for slot in common:
@@ -76,7 +76,7 @@ def _drift_from(
 
 
 def _only_rounding_became_sampled(before: Sequence[ServedArm], after: Sequence[ServedArm]) -> bool:
-    """Pages then move to the shares that they always stood for, which are judged by themselves."""
+    """True if pages only move to the shares that they always stood for, which are judged by themselves."""
 
     def rules(arms: Sequence[ServedArm]) -> set[str]:
         return {repr(arm.rules) for arm in arms if arm.fallback}

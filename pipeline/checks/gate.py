@@ -34,7 +34,8 @@ class FailedChecks(Refused):
 def check(feed: Feed, new: Quotas, live: Pointer | None, *, allow_drift: bool) -> Verdict:
     """Raise FailedChecks, unless `new` may replace `live`. With nothing live, any quotas are better than none."""
     comparison = Comparison(feed, new, live)
-    findings, ratios = comparison.findings(), comparison.monthly_ratios()
+    findings = comparison.findings()
+    ratios = comparison.monthly_ratios()
     warnings = [*findings.warnings, *sunk(ratios)]
     is_refused = bool(findings.faults) and live is not None and not allow_drift
     for warning in warnings if is_refused else (*findings.faults, *warnings):
@@ -49,10 +50,11 @@ def check(feed: Feed, new: Quotas, live: Pointer | None, *, allow_drift: bool) -
 
 
 def _last_clean(feed: Feed, live: Pointer, spoiled_after: datetime | None) -> str | None:
-    """Among the versions that led to the live one, and that the workdir still has."""
+    """The last version without the bad data, among those that led to the live one and that the workdir still has."""
     if spoiled_after is None:
         return live.version
-    retained, wanted = set(feed.artefacts.names(Quotas)), live.follows
+    retained = set(feed.artefacts.names(Quotas))
+    wanted = live.follows
     for pointer in feed.workdir.ledger.readable_swaps():
         if pointer.version == wanted:
             if pointer.cutoff <= spoiled_after and pointer.version in retained:

@@ -42,18 +42,19 @@ class LogDays:
         return {day: volume for day, volume in self.volumes.items() if day <= self.last_whole_day}
 
     def through(self, last: date) -> "LogDays":
-        """Without the days after `last`."""
+        """The same log without the days after `last`."""
         zone = self.cutoff.tzinfo
         assert zone
         volumes = {day: volume for day, volume in self.volumes.items() if day <= last}
         return replace(self, volumes=volumes, cutoff=min(self.cutoff, end_of_day(last, zone).astimezone(zone)))
 
     def so_far(self, day: date) -> DaySoFar:
-        clock = self.cutoff.hour + self.cutoff.minute / 60 + self.cutoff.second / 3600
-        hours = HOURS if day <= self.last_whole_day else clock if day == self.cutoff.date() else 0
+        hours: float = HOURS if day <= self.last_whole_day else 0
+        if day == self.cutoff.date():
+            hours = self.cutoff.hour + self.cutoff.minute / 60 + self.cutoff.second / 3600
         return DaySoFar(day, self.volumes.get(day, _EMPTY), hours)
 
-    def has_as(self, other: "LogDays", day: date) -> bool:
+    def has_same_day(self, other: "LogDays", day: date) -> bool:
         """Whether both have that day whole, with the same rows."""
         is_whole = day <= min(self.last_whole_day, other.last_whole_day)
         if not (self.so_far(day).volume.total or other.so_far(day).volume.total):
@@ -68,19 +69,21 @@ class LogJudge:
     noun: str = "clicks"
 
     def findings(self, new: LogDays, live: LogDays, excused: Collection[date] = ()) -> Findings:
-        """A day is usual only once it has passed, so that damage can never vouch for damage."""
+        """Judge each changed day. It is usual for the next only once it has passed, so damage never vouches."""
         expired = _expired_days(new, live)
         excused = {*excused, *expired}
-        unchanged = {day: volume for day, volume in new.volumes.items() if new.has_as(live, day)}
+        unchanged = {day: volume for day, volume in new.volumes.items() if new.has_same_day(live, day)}
         passed = {day: volume for day, volume in (live.whole_days | unchanged).items() if day not in excused}
-        findings, unjudged = Findings(), defaultdict[str, list[date]](list)
+        findings = Findings()
+        unjudged: dict[str, list[date]] = defaultdict(list)
         for day in sorted(new.volumes.keys() - unchanged.keys() - excused):
             today, before = new.so_far(day), live.so_far(day)
             judge = DayJudge(_nearest(passed, day), self.tokens, self.limits, self.noun)
             anomalies = self._new_anomalies(judge, today, before)
             if not anomalies and (reason := self._why_not_judged(judge, today)):
                 unjudged[reason].append(day)
-            findings.include(Findings([one.text for one in anomalies], [], _spoiled_after(anomalies, today, live)))
+            faults = [f"{anomaly.text} {limit_note(self.limits, anomaly.limit)}" for anomaly in anomalies]
+            findings.include(Findings(faults, spoiled_after=_spoiled_after(anomalies, today, live)))
             findings.warnings += self._silence(judge, today)
             if today.is_whole and not anomalies:
                 passed[day] = today.volume
@@ -101,28 +104,23 @@ class LogJudge:
         return None
 
     def _new_anomalies(self, judge: DayJudge, today: DaySoFar, before: DaySoFar) -> list[Anomaly]:
-        """What was let through with the live version stays so, unless it has grown much worse."""
+        """The day's anomalies, less those that went live already, unless they have grown much worse."""
         if len(judge.usual) < FEWEST_USUAL_DAYS:
-            return [*self._shrunk(today, before), *self._grown(today, before)]
+            return self._resized(today, before)
         known = judge.anomalies(before) if before.hours else []
         found = [anomaly for anomaly in judge.anomalies(today) if not any(_covers(one, anomaly) for one in known)]
         may_be_corrected = any(anomaly.token is None for anomaly in known)
-        return found if found or may_be_corrected else [*self._shrunk(today, before), *self._grown(today, before)]
+        return found if found or may_be_corrected else self._resized(today, before)
 
-    def _shrunk(self, today: DaySoFar, before: DaySoFar) -> Iterator[Anomaly]:
-        had = before.volume.total
-        if had >= FEWEST_CLICKS and today.volume.total < self.limits.min_volume * had:
-            yield self._changed(today, had, "min_volume")
-
-    def _grown(self, today: DaySoFar, before: DaySoFar) -> Iterator[Anomaly]:
-        had = before.volume.total
-        if before.is_whole and had >= FEWEST_CLICKS and today.volume.total > self.limits.max_volume * had:
-            yield self._changed(today, had, "max_volume")
-
-    def _changed(self, today: DaySoFar, had: int, limit: str) -> Anomaly:
-        found = today.volume.total
+    def _resized(self, today: DaySoFar, before: DaySoFar) -> list[Anomaly]:
+        """Judge the day's total against the one that the live version has for it."""
+        found, had = today.volume.total, before.volume.total
+        has_shrunk = found < self.limits.min_volume * had
+        has_grown = before.is_whole and found > self.limits.max_volume * had
+        if had < FEWEST_CLICKS or not (has_shrunk or has_grown):
+            return []
         text = f"{today} has {found:,} {self.noun}, {found / had:.2f} times the {had:,} that the live version has"
-        return Anomaly(f"{text} {limit_note(self.limits, limit)}", limit, found / had)
+        return [Anomaly(text, "min_volume" if has_shrunk else "max_volume", found / had)]
 
     def _silence(self, judge: DayJudge, today: DaySoFar) -> Iterator[str]:
         if len(judge.usual) >= FEWEST_USUAL_DAYS and (hour := judge.silent_since(today)) is not None:
@@ -133,13 +131,13 @@ class LogJudge:
 
 
 def _expired_days(new: LogDays, live: LogDays) -> list[date]:
-    """Those that a long log has lost at its old end, about as fast as it has gained new ones."""
+    """The days that a long log has lost at its old end, about as fast as it has gained new ones."""
     had = sorted(day for day, volume in live.whole_days.items() if volume.total and day in new.volumes)
     gone = list(takewhile(lambda day: not new.volumes[day].total, had))
     kept = had[len(gone) :]
     if len(kept) < _USUAL_DAYS or len(gone) > (new.last_whole_day - live.last_whole_day).days + 1:
         return []
-    is_partly_gone = not new.has_as(live, kept[0]) and new.volumes[kept[0]].total < live.volumes[kept[0]].total
+    is_partly_gone = not new.has_same_day(live, kept[0]) and new.volumes[kept[0]].total < live.volumes[kept[0]].total
     return [*gone, kept[0]] if is_partly_gone else gone
 
 
@@ -150,7 +148,7 @@ def _nearest(passed: Mapping[date, Volume], day: date) -> dict[date, Volume]:
 
 
 def _covers(known: Anomaly, anomaly: Anomaly) -> bool:
-    if (known.limit, known.token) != (anomaly.limit, anomaly.token):
+    if known.limit != anomaly.limit or known.token != anomaly.token:
         return False
     if known.ratio > 1:
         return 1 < anomaly.ratio <= known.ratio * _MUCH_CHANGED
