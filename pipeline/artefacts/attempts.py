@@ -21,7 +21,7 @@ class Attempts:
 
     def store(self, write: Callable[[str, int], Kind]) -> Kind:
         """Call `write` with a new attempt and its stamp, and commit the manifest that it returns."""
-        stamp = self._erasures.stamp()
+        stamp = self._erasures.commit_stamp()
         artefact = write(f"{secrets.token_hex(4)}-{stamp}" if stamp else secrets.token_hex(4), stamp)
         if stamp < self._erasures.latest:
             raise ErasedMeanwhile

@@ -58,7 +58,7 @@ def _extend_late_erasures(catalog: Catalog, erasures: Erasures, snapshot: Sequen
     """Move an erasure that landed late up to the latest snapshot, so that a rebuild leaves out the same clicks."""
     cutoff = epoch_ms(snapshot.cutoff)
     late = [user for user, instant in erased_at.items() if instant < cutoff]
-    if late and cutoff <= (now := round(catalog.folder.now() * 1000)):
+    if late and cutoff <= (now := round(catalog.folder.probe_clock() * 1000)):
         cutoffs = (epoch_ms(other.cutoff) for other in catalog.manifests(Sequences))
         erasures.record(late, max([cutoff, *(other for other in cutoffs if other <= now)]))
         raise ErasedMeanwhile

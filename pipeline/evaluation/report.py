@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from pipeline.evaluation.results import BASELINE, LENGTH_GROUPS, Figures, distinct, table
 from pipeline.evaluation.rules import DailyRules
 from pipeline.evaluation.trial import Trial
-from pipeline.reporting.page import Part, legend_below, panels, render
+from pipeline.reporting.page import Chapter, legend_below, panels, render
 
 _CALIBRATION_BINS = 10
 _MOST_BARS = 21  # of one predictor for one slot
@@ -23,20 +23,20 @@ def html_report(
     shown = distinct(figures)
     compared = {name: shown[name] for name in ("current", BASELINE) if name in shown}
     parts = [
-        Part(
+        Chapter(
             "Results",
             "Cosine and hit rate should be high, and log loss and served distance low. Served distance is the "
             "part of the page that would have to change slot to match the day's mix. "
             "Brackets hold paired 95% intervals.",
             table(figures),
         ),
-        Part("Quality by history length", f"Differences from the {BASELINE} predictor.", figure=by_length(figures)),
-        Part(
+        Chapter("Quality by history length", f"Differences from the {BASELINE} predictor.", figure=by_length(figures)),
+        Chapter(
             "Calibration",
             "Cases in tenths by predicted share. The diagonal is perfect.",
             figure=_calibration(trial, slots, compared),
         ),
-        Part(
+        Chapter(
             "Quota distribution",
             "How often each count would be served. This and the served distance follow the rules that were live on "
             "each day or, where none were, the config's.",
@@ -45,10 +45,10 @@ def html_report(
         ),
     ]
     if curves:
-        parts.append(Part("Training curves", "The training loss is the sum of both heads'.", figure=_curves(curves)))
+        parts.append(Chapter("Training curves", "The training loss is the sum of both heads'.", figure=_curves(curves)))
     for group, found in figures["predictors"][BASELINE]["by_length"].items():
         if found["cases"]:
-            parts.append(Part(f"Histories of {group} clicks", f"{found['cases']:,} cases.", table(figures, group)))
+            parts.append(Chapter(f"Histories of {group} clicks", f"{found['cases']:,} cases.", table(figures, group)))
     lead = f"{figures['cases']:,} user-days of {figures['users']:,} users. The current bundle is {figures['bundle']}."
     return render(f"Evaluation, {figures['from']} to {figures['to']}", lead, parts)
 

@@ -10,7 +10,7 @@ from feedquota_client.keys import POINTS
 from pipeline.experiments.lift import Totals, lift
 from pipeline.quota.policy import Policy
 from pipeline.records import Json
-from pipeline.workdir.timeline import Period
+from pipeline.workdir.timeline import Assignment
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class PointClicks:
 
     def lift_by_day(self, totals: Totals, arms: list[str]) -> Json:
         """By arm, and then by day."""
-        days = [Period([day], period.owners) for period in totals.periods for day in period.days]
+        days = [Assignment([day], period.arm_of_point) for period in totals.periods for day in period.days]
         return self._lifts(arms, {str(one.days[0]): self._totals(totals, [one]) for one in sorted(days, key=_start)})
 
     def lift_by_slot(self, totals: Totals, arms: list[str], policy: Policy) -> Json:
@@ -35,7 +35,7 @@ class PointClicks:
             if number
         }
 
-    def _totals(self, totals: Totals, periods: list[Period], tokens: list[int] | None = None) -> Totals:
+    def _totals(self, totals: Totals, periods: list[Assignment], tokens: list[int] | None = None) -> Totals:
         """With clicks as their only metric."""
         day, point, token, clicks = (self.rows[name].to_numpy() for name in ("day", "point", "token", "clicks"))
         is_wanted, sums = np.isin(token, tokens) if tokens else True, []
@@ -45,5 +45,5 @@ class PointClicks:
         return replace(totals, during=np.array(sums, float)[:, :, None], periods=periods)
 
 
-def _start(period: Period) -> date:
+def _start(period: Assignment) -> date:
     return period.days[0]

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
-from pipeline.workdir.timeline import LEFT_OUT, Period
+from pipeline.workdir.timeline import LEFT_OUT, Assignment
 
 METRICS = ("clicks", "seconds", "days_with_a_click", "users_who_click")
 SPLIT_ALARM = 0.001  # the p-value below which a split counts as broken
@@ -23,7 +23,7 @@ class Totals:
 
     before: np.ndarray  # (points, metrics)
     during: np.ndarray  # (periods, points, metrics)
-    periods: list[Period]
+    periods: list[Assignment]
 
     @property
     def users(self) -> np.ndarray:
@@ -58,10 +58,10 @@ def split_p_value(users: list[float], points: list[float]) -> float:
     return float(stats.chisquare(counted, expected).pvalue)
 
 
-def users_by_arm(totals: Totals, period: Period, arms: int) -> tuple[list[float], list[float]]:
+def users_by_arm(totals: Totals, period: Assignment, arms: int) -> tuple[list[float], list[float]]:
     """The users and the points of each arm."""
-    kept = period.owners != LEFT_OUT
-    users, points = (np.bincount(period.owners[kept], weights, arms) for weights in (totals.users[kept], None))
+    kept = period.arm_of_point != LEFT_OUT
+    users, points = (np.bincount(period.arm_of_point[kept], weights, arms) for weights in (totals.users[kept], None))
     return users.tolist(), points.tolist()
 
 
@@ -70,7 +70,7 @@ def _compare(totals: Totals, arm: int, metric: str, *, cuped: bool) -> tuple[flo
     users, weights = totals.users, 0.0
     means, errors = np.zeros(2), np.zeros((2, len(users)))
     for period, sums in zip(totals.periods, totals.during[:, :, METRICS.index(metric)], strict=True):
-        sides = np.stack([period.owners == 0, period.owners == arm])
+        sides = np.stack([period.arm_of_point == 0, period.arm_of_point == arm])
         sizes = sides @ users
         if sizes.min() < 2:
             continue

@@ -16,7 +16,7 @@ from pipeline.records import Json
 from pipeline.sequences.window import survey_log
 from pipeline.spark import query, to_arrow
 from pipeline.split import percent_of
-from pipeline.workdir.timeline import Period, Timeline
+from pipeline.workdir.timeline import Assignment, Timeline
 
 
 def report(feed: Feed, name: str | None, cutoff: Cutoff, *, pre_days: int, rehearsal: bool = False) -> Json:
@@ -67,7 +67,7 @@ def report(feed: Feed, name: str | None, cutoff: Cutoff, *, pre_days: int, rehea
     return figures | {"report": feed.workdir.reports.save_page(f"experiment_{name}", html_report(figures))}
 
 
-def _totals(feed: Feed, name: str, before: list[date], periods: list[Period]) -> tuple[Totals, PointClicks]:
+def _totals(feed: Feed, name: str, before: list[date], periods: list[Assignment]) -> tuple[Totals, PointClicks]:
     period_of = {day: number for number, days in enumerate([before, *(one.days for one in periods)]) for day in days}
     days = days_between(before[0], max(period_of))
     survey = survey_log(feed, Cutoff.after(days[-1], feed.settings.timezone), days=len(days))

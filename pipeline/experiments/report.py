@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from pipeline.experiments.lift import METRICS
-from pipeline.reporting.page import REHEARSAL, Part, days_on_x_axis, legend_below, panels, render
+from pipeline.reporting.page import REHEARSAL, Chapter, days_on_x_axis, legend_below, panels, render
 
 Figures = dict[str, Any]
 
@@ -68,13 +68,13 @@ def html_report(figures: Figures) -> str:
         if found
     ]
     parts = [
-        Part("The arms", "The first is the control.", setup_table(figures)),
-        Part("Lift over the control", means, table(figures), _intervals(figures)),
-        Part(
+        Chapter("The arms", "The first is the control.", setup_table(figures)),
+        Chapter("Lift over the control", means, table(figures), _intervals(figures)),
+        Chapter(
             "Day by day", "The lift in clicks, with 95% intervals. One that fades was novelty.", figure=_days(figures)
         ),
-        Part("By slot", "Clicks of a user on a day.", slots),
-        Part("Users in each period", verdict_on_split(figures), periods),
+        Chapter("By slot", "Clicks of a user on a day.", slots),
+        Chapter("Users in each period", verdict_on_split(figures), periods),
     ]
     lead = f"{figures['users']:,} users who clicked in the pre-period, {' to '.join(figures['pre_period'])}."
     return render(heading(figures), REHEARSAL * figures["rehearsal"] + lead, parts)

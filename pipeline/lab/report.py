@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from pipeline.evaluation.metrics import spell_difference
 from pipeline.lab.rankers.results import ranker_table
 from pipeline.lab.replay import NO_QUOTA
-from pipeline.reporting.page import Part, panels, render
+from pipeline.reporting.page import Chapter, panels, render
 
 Figures = dict[str, Any]
 
@@ -34,8 +34,8 @@ def html_report(figures: Figures) -> str:
     )
 
 
-def _replay_parts(figures: Figures) -> Iterator[Part]:
-    yield Part(
+def _replay_parts(figures: Figures) -> Iterator[Chapter]:
+    yield Chapter(
         "Pages under each quota",
         f"{figures['pages']:,} pages of {figures['page_size']}, ranked by {figures['ranker']}, each followed by its "
         "difference from having no quota. Calibration is the part of a page that would have to change slot to match "
@@ -47,15 +47,15 @@ def _replay_parts(figures: Figures) -> Iterator[Part]:
         {"slot": slot} | {name: _cell(name, found["exposure"], slot) for name, found in figures["policies"].items()}
         for slot in figures["slots"]
     ]
-    yield Part("Slot exposure", "Each slot's share of the places.", exposure)
+    yield Chapter("Slot exposure", "Each slot's share of the places.", exposure)
 
 
-def _ranker_parts(figures: Figures) -> Iterator[Part]:
+def _ranker_parts(figures: Figures) -> Iterator[Chapter]:
     skipped = f"{figures['lists_skipped']:,} others have no click or only clicks."
-    yield Part("Rankers", f"{figures['lists']:,} lists. {skipped}", ranker_table(figures))
+    yield Chapter("Rankers", f"{figures['lists']:,} lists. {skipped}", ranker_table(figures))
     cold = f"{figures['cold_lists']:,} lists have a click on an item that had none before the test days."
-    yield Part("Cold items", cold, ranker_table(figures, "cold"))
-    yield Part("Retrieval", "Clicks found in the top 50 of the whole catalogue.", ranker_table(figures, "retrieval"))
+    yield Chapter("Cold items", cold, ranker_table(figures, "cold"))
+    yield Chapter("Retrieval", "Clicks found in the top 50 of the whole catalogue.", ranker_table(figures, "retrieval"))
 
 
 def _cell(name: str, found: Figures, metric: str) -> str:

@@ -46,7 +46,7 @@ def _take_on_erasures(publisher: Publisher) -> None:
     control, erasures = publisher.control, publisher.workdir.erasures
     if not erasures.knows(control.erased_through()):
         _log.warning("Warning: users were erased here who are not on this workdir's list. Erase them again.")
-    control.overwrite("erased", b"%d" % erasures.stamp())
+    control.overwrite("erased", b"%d" % erasures.commit_stamp())
     our_copies = {pointer.copy_name for pointer in publisher.workdir.ledger.readable_swaps()}
     for name in KEPT:
         stored = control.stored(name)

@@ -94,5 +94,5 @@ def _recounted(artefacts: Artefacts, pointer: Pointer, removed_by_arm: Counter[b
             return quotas.describe_in(pointer)
     arms = [arm.changed(users=arm.users - removed_by_arm[b"%d" % number]) for number, arm in enumerate(pointer.arms)]
     return pointer.changed(
-        arms=arms, users=sum(arm.users for arm in arms), erased_through=artefacts.workdir.erasures.stamp()
+        arms=arms, users=sum(arm.users for arm in arms), erased_through=artefacts.workdir.erasures.commit_stamp()
     )

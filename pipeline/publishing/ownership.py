@@ -53,7 +53,7 @@ class Ownership:
 
     def standing(self) -> Standing:
         """Refuses a stranger, and writes nothing."""
-        owner, deed = self._owner(), self._ledger.deed()
+        owner, deed = self._owner(), self._ledger.owner_token()
         if owner is None:
             return self._standing_without_owner(deed)
         if deed and deed.token == owner.token:
@@ -64,8 +64,8 @@ class Ownership:
             raise NotOwner(f"{self._namespace} belongs to {owner}, and not to {self._workdir.location}. {_TAKE_OVER}")
         cause = "it has published to another Redis or namespace since" if deed else "that file is missing or damaged"
         raise NotOwner(
-            f"{self._namespace} belongs to {owner}, but {self._ledger.deed_place()} does not hold its token: {cause}. "
-            "Check redis.url and, if this is the Redis that the workdir should serve, run `feedquota claim`."
+            f"{self._namespace} belongs to {owner}, but {self._ledger.owner_token_place()} does not hold its token: "
+            f"{cause}. Check redis.url and, if this is the Redis that the workdir should serve, run `feedquota claim`."
         )
 
     def refuse_vacant(self) -> None:
@@ -121,7 +121,7 @@ class Ownership:
         """For a workdir without a readable deed. A copy's name is random, so the ledger can vouch for it."""
         is_same_place = owner.workdir == _without_secrets(self._workdir.location)
         try:
-            has_torn_deed, (_, last_copy) = self._ledger.has_deed(), self._ledger.last_swap()
+            has_torn_deed, (_, last_copy) = self._ledger.has_owner_token(), self._ledger.last_swap()
         except OSError:
             return is_same_place
         if is_same_place and has_torn_deed:
@@ -132,9 +132,9 @@ class Ownership:
     def _mark(self, standing: Standing) -> None:
         if standing is Standing.OURS:
             return
-        owner, deed = self._owner(), self._ledger.deed()
+        owner, deed = self._owner(), self._ledger.owner_token()
         if owner:
-            self._ledger.set_deed(OwnerToken(token=owner.token, address=self._address))
+            self._ledger.set_owner_token(OwnerToken(token=owner.token, address=self._address))
         elif deed and deed.address == self._address:
             self._set_owner(deed.token)
         else:
@@ -144,7 +144,7 @@ class Ownership:
 
     def _renew(self) -> None:
         deed = OwnerToken(token=secrets.token_hex(16), address=self._address)
-        self._ledger.set_deed(deed)
+        self._ledger.set_owner_token(deed)
         self._set_owner(deed.token)
 
     def _set_owner(self, token: str) -> None:

@@ -15,7 +15,7 @@ from pipeline.feed import Feed
 from pipeline.publishing.served import Served
 from pipeline.workdir.pointer import Hold, Pointer, served_shares
 from pipeline.workdir.round_report import Report
-from pipeline.workdir.scorecards import Standing
+from pipeline.workdir.scorecards import CardInContext
 
 _log = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ def export_metrics(
     name, reports, source = feed.settings.label, feed.workdir.reports, served or feed.workdir.ledger
     cards = feed.workdir.scorecards
     live, hold = _if_readable(source.last_live), _if_readable(source.hold)
-    registry = _collect(name, live, hold, report or _if_readable(reports.last), _if_readable(cards.standing))
+    registry = _collect(name, live, hold, report or _if_readable(reports.last), _if_readable(cards.latest))
     try:
         reports.save_metrics(generate_latest(registry))
     except OSError as error:
@@ -53,7 +53,7 @@ def _if_readable(read: Callable[[], _Record | None]) -> _Record | None:
 
 
 def _collect(
-    feed: str, live: Pointer | None, hold: Hold | None, report: Report | None, standing: Standing | None
+    feed: str, live: Pointer | None, hold: Hold | None, report: Report | None, standing: CardInContext | None
 ) -> CollectorRegistry:
     registry = CollectorRegistry()
 

@@ -16,7 +16,7 @@ _MOST_DAY_TICKS = 4
 
 
 @dataclass(frozen=True)
-class Part:
+class Chapter:
     title: str
     text: str
     rows: list[dict[str, str]] = field(default_factory=list)
@@ -54,6 +54,6 @@ def legend_below(figure: Figure) -> Figure:
     return figure
 
 
-def render(title: str, lead: str, parts: list[Part]) -> str:
+def render(title: str, lead: str, chapters: list[Chapter]) -> str:
     template = Template(Path(__file__).with_name("page.html").read_text(encoding="utf-8"), autoescape=True)
-    return template.render(title=title, lead=lead, parts=parts)
+    return template.render(title=title, lead=lead, chapters=chapters)

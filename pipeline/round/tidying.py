@@ -37,7 +37,7 @@ def prune(feed: Feed) -> None:
 
 def _earliest_now(feed: Feed) -> float:
     """The earliest of the clocks of this host, the workdir and Redis, so that none alone can make anything old."""
-    clocks = [time.time(), feed.workdir.now()]
+    clocks = [time.time(), feed.workdir.probe_clock()]
     if feed.settings.redis.url and not feed.settings.redis.is_embedded:
         with feed.redis() as redis:
             clocks.append(redis.now() / 1e6)

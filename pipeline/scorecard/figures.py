@@ -8,7 +8,7 @@ from feedquota_client.rounding import WHOLE
 from pipeline.quota.likeness import FEWEST_USERS, cosine, log_loss, mean_and_error
 from pipeline.scorecard.narrowing import cohorts_of
 from pipeline.scorecard.visits import SERVED, Visits
-from pipeline.workdir.scorecards import Baseline, Cohort, Figures
+from pipeline.workdir.scorecards import Baseline, CardFigures, Cohort
 
 _LEAST_SHORTFALL = 0.002  # in cosine. With many users, even a harmless one would be significant
 
@@ -39,11 +39,11 @@ class _Cases:
         return {slot: self.mean(share_of(slot)) for slot in slots}
 
 
-def figures_of(visits: list[Visits]) -> Figures:
+def figures_of(visits: list[Visits]) -> CardFigures:
     """Of the visits that had a quota or, if none had, only of the clicks."""
     with_quota = [one for one in visits if one.pages]
     cases = _Cases(with_quota or visits)
-    clicked = Figures(cases=cases.count, clicked_shares=cases.mean_mix(lambda one: one.clicked))
+    clicked = CardFigures(cases=cases.count, clicked_shares=cases.mean_mix(lambda one: one.clicked))
     if not with_quota:
         return clicked
     baselines = [name for name in with_quota[0].pages if all(name in one.pages for one in with_quota)]
@@ -64,7 +64,7 @@ def cohorts_in(visits: list[Visits]) -> dict[int, Cohort]:
     return cohorts_of(cases.each(lambda one: one.known_clicks), cases.each(_effective_slots))
 
 
-def is_below_baseline(figures: Figures) -> bool:
+def is_below_baseline(figures: CardFigures) -> bool:
     """Clearly, and by cosine: on whole counts, log loss mostly tells how many slots were rounded to zero."""
     baseline = figures.baselines.get("statistical")
     if baseline is None or figures.cases < FEWEST_USERS:

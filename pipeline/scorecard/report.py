@@ -7,9 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from pipeline.reporting.page import REHEARSAL, Part, days_on_x_axis, legend_below, panels, render
+from pipeline.reporting.page import REHEARSAL, Chapter, days_on_x_axis, legend_below, panels, render
 from pipeline.scorecard.figures import is_below_baseline
-from pipeline.workdir.scorecards import Card, Figures, Standing
+from pipeline.workdir.scorecards import Card, CardFigures, CardInContext
 
 _MOST_SLOT_PANELS = 16
 
@@ -50,7 +50,7 @@ def verdict(card: Card, days_below_baseline: int) -> str:
     return f"On {card.day}, the served pages were clearly worse than the statistical predictor's{streak}.{arms}"
 
 
-def html_report(feed: str, standing: Standing, history: list[Card]) -> str:
+def html_report(feed: str, standing: CardInContext, history: list[Card]) -> str:
     card = standing.card
     versions = [
         {
@@ -63,27 +63,27 @@ def html_report(feed: str, standing: Standing, history: list[Card]) -> str:
     ]
     left_out = ", ".join(f"{clicks:,} ({why.replace('_', ' ')})" for why, clicks in card.left_out.items()) or "none"
     parts = [
-        Part(
+        Chapter(
             "The day",
             "A case is a user who clicked. Cosine should be high and log loss low. The baselines obey the same floors, "
             "caps and targets. Users can click only on what they are shown, which favours the pages they really got.",
             table(card),
         ),
-        Part("Fit, day by day", "Between the pages and the clicks.", figure=_fit(history)),
-        Part(
+        Chapter("Fit, day by day", "Between the pages and the clicks.", figure=_fit(history)),
+        Chapter(
             "Narrowing",
             f"Pages have {standing.narrowing:.1%} fewer effective slots than on the widest of the last 28 days, "
             "among users whose histories are equally long. The plot has all users.",
             figure=_narrowing(history),
         ),
-        Part("Served and clicked", "Means of the users' mixes.", slot_table(card), _slots(history)),
-        Part("What was live", f"Clicks left out: {left_out}.", versions),
+        Chapter("Served and clicked", "Means of the users' mixes.", slot_table(card), _slots(history)),
+        Chapter("What was live", f"Clicks left out: {left_out}.", versions),
     ]
     lead = f"{REHEARSAL * card.rehearsal}{verdict(card, standing.days_below_baseline)}"
     return render(f"Scorecard of {feed}, {card.day}{' (rehearsal)' * card.rehearsal}", lead, parts)
 
 
-def _groups(card: Card) -> list[tuple[str, Figures]]:
+def _groups(card: Card) -> list[tuple[str, CardFigures]]:
     return [("all", card), *(card.arms.items() if len(card.arms) > 1 else ())]
 
 

@@ -17,7 +17,7 @@ from pipeline.scorecard.figures import cohorts_in, figures_of, is_below_baseline
 from pipeline.scorecard.narrowing import narrowing
 from pipeline.scorecard.report import html_report
 from pipeline.scorecard.visits import ServingInterval, Visits, clicks_during
-from pipeline.workdir.scorecards import Card, Served, Standing
+from pipeline.workdir.scorecards import Card, CardInContext, ServedVersion
 from pipeline.workdir.timeline import Span, Timeline
 
 _log = logging.getLogger(__name__)
@@ -39,7 +39,7 @@ def scorecard(feed: Feed, cutoff: Cutoff, *, rehearsal: bool = False) -> Json:
     if not rehearsal:
         latest = cards.days()[-1]
         up_to_latest = history if latest == card.day else _history(feed, latest, rehearsal)
-        cards.set_standing(_standing(feed, up_to_latest or history))
+        cards.set_latest(_standing(feed, up_to_latest or history))
         export_metrics(feed, push=_may_push(feed))
     page = html_report(feed.settings.label, standing, history)
     report = feed.workdir.reports.save_page(f"scorecard_{'rehearsal_' * rehearsal}{card.day}", page)
@@ -82,7 +82,7 @@ def _score(feed: Feed, cutoff: Cutoff, rehearsal: bool) -> Card:
         below_baseline=is_below_baseline(overall),
         arms={arm: figures_of([one for one in visits if one.arm == arm]) for arm in arms},
         versions=[
-            Served(version=pointer.version, start=_instant(start), end=_instant(end))
+            ServedVersion(version=pointer.version, start=_instant(start), end=_instant(end))
             for pointer, start, end in spans
             if pointer
         ],
@@ -134,10 +134,10 @@ def _history(feed: Feed, last: date, rehearsal: bool) -> list[Card]:
     return list(filter(None, (cards.find(day, rehearsal=rehearsal) for day in days)))
 
 
-def _standing(feed: Feed, history: list[Card]) -> Standing:
+def _standing(feed: Feed, history: list[Card]) -> CardInContext:
     card, bad_days = history[-1], {one.day for one in history if one.below_baseline}
     in_a_row = next(age for age in range(len(history) + 1) if card.day - DAY * age not in bad_days)
-    return Standing(
+    return CardInContext(
         card=card,
         day_end=end_of_day(card.day, feed.settings.timezone),
         days_below_baseline=in_a_row,

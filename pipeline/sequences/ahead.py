@@ -20,7 +20,7 @@ from pipeline.models.days import DAY_MS
 from pipeline.sequences.erased import suffixes
 from pipeline.spark import from_arrow, query
 from pipeline.workdir import Workdir
-from pipeline.workdir.clicks_ahead import Found, Searched
+from pipeline.workdir.clicks_ahead import FoundClicks, Searched
 from pipeline.workdir.folder import CLOCK_TOLERANCE_SECONDS
 from pipeline.workdir.surveys import Piece
 
@@ -51,7 +51,7 @@ class _Search:
         self._arrivals = {file.mark: noted.get(file.mark, file.modified // 1_000_000) for file in self._files}
         # A day after an erasure, a row from the future is more likely that of a user who came back.
         may_be_recent = self._instants[-1] > epoch_ms(log.cutoff.instant) - 2 * DAY_MS
-        now = workdir.now() if may_be_recent else log.cutoff.instant.timestamp()
+        now = workdir.probe_clock() if may_be_recent else log.cutoff.instant.timestamp()
         self._recent, self._future = int(now * 1000) - DAY_MS, int((now + CLOCK_TOLERANCE_SECONDS) * 1000)
 
     def run(self, pieces: dict[Partition, list[Piece]]) -> None:
@@ -82,7 +82,7 @@ class _Search:
         first = min(suspect.instants[0] for suspect in suspects)
         for key, erased in self._workdir.erasures.after(first - 1).by_key():
             if clicks := sorted(set(self._clicks_ahead(rows, key, erased, first))):
-                self._store.add(Found(key=key, clicks=clicks))
+                self._store.add(FoundClicks(key=key, clicks=clicks))
 
     def _clicks_ahead(self, rows: DataFrame, key: str, erased: pa.Table, first: int) -> Iterator[tuple[str, int]]:
         tables = {"clicks": rows, "erased": from_arrow(self._log.spark, erased)}

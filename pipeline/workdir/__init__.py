@@ -30,9 +30,9 @@ class Workdir:
         self.replies = Replies(folder, self.erasures)
         self.texts = Texts(folder, self.erasures)
 
-    def now(self) -> float:
+    def probe_clock(self) -> float:
         """In epoch seconds, by the clock that dates the workdir's files."""
-        return self.folder.now()
+        return self.folder.probe_clock()
 
     def confirm_access(self) -> None:
         """Every use does this too. Asking first spares starting work that could not even record its failure."""

@@ -15,7 +15,7 @@ _AHEAD = f"{FOLDER}/ahead"
 _WAY_OUT = "Restore it from a backup or, failing that, remove it. The next round then searches the log again."
 
 
-class Found(Record):
+class FoundClicks(Record):
     key: str
     clicks: list[tuple[str, int]]  # the user's hash, and the time in epoch ms
 
@@ -46,7 +46,7 @@ class ClicksAhead:
         latest_first = reversed(self._names("files"))
         return {mark: int(name.split("-")[1]) for name in latest_first for mark in self._read(name, _Files).marks}
 
-    def add(self, found: Found) -> None:
+    def add(self, found: FoundClicks) -> None:
         last = max(time for _, time in found.clicks)
         self._folder.write_record(f"{_AHEAD}/clicks-{last}-{digest(found.clicks)}.json", found)
 
@@ -54,9 +54,9 @@ class ClicksAhead:
         """Of what was added."""
         return self._names("clicks")
 
-    def since(self, start: int) -> list[Found]:
+    def since(self, start: int) -> list[FoundClicks]:
         """With all those that are stamped from that epoch millisecond on."""
-        return [self._read(name, Found) for name in self.names() if int(name.split("-")[1]) >= start]
+        return [self._read(name, FoundClicks) for name in self.names() if int(name.split("-")[1]) >= start]
 
     def _names(self, kind: str) -> list[str]:
         return [name for name in self._folder.names(_AHEAD) if name.startswith(f"{kind}-")]

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from pipeline.errors import InputError
 from pipeline.threads import in_threads
 from pipeline.workdir.erased import SCHEMA
-from pipeline.workdir.erasure_index import Erasure, Index
+from pipeline.workdir.erasure_index import Erasure, ErasureIndex
 from pipeline.workdir.folder import Folder
 
 FOLDER = "served/erasures"
@@ -43,12 +43,12 @@ class ErasureFiles:
         self._folder.write(f"{FOLDER}/{erasure.file}", content)
         return erasure
 
-    def read(self, index: Index, erasures: Collection[Erasure]) -> pa.Table:
+    def read(self, index: ErasureIndex, erasures: Collection[Erasure]) -> pa.Table:
         packed, others = self._from_packs(index, erasures)
         tables = in_threads(self._read, others)
         return pa.concat_tables([SCHEMA.empty_table(), *packed, *tables]).combine_chunks()
 
-    def read_inherited(self, index: Index, after: int) -> pa.Table:
+    def read_inherited(self, index: ErasureIndex, after: int) -> pa.Table:
         """Those whom release 0.2 erased after that instant. It kept no lengths."""
         if after >= index.header.latest:
             return SCHEMA.empty_table()
@@ -56,11 +56,11 @@ class ErasureFiles:
         keys, lengths = pa.repeat(index.header.key, len(rows)), pa.nulls(len(rows), pa.int16())
         return pa.table([keys, rows["user_hash"], rows["erased_at"], lengths], schema=SCHEMA)
 
-    def verify(self, index: Index) -> None:
+    def verify(self, index: ErasureIndex) -> None:
         _, others = self._from_packs(index, index.erasures.values())
         in_threads(self._verify, [one for one in [*others, *index.inherited] if one.file not in self._sound])
 
-    def pack(self, index: Index) -> None:
+    def pack(self, index: ErasureIndex) -> None:
         """The small erasures that are in no pack, once there are many."""
         _, others = self._from_packs(index, index.erasures.values())
         if len(others) < _FEWEST_TO_PACK:
@@ -73,7 +73,7 @@ class ErasureFiles:
             content = _as_parquet(pa.concat_tables(in_threads(self._read_for_pack, small)))
             self._folder.write(f"{FOLDER}/{zlib.crc32(content):08x}.pack", content)
 
-    def _from_packs(self, index: Index, erasures: Collection[Erasure]) -> tuple[list[pa.Table], list[Erasure]]:
+    def _from_packs(self, index: ErasureIndex, erasures: Collection[Erasure]) -> tuple[list[pa.Table], list[Erasure]]:
         """The rows that packs have of them, and the erasures that are in none."""
         wanted, tables = {erasure.file: erasure for erasure in erasures}, []
         for name in filter(_PACK.fullmatch, index.files if len(wanted) >= _FEWEST_TO_PACK else ()):

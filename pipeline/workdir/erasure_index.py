@@ -19,7 +19,7 @@ _ERASURE = re.compile(r"(\d+)-(\d+)-([0-9a-f]{8})\.parquet")
 _STEP = re.compile(rf"(\d+)-with-({_ERASURE.pattern})\.step")
 
 
-class Header(Record):
+class ErasureHeader(Record):
     """All that release 0.2 reads before it trusts the list. Its format makes that release refuse."""
 
     newest_format = 2
@@ -46,8 +46,8 @@ class Erasure(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Index:
-    header: Header
+class ErasureIndex:
+    header: ErasureHeader
     files: frozenset[str]
 
     @cached_property
@@ -85,8 +85,8 @@ class Index:
             stamp += erasure.weight
             yield f"{stamp}-with-{erasure.file}.step"
 
-    def with_files(self, files: Iterable[str]) -> "Index":
-        return Index(self.header, self.files.union(files))
+    def with_files(self, files: Iterable[str]) -> "ErasureIndex":
+        return ErasureIndex(self.header, self.files.union(files))
 
     def lost(self) -> str | None:
         """A file that must have been there."""

@@ -17,7 +17,7 @@ from pipeline.records import parse_record
 from pipeline.workdir.clicks_ahead import ClicksAhead
 from pipeline.workdir.erased import Erased, rows_of
 from pipeline.workdir.erasure_files import FOLDER, WAY_OUT, ErasureFiles
-from pipeline.workdir.erasure_index import Erasure, Header, Index
+from pipeline.workdir.erasure_index import Erasure, ErasureHeader, ErasureIndex
 from pipeline.workdir.folder import Folder
 
 _HEADER = f"{FOLDER}/index.json"
@@ -39,7 +39,7 @@ class Erasures:
     def __init__(self, folder: Folder) -> None:
         self._folder, self._files = folder, ErasureFiles(folder)
         self.clicks_ahead = ClicksAhead(folder)
-        self._seen: Index | None = None
+        self._seen: ErasureIndex | None = None
         self._obeyed: int | None = None  # the stamp when this command first looked, or last caught up
         self._recorded_here: dict[Erasure, pa.Array] = {}  # their ids, which spare hashing every user's
 
@@ -47,10 +47,10 @@ class Erasures:
 
     @property
     def latest(self) -> int:
-        """The stamp of the whole list, or 0 if it is empty. To store it, take it from `stamp`."""
+        """The stamp of the whole list, or 0 if it is empty. To store it, take it from `commit_stamp`."""
         return self._index.stamp
 
-    def stamp(self) -> int:
+    def commit_stamp(self) -> int:
         """`latest`, once the list can tell for good which erasures that stands for."""
         if steps := list(self._index.steps_to_take()):
             for step in steps:
@@ -139,7 +139,7 @@ class Erasures:
         erasure = self._files.write(rows_of(key, user_ids, instant), instant, weight)
         self._recorded_here[erasure] = pa.array(list(user_ids), pa.string())
         self.look_again()
-        self.stamp()
+        self.commit_stamp()
 
     def verify(self) -> None:
         self._files.verify(self._index)
@@ -148,7 +148,7 @@ class Erasures:
         self._files.pack(self._index)
 
     @property
-    def _index(self) -> Index:
+    def _index(self) -> ErasureIndex:
         if self._seen is None:
             self.look_again()
         assert self._seen
@@ -160,7 +160,7 @@ class Erasures:
         is_one_erasure = len(erasures) == 1 and not len(inherited)
         return Erased(rows, self._recorded_here.get(erasures[0]) if is_one_erasure else None)
 
-    def _read_index(self) -> Index:
+    def _read_index(self) -> ErasureIndex:
         index = self._list()
         while lost := index.lost():
             # A listing takes time, and may show a file without one that was written just before it.
@@ -169,29 +169,31 @@ class Erasures:
                 raise InputError(f"{self._folder.place(f'{FOLDER}/{lost}')} is missing. {WAY_OUT}")
         return index
 
-    def _list(self) -> Index:
+    def _list(self) -> ErasureIndex:
         files = frozenset(self._folder.names(FOLDER))
         header, _ = self._read_header()
         if header is None and any(name.endswith((".parquet", ".step")) for name in files):
             raise InputError(f"{self._folder.place(_HEADER)} is missing. {WAY_OUT}")
-        index = Index(header or Header(key=""), files)
+        index = ErasureIndex(header or ErasureHeader(key=""), files)
         return self._seen if self._seen and index == self._seen else index  # which has parsed the names already
 
-    def _read_header(self) -> tuple[Header | None, bool]:
+    def _read_header(self) -> tuple[ErasureHeader | None, bool]:
         """And whether it is stored in this release's format."""
         if (content := self._folder.read(_HEADER)) is None:
             return None, False
         try:
-            header = parse_record(Header, content, self._folder.place(_HEADER), Header.newest_format, WAY_OUT)
+            header = parse_record(
+                ErasureHeader, content, self._folder.place(_HEADER), ErasureHeader.newest_format, WAY_OUT
+            )
         except Damaged as damage:  # which callers take for something that can be rebuilt
             raise InputError(str(damage)) from None
         return header, json.loads(content)["format"] == header.stored_format
 
-    def _write_header(self) -> Header:
+    def _write_header(self) -> ErasureHeader:
         """Before any erasure, so that erasures without a header always mean a lost header."""
         self.look_again()
         header, is_current = self._read_header()
-        header = header or Header(key=secrets.token_hex(8))
+        header = header or ErasureHeader(key=secrets.token_hex(8))
         if not is_current:
             self._folder.write_record(_HEADER, header)
         return header

@@ -90,7 +90,7 @@ class Folder:
         """The files that are being written, or whose writer was killed."""
         return [f"{folder}/{entry.base_name}" for entry in self.entries(folder) if _DRAFT.fullmatch(entry.base_name)]
 
-    def now(self) -> float:
+    def probe_clock(self) -> float:
         """In epoch seconds, by the clock that dates the files. This host's is finer, and serves if the two agree."""
         with contextlib.suppress(OSError):  # as on a full disk
             self.write(_CLOCK, b"")

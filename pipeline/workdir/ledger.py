@@ -17,7 +17,7 @@ _HOLD = "served/hold.json"
 _EXPERIMENT = "served/experiment.json"
 _APPLIED = "served/policy.json"
 _SPOILED = "served/spoiled.json"
-_DEED = "served/owner.json"
+_OWNER_TOKEN = "served/owner.json"
 
 
 class OwnerToken(Record):
@@ -155,7 +155,7 @@ class Ledger:
 
     def experiment(self) -> Experiment:
         way_out = "Restore it, or run `feedquota experiment stop` to go on without an experiment."
-        expected = self.has_deed()
+        expected = self.has_owner_token()
         experiment = self._folder.read_record(_EXPERIMENT, Experiment, way_out)
         if experiment is None and expected:
             raise Damaged(f"{self._folder.place(_EXPERIMENT)} is missing", way_out)
@@ -184,25 +184,25 @@ class Ledger:
 
     # The namespace
 
-    def deed(self) -> OwnerToken | None:
+    def owner_token(self) -> OwnerToken | None:
         try:
-            return self._folder.read_if_sound(_DEED, OwnerToken)
+            return self._folder.read_if_sound(_OWNER_TOKEN, OwnerToken)
         except (InputError, OSError) as error:  # a rollback must not need it
-            self._folder.pass_over(f"Cannot read {self.deed_place()} ({error})")
+            self._folder.pass_over(f"Cannot read {self.owner_token_place()} ({error})")
             return None
 
-    def has_deed(self) -> bool:
+    def has_owner_token(self) -> bool:
         """Even one that cannot be read."""
-        return self._folder.has(_DEED)
+        return self._folder.has(_OWNER_TOKEN)
 
-    def deed_place(self) -> str:
-        return self._folder.place(_DEED)
+    def owner_token_place(self) -> str:
+        return self._folder.place(_OWNER_TOKEN)
 
-    def set_deed(self, deed: OwnerToken) -> None:
+    def set_owner_token(self, token: OwnerToken) -> None:
         # From now on "no experiment" is written down too, so that a lost file cannot end one unnoticed.
-        if not (self._folder.has(_EXPERIMENT) or self.has_deed()):
+        if not (self._folder.has(_EXPERIMENT) or self.has_owner_token()):
             self.set_experiment(NO_EXPERIMENT)
-        self._folder.write_record(_DEED, deed)
+        self._folder.write_record(_OWNER_TOKEN, token)
 
 
 def _swap_named(file: str) -> tuple[int, str]:

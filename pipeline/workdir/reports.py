@@ -76,7 +76,7 @@ class Reports:
 
     def _next_time(self) -> datetime:
         """Later than every other report's. Those that a wrong clock has named for the future move to just before."""
-        now = datetime.fromtimestamp(self._folder.now(), UTC)
+        now = datetime.fromtimestamp(self._folder.probe_clock(), UTC)
         horizon = now + timedelta(seconds=CLOCK_TOLERANCE_SECONDS)
         time, start = now, f"{now:{_TIME}}"
         for name in self._folder.names("reports"):

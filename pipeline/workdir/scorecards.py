@@ -16,7 +16,7 @@ class Baseline(Record):
     standard_error: float  # of that lead
 
 
-class Figures(Record):
+class CardFigures(Record):
     """Means over cases: users who clicked that day. An arm without a quota has only what was clicked."""
 
     cases: int
@@ -30,12 +30,12 @@ class Figures(Record):
     baselines: dict[str, Baseline] = {}
 
     @property
-    def fits(self) -> dict[str, "Figures | Baseline"]:
+    def fits(self) -> dict[str, "CardFigures | Baseline"]:
         """Whatever has a cosine and a log loss: what was served, and then the baselines."""
         return {"served": self, **self.baselines}
 
 
-class Served(Record):
+class ServedVersion(Record):
     version: str
     start: Instant
     end: Instant
@@ -48,18 +48,18 @@ class Cohort(Record):
     effective_slots: float
 
 
-class Card(Figures):
+class Card(CardFigures):
     day: date
     rehearsal: bool
     below_baseline: bool
-    arms: dict[str, Figures]
-    versions: list[Served]
+    arms: dict[str, CardFigures]
+    versions: list[ServedVersion]
     missing_versions: list[str]
     left_out: dict[str, int]  # clicks, by reason
     cohorts: dict[int, Cohort] = {}  # numbered by length of history; release 0.2 stored none
 
 
-class Standing(Record):
+class CardInContext(Record):
     """A day's card in the light of those before it."""
 
     card: Card
@@ -83,11 +83,11 @@ class Scorecards:
     def save(self, card: Card) -> None:
         self._folder.write_record(f"{_folder_of(card.rehearsal)}/{card.day}.json", card)
 
-    def standing(self) -> Standing | None:
+    def latest(self) -> CardInContext | None:
         """Of the latest day that was scored."""
-        return self._folder.read_if_sound(_STANDING, Standing)
+        return self._folder.read_if_sound(_STANDING, CardInContext)
 
-    def set_standing(self, standing: Standing) -> None:
+    def set_latest(self, standing: CardInContext) -> None:
         self._folder.write_record(_STANDING, standing)
 
 

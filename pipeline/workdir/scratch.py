@@ -84,7 +84,7 @@ class Replies:
     def call_off(self, name: str) -> None:
         """Tell the command that nobody waits for it. It may not even have started yet."""
         self._folder.write(f"called_off/{digest(name)}", b"")
-        self._folder.delete_older("called_off", self._folder.now() - _LONGEST_QUEUE_SECONDS)
+        self._folder.delete_older("called_off", self._folder.probe_clock() - _LONGEST_QUEUE_SECONDS)
 
     def is_called_off(self, name: str) -> bool:
         return self._folder.has(f"called_off/{digest(name)}")

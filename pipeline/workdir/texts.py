@@ -34,7 +34,7 @@ class Texts:
 
     def clear(self) -> None:
         """All but a standing hold, which Redis has too, and which the caller has seen to."""
-        obeyed, stamp = self.obeyed(), self._erasures.stamp()
+        obeyed, stamp = self.obeyed(), self._erasures.commit_stamp()
         if obeyed != stamp:
             self._erasures.write_redacted(self._redact, obeyed)
             self._folder.write_record(_CLEARED, _Cleared(erased_through=stamp))

@@ -45,28 +45,28 @@ class Timeline:
     def hours_live(self, day: date) -> list[tuple[Pointer | None, float]]:
         return [(span.pointer, (span.end - span.start) / 3600) for span in self.spans(day)]
 
-    def owners(self, experiment: str, day: date) -> np.ndarray:
+    def arm_of_point(self, experiment: str, day: date) -> np.ndarray:
         """(points,) the arm that each point was in all day long, or LEFT_OUT."""
         pointers = [pointer for pointer, _ in self.hours_live(day)]
-        owners = np.full((len(pointers), POINTS), LEFT_OUT)
-        for own, pointer in zip(owners, pointers, strict=True):
+        arms = np.full((len(pointers), POINTS), LEFT_OUT)
+        for row, pointer in zip(arms, pointers, strict=True):
             if pointer is None or pointer.experiment != experiment:
                 continue
             for number, arm in enumerate(pointer.arms):
                 for start, end in arm.points:
-                    own[start:end] = number
-        return np.where((owners == owners[0]).all(axis=0), owners[0], LEFT_OUT)
+                    row[start:end] = number
+        return np.where((arms == arms[0]).all(axis=0), arms[0], LEFT_OUT)
 
-    def periods(self, experiment: str, days: Iterable[date]) -> list["Period"]:
+    def periods(self, experiment: str, days: Iterable[date]) -> list["Assignment"]:
         """The days on which the experiment ran, grouped by their assignment."""
-        found: dict[bytes, Period] = {}
+        found: dict[bytes, Assignment] = {}
         for day in days:
-            if ((owners := self.owners(experiment, day)) != LEFT_OUT).any():
-                found.setdefault(owners.tobytes(), Period([], owners)).days.append(day)
+            if ((arms := self.arm_of_point(experiment, day)) != LEFT_OUT).any():
+                found.setdefault(arms.tobytes(), Assignment([], arms)).days.append(day)
         return list(found.values())
 
 
 @dataclass(frozen=True)
-class Period:
+class Assignment:
     days: list[date]
-    owners: np.ndarray
+    arm_of_point: np.ndarray

@@ -7,13 +7,13 @@ import pytest
 
 from feedquota_client.keys import point_of
 from pipeline.experiments.lift import METRICS, Totals, lift, split_p_value, users_by_arm
-from pipeline.workdir.timeline import LEFT_OUT, Period, Timeline
+from pipeline.workdir.timeline import LEFT_OUT, Assignment, Timeline
 from tests.support.site import march
 from tests.support.versions import make_pointer
 
 
 def period(days, percent):
-    return Period([march(day) for day in days], (np.arange(10_000) < 100 * percent).astype(int))
+    return Assignment([march(day) for day in days], (np.arange(10_000) < 100 * percent).astype(int))
 
 
 def totals_of(point, before, during, periods):
@@ -53,7 +53,7 @@ def test_a_planted_lift_is_recovered_through_a_ramp_that_coincides_with_a_busy_w
     point, habit = rng.integers(10_000, size=20_000), rng.gamma(2, 2, (20_000, 1, 1))
     periods = [period([1, 2, 3], 5), period([4, 5, 6], 50), period([7], 100)]
     during = [
-        rng.poisson(habit * busy * (1 + 0.1 * one.owners[point, None, None]), (len(point), len(one.days), 2))
+        rng.poisson(habit * busy * (1 + 0.1 * one.arm_of_point[point, None, None]), (len(point), len(one.days), 2))
         for one, busy in zip(periods, (1, 2, 5), strict=True)
     ]
     found = lift(totals_of(point, 1 + rng.poisson(habit, (len(point), 7, 2)), during, periods), 1, "clicks")
@@ -65,7 +65,7 @@ def test_a_planted_lift_is_recovered_through_a_ramp_that_coincides_with_a_busy_w
 def test_an_arm_that_lost_users_breaks_the_split(lost, broken):
     rng, half = np.random.default_rng(0), period([1], 50)
     point = rng.integers(10_000, size=20_000)
-    point = point[rng.random(len(point)) >= lost * half.owners[point]]
+    point = point[rng.random(len(point)) >= lost * half.arm_of_point[point]]
     ones = np.ones((len(point), 1, 2))
     assert (split_p_value(*users_by_arm(totals_of(point, ones, [ones], [half]), half, 2)) < 0.001) == broken
 
@@ -77,7 +77,7 @@ def test_a_day_counts_for_the_users_whose_arm_stood_all_day():
 
     swaps = [swap(1, 9, "x", 500), swap(2, 1, "x", 500), swap(4, 12, "x", 5000), swap(6, 12, None, 0)]
     periods = Timeline(swaps, ZoneInfo("UTC")).periods("x", map(march, range(1, 9)))
-    assert [([day.day for day in one.days], one.owners[[0, 500, 5000]].tolist()) for one in periods] == [
+    assert [([day.day for day in one.days], one.arm_of_point[[0, 500, 5000]].tolist()) for one in periods] == [
         ([2, 3], [1, 0, 0]),
         ([4], [1, LEFT_OUT, 0]),
         ([5], [1, 1, 0]),

@@ -66,7 +66,7 @@ def test_a_clock_that_is_ahead_deletes_no_version_report_or_survey(bare_site, wr
     before, later = files_of(bare_site), time.time() + 100 * DAY
     with (
         host_ahead_by(100 * DAY if "host" in wrong else 0),
-        mock.patch.object(Folder, "now", lambda _: later, create=True) if "disk" in wrong else nullcontext(),
+        mock.patch.object(Folder, "probe_clock", lambda _: later) if "disk" in wrong else nullcontext(),
         mock.patch.object(Session, "now", lambda _: later * 1e6) if wrong == "Redis" else nullcontext(),
     ):
         prune(bare_site.feed)
@@ -109,7 +109,7 @@ def test_a_click_that_was_stamped_ahead_stays_erased_and_a_real_return_counts(si
     dated_ahead = site.write("b.csv", csv(("leaver", ahead + 1)))
     os.utime(dated_ahead, (ahead, ahead))
     site.cli("erase", "leaver")
-    with mock.patch.object(Folder, "now", lambda _: time.time(), create=True):
+    with mock.patch.object(Folder, "probe_clock", lambda _: time.time()):
         assert times_by_user(site, 4) == {"stayer": [now - 1]}
 
         site.write("c.csv", csv(("leaver", back)))
@@ -130,5 +130,5 @@ def test_a_log_without_files_gives_the_click_away_by_a_time_that_has_not_come(si
     site.configure(clicks={"path": None, "query": f"SELECT * FROM VALUES {rows} AS t(user_id, event_time, modality)"})
     site.cli("erase", "leaver")
     times_by_user(site, 0)
-    with mock.patch.object(Folder, "now", lambda _: time.time(), create=True):
+    with mock.patch.object(Folder, "probe_clock", lambda _: time.time()):
         assert list(times_by_user(site, 4)) == ["stayer"]

@@ -128,10 +128,10 @@ def test_an_emptied_redis_a_new_address_and_a_moved_workdir_need_no_claim(
 
 @pytest.mark.parametrize("how", DAMAGES)
 def test_a_workdir_that_has_lost_its_token_is_known_by_its_last_swap(site, versions, how):
-    token = site.workdir.ledger.deed()
+    token = site.workdir.ledger.owner_token()
     damage(site.folder / "var/served/owner.json", how)
     assert site.cli("rollback", "--json").json["version"] == versions[0]
-    assert site.workdir.ledger.deed() == token
+    assert site.workdir.ledger.owner_token() == token
 
 
 def test_first_publishers_that_race_agree_on_the_token(site):

@@ -22,7 +22,7 @@ from pipeline.models.statistical import COHORT_STARTS, Statistical
 from pipeline.quota.draws import daily_draws, salt_of
 from pipeline.quota.policy import Policy
 from pipeline.quota.settings import Modality, QuotaSettings
-from pipeline.reporting.page import Part, panels, render
+from pipeline.reporting.page import Chapter, panels, render
 from pipeline.reporting.progress import progress_bar
 from pipeline.simulation.audience import SLOTS, Audience
 
@@ -107,7 +107,7 @@ def html_report(figures: dict[str, Any]) -> str:
     lead = f"{figures['users']:,} simulated users, {figures['hidden_share']:.0%} of them with a hidden taste."
     text = "The exploring policy makes DRN's random moves, but never learns."
     return render(
-        "Closed loop (simulated)", lead, [Part(f"{figures['days']} days", text, table(figures), _curves(figures))]
+        "Closed loop (simulated)", lead, [Chapter(f"{figures['days']} days", text, table(figures), _curves(figures))]
     )
 
 
