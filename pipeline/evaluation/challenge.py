@@ -17,11 +17,10 @@ from pipeline.training.train import train
 _log = logging.getLogger(__name__)
 
 
-def challenge(feed: Feed, cutoff: Cutoff) -> Json:
-    """The last training.test_days before `cutoff` are kept from the challenger, to judge it on."""
+def train_challenger(feed: Feed, cutoff: Cutoff) -> str:
+    """Train a bundle without the last training.test_days before `cutoff`, on which it is then judged."""
     last_trained = cutoff.day - DAY * feed.settings.training.test_days
-    challenger = train(feed, Cutoff.after(last_trained, cutoff.zone))["id"]
-    return judge(feed, challenger, cutoff)
+    return train(feed, Cutoff.after(last_trained, cutoff.zone))["id"]
 
 
 def judge(feed: Feed, challenger_id: str, cutoff: Cutoff) -> Json:

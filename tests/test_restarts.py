@@ -1,0 +1,77 @@
+"""A command that an erasure overtakes starts again."""
+
+import itertools
+from unittest import mock
+
+import pytest
+
+from pipeline.errors import FeedquotaError, InputError
+from pipeline.restarts import retry_if_erased
+from tests.support.faults import places_naming
+from tests.support.versions import make_version, midway, publish_days, served
+
+USER = "u0000007"
+
+
+@pytest.mark.parametrize("command", [["publish"], ["rollback"]])
+def test_a_version_that_is_being_put_back_goes_live_without_the_user(bare_site, server, command):
+    publish_days(bare_site, [1, 2], users=20_000)
+    server.client.flushall()
+    with midway(lambda: bare_site.cli("erase", USER)):
+        result = bare_site.cli(*command, "--json")
+    assert result.json["users"] == 19_999
+    assert "starts again" in result.err
+    assert served(server.url, [USER]) == {}
+    assert places_naming(USER, bare_site, server) == []
+
+
+def test_a_round_that_starts_again_reports_no_failure(bare_site):
+    version = make_version(bare_site, 1, users=20_000)
+    with midway(lambda: bare_site.cli("erase", USER)):
+        assert bare_site.cli("stage", "publish", version.ref).code == 0
+    [report] = (bare_site.folder / "var/reports").iterdir()
+    assert report.name.endswith("-published.json")
+
+
+def test_a_failure_is_raised_at_once_unless_users_were_erased_since_the_start(bare_site):
+    feed, starts = bare_site.feed, itertools.count(1)
+
+    def work():
+        feed.workdir.erasures.look_again()
+        if next(starts) == 1:
+            bare_site.workdir.erasures.record([USER], 1)
+        raise InputError("Its own fault.")
+
+    with pytest.raises(InputError, match="Its own fault"):
+        retry_if_erased(feed, work)
+    assert next(starts) == 3
+
+
+def test_it_gives_up_when_erasures_never_end(bare_site):
+    feed = bare_site.feed
+
+    def work():
+        feed.workdir.erasures.look_again()
+        bare_site.workdir.erasures.record([USER], 1)
+        feed.workdir.erasures.confirm()
+
+    with pytest.raises(FeedquotaError, match="Users were erased 10 times"):
+        retry_if_erased(feed, work)
+
+
+def test_an_erasure_during_the_judging_does_not_have_a_challenger_trained_again(bare_site):
+    starts = itertools.count(1)
+
+    def overtaken_once(feed, challenger, cutoff):
+        feed.workdir.erasures.look_again()
+        if next(starts) == 1:
+            bare_site.workdir.erasures.record([USER], 1)
+        feed.workdir.erasures.confirm()
+        raise InputError("Far enough.")
+
+    with (
+        mock.patch("pipeline.evaluation.challenge.train", return_value={"id": "challenger"}) as train,
+        mock.patch("pipeline.evaluation.challenge.judge", overtaken_once),
+    ):
+        assert "Far enough" in bare_site.cli("models", "challenge").err
+    assert train.call_count == 1
