@@ -17,8 +17,8 @@ from pipeline.bench.sandbox import sandbox
 from pipeline.config import Settings, load_settings
 from pipeline.cutoff import Cutoff
 from pipeline.feed import Feed
-from pipeline.quota.likeness import cosine
 from pipeline.quota.settings import QuotaSettings
+from pipeline.quota.similarity import cosine
 from pipeline.round.round import Round
 from pipeline.training.train import train
 

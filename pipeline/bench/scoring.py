@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from pipeline.models.counts import Counting, CountsHead
+from pipeline.models.counts import CountsHead, CountsPredictor
 from pipeline.models.histories import Histories, offsets_of, padded_clicks
 from pipeline.models.hstu import Clicks, Hstu
 from pipeline.models.presets import PRESETS, SEQUENCE_LENGTH, HstuConfig
@@ -35,7 +35,7 @@ def untrained_predictor(preset: str, precision: str, kernels: str) -> HstuPredic
     torch.nn.init.normal_(model.day_out.weight, std=0.1)
     statistical = Statistical(0.25, 30, 16, [prior] * len(COHORT_STARTS), prior)
     return HstuPredictor(
-        Engine(model, precision, kernels), "day", Counting(statistical, UTC, CountsHead(8).double().eval())
+        Engine(model, precision, kernels), "day", CountsPredictor(statistical, UTC, CountsHead(8).double().eval())
     )
 
 

@@ -61,13 +61,13 @@ def evaluate(
 def challenge(context: typer.Context, day: Day = None, as_json: AsJson = False) -> None:
     """Train a challenger and judge it on the last days. With training.auto_promote, promote the winner."""
     from pipeline.evaluation.challenge import judge, train_challenger
-    from pipeline.evaluation.metrics import spell_difference
+    from pipeline.evaluation.metrics import format_difference
 
     feed, cutoff = context.obj.feed, context.obj.end_of(day)
     if "challenger" not in context.meta:  # or an erasure during the judging would have it trained again
         context.meta["challenger"] = train_challenger(feed, cutoff)
     verdict = judge(feed, context.meta["challenger"], cutoff)
-    spelled = {pair: spell_difference(paired) for pair, paired in verdict["differences"].items()}
+    spelled = {pair: format_difference(paired) for pair, paired in verdict["differences"].items()}
     show(verdict if as_json else verdict | {"differences": spelled}, as_json)
     context.obj.reply(verdict["challenger"])
 

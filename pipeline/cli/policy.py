@@ -90,7 +90,7 @@ def report(
 ) -> None:
     """Show each arm's lift over the control, and write an HTML report."""
     from pipeline.experiments.measure import report
-    from pipeline.experiments.report import heading, setup_table, table, verdict_on_split
+    from pipeline.experiments.report import heading, setup_table, split_summary, table
     from pipeline.reporting.page import REHEARSAL
 
     figures = report(context.obj.feed, name, context.obj.end_of(last), pre_days=pre_days, rehearsal=rehearsal)
@@ -101,4 +101,4 @@ def report(
     for rows in (setup_table(figures), table(figures)):
         show_rows(rows)
         print()
-    print(f"{verdict_on_split(figures)}\nThe report is in {figures['report']}")
+    print(f"{split_summary(figures)}\nThe report is in {figures['report']}")

@@ -21,7 +21,7 @@ def scorecard(
 ) -> None:
     """Set the quotas that were really served on a day against its clicks, and write metrics and an HTML report."""
     from pipeline.scorecard.clicks import NothingToScore
-    from pipeline.scorecard.report import slot_table, table, verdict
+    from pipeline.scorecard.report import baseline_summary, slot_table, table
     from pipeline.scorecard.score import scorecard
     from pipeline.workdir.scorecards import Card
 
@@ -41,5 +41,5 @@ def scorecard(
     for rows in (table(card), slot_table(card)):
         show_rows(rows)
         print()
-    print(f"{'This is a rehearsal. ' * rehearsal}{verdict(card, figures['days_below_baseline'])}")
+    print(f"{'This is a rehearsal. ' * rehearsal}{baseline_summary(card, figures['days_below_baseline'])}")
     print(f"The report is in {printable(figures['report'])}")

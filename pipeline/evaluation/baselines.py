@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pipeline.models.histories import Histories, Predictor
-from pipeline.models.statistical import Tally
+from pipeline.models.statistical import TokenCounter
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Frequencies:
     tokens: int
 
     def predict(self, histories: Histories) -> np.ndarray:
-        return Tally(histories, self.tokens).sum() / np.maximum(histories.lengths, 1)[:, None]
+        return TokenCounter(histories, self.tokens).sum() / np.maximum(histories.lengths, 1)[:, None]
 
 
 @dataclass(frozen=True)

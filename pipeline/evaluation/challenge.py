@@ -5,11 +5,11 @@ from dataclasses import asdict
 
 from pipeline.cutoff import DAY, Cutoff
 from pipeline.evaluation.evaluate import evaluate, has_seen
-from pipeline.evaluation.metrics import spell_difference
+from pipeline.evaluation.metrics import format_difference
+from pipeline.evaluation.promotion import Differences
 from pipeline.evaluation.results import BASELINE, CURRENT, Figures
-from pipeline.evaluation.verdict import Differences
 from pipeline.feed import Feed
-from pipeline.quota.likeness import FEWEST_USERS
+from pipeline.quota.similarity import FEWEST_USERS
 from pipeline.records import Json
 from pipeline.scoring.bundles import add_bundle, current_bundle, promote
 from pipeline.training.train import train
@@ -25,7 +25,7 @@ def train_challenger(feed: Feed, cutoff: Cutoff) -> str:
 
 def judge(feed: Feed, challenger_id: str, cutoff: Cutoff) -> Json:
     current, challenger = current_bundle(feed), feed.workdir.bundles.read(challenger_id)
-    verdict: Json = {
+    outcome: Json = {
         "challenger": challenger_id,
         "promoted": False,
         "current": current.id,
@@ -37,29 +37,29 @@ def judge(feed: Feed, challenger_id: str, cutoff: Cutoff) -> Json:
     days = cutoff.window(feed.settings.training.test_days)
     unseen = [day for day in days if not any(has_seen(bundle, day, cutoff.zone) for bundle in (current, challenger))]
     if not unseen:
-        return verdict | {"reason": f"the current bundle was trained on every day up to {cutoff.day}"}
+        return outcome | {"reason": f"the current bundle was trained on every day up to {cutoff.day}"}
 
     figures = evaluate(feed, unseen[0], unseen[-1], bundle_ids=[challenger_id], baseline=challenger)
     losses = {name: figures["predictors"][name]["log_loss"] for name in (challenger_id, CURRENT, BASELINE)}
-    verdict |= {"log_loss": losses, "report": figures["report"]}
+    outcome |= {"log_loss": losses, "report": figures["report"]}
     if figures["users"] < FEWEST_USERS:
-        return verdict | {"reason": f"too few users to judge on: {figures['users']} of {FEWEST_USERS}"}
+        return outcome | {"reason": f"too few users to judge on: {figures['users']} of {FEWEST_USERS}"}
 
     differences = _differences(figures, challenger_id)
-    verdict |= {"differences": asdict(differences), "lost_to_statistical": differences.current_loses}
+    outcome |= {"differences": asdict(differences), "lost_to_statistical": differences.current_loses}
     if differences.current_loses:
-        by = spell_difference(differences.current_vs_statistical)
+        by = format_difference(differences.current_vs_statistical)
         _log.warning("Warning: the current bundle %s loses to the statistical predictor: log loss %s.", current.id, by)
     winner, reason = differences.winner()
     if winner == "current":
-        return verdict | {"reason": "it is the current bundle already" if current.id == challenger_id else reason}
+        return outcome | {"reason": "it is the current bundle already" if current.id == challenger_id else reason}
 
     successor = challenger_id if winner == "challenger" else add_bundle(feed, challenger.baseline())["id"]
     if obstacle := _obstacle(feed, current.id):
-        return verdict | {"reason": f"{reason}, but {obstacle}. By hand: feedquota models promote {successor}"}
+        return outcome | {"reason": f"{reason}, but {obstacle}. By hand: feedquota models promote {successor}"}
     promote(feed, successor)
     reason += f", so {successor} takes its place"
-    return verdict | {"promoted": successor == challenger_id, "current": successor, "reason": reason}
+    return outcome | {"promoted": successor == challenger_id, "current": successor, "reason": reason}
 
 
 def _differences(figures: Figures, challenger_id: str) -> Differences:

@@ -42,5 +42,5 @@ def compare(cases: Mapping[str, pd.DataFrame], user: np.ndarray, baseline: str) 
     return found
 
 
-def spell_difference(paired: Mapping[str, float] | None) -> str:
+def format_difference(paired: Mapping[str, float] | None) -> str:
     return "{difference:+.4f} [{low:+.4f}, {high:+.4f}]".format(**paired) if paired else "-"

@@ -110,7 +110,7 @@ def _calibration(trial: Trial, slots: list[str], compared: dict[str, str]) -> Fi
 
 def _distribution(trial: Trial, slots: list[str], rules: DailyRules, compared: dict[str, str]) -> Figure:
     figure, axes = panels(slots)
-    possible = max(stretch.rules.page_size for stretch in rules.stretches) + 1
+    possible = max(period.rules.page_size for period in rules.periods) + 1
     step = -(-possible // _MOST_BARS)
     width = 0.8 * step / len(compared)
     for number, (name, label) in enumerate(compared.items()):

@@ -8,7 +8,7 @@ import numpy as np
 from pipeline.evaluation import metrics
 from pipeline.evaluation.rules import DailyRules
 from pipeline.evaluation.trial import Trial
-from pipeline.quota.likeness import cosine, log_loss
+from pipeline.quota.similarity import cosine, log_loss
 
 BASELINE, CURRENT = "statistical", "current"
 METRICS = ("cosine", "log_loss", "served_distance", "hit_rate")
@@ -81,6 +81,6 @@ def table(figures: Figures, group: str | None = None) -> list[dict[str, str]]:
             row[metric.replace("_", " ")] = "-" if found[metric] is None else f"{found[metric]:.4f}"
         for metric in ("cosine", "log_loss"):
             paired = found[f"versus_{BASELINE}"].get(metric) if name != BASELINE else None
-            row[f"{metric.replace('_', ' ')} vs {BASELINE}"] = metrics.spell_difference(paired)
+            row[f"{metric.replace('_', ' ')} vs {BASELINE}"] = metrics.format_difference(paired)
         rows.append(row)
     return rows

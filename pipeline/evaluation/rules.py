@@ -15,7 +15,7 @@ from pipeline.workdir.timeline import Timeline
 
 
 @dataclass(frozen=True)
-class Stretch:
+class RulesPeriod:
     days: list[date]
     rules: Rules
     were_live: bool  # or else they are the config's
@@ -23,12 +23,12 @@ class Stretch:
 
 @dataclass(frozen=True)
 class DailyRules:
-    stretches: list[Stretch]
+    periods: list[RulesPeriod]
 
     @classmethod
     def of(cls, feed: Feed, first: date, cutoff: Cutoff) -> "DailyRules":
         """The rules that were live for longest, in the first arm with a quota. The config's where none were."""
-        settings, stretches = feed.settings, list[Stretch]()
+        settings, periods = feed.settings, list[RulesPeriod]()
         swaps = feed.workdir.ledger.swaps_during(cutoff.start_of(first), cutoff.instant, lenient=True)
         timeline = Timeline(swaps, cutoff.zone)
         for day in days_between(first, cutoff.day):
@@ -38,17 +38,17 @@ class DailyRules:
                 if pointer and pointer.slots == settings.slots and any(arm.fallback for arm in pointer.arms)
             ]
             rules = _longest(hours) if hours else settings.quota.rules(settings.slots)
-            if stretches and (stretches[-1].rules, stretches[-1].were_live) == (rules, bool(hours)):
-                stretches[-1].days.append(day)
+            if periods and (periods[-1].rules, periods[-1].were_live) == (rules, bool(hours)):
+                periods[-1].days.append(day)
             else:
-                stretches.append(Stretch([day], rules, bool(hours)))
-        return cls(stretches)
+                periods.append(RulesPeriod([day], rules, bool(hours)))
+        return cls(periods)
 
     def counts(self, shares: np.ndarray, days: np.ndarray) -> np.ndarray:
         """(cases, slots), by closest rounding."""
         counts = np.zeros(shares.shape, int)
-        for stretch in self.stretches:
-            own, rules = np.isin(days, list(map(day_number, stretch.days))), stretch.rules
+        for period in self.periods:
+            own, rules = np.isin(days, list(map(day_number, period.days))), period.rules
             whole = vectorised.quantise(shares[own])
             counts[own] = vectorised.round_counts(whole, rules.page_size, rules.floors, rules.caps)
         return counts
@@ -57,7 +57,7 @@ class DailyRules:
         return [
             {"from": str(one.days[0]), "to": str(one.days[-1]), "source": "live" if one.were_live else "config"}
             | asdict(one.rules)
-            for one in self.stretches
+            for one in self.periods
         ]
 
 

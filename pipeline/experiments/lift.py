@@ -18,7 +18,7 @@ _Z = float(stats.norm.ppf(0.975))
 
 
 @dataclass(frozen=True)
-class Totals:
+class PointTotals:
     """Sums of each metric over the users of each point who clicked in the pre-period."""
 
     before: np.ndarray  # (points, metrics)
@@ -30,7 +30,7 @@ class Totals:
         return self.before[:, METRICS.index("users_who_click")]
 
 
-def lift(totals: Totals, arm: int, metric: str) -> dict[str, float] | None:
+def lift(totals: PointTotals, arm: int, metric: str) -> dict[str, float] | None:
     """None where there is nothing to compare. The means are for a user and a day, but for the users who click."""
     adjusted, plain = (_compare(totals, arm, metric, cuped=cuped) for cuped in (True, False))
     if adjusted is None or plain is None:
@@ -58,14 +58,14 @@ def split_p_value(users: list[float], points: list[float]) -> float:
     return float(stats.chisquare(counted, expected).pvalue)
 
 
-def users_by_arm(totals: Totals, period: Assignment, arms: int) -> tuple[list[float], list[float]]:
+def users_by_arm(totals: PointTotals, period: Assignment, arms: int) -> tuple[list[float], list[float]]:
     """The users and the points of each arm."""
     kept = period.arm_of_point != LEFT_OUT
     users, points = (np.bincount(period.arm_of_point[kept], weights, arms) for weights in (totals.users[kept], None))
     return users.tolist(), points.tolist()
 
 
-def _compare(totals: Totals, arm: int, metric: str, *, cuped: bool) -> tuple[float, float, float] | None:
+def _compare(totals: PointTotals, arm: int, metric: str, *, cuped: bool) -> tuple[float, float, float] | None:
     """The control's mean, the arm's, and the variance of their ratio."""
     users, weights = totals.users, 0.0
     means, errors = np.zeros(2), np.zeros((2, len(users)))
@@ -89,7 +89,7 @@ def _compare(totals: Totals, arm: int, metric: str, *, cuped: bool) -> tuple[flo
     return float(means[0] / weights), float(means[1] / weights), float(variance)
 
 
-def _explained_by_pre_period(values: np.ndarray, totals: Totals, sides: np.ndarray) -> np.ndarray:
+def _explained_by_pre_period(values: np.ndarray, totals: PointTotals, sides: np.ndarray) -> np.ndarray:
     """CUPED, with the pre-period's clicks, seconds and days as covariates."""
     both, users, before = sides.any(axis=0), totals.users, totals.before[:, :-1]
     centred = before - users[:, None] * before[both].sum(axis=0) / users[both].sum()

@@ -8,7 +8,7 @@ from feedquota_client.keys import POINTS
 from pipeline.cutoff import DAY, Cutoff, days_between
 from pipeline.errors import InputError
 from pipeline.experiments.breakdown import PointClicks
-from pipeline.experiments.lift import METRICS, SPLIT_ALARM, Totals, lift, split_p_value, users_by_arm
+from pipeline.experiments.lift import METRICS, SPLIT_ALARM, PointTotals, lift, split_p_value, users_by_arm
 from pipeline.experiments.report import html_report
 from pipeline.experiments.setup import describe_arms
 from pipeline.feed import Feed
@@ -67,7 +67,7 @@ def report(feed: Feed, name: str | None, cutoff: Cutoff, *, pre_days: int, rehea
     return figures | {"report": feed.workdir.reports.save_page(f"experiment_{name}", html_report(figures))}
 
 
-def _totals(feed: Feed, name: str, before: list[date], periods: list[Assignment]) -> tuple[Totals, PointClicks]:
+def _totals(feed: Feed, name: str, before: list[date], periods: list[Assignment]) -> tuple[PointTotals, PointClicks]:
     period_of = {day: number for number, days in enumerate([before, *(one.days for one in periods)]) for day in days}
     days = days_between(before[0], max(period_of))
     survey = survey_log(feed, Cutoff.after(days[-1], feed.settings.timezone), days=len(days))
@@ -79,4 +79,4 @@ def _totals(feed: Feed, name: str, before: list[date], periods: list[Assignment]
         by_token = to_arrow(query("point_clicks", {"clicks": clicks, "users": users}, first_day=first))
     sums = np.zeros((len(periods) + 1, POINTS, len(METRICS)))
     sums[rows["period"].to_numpy(), rows["point"].to_numpy()] = np.stack([rows[metric] for metric in METRICS], axis=1)
-    return Totals(sums[0], sums[1:], periods), PointClicks(first, by_token)
+    return PointTotals(sums[0], sums[1:], periods), PointClicks(first, by_token)

@@ -46,7 +46,7 @@ def heading(figures: Figures) -> str:
     return f"Experiment {figures['experiment']} on {figures['feed']}{' (rehearsal)' * figures['rehearsal']}"
 
 
-def verdict_on_split(figures: Figures) -> str:
+def split_summary(figures: Figures) -> str:
     split = figures["sample_ratio"]
     if split["ok"]:
         return f"The split is as planned (p = {split['p_value']:.2g})."
@@ -74,7 +74,7 @@ def html_report(figures: Figures) -> str:
             "Day by day", "The lift in clicks, with 95% intervals. One that fades was novelty.", figure=_days(figures)
         ),
         Chapter("By slot", "Clicks of a user on a day.", slots),
-        Chapter("Users in each period", verdict_on_split(figures), periods),
+        Chapter("Users in each period", split_summary(figures), periods),
     ]
     lead = f"{figures['users']:,} users who clicked in the pre-period, {' to '.join(figures['pre_period'])}."
     return render(heading(figures), REHEARSAL * figures["rehearsal"] + lead, parts)

@@ -15,7 +15,7 @@ from pipeline.evaluation.baselines import Population
 from pipeline.evaluation.evaluate import has_seen
 from pipeline.feed import Feed
 from pipeline.lab.impressions.log import ImpressionLog
-from pipeline.lab.rankers.jobs import Test, period_of
+from pipeline.lab.rankers.jobs import RankerTrial, period_of
 from pipeline.lab.replay import Replay
 from pipeline.lab.report import html_report
 from pipeline.models.bundle import Bundle
@@ -24,14 +24,14 @@ from pipeline.quota.settings import Modality
 from pipeline.records import Json
 from pipeline.scoring.predictors import load_predictor
 from pipeline.training.data import HistoriesInMemory, TrainingData
-from pipeline.training.encoder import Resuming
-from pipeline.training.recipe import Recipe
+from pipeline.training.selection import select_model
+from pipeline.training.trainer import Checkpointing
 
 _log = logging.getLogger(__name__)
 
 
 def replay(feed: Feed, first: date, last: date, *, ranker: str | None, output: Path | None) -> Json:
-    settings, test = feed.settings, Test.of(feed, first, last)
+    settings, test = feed.settings, RankerTrial.of(feed, first, last)
     if (ranker := ranker or test.favourite) not in test.rankers:
         raise InputError(f"{ranker} is not trained yet. Run `feedquota lab ranker train`.")
     pages = _replay_of(settings, test.log)
@@ -82,5 +82,5 @@ def _unseen_bundle(feed: Feed, pages: Replay, first: date) -> Bundle:
     users = users.spans(*(edge[np.flatnonzero(users.lengths)] for edge in (users.offsets[:-1], users.offsets[1:])))
     data = TrainingData(HistoriesInMemory(users, pages.policy.tokens), period_of(settings, pages.log, cutoff))
     changes = {"modalities": pages.policy.modalities, "model": settings.model.model_copy(update={"kind": "hstu"})}
-    bundle, _ = Recipe(data, settings.model_copy(update=changes)).train(Resuming())
+    bundle, _ = select_model(data, settings.model_copy(update=changes), {}, Checkpointing())
     return bundle

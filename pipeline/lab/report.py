@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from pipeline.evaluation.metrics import spell_difference
+from pipeline.evaluation.metrics import format_difference
 from pipeline.lab.rankers.results import ranker_table
 from pipeline.lab.replay import NO_QUOTA
 from pipeline.reporting.page import Chapter, panels, render
@@ -61,7 +61,7 @@ def _ranker_parts(figures: Figures) -> Iterator[Chapter]:
 def _cell(name: str, found: Figures, metric: str) -> str:
     if found[metric] is None:
         return "-"
-    return f"{found[metric]:.4f}" + ("" if name == NO_QUOTA else f" {spell_difference(found[_VERSUS][metric])}")
+    return f"{found[metric]:.4f}" + ("" if name == NO_QUOTA else f" {format_difference(found[_VERSUS][metric])}")
 
 
 def _differences(figures: Figures) -> Figure:

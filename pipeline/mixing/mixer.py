@@ -34,7 +34,7 @@ class PageValue:
         return gain - self.run_penalty * sum(above.slot == below.slot for above, below in pairwise(items))
 
 
-_Draft = tuple[tuple[Candidate, ...], dict[str, int]]  # a partial page, and the quota that it leaves
+_PartialPage = tuple[tuple[Candidate, ...], dict[str, int]]  # a partial page, and the quota that it leaves
 
 
 def mix(
@@ -56,14 +56,14 @@ def mix(
     # PageValue always prefers a slot's items in order of score, so any other choice would only crowd the beam.
     choices = 1 if type(value) is PageValue else beam
 
-    def extensions(drafts: list[_Draft]) -> Iterable[_Draft]:
+    def extensions(drafts: list[_PartialPage]) -> Iterable[_PartialPage]:
         for items, left in drafts:
             used = {item.item_id for item in items}
             for slot in filter(left.get, left):
                 for item in islice((item for item in ranked[slot] if item.item_id not in used), choices):
                     yield (*items, item), left | {slot: left[slot] - 1}
 
-    drafts: list[_Draft] = [((), quota.counts)]
+    drafts: list[_PartialPage] = [((), quota.counts)]
     for _ in range(sum(quota.counts.values())):
         drafts = heapq.nlargest(beam, extensions(drafts), key=lambda draft: value(draft[0]))
     return Page(list(drafts[0][0]), value(drafts[0][0]), quota.unfilled)

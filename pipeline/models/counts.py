@@ -42,7 +42,7 @@ class CountsHead(nn.Module):
 
 
 @dataclass(frozen=True)
-class Counting:
+class CountsPredictor:
     """The statistical predictor, corrected by a counts head if there is one."""
 
     statistical: Statistical

@@ -14,7 +14,7 @@ def cohort_of(lengths: np.ndarray) -> np.ndarray:
     return np.searchsorted(COHORT_STARTS[1:], lengths, side="right")
 
 
-class Tally:
+class TokenCounter:
     """Weighted sums of each user's clicks by token."""
 
     def __init__(self, histories: Histories, tokens: int) -> None:
@@ -43,9 +43,9 @@ class Statistical:
     def prior(self, histories: Histories) -> np.ndarray:
         return np.array(self.priors)[cohort_of(histories.lengths)]
 
-    def predict(self, histories: Histories, tally: Tally | None = None) -> np.ndarray:
-        tally = tally or Tally(histories, len(self.population))
-        score = tally.sum((1 + self.duration_weight * tally.log_duration) * tally.decay(self.half_life_days))
+    def predict(self, histories: Histories, counter: TokenCounter | None = None) -> np.ndarray:
+        counter = counter or TokenCounter(histories, len(self.population))
+        score = counter.sum((1 + self.duration_weight * counter.log_duration) * counter.decay(self.half_life_days))
         return backed_off(score, self.prior(histories), self.prior_strength)
 
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from pipeline.models.days import day_starts, local_days
 from pipeline.models.histories import Histories
-from pipeline.models.statistical import Statistical, Tally, backed_off
+from pipeline.models.statistical import Statistical, TokenCounter, backed_off
 
 _HALF_LIVES_DAYS = (14, 180, 2)
 _PRIOR_STRENGTH = 2
@@ -31,14 +31,14 @@ def summarise(histories: Histories, statistical: Statistical, zone: tzinfo) -> S
 
     A quota is judged day by day, so a day of two clicks says as much about the next one as a day of fifty.
     """
-    tally, prior = Tally(histories, len(statistical.population)), statistical.prior(histories)
+    counter, prior = TokenCounter(histories, len(statistical.population)), statistical.prior(histories)
     day_sizes = np.diff(day_starts(histories, local_days(histories.time, zone)), append=len(histories.time))
     share_of_day = np.repeat(1 / day_sizes, day_sizes)
     views = []
-    for decay in map(tally.decay, _HALF_LIVES_DAYS):
-        for score in (tally.sum(decay), tally.sum(decay * share_of_day)):
+    for decay in map(counter.decay, _HALF_LIVES_DAYS):
+        for score in (counter.sum(decay), counter.sum(decay * share_of_day)):
             ratios = np.log(backed_off(score, prior, _PRIOR_STRENGTH) / prior)
             evidence = np.log1p(score.sum(axis=1, keepdims=True)) / 2 - 1
             views.append(np.hstack([ratios, evidence]))
-    columns = np.log(statistical.predict(histories, tally)), np.stack(views, axis=1)
+    columns = np.log(statistical.predict(histories, counter)), np.stack(views, axis=1)
     return Summary(*(torch.from_numpy(column).float() for column in columns))

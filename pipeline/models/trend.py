@@ -1,4 +1,4 @@
-"""The population's trend: one multiplier for each token, from what everybody clicked on the last days."""
+"""The population's trend: one factor for each token, from what everybody clicked on the last days."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -7,16 +7,18 @@ from datetime import date, timedelta
 import numpy as np
 
 _STEADYING_CLICKS = 100  # of the usual mix, so that a quiet day moves little
-_LARGEST_MULTIPLIER = 2
+_LARGEST_FACTOR = 2
 # Of a slot's mean share. One version may lean one way and the next the other, and together they stay under the 0.1
 # that the checks allow by default.
 _LARGEST_MOVE = 0.045
 _DAMPINGS = np.linspace(1, 0, 101)
 
+ClicksByDay = Mapping[date, Mapping[str, int]]  # and then by token
+
 
 @dataclass(frozen=True)
 class Trend:
-    """A token's multiplier is its share of the last `days` over that of the last `usual_days`, to a power."""
+    """A token's factor is its share of the last `days` over that of the last `usual_days`, to a power."""
 
     days: int
     usual_days: int
@@ -24,28 +26,28 @@ class Trend:
 
 
 @dataclass(frozen=True)
-class Traffic:
-    """Everybody's clicks, and the multipliers that follow from them."""
+class DailyClicks:
+    """Everybody's clicks, and the factors that follow from them."""
 
-    clicks: Mapping[date, Mapping[str, int]]  # by day and token
+    clicks: ClicksByDay
     tokens: list[str]
     fold: Callable[[np.ndarray], np.ndarray]  # from (rows, tokens) to (rows, slots) shares
 
-    def sum(self, last_day: date, days: int) -> np.ndarray:
+    def total(self, last_day: date, days: int) -> np.ndarray:
         """(tokens,) clicks."""
         window = [self.clicks.get(last_day - timedelta(age), {}) for age in range(days)]
         return np.array([sum(day.get(token, 0) for day in window) for token in self.tokens], float)
 
     def usual_mix(self, last_day: date, days: int) -> np.ndarray:
-        clicks = self.sum(last_day, days) + 1
+        clicks = self.total(last_day, days) + 1
         return clicks / clicks.sum()
 
-    def multipliers(self, trend: Trend, last_day: date, population: list[float]) -> np.ndarray:
+    def factors(self, trend: Trend, last_day: date, population: list[float]) -> np.ndarray:
         """(tokens,) for the day after `last_day`. `population` is the mean of the users' mixes."""
         usual = self.usual_mix(last_day, trend.usual_days)
-        recent = self.sum(last_day, trend.days) + _STEADYING_CLICKS * usual
+        recent = self.total(last_day, trend.days) + _STEADYING_CLICKS * usual
         ratios = recent / recent.sum() / usual
-        wanted = np.clip(ratios**trend.strength, 1 / _LARGEST_MULTIPLIER, _LARGEST_MULTIPLIER)
+        wanted = np.clip(ratios**trend.strength, 1 / _LARGEST_FACTOR, _LARGEST_FACTOR)
         damped = wanted ** _DAMPINGS[:, None]
         moves = [np.abs(self.fold(damped * mix) - self.fold(mix[None])) for mix in (usual, np.array(population))]
         is_allowed = np.max(moves, axis=(0, 2)) <= _LARGEST_MOVE

@@ -21,7 +21,7 @@ _STEPS = range(2**15)  # factors up to e^16 either way
 _MOST_SWEEPS = 25
 _NOISE = 1e-9
 
-Served = Callable[[np.ndarray], np.ndarray]  # each slot's share of all places, given its log multiplier
+_TrafficShares = Callable[[np.ndarray], np.ndarray]  # each slot's share of all places, given its log multiplier
 
 
 def meet_targets(policy: Policy, shares: np.ndarray, traffic: Traffic) -> Policy:
@@ -57,7 +57,7 @@ def meet_targets(policy: Policy, shares: np.ndarray, traffic: Traffic) -> Policy
     )
 
 
-def _reach(served: Served, slot: int, slots: int) -> tuple[float, float]:
+def _reach(served: _TrafficShares, slot: int, slots: int) -> tuple[float, float]:
     furthest = np.eye(slots)[slot] * _STEPS[-1] * _LOG_STEP
     return served(-furthest)[slot], served(furthest)[slot]
 
@@ -73,7 +73,7 @@ def _goal(low: float, high: float, reach: tuple[float, float], margin: float) ->
     return low, high
 
 
-def _sweep(served: Served, goals: dict[int, tuple[float, float]], slots: int, tolerance: float) -> np.ndarray:
+def _sweep(served: _TrafficShares, goals: dict[int, tuple[float, float]], slots: int, tolerance: float) -> np.ndarray:
     """Settle each slot in turn, until none has to move for the others."""
     logs = np.zeros(slots)
     for _ in range(_MOST_SWEEPS):
@@ -88,7 +88,7 @@ def _sweep(served: Served, goals: dict[int, tuple[float, float]], slots: int, to
     return logs
 
 
-def _smallest_move(served: Served, logs: np.ndarray, slot: int, low: float, high: float) -> float:
+def _smallest_move(served: _TrafficShares, logs: np.ndarray, slot: int, low: float, high: float) -> float:
     def share(log: float) -> float:
         return served(np.where(np.arange(len(logs)) == slot, log, logs))[slot]
 

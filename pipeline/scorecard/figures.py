@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from feedquota_client.rounding import WHOLE
-from pipeline.quota.likeness import FEWEST_USERS, cosine, log_loss, mean_and_error
+from pipeline.quota.similarity import FEWEST_USERS, cosine, log_loss, mean_and_error
 from pipeline.scorecard.narrowing import cohorts_of
 from pipeline.scorecard.visits import SERVED, Visits
 from pipeline.workdir.scorecards import Baseline, CardFigures, Cohort

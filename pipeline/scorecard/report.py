@@ -39,7 +39,7 @@ def slot_table(card: Card) -> list[dict[str, str]]:
     ]
 
 
-def verdict(card: Card, days_below_baseline: int) -> str:
+def baseline_summary(card: Card, days_below_baseline: int) -> str:
     if "statistical" not in card.baselines:
         return "There is no baseline, since the workdir has no bundle. `feedquota train` makes one."
     worse = [name for name, figures in card.arms.items() if is_below_baseline(figures)] if len(card.arms) > 1 else []
@@ -79,7 +79,7 @@ def html_report(feed: str, standing: CardInContext, history: list[Card]) -> str:
         Chapter("Served and clicked", "Means of the users' mixes.", slot_table(card), _slots(history)),
         Chapter("What was live", f"Clicks left out: {left_out}.", versions),
     ]
-    lead = f"{REHEARSAL * card.rehearsal}{verdict(card, standing.days_below_baseline)}"
+    lead = f"{REHEARSAL * card.rehearsal}{baseline_summary(card, standing.days_below_baseline)}"
     return render(f"Scorecard of {feed}, {card.day}{' (rehearsal)' * card.rehearsal}", lead, parts)
 
 

@@ -106,25 +106,25 @@ def _visits(
     feed: Feed, cutoff: Cutoff, spans: list[Span], versions: dict[str, Quotas | None]
 ) -> tuple[list[Visits], Counter[str]]:
     """And the clicks that could not be judged, by reason."""
-    shelf, stints, gaps, left_out = feed.workdir.bundles, [], [], Counter[str]()
+    bundles, intervals, gaps, left_out = feed.workdir.bundles, [], [], Counter[str]()
 
     @cache
     def baseline(bundle_id: str | None) -> Bundle | None:
-        return shelf.read(bundle_id) if bundle_id else shelf.current()
+        return bundles.read(bundle_id) if bundle_id else bundles.current()
 
     for span in spans:
         if span.pointer and (quotas := versions[span.pointer.version]):
-            stints.append(ServingInterval(feed, span, quotas, baseline(quotas.bundle)))
+            intervals.append(ServingInterval(feed, span, quotas, baseline(quotas.bundle)))
         else:
             gaps.append(span)
-    earliest = min(cutoff.start_of(cutoff.day), *(stint.knew_until for stint in stints))
+    earliest = min(cutoff.start_of(cutoff.day), *(interval.knew_until for interval in intervals))
     with active_histories(feed, cutoff, earliest) as files:
         for user_ids, users in files.read_with_ids():
-            for stint in stints:
-                stint.add(user_ids, users)
+            for interval in intervals:
+                interval.add(user_ids, users)
             for gap in gaps:
                 left_out["missing_version" if gap.pointer else "nothing_live"] += len(clicks_during(gap, users).time)
-    return [visits for stint in stints for visits in stint.visits()], left_out
+    return [visits for interval in intervals for visits in interval.visits()], left_out
 
 
 def _history(feed: Feed, last: date, rehearsal: bool) -> list[Card]:

@@ -18,7 +18,7 @@ from pipeline.feed import Feed
 from pipeline.models.bundle import Bundle
 from pipeline.models.histories import Histories
 from pipeline.models.presets import SEQUENCE_LENGTH
-from pipeline.models.statistical import Tally
+from pipeline.models.statistical import TokenCounter
 from pipeline.quota import vectorised
 from pipeline.quota.policy import Policy
 from pipeline.workdir.pointer import Pointer, ServedArm
@@ -61,7 +61,7 @@ class ServingInterval:
         self.knew_until = min(quotas.cutoff, datetime.fromtimestamp(span.start, UTC))
 
     def add(self, user_ids: np.ndarray, users: Histories) -> None:
-        clicks = Tally(clicks_during(self._span, users), len(self._folding.tokens)).sum()
+        clicks = TokenCounter(clicks_during(self._span, users), len(self._folding.tokens)).sum()
         came = np.flatnonzero(self._folding.has_slot(clicks))
         known = self._known(users.spans(users.offsets[came], users.offsets[came + 1]))
         self._found.append((user_ids[came], clicks[came], known.lengths, self._statistical(known)))

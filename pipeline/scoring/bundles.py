@@ -32,11 +32,11 @@ def current_bundle(feed: Feed) -> Bundle:
 
 def add_bundle(feed: Feed, bundle: Bundle) -> Json:
     """The first bundle becomes the current one."""
-    shelf = feed.workdir.bundles
-    shelf.save(bundle)
-    if shelf.current_id() is None:
-        shelf.set_current(bundle.id)
-    return _summary(shelf, bundle.id, shelf.current_id())
+    bundles = feed.workdir.bundles
+    bundles.save(bundle)
+    if bundles.current_id() is None:
+        bundles.set_current(bundle.id)
+    return _summary(bundles, bundle.id, bundles.current_id())
 
 
 def import_bundle(feed: Feed, location: str | Path) -> Json:
@@ -59,12 +59,12 @@ def promote(feed: Feed, bundle_id: str) -> Json:
 
 def list_bundles(feed: Feed) -> list[Json]:
     """Damage is only a warning, since this list is the way out of it."""
-    shelf, current, rows = feed.workdir.bundles, None, []
+    bundles, current, rows = feed.workdir.bundles, None, []
     with _warning_of_damage():
-        current = shelf.current_id()
-    for bundle_id in shelf.ids():
+        current = bundles.current_id()
+    for bundle_id in bundles.ids():
         with _warning_of_damage():
-            rows.append(_summary(shelf, bundle_id, current))
+            rows.append(_summary(bundles, bundle_id, current))
     return rows
 
 
@@ -76,8 +76,8 @@ def _warning_of_damage() -> Iterator[None]:
         _log.warning("Warning: %s", damage)
 
 
-def _summary(shelf: BundleRegistry, bundle_id: str, current: str | None) -> Json:
-    facts = shelf.facts(bundle_id)
+def _summary(bundles: BundleRegistry, bundle_id: str, current: str | None) -> Json:
+    facts = bundles.facts(bundle_id)
     return {
         "id": bundle_id,
         "current": bundle_id == current,

@@ -37,7 +37,7 @@ class Engine:
         self.model = model.to(self.device).eval().requires_grad_(False)
         self.kernels = self._choose(kernels)
         self.token_budget = TOKEN_BUDGET[self.device.type]
-        self._blocks = [_Block(block, self.dtype) for block in model.blocks]
+        self._blocks = [_PackedBlock(block, self.dtype) for block in model.blocks]
         self._inputs = (model.token.weight[:, None] + model.duration.weight).flatten(0, 1)
         _keep_freed_memory()
 
@@ -119,7 +119,7 @@ def _keep_freed_memory() -> None:
     torch.empty(24 << 20, dtype=torch.uint8)
 
 
-class _Block:
+class _PackedBlock:
     """A block's weights in the engine's precision."""
 
     def __init__(self, block: Any, dtype: torch.dtype) -> None:

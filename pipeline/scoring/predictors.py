@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from pipeline.errors import InputError
-from pipeline.models.counts import COUNTS, Counting, CountsHead
+from pipeline.models.counts import COUNTS, CountsHead, CountsPredictor
 from pipeline.models.histories import Histories, Predictor
 from pipeline.models.hstu import Hstu
 from pipeline.models.presets import HstuConfig
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 class HstuPredictor:
     engine: Engine
     horizon: str
-    counting: Counting  # whose answer the day-ahead head corrects
+    counting: CountsPredictor  # whose answer the day-ahead head corrects
 
     def predict(self, histories: Histories) -> np.ndarray:
         histories = histories.latest(self.engine.model.config.max_length)
@@ -58,11 +58,11 @@ def load_predictor(bundle: Bundle, head: str = "day", precision: str = "auto", k
     return HstuPredictor(Engine(model, precision, kernels), head, counting)
 
 
-def _counting(bundle: Bundle, weights: dict[str, torch.Tensor]) -> Counting:
+def _counting(bundle: Bundle, weights: dict[str, torch.Tensor]) -> CountsPredictor:
     head = None
     if bundle.facts.serving("counts") == "counts":
         # In fp32, the rounding of a user's row would depend on how many rows are scored with it.
         head = CountsHead(len(bundle.tokens)).double().eval()
         own = {name.removeprefix(COUNTS): weight for name, weight in weights.items() if COUNTS in name}
         head.load_state_dict(own)
-    return Counting(bundle.statistical, ZoneInfo(bundle.facts.timezone), head)
+    return CountsPredictor(bundle.statistical, ZoneInfo(bundle.facts.timezone), head)

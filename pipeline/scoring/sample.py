@@ -21,13 +21,13 @@ _ACTIVITY_WINDOW = timedelta(days=14)
 
 
 @dataclass(frozen=True)
-class Sample:
+class ActivitySample:
     probabilities: np.ndarray  # (rows, tokens)
     users: np.ndarray  # how many users each row stands for
     activity: np.ndarray  # and how much of their activity
 
     @classmethod
-    def draw(cls, artefacts: Artefacts, scores: Scores | Decisions, users: DataFrame) -> "Sample":
+    def draw(cls, artefacts: Artefacts, scores: Scores | Decisions, users: DataFrame) -> "ActivitySample":
         """From `users`, which are rows of `scores`. A team's own scores have no clicks, so all weigh alike."""
         spark, snapshot = users.sparkSession, artefacts.require_snapshot_behind(scores)
         sequences = (

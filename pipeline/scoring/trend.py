@@ -6,7 +6,7 @@ from datetime import date
 from pipeline.artefacts.manifests import Volume
 from pipeline.config import Settings
 from pipeline.models.bundle import Bundle
-from pipeline.models.trend import Traffic
+from pipeline.models.trend import DailyClicks
 
 
 def clicks_by_token(volumes: Mapping[date, Volume]) -> dict[date, dict[str, int]]:
@@ -16,10 +16,10 @@ def clicks_by_token(volumes: Mapping[date, Volume]) -> dict[date, dict[str, int]
 def trend_after(
     last_day: date, volumes: Mapping[date, Volume], bundle: Bundle, head: str, settings: Settings
 ) -> dict[str, float]:
-    """Each token's multiplier, from the days up to `last_day`. Empty where the trend is off."""
+    """Each token's factor, from the days up to `last_day`. Empty where the trend is off."""
     if (trend := bundle.facts.trend_for(head)) is None:
         return {}
-    traffic = Traffic(clicks_by_token(volumes), bundle.tokens, settings.policy(bundle.tokens).fold)
-    multipliers = traffic.multipliers(trend, last_day, bundle.statistical.population)
+    daily_clicks = DailyClicks(clicks_by_token(volumes), bundle.tokens, settings.policy(bundle.tokens).fold)
+    factors = daily_clicks.factors(trend, last_day, bundle.statistical.population)
     # Rounded, since they are part of a name, and hosts may differ in a power's last digit.
-    return dict(zip(bundle.tokens, multipliers.round(4).tolist(), strict=True))
+    return dict(zip(bundle.tokens, factors.round(4).tolist(), strict=True))

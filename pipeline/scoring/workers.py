@@ -22,7 +22,7 @@ class Scorer:
     """Travels to the workers in place of the weights, which each of them reads once from the workdir."""
 
     workdir: str
-    shelf: BundleRegistry = field(compare=False)  # it brings the way to the storage, which only the driver was told
+    bundles: BundleRegistry = field(compare=False)  # it brings the way to the storage, which only the driver was told
     bundle_id: str
     head: str
     precision: str
@@ -70,6 +70,6 @@ def _load(scorer: Scorer, gpu: str | None) -> tuple[Predictor, list[str]]:
     from pipeline.scoring.predictors import load_predictor
 
     index = claim_gpu(gpu) if gpu else None  # first, since asking torch about CUDA settles which devices it sees
-    bundle = scorer.shelf.read(scorer.bundle_id)
+    bundle = scorer.bundles.read(scorer.bundle_id)
     with torch.cuda.device(index if index is not None and torch.cuda.is_available() else -1):
         return load_predictor(bundle, scorer.head, scorer.precision, scorer.kernels), bundle.tokens

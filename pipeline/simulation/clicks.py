@@ -30,7 +30,7 @@ def user_ids(first: int, users: int) -> pa.Array:
 
 
 @dataclass
-class _Population:
+class _SimulatedUsers:
     ids: pa.Array
     sessions_per_day: np.ndarray  # long-tailed
     swipes: np.ndarray  # the chance that a session turns into an immersive run
@@ -38,7 +38,7 @@ class _Population:
     drift: np.ndarray
 
     @classmethod
-    def draw(cls, first: int, users: int, rng: np.random.Generator) -> "_Population":
+    def draw(cls, first: int, users: int, rng: np.random.Generator) -> "_SimulatedUsers":
         taste = _POPULAR_TASTE + rng.normal(0, 1, (users, 4))
         ids = user_ids(first, users)
         return cls(ids, rng.lognormal(-0.9, 1.1, users), rng.beta(2, 4, users), taste, rng.normal(0, 0.6, (users, 4)))
@@ -51,7 +51,7 @@ def simulate(users: int, days: list[date], zone: ZoneInfo, seed: int = 0) -> Ite
     """Each day's clicks, in one table for every 250,000 users. A user makes about six clicks a day."""
     for first in range(0, users, _USERS_PER_FILE):
         rng = np.random.default_rng([seed, first])
-        population = _Population.draw(first, min(_USERS_PER_FILE, users - first), rng)
+        population = _SimulatedUsers.draw(first, min(_USERS_PER_FILE, users - first), rng)
         for day in days:
             start, end = (epoch_ms(end_of_day(when, zone)) for when in (day - DAY, day))
             yield day, _one_day(population, start, end, rng)
@@ -69,7 +69,7 @@ def write_clicks(folder: Path, users: int, days: list[date], zone: ZoneInfo, see
     return total
 
 
-def _one_day(population: _Population, start: int, end: int, rng: np.random.Generator) -> pa.Table:
+def _one_day(population: _SimulatedUsers, start: int, end: int, rng: np.random.Generator) -> pa.Table:
     user = np.repeat(np.arange(len(population.ids)), rng.poisson(population.sessions_per_day))
     lengths = rng.geometric(1 / 8, len(user))
     session = np.repeat(np.arange(len(user)), lengths)

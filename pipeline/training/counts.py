@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pipeline.models.counts import Counting, CountsHead
+from pipeline.models.counts import CountsHead, CountsPredictor
 from pipeline.models.days import Cases
 from pipeline.models.summary import Summary
 from pipeline.training.data import TrainingData, first_chunks
@@ -23,7 +23,7 @@ _PATIENCE = 4
 _LEARNING_RATE = 3e-3
 
 
-def train_counts_head(data: TrainingData, start: Counting, validation: Validation, seed: int) -> CountsHead:
+def train_counts_head(data: TrainingData, start: CountsPredictor, validation: Validation, seed: int) -> CountsHead:
     """On the CPU, where it also serves."""
     torch.manual_seed(seed)
     head = CountsHead(len(data.tokens))
@@ -51,7 +51,7 @@ def train_counts_head(data: TrainingData, start: Counting, validation: Validatio
     return head.eval()
 
 
-def _examples(start: Counting, cases: Cases) -> tuple[Tensor, Tensor, Tensor]:
+def _examples(start: CountsPredictor, cases: Cases) -> tuple[Tensor, Tensor, Tensor]:
     return *start.summarise(cases.histories), torch.from_numpy(cases.shares).float()
 
 

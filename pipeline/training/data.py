@@ -18,7 +18,7 @@ from pipeline.training.trainer import process_count, process_rank
 
 
 @dataclass(frozen=True)
-class Period:
+class TrainingPeriod:
     """Days from `first` train, and days from `validation` up to the cutoff validate."""
 
     first: date
@@ -27,7 +27,9 @@ class Period:
     lookback_days: int
 
     @classmethod
-    def split(cls, days: list[date], cutoff: Cutoff, validation_days: int | None, lookback_days: int) -> "Period":
+    def split(
+        cls, days: list[date], cutoff: Cutoff, validation_days: int | None, lookback_days: int
+    ) -> "TrainingPeriod":
         """Validation takes the last of the `days` that have clicks: by default a sixth of them, up to 14."""
         validation_days = validation_days or min(max(len(days) // 6, 1), 14)
         if len(days) <= validation_days:
@@ -75,7 +77,7 @@ class HistoriesInMemory:
 @dataclass(frozen=True)
 class TrainingData:
     files: HistoryFiles | HistoriesInMemory
-    period: Period
+    period: TrainingPeriod
 
     @property
     def tokens(self) -> list[str]:

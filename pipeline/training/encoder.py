@@ -1,7 +1,6 @@
 """Trains the HSTU encoder and its two heads."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -9,25 +8,19 @@ import torch
 
 from pipeline.config.model import ModelSettings
 from pipeline.config.training import TrainingSettings
-from pipeline.models.counts import Counting
+from pipeline.models.counts import CountsPredictor
 from pipeline.models.devices import best_device
 from pipeline.models.histories import Histories
 from pipeline.models.hstu import Batch, Hstu
 from pipeline.models.presets import PRESETS, SEQUENCE_LENGTH, HstuConfig
 from pipeline.reporting.progress import progress_bar
 from pipeline.training.data import TrainingData
-from pipeline.training.trainer import Curve, fit, process_rank, summed_over_processes
+from pipeline.training.trainer import Checkpointing, Curve, fit, process_rank, summed_over_processes
 from pipeline.training.windows import batches
 
 
-@dataclass(frozen=True)
-class Resuming:
-    checkpoint: bytes | None = None
-    save: Callable[[bytes], None] = lambda checkpoint: None
-
-
 def train_encoder(
-    data: TrainingData, start: Counting, model: ModelSettings, settings: TrainingSettings, resuming: Resuming
+    data: TrainingData, start: CountsPredictor, model: ModelSettings, settings: TrainingSettings, saving: Checkpointing
 ) -> tuple[Hstu, Curve]:
     """The day-ahead head learns to correct `start`. The head that model.horizon names decides when to stop."""
     device = best_device()
@@ -57,12 +50,4 @@ def train_encoder(
         total, count = summed_over_processes(totals).tolist()
         return total / count
 
-    curve = fit(
-        hstu,
-        training_batches,
-        validation_loss,
-        checkpoint=resuming.checkpoint,
-        save_checkpoint=resuming.save,
-        **settings.for_fit,
-    )
-    return hstu, curve
+    return hstu, fit(hstu, training_batches, validation_loss, checkpointing=saving, **settings.for_fit)

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from scipy import stats
 
-from pipeline.quota.likeness import FEWEST_USERS, mean_and_error
+from pipeline.quota.similarity import FEWEST_USERS, mean_and_error
 
 LEAST_GAIN = 0.0005  # less than this moves hardly any quota
 FEWEST_DAYS = 7  # so that every weekday has its say

@@ -10,16 +10,17 @@ from pipeline import revisions
 from pipeline.cutoff import Cutoff
 from pipeline.digest import digest
 from pipeline.feed import Feed
+from pipeline.models.trend import ClicksByDay
 from pipeline.records import Json
 from pipeline.scoring.bundles import add_bundle
 from pipeline.scoring.trend import clicks_by_token
 from pipeline.sequences.snapshots import snapshot_name
 from pipeline.sequences.window import survey_log
-from pipeline.training.data import Period, TrainingData
-from pipeline.training.encoder import Resuming
+from pipeline.training.data import TrainingData, TrainingPeriod
 from pipeline.training.histories import whole_histories
 from pipeline.training.processes import by_first_process, is_first_process, launched_processes, process_group
-from pipeline.training.recipe import Recipe
+from pipeline.training.selection import select_model
+from pipeline.training.trainer import Checkpointing
 
 _log = logging.getLogger(__name__)
 
@@ -32,12 +33,12 @@ def train(feed: Feed, cutoff: Cutoff) -> Json:
         prepared = stack.enter_context(_prepared(feed, cutoff)) if is_first_process() else None
         stack.callback(feed.workdir.erasures.catch_up)  # from here on, an erasure is no reason to start again
         stack.enter_context(process_group())
-        recipe, run = by_first_process(lambda: cast(tuple[Recipe, str], prepared))
+        data, clicks, run = by_first_process(lambda: cast(tuple[TrainingData, ClicksByDay, str], prepared))
         has_encoder = feed.settings.model.kind in ("hstu", "auto")
         if checkpoint := checkpoints.find(run) if has_encoder else None:
             _log.info("Resuming from the last finished epoch")
-        resuming = Resuming(checkpoint, partial(checkpoints.save, run)) if is_first_process() else Resuming(checkpoint)
-        bundle, parts = recipe.train(resuming)
+        save = partial(checkpoints.save, run) if is_first_process() else None
+        bundle, parts = select_model(data, feed.settings, clicks, Checkpointing(checkpoint, save))
 
         def store() -> Json:
             summary = add_bundle(feed, bundle)
@@ -48,12 +49,12 @@ def train(feed: Feed, cutoff: Cutoff) -> Json:
 
 
 @contextmanager
-def _prepared(feed: Feed, cutoff: Cutoff) -> Iterator[tuple[Recipe, str]]:
-    """The recipe, and the name of the run, under which its checkpoint is kept."""
+def _prepared(feed: Feed, cutoff: Cutoff) -> Iterator[tuple[TrainingData, ClicksByDay, str]]:
+    """The data, everybody's clicks, and the name of the run, under which its checkpoint is kept."""
     training, model = feed.settings.training, feed.settings.model
     survey = survey_log(feed, cutoff)
     days = [when for when, day in survey.days.items() if day.clicks]
-    period = Period.split(days, cutoff, training.validation_days, len(survey.days))
+    period = TrainingPeriod.split(days, cutoff, training.validation_days, len(survey.days))
     _log.info(
         "Training on %s clicks from %s, validating from %s", f"{survey.clicks:,}", period.first, period.validation
     )
@@ -64,4 +65,4 @@ def _prepared(feed: Feed, cutoff: Cutoff) -> Iterator[tuple[Recipe, str]]:
     network = model.preset, model.horizon, feed.settings.modalities
     run = digest(snapshot_name(survey), steering, network, launched_processes(), *revision, *erased)
     with whole_histories(feed, survey) as files:
-        yield Recipe(TrainingData(files, period), feed.settings, clicks_by_token(survey.volumes)), run
+        yield TrainingData(files, period), clicks_by_token(survey.volumes), run

@@ -5,7 +5,7 @@ import json
 import math
 from collections.abc import Callable, Iterable
 from itertools import chain, repeat
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from safetensors import torch as safetensors
@@ -20,6 +20,11 @@ _AVERAGING = 4  # step s weighs about s^4 in the averaged weights, whatever the 
 Curve = list[dict[str, float]]
 
 
+class Checkpointing(NamedTuple):
+    resume_from: bytes | None = None
+    save: Callable[[bytes], None] | None = None
+
+
 def fit(
     module: Any,
     batches: Callable[[int], Iterable[Any]],
@@ -30,23 +35,23 @@ def fit(
     learning_rate: float = 2e-3,
     seed: int = 0,
     alone: bool = False,
-    checkpoint: bytes | None = None,
-    save_checkpoint: Callable[[bytes], None] = lambda checkpoint: None,
+    checkpointing: Checkpointing | None = None,
 ) -> Curve:
     """Train on `batches(epoch)` until `validate` stops falling, and leave `module` at its best averaged weights.
 
     Under torchrun each process brings its own batches, unless this one trains `alone`. Returns each epoch's losses.
     """
     run = _Run(module, learning_rate, alone=alone or process_count() == 1)
-    if checkpoint:
-        run.restore(checkpoint)
+    if checkpointing and checkpointing.resume_from:
+        run.restore(checkpointing.resume_from)
     while len(run.curve) < min(max_epochs, run.best_epoch + patience):
         epoch = len(run.curve) + 1
         torch.manual_seed(hash((seed, epoch, process_rank())))  # so that a resumed run repeats an unbroken one
         training_loss = run.train(batches(epoch))
         with torch.no_grad():
             run.record(training_loss, validate(run.averaged))
-        save_checkpoint(run.checkpoint())
+        if checkpointing and checkpointing.save:
+            checkpointing.save(run.checkpoint())
     if not run.best_epoch:
         raise FeedquotaError("Training diverged: the validation loss was never a number. Lower training.learning_rate.")
     module.load_state_dict(run.best.state_dict())

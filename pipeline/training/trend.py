@@ -8,7 +8,7 @@ import numpy as np
 
 from pipeline.models.days import EPOCH, day_number
 from pipeline.models.histories import Predictor
-from pipeline.models.trend import Traffic, Trend
+from pipeline.models.trend import DailyClicks, Trend
 from pipeline.quota.policy import Policy
 from pipeline.training.data import TrainingData
 from pipeline.training.drift import chance_without_drift
@@ -30,35 +30,35 @@ class TrendChoice:
 
 
 def choose_trend(
-    data: TrainingData, policy: Policy, predictor: Predictor, traffic: Traffic, population: list[float]
+    data: TrainingData, policy: Policy, predictor: Predictor, daily_clicks: DailyClicks, population: list[float]
 ) -> TrendChoice:
     """The trend that adds most to `predictor`, if the population's mix drifts and following it gains clearly."""
-    days = [day for day in sorted(traffic.clicks) if policy.has_slot(traffic.sum(day, 1)[None]).all()]
+    days = [day for day in sorted(daily_clicks.clicks) if policy.has_slot(daily_clicks.total(day, 1)[None]).all()]
     trends = _candidates(data.period.lookback_days)
     if not (days and trends):
         return TrendChoice(None, None, "too few days to judge on")
     judged = Validation(data, policy, _first_judged_day(days, data.period.validation))
-    gains = _daily_gains(trends, judged, predictor, traffic, population)
+    gains = _daily_gains(trends, judged, predictor, daily_clicks, population)
     gain = Gain.over_days(_gains_of_others_choice(gains))
-    doubt = gain.doubt if gain.size < FEWEST_DAYS else _doubt_of_drift(traffic, days) or gain.doubt
+    doubt = gain.doubt if gain.size < FEWEST_DAYS else _doubt_of_drift(daily_clicks, days) or gain.doubt
     return TrendChoice(None if doubt else trends[gains.sum(axis=1).argmax()], gain, doubt)
 
 
 def _candidates(lookback_days: int) -> list[Trend]:
-    # A refresh's window has one whole day fewer, and must find the same multipliers as the daily round.
+    # A refresh's window has one whole day fewer, and must find the same factors as the daily round.
     usual_days = sorted({min(usual, lookback_days - 1) for usual in _USUAL_DAYS})
     trends = [Trend(*values) for values in product(_DAYS, usual_days, _STRENGTHS)]
     return [trend for trend in trends if trend.days < trend.usual_days]
 
 
 def _first_judged_day(days: list[date], validation: date) -> int:
-    """The log's later half. A day's multipliers come from earlier days alone, so training days can judge them too."""
+    """The log's later half. A day's factors come from earlier days alone, so training days can judge them too."""
     later_half = days[len(days) // 2 :][-_MOST_JUDGED_DAYS:]
     return day_number(min(later_half[0], validation))
 
 
 def _daily_gains(
-    trends: list[Trend], judged: Validation, predictor: Predictor, traffic: Traffic, population: list[float]
+    trends: list[Trend], judged: Validation, predictor: Predictor, daily_clicks: DailyClicks, population: list[float]
 ) -> np.ndarray:
     """(trends, days)"""
     predicted = judged.predict(predictor)
@@ -66,8 +66,8 @@ def _daily_gains(
     eves = [EPOCH + timedelta(day - 1) for day in days.tolist()]
 
     def gains(trend: Trend) -> np.ndarray:
-        multipliers = np.array([traffic.multipliers(trend, eve, population) for eve in eves])
-        return judged.daily_means(judged.gains(predicted, predicted * multipliers[day_of_case]))
+        factors = np.array([daily_clicks.factors(trend, eve, population) for eve in eves])
+        return judged.daily_means(judged.gains(predicted, predicted * factors[day_of_case]))
 
     return np.array([gains(trend) for trend in trends])
 
@@ -78,8 +78,8 @@ def _gains_of_others_choice(gains: np.ndarray) -> np.ndarray:
     return gains[on_other_days.argmax(axis=0), np.arange(gains.shape[1])]
 
 
-def _doubt_of_drift(traffic: Traffic, days: list[date]) -> str | None:
-    mixes = traffic.fold(np.array([traffic.sum(day, 1) for day in days[-max(_USUAL_DAYS) :]]))
+def _doubt_of_drift(daily_clicks: DailyClicks, days: list[date]) -> str | None:
+    mixes = daily_clicks.fold(np.array([daily_clicks.total(day, 1) for day in days[-max(_USUAL_DAYS) :]]))
     chance = chance_without_drift(mixes, _DAYS)
     if chance <= _FALSE_ALARMS:
         return None

@@ -8,7 +8,7 @@ import numpy as np
 
 from pipeline.errors import InputError
 from pipeline.models.days import Cases
-from pipeline.models.statistical import COHORT_STARTS, Statistical, Tally, backed_off, cohort_of
+from pipeline.models.statistical import COHORT_STARTS, Statistical, TokenCounter, backed_off, cohort_of
 from pipeline.training.data import TrainingData, first_chunks
 
 _DURATION_WEIGHTS = (0, 0.25, 1, 4)
@@ -26,10 +26,14 @@ def tune_statistical(data: TrainingData) -> tuple[Statistical, float]:
     count = 0
     validation = (cases.where(cases.day >= validation_day) for cases in data.all_cases())
     for chunk in first_chunks(validation, _MOST_TUNING_CASES):
-        tally, prior, shares = Tally(chunk.histories, tokens), priors[cohort_of(chunk.end - chunk.start)], chunk.shares
+        counter, prior, shares = (
+            TokenCounter(chunk.histories, tokens),
+            priors[cohort_of(chunk.end - chunk.start)],
+            chunk.shares,
+        )
         for half_life in _HALF_LIVES_DAYS:
-            decay = tally.decay(half_life)
-            clicks, time_spent = tally.sum(decay), tally.sum(decay * tally.log_duration)
+            decay = counter.decay(half_life)
+            clicks, time_spent = counter.sum(decay), counter.sum(decay * counter.log_duration)
             for weight, strength in product(_DURATION_WEIGHTS, _PRIOR_STRENGTHS):
                 predicted = backed_off(clicks + weight * time_spent, prior, strength)
                 losses[weight, half_life, strength] -= float((shares * np.log(predicted)).sum())

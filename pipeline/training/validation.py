@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from pipeline.models.histories import Predictor
-from pipeline.quota.likeness import log_loss
 from pipeline.quota.policy import Policy
+from pipeline.quota.similarity import log_loss
 from pipeline.training.data import TrainingData, first_chunks
 from pipeline.training.gains import Gain
 

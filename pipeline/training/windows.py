@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
-from pipeline.models.counts import Counting
+from pipeline.models.counts import CountsPredictor
 from pipeline.models.days import Cases
 from pipeline.models.histories import Histories, length_batches, offsets_of, padded_clicks
 from pipeline.models.hstu import NO_TARGET, Batch, Clicks
@@ -26,7 +26,7 @@ def windows(histories: Histories, length: int, rng: np.random.Generator | None) 
 
 def batches(
     cases: Cases,
-    counting: Counting,
+    counting: CountsPredictor,
     length: int,
     batch_clicks: int,
     *,

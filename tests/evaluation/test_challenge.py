@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from pipeline.evaluation.challenge import judge
-from pipeline.evaluation.verdict import Differences
+from pipeline.evaluation.promotion import Differences
 from pipeline.scoring.bundles import add_bundle
 from pipeline.split import NO_EXPERIMENT
 from tests.support.site import march, random_bundle

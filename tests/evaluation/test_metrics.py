@@ -4,7 +4,7 @@ import pytest
 from pipeline.evaluation import metrics
 from pipeline.evaluation.baselines import Rollout
 from pipeline.models.histories import Histories
-from pipeline.quota.likeness import cosine, log_loss
+from pipeline.quota.similarity import cosine, log_loss
 
 
 def test_metrics_match_worked_values():

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from feedquota_client.keys import point_of
-from pipeline.experiments.lift import METRICS, Totals, lift, split_p_value, users_by_arm
+from pipeline.experiments.lift import METRICS, PointTotals, lift, split_p_value, users_by_arm
 from pipeline.workdir.timeline import LEFT_OUT, Assignment, Timeline
 from tests.support.site import march
 from tests.support.versions import make_pointer
@@ -23,7 +23,7 @@ def totals_of(point, before, during, periods):
         active = (days[..., 0] > 0).sum(axis=1)
         return np.stack([np.bincount(point, own, 10_000) for own in (*days.sum(axis=1).T, active, active > 0)], axis=1)
 
-    return Totals(by_point(before), np.stack(list(map(by_point, during))), periods)
+    return PointTotals(by_point(before), np.stack(list(map(by_point, during))), periods)
 
 
 @pytest.fixture(scope="module")

@@ -12,7 +12,7 @@ from pipeline.cutoff import epoch_ms
 from pipeline.lab.drn.agent import Agent
 from pipeline.lab.drn.network import KEEP
 from pipeline.lab.drn.state import OTHER_FEATURES, SLOT_FEATURES, activeness, states
-from pipeline.lab.drn.updates import Transitions, major_update, minor_update
+from pipeline.lab.drn.updates import Experience, major_update, minor_update
 from pipeline.models.histories import Histories, offsets_of
 
 NOW, HOUR = datetime(2026, 3, 10, tzinfo=UTC), 3_600_000
@@ -57,7 +57,7 @@ def test_the_network_gives_up_clicks_today_where_that_earns_more_tomorrow():
     reward = np.where(loyal, np.array([6, 5, 7])[action], np.array([1, 0, 0.5])[action])
     loyal_after = np.where(loyal, action != B_TO_A, action == A_TO_B)
     day, agent = (
-        Transitions(state_of(loyal), action, yes, yes, reward, state_of(loyal_after)),
+        Experience(state_of(loyal), action, yes, yes, reward, state_of(loyal_after)),
         Agent.untrained(["a", "b"], 10),
     )
     for seed in range(3):
@@ -74,7 +74,7 @@ def test_a_minor_update_moves_toward_a_winning_perturbation_and_ignores_a_losing
     def after(control, perturbed, at_random):
         return weights(
             minor_update(
-                agent, Transitions(None, None, explorer, random, np.repeat([control, perturbed, at_random], 10), None)
+                agent, Experience(None, None, explorer, random, np.repeat([control, perturbed, at_random], 10), None)
             )
         )
 

@@ -19,7 +19,7 @@ from pipeline.lab.rankers.metrics import list_metrics, recall
 from pipeline.lab.rankers.neural import MODELS, NeuralRanker, train_ranker
 from pipeline.lab.rankers.popularity import DecayedCounts, Popularity
 from pipeline.lab.rankers.results import ranker_results
-from pipeline.training.data import Period
+from pipeline.training.data import TrainingPeriod
 from tests.support.news import read_news, write_news
 from tests.support.site import march
 
@@ -111,7 +111,7 @@ def last_day_results(log, **rankers):
 
 
 def trained(log, kind, **config):
-    period = Period(march(1), march(5), Cutoff.after(march(5), UTC), 90)
+    period = TrainingPeriod(march(1), march(5), Cutoff.after(march(5), UTC), 90)
     settings = TrainingSettings(max_epochs=5, learning_rate=5e-3)
     return NeuralRanker.load(train_ranker(kind, log, period, settings, **config), log)
 

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from pipeline.errors import FeedquotaError
-from pipeline.training.trainer import fit
+from pipeline.training.trainer import Checkpointing, fit
 
 
 class Slope(torch.nn.Module):
@@ -42,7 +42,6 @@ def test_a_run_resumed_from_a_checkpoint_equals_an_unbroken_one():
         return curve, module.weight.item()
 
     checkpoints, after_resuming = [], []
-    assert run(save_checkpoint=checkpoints.append) == run(
-        checkpoint=checkpoints[1], save_checkpoint=after_resuming.append
-    )
+    unbroken = run(checkpointing=Checkpointing(save=checkpoints.append))
+    assert run(checkpointing=Checkpointing(checkpoints[1], after_resuming.append)) == unbroken
     assert len(after_resuming) == 2

@@ -62,7 +62,7 @@ class Agent:
         giver, taker = moves_between(len(self.slots)).T
         return (giver == taker) | (shares_in(states)[:, giver] >= 1 / self.page_size)
 
-    def handicaps(self, states: np.ndarray) -> torch.Tensor:
+    def penalties(self, states: np.ndarray) -> torch.Tensor:
         """(users, actions) to add to the values: the less a move was tried, the less it is trusted."""
         tries = np.array(self.tries)
         doubt = np.where(tries >= _FEWEST_TRIES, _DOUBT * self.noise / np.sqrt(tries.clip(1)), np.inf)
@@ -73,7 +73,7 @@ class Agent:
     def best(self, states: np.ndarray) -> np.ndarray:
         parts = np.array_split(states, len(states) * len(self.tries) // _VALUES_AT_ONCE + 1)
         return np.concatenate(
-            [(self.network(torch.from_numpy(part)) + self.handicaps(part)).argmax(dim=1) for part in parts]
+            [(self.network(torch.from_numpy(part)) + self.penalties(part)).argmax(dim=1) for part in parts]
         )
 
     def explore(self, states: np.ndarray, luck: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

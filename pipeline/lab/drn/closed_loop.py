@@ -15,7 +15,7 @@ from feedquota_client.keys import POINTS
 from pipeline.cutoff import DAY, epoch_ms
 from pipeline.lab.drn.agent import EXPLORER_PERCENT, Agent
 from pipeline.lab.drn.state import states
-from pipeline.lab.drn.updates import MEMORY_DAYS, Transitions, major_update, minor_update
+from pipeline.lab.drn.updates import MEMORY_DAYS, Experience, major_update, minor_update
 from pipeline.models.histories import Histories
 from pipeline.models.presets import SEQUENCE_LENGTH
 from pipeline.models.statistical import COHORT_STARTS, Statistical
@@ -66,7 +66,7 @@ def simulate(days: int, users: int, hidden_share: float, seed: int) -> dict[str,
 
 def _run(policy: str, audience: Audience, history: Histories, days: int, seed: int) -> Iterator[list[float]]:
     agent, rng = Agent.untrained(SLOTS, _POLICY.rules.page_size, seed), np.random.default_rng([seed, 0])
-    memory: deque[Transitions] = deque(maxlen=MEMORY_DAYS)
+    memory: deque[Experience] = deque(maxlen=MEMORY_DAYS)
     yesterday, users = None, len(history)
     for now in (_START + DAY * day for day in range(days)):
         shares = _PREDICTOR.predict(history)
@@ -83,7 +83,7 @@ def _run(policy: str, audience: Audience, history: Histories, days: int, seed: i
         clicks, came = audience.visit(counts, epoch_ms(now))
         history = history.followed_by(clicks).latest(SEQUENCE_LENGTH)
         if policy == "drn":
-            yesterday = Transitions(state, action, explorer, random, clicks.lengths, state)
+            yesterday = Experience(state, action, explorer, random, clicks.lengths, state)
         yield [clicks.lengths.mean(), came.mean(), np.exp(entropy(counts, axis=1)).mean()]
 
 

@@ -18,7 +18,7 @@ from pipeline.columns import to_matrix
 from pipeline.cutoff import Cutoff, epoch_ms
 from pipeline.feed import Feed
 from pipeline.lab.drn.adjuster import DrnAdjuster, Note
-from pipeline.lab.drn.updates import Transitions
+from pipeline.lab.drn.updates import Experience
 from pipeline.round.allocation import members
 from pipeline.round.round import Round
 from pipeline.round.scores import score_users
@@ -80,7 +80,7 @@ def _write(
     return draft.manifest(version=pointer.version, network=note.network)
 
 
-def recall(feed: Feed, days: list[date]) -> list[Transitions]:
+def recall(feed: Feed, days: list[date]) -> list[Experience]:
     artefacts = feed.artefacts
     cutoffs = (Cutoff.after(day, feed.settings.timezone) for day in days)
     found = (
@@ -97,10 +97,10 @@ def _build_decisions_at(feed: Feed, cutoff: Cutoff) -> manifests.Decisions:
     return DrnAdjuster(feed).adjust(scores)
 
 
-def _read(artefacts: Artefacts, day: manifests.Transitions) -> Transitions:
+def _read(artefacts: Artefacts, day: manifests.Transitions) -> Experience:
     rows = artefacts.data.dataset(day).to_table().sort_by("user_id")
-    columns = (rows[name] for name in Transitions._fields)
-    return Transitions(
+    columns = (rows[name] for name in Experience._fields)
+    return Experience(
         *(to_matrix(one, len(one[0])) if pa.types.is_list(one.type) else one.to_numpy() for one in columns)
     )
 

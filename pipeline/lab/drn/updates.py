@@ -20,7 +20,7 @@ _MOST_HELD_OUT = 10_000
 _ROBOT_QUANTILE = 0.999
 
 
-class Transitions(NamedTuple):
+class Experience(NamedTuple):
     """One day's or several. Each is a user and a day."""
 
     state: np.ndarray
@@ -30,15 +30,15 @@ class Transitions(NamedTuple):
     clicks: np.ndarray  # on the day that followed
     next_state: np.ndarray  # all zero for a user who has left the window
 
-    def take(self, rows: np.ndarray) -> "Transitions":
-        return Transitions(*(column[rows] for column in self))
+    def take(self, rows: np.ndarray) -> "Experience":
+        return Experience(*(column[rows] for column in self))
 
     @property
     def bounded_clicks(self) -> np.ndarray:
         return np.minimum(self.clicks, max(np.quantile(self.clicks, _ROBOT_QUANTILE), 1))
 
 
-def perturbation_won(day: Transitions) -> bool | None:
+def perturbation_won(day: Experience) -> bool | None:
     """None where there was no duel. Users who got a random action say nothing about either network."""
     sides = day.explorer & ~day.random, ~day.explorer
     if not all(side.any() for side in sides):
@@ -48,7 +48,7 @@ def perturbation_won(day: Transitions) -> bool | None:
 
 
 @torch.no_grad()
-def minor_update(agent: Agent, day: Transitions) -> Agent:
+def minor_update(agent: Agent, day: Experience) -> Agent:
     if not perturbation_won(day):
         return agent
     network = copy.deepcopy(agent.network)
@@ -57,9 +57,9 @@ def minor_update(agent: Agent, day: Transitions) -> Agent:
     return replace(agent, network=network)
 
 
-def major_update(agent: Agent, days: Sequence[Transitions], seed: int) -> Agent:
+def major_update(agent: Agent, days: Sequence[Experience], seed: int) -> Agent:
     """Double DQN. Clicks are counted in units of their mean, so that the same settings fit any feed."""
-    memory, rng = Transitions(*map(np.concatenate, zip(*days, strict=True))), np.random.default_rng(seed)
+    memory, rng = Experience(*map(np.concatenate, zip(*days, strict=True))), np.random.default_rng(seed)
     clicks = memory.bounded_clicks
     memory = memory._replace(clicks=(clicks / (clicks.mean() or 1)).astype(np.float32))
     tries = np.bincount(memory.action[memory.random], minlength=len(agent.tries)).tolist()
@@ -69,7 +69,7 @@ def major_update(agent: Agent, days: Sequence[Transitions], seed: int) -> Agent:
     # Half of each batch is random actions. Elsewhere an action's effect is tangled with the reasons for choosing it.
     pools = [pool for pool in (rows, rows[memory.random[rows]]) if len(pool)]
 
-    def batches(epoch: int) -> Iterator[tuple[Transitions, nn.Module]]:
+    def batches(epoch: int) -> Iterator[tuple[Experience, nn.Module]]:
         target = copy.deepcopy(learner.network)
         for _ in range(_STEPS):
             yield memory.take(np.concatenate([rng.choice(pool, _BATCH // len(pools)) for pool in pools])), target
@@ -86,11 +86,11 @@ class _Learner(nn.Module):
         super().__init__()
         self.agent, self.network = agent, agent.network
 
-    def loss(self, batch: tuple[Transitions, nn.Module]) -> Tensor:
+    def loss(self, batch: tuple[Experience, nn.Module]) -> Tensor:
         transitions, target = batch
         state, action, _, _, clicks, after = map(torch.from_numpy, transitions)
         with torch.no_grad():
-            best = (self.network(after) + self.agent.handicaps(transitions.next_state)).argmax(dim=1, keepdim=True)
+            best = (self.network(after) + self.agent.penalties(transitions.next_state)).argmax(dim=1, keepdim=True)
             future = target(after).gather(1, best)[:, 0] * after.any(dim=1)
         reward = clicks + _BETA * after[:, ACTIVENESS]
         predicted = self.network(state).gather(1, action.long()[:, None])[:, 0]

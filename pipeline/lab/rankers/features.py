@@ -67,7 +67,7 @@ class Places(NamedTuple):
     published: Tensor  # (lists, places, 5) calendar rows, to be used only where age > 0
 
 
-class Batch(NamedTuple):
+class ListBatch(NamedTuple):
     items: Items
     profile: Tensor  # (lists, traits)
     history: Places  # padded on the left
@@ -109,7 +109,7 @@ class Features:
         log = self.log
         return np.minimum(log.clicks_before(lists, log.start[lists]) - log.clicks.offsets[log.user[lists]], HISTORY)
 
-    def batch(self, lists: np.ndarray, rng: np.random.Generator | None = None) -> Batch:
+    def batch(self, lists: np.ndarray, rng: np.random.Generator | None = None) -> ListBatch:
         """With `rng` it is for training. Without, it holds no outcome of these lists."""
         log, now, lengths = self.log, self.log.start[lists, None], self.history_lengths(lists)
         back = np.arange(-max(lengths.max(), RECENT), 0)
@@ -123,7 +123,7 @@ class Features:
             clicked = log.clicked[rows] & in_list
             groups |= self._negatives(log.item[rows], clicked, (in_list & ~clicked).any(axis=1), now, rng)
         distinct = np.unique(np.concatenate([item.ravel() for item, _ in groups.values()]))
-        return Batch(
+        return ListBatch(
             Items(*(column[distinct] for column in self.items)),
             self._profiles[log.user[lists]],
             dwell=torch.from_numpy(self._dwell(clicks, now)),

@@ -22,7 +22,7 @@ from pipeline.lab.rankers.ranker import Ranker
 from pipeline.lab.rankers.results import BASELINE, ranker_results
 from pipeline.lab.report import html_report
 from pipeline.records import Json
-from pipeline.training.data import Period
+from pipeline.training.data import TrainingPeriod
 
 _log = logging.getLogger(__name__)
 
@@ -45,9 +45,9 @@ def _read_tables(settings: Settings) -> Tables:
         return TableReader(session, folder, settings.clicks, zone.key).read(lab)
 
 
-def period_of(settings: Settings, log: ImpressionLog, cutoff: Cutoff) -> Period:
+def period_of(settings: Settings, log: ImpressionLog, cutoff: Cutoff) -> TrainingPeriod:
     days = log.days_with_clicks(cutoff)
-    return Period.split(days, cutoff, settings.training.validation_days, settings.clicks.lookback_days)
+    return TrainingPeriod.split(days, cutoff, settings.training.validation_days, settings.clicks.lookback_days)
 
 
 def train(feed: Feed, cutoff: Cutoff, kinds: Sequence[str]) -> list[Json]:
@@ -63,7 +63,7 @@ def train(feed: Feed, cutoff: Cutoff, kinds: Sequence[str]) -> list[Json]:
 
 
 @dataclass(frozen=True)
-class Test:
+class RankerTrial:
     """The lists of the test days, and every ranker that is ready for them."""
 
     log: ImpressionLog
@@ -73,7 +73,7 @@ class Test:
     days: dict[str, str]
 
     @classmethod
-    def of(cls, feed: Feed, first: date, last: date) -> "Test":
+    def of(cls, feed: Feed, first: date, last: date) -> "RankerTrial":
         settings = feed.settings
         cutoff = cutoff_of_test(settings, first, last)
         bundles = {kind: bundle for kind in MODELS if (bundle := feed.workdir.lab(kind).current())}
@@ -93,5 +93,5 @@ class Test:
 
 
 def evaluate(feed: Feed, first: date, last: date) -> Json:
-    figures = Test.of(feed, first, last).figures()
+    figures = RankerTrial.of(feed, first, last).figures()
     return figures | {"report": feed.workdir.reports.save_page(f"rankers_{first}_{last}", html_report(figures))}

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 WIDTH = 64
 DROPOUT = 0.2
 _HEADS = 4
-_NOTHING = -1e4  # finite, so that a row with no position gives no NaN
+_MASKED = -1e4  # finite, so that a row with no position gives no NaN
 
 
 def embedding(rows: int, width: int = WIDTH) -> nn.Embedding:
@@ -21,9 +21,9 @@ def mean_word(table: nn.Embedding, words: Tensor) -> Tensor:
     return F.embedding_bag(words, table.weight, padding_idx=0)
 
 
-def attention(logits: Tensor, mask: Tensor) -> Tensor:
+def masked_softmax(logits: Tensor, mask: Tensor) -> Tensor:
     """A softmax over the last dimension that is all zero where the mask is empty."""
-    return logits.masked_fill(~mask, _NOTHING).softmax(dim=-1) * mask
+    return logits.masked_fill(~mask, _MASKED).softmax(dim=-1) * mask
 
 
 def weighted_sum(weights: Tensor, values: Tensor) -> Tensor:
@@ -35,14 +35,14 @@ def dot(vectors: Tensor, query: Tensor) -> Tensor:
     return query @ vectors[0].T if len(vectors) == 1 else (vectors * query[:, None]).sum(dim=-1)
 
 
-def forgetful(ids: Tensor, training: bool) -> Tensor:
+def id_dropout(ids: Tensor, training: bool) -> Tensor:
     """Hides some ids in training, so that an item that has none yet is ranked by its content."""
     return ids * (torch.rand(ids.shape) > DROPOUT) if training else ids
 
 
 def softmax_loss(scores: Tensor, clicked: Tensor, rivals: Tensor, is_rival: Tensor) -> Tensor:
     """The mean cross-entropy of each click against its list's rivals."""
-    field = rivals.masked_fill(~is_rival, _NOTHING).logsumexp(dim=-1, keepdim=True)
+    field = rivals.masked_fill(~is_rival, _MASKED).logsumexp(dim=-1, keepdim=True)
     return F.softplus(field - scores)[clicked].mean()
 
 
@@ -64,4 +64,4 @@ class AdditivePool(nn.Module):
         self.logit = nn.Sequential(nn.Linear(width, WIDTH), nn.Tanh(), nn.Linear(WIDTH, 1, bias=False))
 
     def forward(self, values: Tensor, mask: Tensor, *context: Tensor) -> Tensor:
-        return weighted_sum(attention(self.logit(torch.cat([values, *context], dim=-1))[..., 0], mask), values)
+        return weighted_sum(masked_softmax(self.logit(torch.cat([values, *context], dim=-1))[..., 0], mask), values)

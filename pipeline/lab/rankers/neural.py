@@ -11,7 +11,7 @@ from pipeline.config.training import TrainingSettings
 from pipeline.cutoff import DAY, Cutoff
 from pipeline.errors import InputError
 from pipeline.lab.impressions.log import ImpressionLog
-from pipeline.lab.rankers.features import Batch, Features, Vocabulary
+from pipeline.lab.rankers.features import Features, ListBatch, Vocabulary
 from pipeline.lab.rankers.metrics import list_metrics
 from pipeline.lab.rankers.nrms import Nrms
 from pipeline.lab.rankers.sdm import Sdm
@@ -19,7 +19,7 @@ from pipeline.lab.rankers.tcar import Tcar
 from pipeline.models.bundle import Bundle
 from pipeline.models.histories import length_batches, offsets_of
 from pipeline.reporting.progress import progress_bar
-from pipeline.training.data import Period
+from pipeline.training.data import TrainingPeriod
 from pipeline.training.trainer import fit
 
 MODELS: dict[str, Callable[..., Any]] = {"nrms": Nrms, "tcar": Tcar, "sdm": Sdm}
@@ -58,7 +58,9 @@ class NeuralRanker:
         return self._model.retrieve(features.batch(lists), features.items, ages).numpy()
 
 
-def train_ranker(kind: str, log: ImpressionLog, period: Period, settings: TrainingSettings, **config: bool) -> Bundle:
+def train_ranker(
+    kind: str, log: ImpressionLog, period: TrainingPeriod, settings: TrainingSettings, **config: bool
+) -> Bundle:
     """Stops when the AUC of the validation days no longer rises."""
     training = log.lists_between(period.first, Cutoff.after(period.validation - DAY, log.zone))
     vocabulary = Vocabulary.of(log, training)
@@ -73,7 +75,7 @@ def train_ranker(kind: str, log: ImpressionLog, period: Period, settings: Traini
             f"{kind} cannot be trained. Check lab.impressions.columns, or change training.validation_days."
         )
 
-    def batches(epoch: int) -> Iterator[Batch]:
+    def batches(epoch: int) -> Iterator[ListBatch]:
         rng = np.random.default_rng([settings.seed, epoch])
         shuffled = rng.permutation(training)
         # Lists of like size go together, which halves the padding.

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from pipeline.lab.rankers.features import AGE_BUCKETS, Batch, Vocabulary
+from pipeline.lab.rankers.features import AGE_BUCKETS, ListBatch, Vocabulary
 from pipeline.lab.rankers.layers import DROPOUT, WIDTH, AdditivePool, SelfAttention, dot, embedding, softmax_loss
 
 
@@ -17,7 +17,7 @@ class Nrms(nn.Module):
         self.age = nn.Parameter(torch.zeros(AGE_BUCKETS))
         self.dropout = nn.Dropout(DROPOUT)
 
-    def forward(self, batch: Batch) -> Tensor:
+    def forward(self, batch: ListBatch) -> Tensor:
         """(lists, places) scores."""
         words, history = batch.items.words, batch.history
         title = self.word_pool(self.word_attention(self.dropout(self.word(words)), words > 0), words > 0)
@@ -26,7 +26,7 @@ class Nrms(nn.Module):
         user = self.everyone + self.click_pool(clicks, history.filled)
         return dot(items[batch.shown.item], user) + self.age[batch.shown.age]
 
-    def loss(self, batch: Batch) -> Tensor:
+    def loss(self, batch: ListBatch) -> Tensor:
         assert batch.clicked is not None
         scores = self(batch)
         return softmax_loss(scores, batch.clicked, scores, batch.shown.filled & ~batch.clicked)

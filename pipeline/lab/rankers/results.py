@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pipeline.evaluation.metrics import compare, spell_difference
+from pipeline.evaluation.metrics import compare, format_difference
 from pipeline.lab.impressions.log import ImpressionLog
 from pipeline.lab.rankers.metrics import METRICS, list_metrics, recall
 from pipeline.lab.rankers.ranker import Ranker
@@ -64,5 +64,5 @@ def ranker_table(figures: dict[str, Any], part: str | None = None) -> list[dict[
             row = {"ranker": name} | {metric.replace("_", "@"): f"{found[metric]:.4f}" for metric in metrics}
             row[metrics[0].replace("_", "@")] += " [{:.4f}, {:.4f}]".format(*found["intervals"][metrics[0]])
             paired = found[f"versus_{BASELINE}"][metrics[0]] if name != BASELINE else None
-            rows.append(row | {f"{metrics[0].replace('_', '@')} vs {BASELINE}": spell_difference(paired)})
+            rows.append(row | {f"{metrics[0].replace('_', '@')} vs {BASELINE}": format_difference(paired)})
     return rows

@@ -3,16 +3,16 @@
 import torch
 from torch import Tensor, nn
 
-from pipeline.lab.rankers.features import AGE_BUCKETS, RECENT, Batch, Items, Vocabulary
+from pipeline.lab.rankers.features import AGE_BUCKETS, RECENT, Items, ListBatch, Vocabulary
 from pipeline.lab.rankers.layers import (
     DROPOUT,
     WIDTH,
     AdditivePool,
     SelfAttention,
-    attention,
     dot,
     embedding,
-    forgetful,
+    id_dropout,
+    masked_softmax,
     mean_word,
     softmax_loss,
     weighted_sum,
@@ -34,12 +34,12 @@ class Sdm(nn.Module):
         self.age = embedding(AGE_BUCKETS)  # without it, items of the training days would crowd out new ones
         self.dropout = nn.Dropout(DROPOUT)
 
-    def forward(self, batch: Batch) -> Tensor:
+    def forward(self, batch: ListBatch) -> Tensor:
         """(lists, places) scores."""
         items = self._items(batch.items)
         return self._scores(self._users(batch, items), items[batch.shown.item], batch.shown.age)
 
-    def loss(self, batch: Batch) -> Tensor:
+    def loss(self, batch: ListBatch) -> Tensor:
         assert batch.clicked is not None and batch.sampled
         items = self._items(batch.items)
         users = self._users(batch, items)
@@ -48,7 +48,7 @@ class Sdm(nn.Module):
         )
         return softmax_loss(shown, batch.clicked, sampled, batch.sampled.filled)
 
-    def retrieve(self, batch: Batch, catalogue: Items, ages: Tensor) -> Tensor:
+    def retrieve(self, batch: ListBatch, catalogue: Items, ages: Tensor) -> Tensor:
         """(lists, items) scores."""
         return self._scores(self._users(batch, self._items(batch.items)), self._items(catalogue)[None], ages)
 
@@ -57,9 +57,9 @@ class Sdm(nn.Module):
 
     def _items(self, items: Items) -> Tensor:
         words = mean_word(self.word, items.words)
-        return self.id(forgetful(items.id, self.training)) + self.modality(items.modality) + words
+        return self.id(id_dropout(items.id, self.training)) + self.modality(items.modality) + words
 
-    def _users(self, batch: Batch, items: Tensor) -> Tensor:
+    def _users(self, batch: ListBatch, items: Tensor) -> Tensor:
         """(lists, width)"""
         user = torch.tanh(self.profile(self.trait(batch.profile).sum(dim=1)))
         clicks, mask = self.dropout(items[batch.history.item]), batch.history.filled
@@ -74,7 +74,7 @@ class Sdm(nn.Module):
         x = x + self.upper(self.dropout(x))[0]
         x = self.norm(self.short_attention(x, mask))
         # Without the profile itself, a user with no clicks would score every item alike.
-        return user + weighted_sum(attention(dot(x, user), mask), x)
+        return user + weighted_sum(masked_softmax(dot(x, user), mask), x)
 
     def _long(self, user: Tensor, clicks: Tensor, modalities: Tensor, mask: Tensor) -> Tensor:
         query = user[:, None].expand_as(clicks)

@@ -4,15 +4,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from pipeline.lab.rankers.features import CALENDAR_SIZES, HISTORY, Batch, Items, Places, Vocabulary
+from pipeline.lab.rankers.features import CALENDAR_SIZES, HISTORY, Items, ListBatch, Places, Vocabulary
 from pipeline.lab.rankers.layers import (
     DROPOUT,
     WIDTH,
     AdditivePool,
-    attention,
     dot,
     embedding,
-    forgetful,
+    id_dropout,
+    masked_softmax,
     mean_word,
     softmax_loss,
     weighted_sum,
@@ -42,12 +42,12 @@ class Tcar(nn.Module):
         self.everyone = nn.Parameter(0.1 * torch.randn(2 * WIDTH))  # the summary of a session with no clicks
         self.dropout = nn.Dropout(DROPOUT)
 
-    def forward(self, batch: Batch) -> Tensor:
+    def forward(self, batch: ListBatch) -> Tensor:
         """(lists, places) scores."""
         items = self._items(batch.items)
         return self._scores(items, batch.shown, *self._summaries(items, batch))
 
-    def loss(self, batch: Batch) -> Tensor:
+    def loss(self, batch: ListBatch) -> Tensor:
         assert batch.clicked is not None and batch.sampled and batch.nearby
         items = self._items(batch.items)
         content, time = self._summaries(items, batch)
@@ -67,16 +67,16 @@ class Tcar(nn.Module):
     def _items(self, items: Items) -> Tensor:
         """(items, 2 x width): the id's embedding, then the content vector."""
         words = mean_word(self.word, items.words)
-        return torch.cat([self.id(forgetful(items.id, self.training)), words + self.modality(items.modality)], dim=-1)
+        return torch.cat([self.id(id_dropout(items.id, self.training)), words + self.modality(items.modality)], dim=-1)
 
-    def _summaries(self, items: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+    def _summaries(self, items: Tensor, batch: ListBatch) -> tuple[Tensor, Tensor]:
         history, mask = batch.history, batch.history.filled
         content = items[history.item, WIDTH:]
         clicks = self.dropout(items[history.item]) + self.position(torch.arange(mask.shape[1], 0, -1))
         a = self.a(torch.sigmoid(self.item_to_a(clicks) + self.dwell(batch.dwell * self.positive)))[..., 0]
         moment = torch.cat([self.weekday(batch.clicked_at[..., 0]), self.hour(batch.clicked_at[..., 1])], dim=-1)
         b = (content * self.moment(moment)).sum(dim=-1)
-        summary = self.everyone + weighted_sum(attention(a, mask) + attention(b, mask), clicks)
+        summary = self.everyone + weighted_sum(masked_softmax(a, mask) + masked_softmax(b, mask), clicks)
         return summary, self.time_pool(self._publish_time(history), mask & (history.age > 0), content)
 
     def _publish_time(self, places: Places) -> Tensor:

@@ -12,11 +12,11 @@ from pipeline.cutoff import Cutoff
 from pipeline.models.bundle import Bundle
 from pipeline.models.days import DAY_MS, day_number
 from pipeline.models.histories import Histories, offsets_of
-from pipeline.models.trend import Traffic
+from pipeline.models.trend import DailyClicks
 from pipeline.scoring.predictors import load_predictor
-from pipeline.training.data import HistoriesInMemory, Period, TrainingData
-from pipeline.training.encoder import Resuming
-from pipeline.training.recipe import Recipe
+from pipeline.training.data import HistoriesInMemory, TrainingData, TrainingPeriod
+from pipeline.training.selection import select_model
+from pipeline.training.trainer import Checkpointing
 from pipeline.training.trend import choose_trend
 from pipeline.training.tuning import tune_statistical
 from pipeline.training.validation import Validation, blend
@@ -59,14 +59,14 @@ def prepared(log):
     clicks = defaultdict(Counter)
     for (number, own), count in Counter(zip(day.tolist(), token.tolist(), strict=True)).items():
         clicks[days[number]][TOKENS[own]] = count
-    period = Period.split(days, Cutoff.after(days[-1], ZoneInfo("UTC")), None, 90)
+    period = TrainingPeriod.split(days, Cutoff.after(days[-1], ZoneInfo("UTC")), None, 90)
     return TrainingData(HistoriesInMemory(users, TOKENS), period), clicks
 
 
 def train(kind, log, **training):
     data, clicks = prepared(log)
     settings = Settings(modalities=MODALITIES, model={"kind": kind}, training=training)
-    bundle, parts = Recipe(data, settings, clicks).train(Resuming())
+    bundle, parts = select_model(data, settings, clicks, Checkpointing())
     return Bundle.read("trained", bundle.files().get), {part["part"]: part for part in parts}, data.files.users
 
 
@@ -74,7 +74,7 @@ def trend_choice(log):
     """On top of the statistical predictor, which is quick."""
     data, clicks = prepared(log)
     statistical, _ = tune_statistical(data)
-    return choose_trend(data, POLICY, statistical, Traffic(clicks, TOKENS, POLICY.fold), statistical.population)
+    return choose_trend(data, POLICY, statistical, DailyClicks(clicks, TOKENS, POLICY.fold), statistical.population)
 
 
 @pytest.mark.parametrize(("order", "kind"), [(2, "hstu"), (0, "statistical")])

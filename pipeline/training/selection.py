@@ -1,9 +1,7 @@
 """From history files to a bundle. Each part corrects those before it, as far as the validation days bear it out."""
 
 import copy
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
-from datetime import date
+from dataclasses import asdict, replace
 from typing import Any
 
 import torch
@@ -12,46 +10,43 @@ from torch import nn
 from pipeline.config import Settings
 from pipeline.errors import InputError
 from pipeline.models.bundle import Bundle
-from pipeline.models.counts import COUNTS, Counting
+from pipeline.models.counts import COUNTS, CountsPredictor
 from pipeline.models.histories import Predictor
-from pipeline.models.trend import Traffic
+from pipeline.models.trend import ClicksByDay, DailyClicks
 from pipeline.records import Json
 from pipeline.scoring.engine import Engine
 from pipeline.scoring.predictors import HstuPredictor, load_predictor
 from pipeline.training.counts import train_counts_head
 from pipeline.training.data import TrainingData
-from pipeline.training.encoder import Resuming, train_encoder
+from pipeline.training.encoder import train_encoder
 from pipeline.training.gains import Gain
 from pipeline.training.processes import by_first_process
+from pipeline.training.trainer import Checkpointing
 from pipeline.training.trend import choose_trend
 from pipeline.training.tuning import tune_statistical
 from pipeline.training.validation import Validation
 
 
-@dataclass(frozen=True)
-class Recipe:
-    data: TrainingData
-    settings: Settings
-    clicks: Mapping[date, Mapping[str, int]] = field(default_factory=dict)  # by day and token. Without them, no trend
-
-    def train(self, resuming: Resuming) -> tuple[Bundle, list[Json]]:
-        """The bundle, and what each part gained and costs."""
-        draft, kind = _Draft(self), self.settings.model.kind
-        if kind == "statistical":
-            return draft.bundle, draft.parts
-        draft.add_counts_head()
-        if kind != "counts":
-            draft.add_encoder(resuming)
-        draft.add_trend()
-        return draft.finished(), draft.parts
+def select_model(
+    data: TrainingData, settings: Settings, clicks: ClicksByDay, checkpointing: Checkpointing
+) -> tuple[Bundle, list[Json]]:
+    """Train and judge each part. Returns the bundle, and each part's gain and cost. The trend needs `clicks`."""
+    builder = _BundleBuilder(data, settings)
+    if settings.model.kind == "statistical":
+        return builder.bundle, builder.parts
+    builder.add_counts_head()
+    if settings.model.kind != "counts":
+        builder.add_encoder(checkpointing)
+    builder.add_trend(clicks)
+    return builder.finished(), builder.parts
 
 
-class _Draft:
+class _BundleBuilder:
     """A bundle that grows by one part at a time."""
 
-    def __init__(self, recipe: Recipe) -> None:
-        self._data, self._settings, self._clicks = recipe.data, recipe.settings, recipe.clicks
-        self._policy = recipe.settings.policy(recipe.data.tokens)
+    def __init__(self, data: TrainingData, settings: Settings) -> None:
+        self._data, self._settings = data, settings
+        self._policy = settings.policy(data.tokens)
         statistical, loss = tune_statistical(self._data)
         metrics = {"validation_loss": loss, "statistical_loss": loss}
         facts = self._data.period.facts("statistical", {}, metrics, tokens=self._data.tokens, statistical=statistical)
@@ -62,7 +57,7 @@ class _Draft:
                 "No returning user clicked on a token with a slot on the validation days, so there is nothing to "
                 "judge a model on. Check [modalities], or raise training.validation_days."
             )
-        self._counting = Counting(statistical, self._data.period.cutoff.zone)
+        self._counting = CountsPredictor(statistical, self._data.period.cutoff.zone)
         self._predicted = self._baseline = self._validation.predict(statistical)
         self._report("statistical", 1, None, None, statistical)
 
@@ -79,9 +74,9 @@ class _Draft:
             self._counting = predictor
             self._add_weights(head, COUNTS)
 
-    def add_encoder(self, resuming: Resuming) -> None:
+    def add_encoder(self, checkpointing: Checkpointing) -> None:
         model, facts = self._settings.model, self.bundle.facts
-        hstu, curve = train_encoder(self._data, self._counting, model, self._settings.training, resuming)
+        hstu, curve = train_encoder(self._data, self._counting, model, self._settings.training, checkpointing)
         predictor = HstuPredictor(Engine(copy.deepcopy(hstu), model.precision), "day", self._counting)
         best = self._validation.best_correction(self._predicted, self._validation.predict(predictor))
         # Whoever asks for the encoder by name has it for any gain, once the model is clearly ahead of the baseline.
@@ -99,9 +94,10 @@ class _Draft:
             _scale(hstu.day_out, portion)
             self._add_weights(hstu)
 
-    def add_trend(self) -> None:
-        traffic = Traffic(self._clicks, self._data.tokens, self._policy.fold)
-        choice = choose_trend(self._data, self._policy, self._predictor(), traffic, self.bundle.statistical.population)
+    def add_trend(self, clicks: ClicksByDay) -> None:
+        daily_clicks = DailyClicks(clicks, self._data.tokens, self._policy.fold)
+        population = self.bundle.statistical.population
+        choice = choose_trend(self._data, self._policy, self._predictor(), daily_clicks, population)
         self._change(trend=choice.kept)
         self._report("trend", choice.kept.strength if choice.kept else 0, choice.gain, choice.doubt, None)
 
