@@ -23,7 +23,7 @@ from pipeline.bench.round import add_untrained_bundle
 from pipeline.cutoff import Cutoff, yesterday
 from pipeline.feed import Feed
 from pipeline.operations.user_lists import MOST_USERS
-from pipeline.publishing.embedded import embedded_redis
+from pipeline.publishing import embedded_redis
 from pipeline.records import Json
 from pipeline.round.round import Round
 from pipeline.simulation.clicks import user_ids, write_clicks

@@ -47,3 +47,7 @@ class Refused(FeedquotaError):
 
 class NotOwner(Refused):
     """This workdir does not own the Redis namespace."""
+
+
+class OnHold(Refused):
+    """A rollback keeps every round from going live."""

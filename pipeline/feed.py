@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from copy import copy
 from functools import cached_property
 from pathlib import Path
@@ -14,9 +14,7 @@ from pipeline.artefacts.store import Artefacts
 from pipeline.config import Settings, config_file, load_settings
 from pipeline.config.redis import EMBEDDED
 from pipeline.errors import InputError
-from pipeline.publishing.embedded import embedded_redis
-from pipeline.publishing.publisher import Publisher
-from pipeline.publishing.session import Session
+from pipeline.publishing import Publisher, embedded_redis
 from pipeline.spark import confirm_shared, explain_spark_errors, session
 from pipeline.workdir import Workdir
 
@@ -69,20 +67,20 @@ class Feed:
             yield spark
 
     @contextmanager
-    def redis(self) -> Iterator[Session]:
-        """Open only for as long as it is needed, since other commands wait for their turn at an embedded server."""
+    def redis_url(self) -> Iterator[str]:
+        """Yield Redis's URL. Keep it no longer than needed: other commands wait for an embedded server."""
         redis = self.settings.redis
         if redis.url is None:
             raise InputError(
                 f'The config names no Redis. Set redis.url to a redis:// URL, or to "{EMBEDDED}" for a trial.'
             )
-        with ExitStack() as stack:
-            url = redis.url.get_secret_value()
-            if redis.is_embedded:
-                url = stack.enter_context(embedded_redis(self.workdir.embedded_redis_folder()))
-            yield stack.enter_context(closing(Session(url, redis)))
+        if redis.is_embedded:
+            with embedded_redis(self.workdir.embedded_redis_folder()) as url:
+                yield url
+        else:
+            yield redis.url.get_secret_value()
 
     @contextmanager
     def publisher(self) -> Iterator[Publisher]:
-        with self.redis() as redis:
-            yield Publisher(redis, self.artefacts)
+        with self.redis_url() as url, closing(Publisher(url, self.settings.redis, self.artefacts)) as publisher:
+            yield publisher

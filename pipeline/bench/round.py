@@ -21,6 +21,7 @@ from pipeline.cutoff import DAY, Cutoff, epoch_ms, yesterday
 from pipeline.feed import Feed
 from pipeline.models.bundle import Bundle, Facts
 from pipeline.models.histories import Histories
+from pipeline.publishing import inspect_shards
 from pipeline.records import Json
 from pipeline.round.round import Round
 from pipeline.scoring.bundles import add_bundle
@@ -97,8 +98,8 @@ def _timed_round(settings: Settings, cutoff: Cutoff) -> _Timed:
     feed = Feed(settings)
 
     def bytes_received() -> int:
-        with feed.redis() as redis:
-            return sum(int(info["total_net_input_bytes"]) for info in redis.shards().values())
+        with feed.redis_url() as url:
+            return sum(int(info["total_net_input_bytes"]) for info in inspect_shards(url, settings.redis))
 
     before, started = bytes_received(), time.perf_counter()
     report = Round(feed, allow_drift=True).run(cutoff)

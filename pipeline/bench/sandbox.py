@@ -14,7 +14,7 @@ from pipeline.config.clicks import ClickSettings
 from pipeline.config.redis import RedisSettings
 from pipeline.errors import InputError
 from pipeline.feed import Feed
-from pipeline.publishing.embedded import embedded_redis
+from pipeline.publishing import embedded_redis
 
 
 @contextmanager

@@ -72,7 +72,7 @@ class DayJudge:
     def anomalies(self, today: DaySoFar) -> list[Anomaly]:
         found = self._odd_totals(today)
         for token in sorted(self.tokens):
-            found += replace(self, usual=self._usual_for(today, token))._odd_share(today, token)
+            found += replace(self, usual=self._usual_for(today, token)).odd_share(today, token)
         return sorted(found, key=lambda anomaly: -anomaly.surprise)
 
     def can_judge(self, today: DaySoFar) -> bool:
@@ -161,7 +161,7 @@ class DayJudge:
             return usual
         return {when: volume for when, volume in usual.items() if when not in far}
 
-    def _odd_share(self, today: DaySoFar, token: str) -> Iterator[Anomaly]:
+    def odd_share(self, today: DaySoFar, token: str) -> Iterator[Anomaly]:
         """Judge a token's share from each hour to the cutoff, so that a good morning cannot hide a bad afternoon."""
         by_hour, all_by_hour = by_hour_of(today.volume, token), by_hour_of(today.volume)
         usual, all_usual = self._by_hour(token), self._by_hour()

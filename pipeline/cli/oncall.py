@@ -91,7 +91,7 @@ def rollback(
     as_json: AsJson = False,
 ) -> None:
     """Make an earlier version live, and hold publishing until `resume`."""
-    from pipeline.operations.rollback import rollback
+    from pipeline.operations.recovery import rollback
 
     rollback(context.obj.feed, to=to, by=by or getpass.getuser(), reason=reason)
     status(context, as_json)
@@ -99,7 +99,7 @@ def rollback(
 
 def resume(context: typer.Context, as_json: AsJson = False) -> None:
     """Lift the hold, so that the next round goes live."""
-    from pipeline.operations.rollback import resume
+    from pipeline.operations.recovery import resume
 
     resume(context.obj.feed)
     status(context, as_json)
@@ -107,7 +107,7 @@ def resume(context: typer.Context, as_json: AsJson = False) -> None:
 
 def publish(context: typer.Context, as_json: AsJson = False) -> None:
     """Refill an emptied or damaged Redis with what was last live, hold included."""
-    from pipeline.operations.rollback import refill
+    from pipeline.operations.recovery import refill
 
     refill(context.obj.feed)
     status(context, as_json)
@@ -115,14 +115,14 @@ def publish(context: typer.Context, as_json: AsJson = False) -> None:
 
 def verify(context: typer.Context, as_json: AsJson = False) -> None:
     """Compare every user in Redis with the record. Exits 3 if they differ."""
-    from pipeline.operations.verify import verify
+    from pipeline.operations.recovery import verify
 
     show(verify(context.obj.feed), as_json)
 
 
 def claim(context: typer.Context, as_json: AsJson = False) -> None:
     """Take over the Redis namespace from the workdir that owns it, which can then no longer publish there."""
-    from pipeline.operations.claim import claim
+    from pipeline.operations.recovery import claim
 
     show(claim(context.obj.feed), as_json)
 

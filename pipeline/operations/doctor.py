@@ -8,7 +8,7 @@ from pipeline.cutoff import Cutoff
 from pipeline.errors import FeedquotaError
 from pipeline.feed import Feed
 from pipeline.operations.log_view import describe_log
-from pipeline.publishing.room import refuse_unfit_shards
+from pipeline.publishing import inspect_shards
 from pipeline.records import Json
 from pipeline.scoring.bundles import current_bundle
 from pipeline.scoring.predictors import load_predictor
@@ -58,18 +58,16 @@ def examine(feed: Feed, cutoff: Cutoff) -> Iterator[Json]:
 
     def redis() -> str:
         with feed.publisher() as publisher:
-            publisher.ownership.standing()
-            live, last, hold = publisher.control.live(), publisher.served.last_live(), publisher.served.hold()
+            publisher.is_owner()  # which raises for another workdir's namespace
+            live, last, hold = publisher.live(lenient=True), publisher.last_live(), publisher.hold()
         if live != last:
             raise FeedquotaError("Redis does not have what was last live. Run `feedquota publish`.")
         return f"{live.version if live else 'nothing'} is live" + (f", held by {hold.by}" if hold else "")
 
     def eviction() -> str:
-        with feed.redis() as session:
-            refuse_unfit_shards(session, needed_bytes=0)
-            return ", ".join(
-                sorted({info.get("maxmemory_policy", "not reported") for info in session.shards().values()})
-            )
+        with feed.redis_url() as url:
+            shards = inspect_shards(url, feed.settings.redis)
+        return ", ".join(sorted({info.get("maxmemory_policy", "not reported") for info in shards}))
 
     logs = [clicks, impressions] if feed.settings.impressions.source else [clicks]
     for check in (config, java, spark, *logs, bundle, redis, eviction):

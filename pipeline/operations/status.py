@@ -8,10 +8,10 @@ from pipeline.artefacts.manifests import Quotas
 from pipeline.artefacts.store import Artefacts
 from pipeline.errors import InputError, Refused
 from pipeline.feed import Feed
-from pipeline.publishing.publisher import Publisher
+from pipeline.publishing import Publisher
 from pipeline.records import Json
 from pipeline.reporting.metrics import export_metrics
-from pipeline.workdir.pointer import Hold, Pointer, bundle_of, mean_shares, served_shares
+from pipeline.workdir.pointer import Pointer, bundle_of, mean_shares, served_shares
 
 _log = logging.getLogger(__name__)
 
@@ -33,25 +33,26 @@ _KNOWN_ONLY_WHEN_LIVE = (
 
 def status(feed: Feed) -> Json:
     with feed.publisher() as publisher:
-        is_a_stranger = not _look(feed, publisher)
-        live = publisher.control.read("pointer", Pointer)
-        hold = publisher.control.read("hold", Hold) if is_a_stranger else publisher.served.hold()
+        is_ours_or_empty = _catch_up_workdir(feed, publisher)
+        live = publisher.live()
+        hold = publisher.hold(ask_ledger=is_ours_or_empty)
     if live and not any(arm.served for arm in live.arms):
         with suppress(InputError, OSError):
             quotas = feed.artefacts.load_if_miscounted(Quotas, live.version)
             live = quotas.describe_in(live) if quotas else live
     served = _served(live) if live else dict.fromkeys(_KNOWN_ONLY_WHEN_LIVE) | {"users": 0}
-    shown = hold and hold.model_dump(mode="json", include={"by", "reason", "since"})
+    shown = hold.model_dump(mode="json", include={"by", "reason", "since"}) if hold else None
     return served | {"held": hold is not None, "hold": shown}
 
 
 def versions(feed: Feed) -> list[Json]:
     """Every version in the workdir, the latest cutoff first."""
     with feed.publisher() as publisher:
-        _look(feed, publisher)
-        live = publisher.control.read("pointer", Pointer)
-    oldest_first, refused = reversed(list(feed.workdir.ledger.readable_swaps())), feed.workdir.reports.refusals()
-    served = {pointer.version: pointer for pointer in oldest_first}
+        _catch_up_workdir(feed, publisher)
+        live = publisher.live()
+    swaps = list(feed.workdir.ledger.readable_swaps())
+    served = {pointer.version: pointer for pointer in reversed(swaps)}  # each with its latest swap
+    refused = feed.workdir.reports.refusals()
     stored = list(feed.artefacts.manifests(Quotas))
     damaged = _damaged(feed.artefacts, stored)
 
@@ -80,7 +81,7 @@ def versions(feed: Feed) -> list[Json]:
 
 
 def _damaged(artefacts: Artefacts, versions: list[Quotas]) -> set[str]:
-    """Those with a file or a base that is gone or cut short. `verify` and every use also read the checksums."""
+    """The versions with a file or a base that is gone or cut short. `verify` and every use also read the checksums."""
     whole = set[str]()
     for quotas in reversed(versions):  # a delta is later than its base
         if (quotas.base is None or quotas.base in whole) and artefacts.data.has_all_files(quotas):
@@ -88,14 +89,14 @@ def _damaged(artefacts: Artefacts, versions: list[Quotas]) -> set[str]:
     return {quotas.name for quotas in versions} - whole
 
 
-def _look(feed: Feed, publisher: Publisher) -> bool:
+def _catch_up_workdir(feed: Feed, publisher: Publisher) -> bool:
     """Catch the workdir up with Redis, which is left as it is. False if the namespace is somebody else's."""
     try:
-        standing = publisher.ownership.standing()
+        is_owner = publisher.is_owner()
     except Refused as refusal:
         _log.warning("Warning: %s", refusal)
         return False
-    if standing.is_ours and publisher.served.catch_up_ledger(quietly=True):
+    if is_owner and publisher.catch_up_ledger():
         export_metrics(feed)
     return True
 

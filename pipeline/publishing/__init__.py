@@ -1,1 +1,8 @@
-"""The writing side of Redis: copies, leases, the swap, room and the embedded server. store/ is the reading side."""
+"""The writing side of Redis. Other packages use only the names below; `feedquota_client` is the reading side."""
+
+from pipeline.publishing.buckets import BUCKETS_PER_PART
+from pipeline.publishing.embedded import embedded_redis
+from pipeline.publishing.namespace import Writers
+from pipeline.publishing.publisher import Publisher, inspect_shards, require_live
+
+__all__ = ["BUCKETS_PER_PART", "Publisher", "Writers", "embedded_redis", "inspect_shards", "require_live"]

@@ -6,7 +6,7 @@ fence, since on Cluster a script cannot see the lease, which is in another slot.
 """
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -21,10 +21,12 @@ from feedquota_client.steps import Request, pack, request
 from pipeline.artefacts.deltas import rows_of_part
 from pipeline.artefacts.manifests import Quotas
 from pipeline.artefacts.store import Artefacts
-from pipeline.publishing.session import Session
+from pipeline.publishing.connection import Connection
+from pipeline.workdir.pointer import Pointer
 
 BUCKETS_PER_PART = 2048  # up to 130,000 users: what one writer holds in memory
-_BUCKETS_PER_PIPELINE = 64
+_BUCKETS_PER_PIPELINE = 64  # with their users
+_KEYS_PER_PIPELINE = 256
 _NO_TEXT = pa.array([], pa.string())
 _NO_EXPIRY = -1  # as PTTL replies
 
@@ -83,7 +85,8 @@ class Part:
         return self.rows_of(buckets[-1])[1] - self.rows_of(buckets[0])[0]
 
     def first_of_each_bucket(self) -> "Part":
-        return Part.of(self.buckets, self.rows and self.rows.take(self.starts[:-1][np.diff(self.starts) > 0]))
+        firsts = self.starts[:-1][np.diff(self.starts) > 0]
+        return Part.of(self.buckets, self.rows.take(firsts) if self.rows else None)
 
 
 def encode_values(rows: pa.Table) -> pa.Array:
@@ -99,33 +102,34 @@ class Wire:
         rows = pc.binary_join_element_wise(*chain.from_iterable(sized), "")
         _, offsets, data = rows.buffers()
         self._ends = np.frombuffer(offsets, np.int32, len(rows) + 1)[part.starts].tolist()
-        self._bytes, self._part, self._columns = bytes(data or b""), part, len(columns)
+        self._bytes = bytes(data or b"")
+        self._part, self._columns = part, len(columns)
 
     def command(self, buckets: range, *words: bytes | str | int) -> bytes:
-        """`words`, and then the rows of the buckets."""
+        """Pack `words`, and then the rows of the buckets, as one command."""
         first, last = (bucket - self._part.buckets.start for bucket in (buckets.start, buckets.stop))
-        count, start = len(words) + self._columns * self._part.size_of(buckets), pack(*words).partition(b"\r\n")[2]
+        count = len(words) + self._columns * self._part.size_of(buckets)
+        start = pack(*words).partition(b"\r\n")[2]
         return b"*%d\r\n%b%b" % (count, start, self._bytes[self._ends[first] : self._ends[last]])
 
 
-def open_buckets(session: Session, copy: str, buckets: range, expires_at: int) -> None:
-    """Make them, empty. They expire until they are kept, so a publisher that dies leaves nothing behind."""
-    for some in _pipelines(buckets, 4 * _BUCKETS_PER_PIPELINE):
-        keys = [session.keys.bucket(copy, bucket) for bucket in some]
-        session.run([(key, pack("EVAL", _OPEN, 1, key, expires_at)) for key in keys])
-    session.wait_for_replicas()
+def open_buckets(redis: Connection, copy: str, buckets: range, expires_at: int) -> None:
+    """Make the buckets, empty. They expire until they are kept, so a publisher that dies leaves nothing behind."""
+    for keys in key_batches(redis, copy, buckets):
+        redis.run([(key, pack("EVAL", _OPEN, 1, key, expires_at)) for key in keys])
+    redis.wait_for_replicas()
 
 
-def write_part(session: Session, part: Part, copy: str, users_per_second: float) -> None:
+def write_part(redis: Connection, part: Part, copy: str, users_per_second: float) -> None:
     """Fill those of the part's buckets that are still open."""
     wire = Wire(part, part.users, part.values)
     for buckets in paced(part, users_per_second):
         requests: list[Request] = []
         for bucket in buckets:
-            key, own = session.keys.bucket(copy, bucket), range(bucket, bucket + 1)
+            key, own = redis.keys.bucket(copy, bucket), range(bucket, bucket + 1)
             requests.append((key, wire.command(own, "EVAL", _FILL, 1, key, MARKER, part.size_of(own))))
-        session.run(requests)
-    session.wait_for_replicas()
+        redis.run(requests)
+    redis.wait_for_replicas()
 
 
 def paced(part: Part, users_per_second: float) -> Iterator[range]:
@@ -139,58 +143,65 @@ def paced(part: Part, users_per_second: float) -> Iterator[range]:
         due = max(due, time.monotonic())
 
 
-def faulty_buckets(session: Session, part: Part, copy: str, *, is_kept: bool = False) -> int:
+def faulty_buckets(redis: Connection, part: Part, copy: str, *, is_kept: bool = False) -> int:
     """How many buckets differ from the Parquet files, by their size and one user each.
 
     In a copy that `is_kept`, every user is compared, and a bucket that will expire is faulty too.
     """
     sample = part if is_kept else part.first_of_each_bucket()
-    faulty: set[int] = _expiring(session, copy, part.buckets) if is_kept else set()
-    wire, values = Wire(sample, sample.users), sample.values.cast("binary")
+    faulty: set[int] = _expiring(redis, copy, part.buckets) if is_kept else set()
+    wire = Wire(sample, sample.users)
+    values = sample.values.cast("binary")
     for buckets in _pipelines(part.buckets):
         requests, expected = [], []
         start = sample.rows_of(buckets[0])[0]
         wanted = values[start : start + sample.size_of(buckets)].to_pylist()
         for bucket in buckets:
-            key, own = session.keys.bucket(copy, bucket), range(bucket, bucket + 1)
-            size, (first, last) = part.size_of(own), sample.rows_of(bucket)
+            key, own = redis.keys.bucket(copy, bucket), range(bucket, bucket + 1)
+            size = part.size_of(own)
+            first, last = sample.rows_of(bucket)
             requests += [request("HLEN", key), (key, wire.command(own, "HMGET", key, MARKER))]
             expected.append((size + 1, [b"%d" % size, *wanted[first - start : last - start]]))
-        replies = session.run(requests, any_type=True)
+        replies = redis.run(requests, any_type=True)
         found = zip(replies[::2], replies[1::2], strict=True)
         faulty.update(bucket for bucket, got, right in zip(buckets, found, expected, strict=True) if got != right)
     return len(faulty)
 
 
-def incomplete_buckets(session: Session, copy: str, buckets: range) -> int:
+def incomplete_buckets(redis: Connection, pointer: Pointer) -> int:
     """How many buckets will expire, or lack the number of users that their marker says. It needs only Redis."""
-    sizes = for_each_bucket(session, copy, buckets, "HLEN")
-    markers = for_each_bucket(session, copy, buckets, "HGET", MARKER)
+    copy, buckets = pointer.copy_name, range(pointer.buckets)
+    sizes = for_each_bucket(redis, copy, buckets, "HLEN")
+    markers = for_each_bucket(redis, copy, buckets, "HGET", MARKER)
     found = zip(buckets, sizes, markers, strict=True)
     miscounted = {bucket for bucket, size, marker in found if not size or marker != b"%d" % (size - 1)}
-    return len(miscounted | _expiring(session, copy, buckets))
+    return len(miscounted | _expiring(redis, copy, buckets))
 
 
-def keep_buckets(session: Session, copy: str, buckets: range) -> int:
-    """Stop them from expiring. Returns how many are gone."""
-    for_each_bucket(session, copy, buckets, "PERSIST")  # its reply cannot tell a lost bucket from one kept already
-    return len(_expiring(session, copy, buckets))
+def keep_buckets(redis: Connection, copy: str, buckets: range) -> int:
+    """Stop the buckets from expiring. Returns how many are gone."""
+    for_each_bucket(redis, copy, buckets, "PERSIST")  # its reply cannot tell a lost bucket from one kept already
+    return len(_expiring(redis, copy, buckets))
 
 
-def _expiring(session: Session, copy: str, buckets: range) -> set[int]:
-    """Those that have an expiry, or are gone already."""
-    lifetimes = for_each_bucket(session, copy, buckets, "PTTL")
+def _expiring(redis: Connection, copy: str, buckets: range) -> set[int]:
+    """The buckets that have an expiry, or are gone already."""
+    lifetimes = for_each_bucket(redis, copy, buckets, "PTTL")
     return {bucket for bucket, lifetime in zip(buckets, lifetimes, strict=True) if lifetime != _NO_EXPIRY}
 
 
-def for_each_bucket(session: Session, copy: str, buckets: range, command: str, *arguments: bytes | int) -> list[Any]:
-    """The replies, None from a key of the wrong type."""
+def for_each_bucket(redis: Connection, copy: str, buckets: range, command: str, *arguments: bytes | int) -> list[Any]:
+    """Run the command on each bucket. A key of the wrong type replies None."""
     replies = []
-    for some in _pipelines(buckets, 4 * _BUCKETS_PER_PIPELINE):
-        requests = [request(command, session.keys.bucket(copy, bucket), *arguments) for bucket in some]
-        replies += session.run(requests, any_type=True)
+    for keys in key_batches(redis, copy, buckets):
+        replies += redis.run([request(command, key, *arguments) for key in keys], any_type=True)
     return replies
 
 
-def _pipelines(buckets: range, size: int = _BUCKETS_PER_PIPELINE) -> Iterator[range]:
-    return (buckets[start : start + size] for start in range(0, len(buckets), size))
+def key_batches(redis: Connection, copy: str, buckets: Sequence[int]) -> Iterator[list[bytes]]:
+    for start in range(0, len(buckets), _KEYS_PER_PIPELINE):
+        yield [redis.keys.bucket(copy, bucket) for bucket in buckets[start : start + _KEYS_PER_PIPELINE]]
+
+
+def _pipelines(buckets: range) -> Iterator[range]:
+    return (buckets[start : start + _BUCKETS_PER_PIPELINE] for start in range(0, len(buckets), _BUCKETS_PER_PIPELINE))

@@ -22,7 +22,7 @@ def agreed_now(now: int, last_swap: int) -> int:
 
 
 def by_redis_clock(pointer: Pointer, now: int) -> Pointer:
-    """With its ticket corrected for this host's clock. `now` is Redis's, in epoch microseconds."""
+    """Correct the pointer's ticket for this host's clock. `now` is Redis's, in epoch microseconds."""
     ahead = _host_ahead_by(now)
     if _is_in_the_future(pointer.cutoff, now):
         raise Refused(
@@ -45,11 +45,12 @@ def outranks(live: Pointer, order: tuple[datetime, int], now: int) -> bool:
 
 
 def _host_ahead_by(now: int) -> int:
-    """0 within the tolerance. Beyond it, it also warns."""
+    """How far this host's clock is ahead, with a warning. Within the tolerance, that is 0."""
     ahead = round(take_ticket() - now, -6)
     if abs(ahead) <= CLOCK_TOLERANCE:
         return 0
-    gap, side = timedelta(microseconds=abs(ahead)), "ahead of" if ahead > 0 else "behind"
+    gap = timedelta(microseconds=abs(ahead))
+    side = "ahead of" if ahead > 0 else "behind"
     _log.warning("Warning: this host's clock is %s %s Redis's. Set both right.", gap, side)
     return ahead
 

@@ -11,11 +11,11 @@ from feedquota_client import keys
 from feedquota_client.steps import request
 from pipeline.errors import Damaged, FeedquotaError
 from pipeline.publishing.clock import outranks
-from pipeline.publishing.session import Session
+from pipeline.publishing.connection import Connection
 from pipeline.records import Record, Stored, parse_record
 from pipeline.workdir.pointer import Hold, Pointer
 
-Verdict = Literal["swapped", "held", "superseded", "lease_lost", "erased", "disowned"]
+SwapResult = Literal["swapped", "held", "superseded", "lease_lost", "erased", "disowned"]
 
 KEPT = ("pointer", "previous")  # the keys whose copies stay
 _TURN_MS = 20_000
@@ -73,14 +73,15 @@ def encode(record: Record | None) -> bytes:
 
 
 class Control:
-    def __init__(self, session: Session) -> None:
-        self.session, self._key = session, session.keys.control
+    def __init__(self, redis: Connection) -> None:
+        self.redis = redis
+        self._key = redis.keys.control
 
     # Reading
 
     def stored(self, name: str) -> bytes:
-        """Empty if there is no such key."""
-        return self.session.run([request("GET", self._key(name))])[0] or b""
+        """The value of a control key, which is empty if there is no such key."""
+        return self.redis.run([request("GET", self._key(name))])[0] or b""
 
     def parse(self, name: str, kind: type[Stored], stored: bytes) -> Stored | None:
         way_out = _WAYS_OUT.get(name, "`feedquota publish` puts the record back.")
@@ -91,7 +92,7 @@ class Control:
         return self.parse(name, kind, self.stored(name))
 
     def pointer_in(self, stored: bytes) -> Pointer | None:
-        """None for a damaged one too, so that the next swap can replace it."""
+        """Parse a pointer. A damaged one counts as none, so that the next swap can replace it."""
         with suppress(Damaged):
             return self.parse("pointer", Pointer, stored)
         return None
@@ -101,7 +102,14 @@ class Control:
 
     def kept(self) -> list[Pointer]:
         """The live pointer and then the previous one, as far as they exist."""
-        return [pointer for name in KEPT if (pointer := self.pointer_in(self.stored(name)))]
+        return [pointer for _, _, pointer in self.stored_pointers()]
+
+    def stored_pointers(self) -> Iterator[tuple[str, bytes, Pointer]]:
+        """Each kept pointer, after its key's name and the value that `replace` must find there."""
+        for name in KEPT:
+            stored = self.stored(name)
+            if pointer := self.pointer_in(stored):
+                yield name, stored, pointer
 
     def erased_through(self) -> int:
         """The stamp of the erasures that Redis was told of."""
@@ -111,10 +119,10 @@ class Control:
     # Writing. All of it works over maxmemory.
 
     def script(self, source: str, names: tuple[str, ...], *arguments: bytes | str | int) -> Any:
-        return self.session.script(_PRELUDE + source, list(map(self._key, ("scratch", *names))), *arguments)
+        return self.redis.script(_PRELUDE + source, list(map(self._key, ("scratch", *names))), *arguments)
 
     def replace(self, name: str, expected: bytes, new: bytes, *, milliseconds: int = 0) -> bool:
-        """Unless somebody else has changed the key meanwhile. Empty stands for no key."""
+        """Set the key, unless somebody else has changed it meanwhile. Empty stands for no key."""
         return bool(self.script(_REPLACE, (name,), expected, new, milliseconds))
 
     def overwrite(self, name: str, new: bytes) -> None:
@@ -137,14 +145,15 @@ class Control:
             with suppress(FeedquotaError):
                 self.replace("turn", token, b"")
 
-    def swap(self, pointer: Pointer, owner: bytes, after: int, *, restoring: bool, hold: Hold | None) -> Verdict:
+    def swap(self, pointer: Pointer, owner: bytes, after: int, *, restoring: bool, hold: Hold | None) -> SwapResult:
         """Make a copy live, and set the `hold` with it. A restore ignores a hold and the order of rounds.
 
         `owner` is what the owner's key must hold, and `after` the time of the ledger's last swap.
         """
         names = (*KEPT, "hold", f"lease:{pointer.copy_name}", "owner", "erased")
         while True:
-            now, stored = self.session.now(), self.stored("pointer")
+            now = self.redis.now()
+            stored = self.stored("pointer")
             live = self.pointer_in(stored)
             if live and live.copy_name == pointer.copy_name and live.live_since >= after:
                 new = stored
@@ -163,5 +172,5 @@ class Control:
                 "restoring": int(restoring),
                 "keep_live": int(live is not None and live.version != pointer.version),
             }
-            if (verdict := self.script(_SWAP, names, *arguments.values()).decode()) != "moved":
-                return verdict
+            if (result := self.script(_SWAP, names, *arguments.values()).decode()) != "moved":
+                return result

@@ -1,8 +1,4 @@
-"""The copies in Redis: their leases, and their deletion.
-
-A version is a round's quotas. A copy is one attempt's write of a version into Redis, under its own key prefix, so no
-two writers ever share a key.
-"""
+"""Leases and deletes copies. A copy is one write of a version under a prefix of its own, so no two share a key."""
 
 import logging
 import secrets
@@ -46,8 +42,7 @@ class Lease:
     expires_at: int  # epoch milliseconds, by Redis's clock
 
     @property
-    def name(self) -> str:
-        """Of its control key."""
+    def key_name(self) -> str:
         return f"lease:{self.copy}"
 
 
@@ -61,17 +56,19 @@ class _Registered(Record):
 
 class Copies:
     def __init__(self, control: Control) -> None:
-        self._control, self._session, self._key = control, control.session, control.session.keys.control
+        self._control, self._redis = control, control.redis
+        self._key = control.redis.keys.control
 
     def lease(self, pointer: Pointer, seconds: float, *, restoring: bool) -> Lease:
         """Register a new copy, before any of its buckets exists, so that cleanup can always find them."""
-        copy, order = secrets.token_hex(4), None if restoring else pointer.order
+        copy = secrets.token_hex(4)
+        order = None if restoring else pointer.order
         entry = _Registered(buckets=pointer.buckets, order=order, erased_through=pointer.erased_through)
         keys = self._key("copies"), self._key(f"lease:{copy}")
-        return Lease(copy, self._session.script(_LEASE, keys, copy, entry.model_dump_json(), int(seconds * 1000)))
+        return Lease(copy, self._redis.script(_LEASE, keys, copy, entry.model_dump_json(), int(seconds * 1000)))
 
-    def lease_stands(self, copy: str) -> bool:
-        return bool(self._control.stored(f"lease:{copy}"))
+    def stands(self, lease: Lease) -> bool:
+        return bool(self._control.stored(lease.key_name))
 
     def clean_up(self) -> None:
         """Delete every copy that is not live, not previous and not being written by an attempt that can still win."""
@@ -79,7 +76,9 @@ class Copies:
         live = self._control.pointer_in(stored)
         if stored and live is None:
             return  # readers keep to the last sound pointer, and there is no telling which copy that named
-        now, erased_through, last_read = self._session.now(), self._control.erased_through(), self.last_read()
+        now = self._redis.now()
+        erased_through = self._control.erased_through()
+        last_read = self.last_read()
         for copy, entry in self._registered().items():
             is_beaten = bool(live and entry.order and outranks(live, entry.order, now))
             is_doomed = is_beaten or entry.erased_through < erased_through
@@ -88,17 +87,18 @@ class Copies:
     def last_read(self) -> int:
         """Until when, in epoch ms, readers may still use what was live before the previous version."""
         previous = self._control.pointer_in(self._control.stored("previous"))
-        replaced = min(previous.live_since, self._session.now()) if previous else 0
+        replaced = min(previous.live_since, self._redis.now()) if previous else 0
         return replaced // 1000 + int(POINTER_CACHE_SECONDS * 1000)
 
     def discard(self, copy: str, buckets: int, *, revoke: bool, not_before: int = 1) -> None:
         """Delete a copy at `not_before` (epoch ms), unless it is live, previous or, without `revoke`, leased."""
         if self._control.script(_REVOKE, (*KEPT, f"lease:{copy}"), copy, int(revoke)):
-            for_each_bucket(self._session, copy, range(buckets), "PEXPIREAT", not_before)
-            self._session.run([request("HDEL", self._key("copies"), copy)])
+            for_each_bucket(self._redis, copy, range(buckets), "PEXPIREAT", not_before)
+            self._redis.run([request("HDEL", self._key("copies"), copy)])
 
     def _registered(self) -> dict[str, _Registered]:
-        [listed], entries = self._session.run([request("HGETALL", self._key("copies"))]), {}
+        [listed] = self._redis.run([request("HGETALL", self._key("copies"))])
+        entries = {}
         for copy, stored in zip(listed[::2], listed[1::2], strict=True):
             try:
                 entries[copy.decode()] = _Registered.model_validate_json(stored)

@@ -24,7 +24,8 @@ def embedded_redis(folder: Path, *, persist: bool = True) -> Iterator[str]:
     with (folder / "socket").open("a+") as note:
         fcntl.flock(note, fcntl.LOCK_EX)
         note.seek(0)
-        socket, process = note.read(), None
+        socket = note.read()
+        process = None
         if not (socket and _answers(socket)):
             # Not in `folder`, because a socket's path may have only about a hundred characters.
             socket = f"{tempfile.mkdtemp(prefix='feedquota-')}/redis.sock"
@@ -45,7 +46,7 @@ def embedded_redis(folder: Path, *, persist: bool = True) -> Iterator[str]:
 
 
 def _stop(socket: str, persist: bool) -> bool:
-    """Whether it has saved all that it should."""
+    """Shut the server down. Returns whether it has saved all that it should."""
     with _connect(socket) as server:
         changed = persist and server.info("persistence")["rdb_changes_since_last_save"] > 0
         try:

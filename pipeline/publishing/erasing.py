@@ -1,6 +1,8 @@
 """Takes erased users out of the copies that Redis keeps, which stay whole and can still be swapped to."""
 
-from collections import Counter
+import logging
+import time
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -9,15 +11,19 @@ import pyarrow as pa
 from feedquota_client.keys import MARKER, bucket_of
 from feedquota_client.steps import pack, request
 from pipeline.artefacts.manifests import Quotas
-from pipeline.artefacts.store import Artefacts
 from pipeline.errors import InputError
-from pipeline.publishing.control import KEPT, Control, encode
-from pipeline.publishing.session import Session
-from pipeline.workdir import Workdir
+from pipeline.publishing.buckets import key_batches
+from pipeline.publishing.clock import agreed_now
+from pipeline.publishing.connection import Connection
+from pipeline.publishing.control import encode
+from pipeline.publishing.failover import durably
+from pipeline.publishing.namespace import Namespace
 from pipeline.workdir.erased import Erased
 from pipeline.workdir.pointer import Pointer
 
-_BUCKETS_PER_PIPELINE = 256
+_log = logging.getLogger(__name__)
+
+_EXPIRY_SECONDS = 0.25  # for Redis to notice keys that have expired
 
 # The marker changes with the users, so that a bucket is whole at every moment. Returns the removed values.
 _REMOVE = """
@@ -34,65 +40,112 @@ return values
 """
 
 
-def announce_erasures(control: Control, workdir: Workdir) -> None:
-    """From now on, the swap refuses a new copy that does not obey the whole list."""
-    while (told := control.erased_through()) != workdir.erasures.latest:
-        workdir.erasures.confirm(told)
-        stored = control.stored("erased")
-        if not stored.isdigit() or int(stored) == told:
-            control.replace("erased", stored, b"%d" % workdir.erasures.latest)
+class Eraser:
+    """Redis's side of an erasure, in the order in which `erase` needs it."""
+
+    def __init__(self, namespace: Namespace) -> None:
+        self._namespace = namespace
+
+    def announced(self) -> int:
+        """The stamp of the erasures that Redis was told of."""
+        return self._namespace.control.erased_through()
+
+    def next_instant(self) -> int:
+        """The instant, in epoch ms, for an erasure that is recorded now."""
+        last_swap, _ = self._namespace.workdir.ledger.last_swap()
+        return agreed_now(self._namespace.redis.now(), last_swap) // 1000 + 1
+
+    def announce(self) -> None:
+        """Have the swap refuse any new copy that does not obey the whole list."""
+        if self._namespace.owners.ownership().is_ours:
+            self._namespace.announce_erasures()
+
+    def find(self, erased: Erased) -> Iterator[str]:
+        """The erased users in Redis, once for each kept copy that has them."""
+        for pointer in self._namespace.control.kept():
+            for found in _find_users(self._namespace.redis, pointer, erased):
+                for users in found.values():
+                    yield from users
+
+    def redact_hold(self, obeyed: int) -> None:
+        """Take the users who were erased beyond that stamp out of the hold."""
+        self._namespace.serving.redact_hold(obeyed)
+
+    def purge(self) -> None:
+        """Take every erased user out of the kept copies, and delete all other copies."""
+        durably(self._namespace.control, self._purge)
+
+    def _purge(self) -> None:
+        namespace = self._namespace
+        if not namespace.verify_owner():
+            return
+        namespace.control.read("pointer", Pointer)  # with a damaged one, there is no telling which copy to keep
+        purge_kept_copies(namespace)
+        namespace.serving.catch_up_ledger()
+        namespace.copies.clean_up()
+        # A copy that has just been replaced stays for a moment, for the readers that still have its pointer.
+        gone_at = namespace.copies.last_read() / 1000 + _EXPIRY_SECONDS
+        time.sleep(max(gone_at - namespace.redis.now() / 1e6, 0))
 
 
-def mend_kept_copies(control: Control, artefacts: Artefacts) -> None:
-    announce_erasures(control, artefacts.workdir)
-    erasures = artefacts.workdir.erasures
-    while outdated := _outdated(control, erasures.latest):
+def purge_kept_copies(namespace: Namespace) -> None:
+    namespace.announce_erasures()
+    erasures = namespace.workdir.erasures
+    while outdated := _first_outdated(namespace):
         name, stored, pointer = outdated
         by_arm = Counter[bytes]()
-        for found in find_users(control.session, pointer, erasures.beyond(pointer.erased_through)):
+        for found in _find_users(namespace.redis, pointer, erasures.beyond(pointer.erased_through)):
             requests = [(key, pack("EVAL", _REMOVE, 1, key, *users)) for key, users in found.items()]
-            by_arm.update(value.partition(b"|")[0] for values in control.session.run(requests) for value in values)
-        control.replace(name, stored, encode(_recounted(artefacts, pointer, by_arm)))
+            by_arm.update(value.partition(b"|")[0] for values in namespace.redis.run(requests) for value in values)
+        namespace.control.replace(name, stored, encode(_recount(namespace, pointer, by_arm)))
 
 
-def find_users(session: Session, pointer: Pointer, erased: Erased) -> Iterator[dict[bytes, list[str]]]:
+def impose_our_list(namespace: Namespace) -> None:
+    """Make this workdir's list of erased users the one that counts, in a namespace that it takes over."""
+    control, workdir = namespace.control, namespace.workdir
+    if not workdir.erasures.knows(control.erased_through()):
+        _log.warning("Warning: users were erased here who are not on this workdir's list. Erase them again.")
+    control.overwrite("erased", b"%d" % workdir.erasures.commit_stamp())
+    our_copies = {pointer.copy_name for pointer in workdir.ledger.readable_swaps()}
+    for name, stored, pointer in control.stored_pointers():
+        if pointer.copy_name not in our_copies:  # it obeys another list, so ours is yet to be applied
+            control.replace(name, stored, encode(pointer.changed(erased_through=0)))
+
+
+def _find_users(redis: Connection, pointer: Pointer, erased: Erased) -> Iterator[dict[bytes, list[str]]]:
     """The erased users of a copy by the key of their bucket, some buckets at a time."""
     buckets = list(range(pointer.buckets))
     if erased.ids is not None:
         buckets = sorted({bucket_of(user.encode(), pointer.buckets) for user in erased.ids.to_pylist()})
-    for start in range(0, len(buckets), _BUCKETS_PER_PIPELINE):
-        some = buckets[start : start + _BUCKETS_PER_PIPELINE]
-        keys = [session.keys.bucket(pointer.copy_name, bucket) for bucket in some]
-        replies = session.run([request("HKEYS", key) for key in keys], any_type=True)
+    for keys in key_batches(redis, pointer.copy_name, buckets):
+        replies = redis.run([request("HKEYS", key) for key in keys], any_type=True)
         users = [
             (key, field.decode(errors="replace"))
             for key, fields in zip(keys, replies, strict=True)
             for field in fields or ()
             if field != MARKER
         ]
-        found: dict[bytes, list[str]] = {}
+        found = defaultdict(list)
         for place in erased.among(pa.array([user for _, user in users], pa.string())).nonzero()[0]:
             key, user = users[place]
-            found.setdefault(key, []).append(user)
+            found[key].append(user)
         if found:
             yield found
 
 
-def _outdated(control: Control, erased_through: int) -> tuple[str, bytes, Pointer] | None:
-    for name in KEPT:
-        stored = control.stored(name)
-        if (pointer := control.pointer_in(stored)) and pointer.erased_through < erased_through:
+def _first_outdated(namespace: Namespace) -> tuple[str, bytes, Pointer] | None:
+    for name, stored, pointer in namespace.control.stored_pointers():
+        if pointer.erased_through < namespace.workdir.erasures.latest:
             return name, stored, pointer
     return None
 
 
-def _recounted(artefacts: Artefacts, pointer: Pointer, removed_by_arm: Counter[bytes]) -> Pointer:
-    """By the workdir's version if that can be had, since an erasure that was killed has removed users uncounted."""
+def _recount(namespace: Namespace, pointer: Pointer, removed_by_arm: Counter[bytes]) -> Pointer:
+    """Count by the workdir's version if it can be had, since an erasure that was killed has removed users uncounted."""
     with suppress(InputError, OSError):
-        quotas = artefacts.load_if_valid(Quotas, pointer.version)
+        quotas = namespace.artefacts.load_if_valid(Quotas, pointer.version)
         if quotas and quotas.buckets == pointer.buckets:
             return quotas.describe_in(pointer)
     arms = [arm.changed(users=arm.users - removed_by_arm[b"%d" % number]) for number, arm in enumerate(pointer.arms)]
-    return pointer.changed(
-        arms=arms, users=sum(arm.users for arm in arms), erased_through=artefacts.workdir.erasures.commit_stamp()
-    )
+    stamp = namespace.workdir.erasures.commit_stamp()
+    return pointer.changed(arms=arms, users=sum(arm.users for arm in arms), erased_through=stamp)

@@ -8,60 +8,58 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
-import redis
-from redis.exceptions import NoPermissionError
+from redis.exceptions import NoPermissionError, RedisError
 
 from feedquota_client.steps import Address, describe
 from pipeline.errors import FeedquotaError, InputError
+from pipeline.publishing.connection import Connection, Info, ReplicasBehind, parse_info
 from pipeline.publishing.control import Control
-from pipeline.publishing.session import Info, ReplicasBehind, Session, parse_info
 
 _log = logging.getLogger(__name__)
-
-_Result = TypeVar("_Result")
 
 _MOST_TRIES = 3
 _POLL_SECONDS = 0.1
 
 
-def durably(control: Control, change: Callable[[], _Result], *, needs_replicas: bool = True) -> _Result:
+def durably(control: Control, change: Callable[[], object], *, needs_replicas: bool = True) -> None:
     """Make the change, and again on a new primary if one takes over. Without `needs_replicas`, their lag only warns."""
-    session = control.session
+    redis = control.redis
     for _ in range(_MOST_TRIES):
-        primaries = session.primaries()
+        primaries = redis.primaries()
         try:
-            result = change()
-            if _has_lasted(control, primaries, needs_replicas):
-                return result
+            change()
+            if _wait_until_safe(control, primaries, needs_replicas):
+                return
         except FeedquotaError as error:
-            if isinstance(error, InputError) or not _sentinel_has_moved(session, primaries):
+            if isinstance(error, InputError) or not _sentinel_has_moved(redis, primaries):
                 raise
         _log.warning("Warning: Redis failed over, so this is done again on the new primary.")
     raise FeedquotaError(f"Redis failed over {_MOST_TRIES} times during this command. Rerun once it is settled.")
 
 
-def _sentinel_has_moved(session: Session, primaries: list[Address]) -> bool:
+def _sentinel_has_moved(redis: Connection, primaries: list[Address]) -> bool:
     with suppress(FeedquotaError):
-        return bool(session.short_timeout_servers.service) and session.primaries(ask_again=True) != primaries
+        return bool(redis.short_timeout_servers.service) and redis.primaries(ask_again=True) != primaries
     return False
 
 
-def _has_lasted(control: Control, primaries: list[Address], needs_replicas: bool) -> bool:
-    session = control.session
-    deadline = time.monotonic() + session.settings.timeout.total_seconds()
+def _wait_until_safe(control: Control, primaries: list[Address], needs_replicas: bool) -> bool:
+    """Wait for the replicas to have the change. False if another primary took over first."""
+    redis = control.redis
+    deadline = time.monotonic() + redis.settings.timeout.total_seconds()
     try:
-        while session.primaries(ask_again=True) == primaries:
+        while redis.primaries(ask_again=True) == primaries:
             control.touch()
-            session.wait_for_replicas()
-            if (doubt := _doubt_about(session, primaries[0])) is None:
-                return session.primaries(ask_again=True) == primaries
+            redis.wait_for_replicas()
+            if (doubt := _doubt_about(redis, primaries[0])) is None:
+                return redis.primaries(ask_again=True) == primaries
             if time.monotonic() > deadline:
                 raise doubt
             time.sleep(_POLL_SECONDS)
     except FeedquotaError as error:
-        if session.primaries(ask_again=True) != primaries:
+        if redis.primaries(ask_again=True) != primaries:
             return False
         message = f"The change was made, but a failover could still undo it. {error}"
         if needs_replicas or not isinstance(error, ReplicasBehind):
@@ -71,45 +69,46 @@ def _has_lasted(control: Control, primaries: list[Address], needs_replicas: bool
     return False
 
 
-def _doubt_about(session: Session, primary: Address) -> FeedquotaError | None:
+def _doubt_about(redis: Connection, primary: Address) -> FeedquotaError | None:
     """Why a Sentinel group may be about to lose the primary's writes. One Sentinel's own view can be seconds old."""
-    replicas = _replicas_known_to_sentinel(session)
+    replicas = _replicas_known_to_sentinel(redis)
     replicas.pop(primary, None)
     if not replicas:
         return None
-    stream = session.shards().get(primary, {}).get("master_replid")
+    stream = redis.shards().get(primary, {}).get("master_replid")
     for address, info in replicas.items():
         if info.get("role") == "master" and stream and info.get("master_replid2") == stream:
             return FeedquotaError(f"{describe(address)} is taking over from {describe(primary)}. Rerun once it has.")
     links = [info.get("master_link_status") for info in replicas.values() if info.get("role") == "slave"]
-    if links and "up" not in links and session.settings.replicas is None:
+    if links and "up" not in links and redis.settings.replicas is None:
         return ReplicasBehind(
             f"No replica is following {describe(primary)}. Rerun once one is, or set redis.replicas = 0."
         )
     return None
 
 
-def _replicas_known_to_sentinel(session: Session) -> dict[Address, Info]:
-    """What each one that can be reached says of itself."""
-    servers, listed, replicas = session.short_timeout_servers, [], {}
+def _replicas_known_to_sentinel(redis: Connection) -> dict[Address, Info]:
+    """What each replica that can be reached says of itself."""
+    servers = redis.short_timeout_servers
+    listed, replicas = [], {}
     for sentinel in servers.seeds if servers.service else []:
         try:
-            listed = _ask(session, sentinel, "SENTINEL", "REPLICAS", servers.service, to_sentinel=True)
+            listed = _ask(redis, sentinel, "SENTINEL", "REPLICAS", servers.service, to_sentinel=True)
             break
         except NoPermissionError:
             _log.warning("Warning: without +sentinel|replicas on %s, a failover can go unnoticed.", describe(sentinel))
-        except (redis.RedisError, OSError):
+        except (RedisError, OSError):
             continue
     for facts in (dict(zip(row[::2], row[1::2], strict=True)) for row in listed):
         address = facts[b"ip"].decode(), int(facts[b"port"])
         if b"s_down" not in facts[b"flags"]:
-            with suppress(redis.RedisError, OSError):
-                replicas[address] = parse_info(_ask(session, address, "INFO", "replication"))
+            with suppress(RedisError, OSError):
+                replicas[address] = parse_info(_ask(redis, address, "INFO", "replication"))
     return replicas
 
 
-def _ask(session: Session, address: Address, *command: object, to_sentinel: bool = False) -> Any:
-    connection = session.short_timeout_servers.connection(address, to_sentinel=to_sentinel)
+def _ask(redis: Connection, address: Address, *command: object, to_sentinel: bool = False) -> Any:
+    connection = redis.short_timeout_servers.connection(address, to_sentinel=to_sentinel)
     try:
         connection.send_command(*command)
         return connection.read_response()

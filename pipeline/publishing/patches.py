@@ -11,8 +11,8 @@ from pipeline.artefacts.manifests import Quotas
 from pipeline.artefacts.store import Artefacts
 from pipeline.publishing import buckets
 from pipeline.publishing.buckets import Part, Wire
+from pipeline.publishing.connection import Connection
 from pipeline.publishing.copies import Lease
-from pipeline.publishing.session import Session
 from pipeline.workdir.pointer import Pointer
 
 _BUCKETS_PER_SCRIPT = 256
@@ -58,49 +58,50 @@ class Unpatchable(Exception):
 
 @dataclass(frozen=True)
 class Patch:
-    session: Session
+    redis: Connection
     artefacts: Artefacts
     quotas: Quotas
     source: str  # the live copy
     deltas: list[Quotas]  # the layers that only one of the two versions has
 
     @classmethod
-    def over(cls, live: Pointer | None, session: Session, artefacts: Artefacts, quotas: Quotas) -> "Patch | None":
-        """None unless both versions are built on one whole one. So damage is handed on only until the next."""
+    def prepare(cls, live: Pointer | None, redis: Connection, artefacts: Artefacts, quotas: Quotas) -> "Patch | None":
+        """Make a patch if both versions are built on one whole one. So damage is handed on only until the next."""
         if not (quotas.base and live) or live.version == quotas.name or live.erased_through != quotas.erased_through:
             return None
-        if any(info.get("cluster_enabled") == "1" for info in session.shards().values()):  # COPY cannot cross slots
+        if any(info.get("cluster_enabled") == "1" for info in redis.shards().values()):  # COPY cannot cross slots
             return None
         earlier = artefacts.load_if_valid(Quotas, live.version)
         if earlier is None or earlier.layers[0].name != quotas.layers[0].name or live.buckets != quotas.buckets:
             return None
         common = {layer.name for layer in earlier.layers} & {layer.name for layer in quotas.layers}
         deltas = [layer for layer in earlier.layers + quotas.layers if layer.name not in common]
-        return cls(session, artefacts, quotas, live.copy_name, deltas)
+        return cls(redis, artefacts, quotas, live.copy_name, deltas)
 
     def write(self, lease: Lease, users_per_second: float) -> int:
-        """Returns how many users were sent."""
+        """Write the copy and read it back. Returns how many users were sent."""
         sent = faults = 0
         for number in range(self.quotas.parts):
             part = Part.read(self.artefacts, self.quotas, number)
             changes = self._changes(part, number)
-            write_part(self.session, part, changes, self.source, lease, users_per_second)
+            write_part(self.redis, part, changes, self.source, lease, users_per_second)
             sent += changes.size_of(part.buckets)
-            faults += buckets.faulty_buckets(self.session, part, lease.copy)
+            faults += buckets.faulty_buckets(self.redis, part, lease.copy)
         if faults:
             raise Unpatchable(f"{faults:,} of {self.quotas.buckets:,} buckets read back differ from the workdir")
         return sent
 
     def keep(self, lease: Lease) -> None:
         """Stop the buckets from expiring, while the lease stands."""
-        keys, prefix = [self.session.keys.control(lease.name)], self.session.keys.bucket_prefix(lease.copy)
+        keys = [self.redis.keys.control(lease.key_name)]
+        prefix = self.redis.keys.bucket_prefix(lease.copy)
         for first in range(0, self.quotas.buckets, _BUCKETS_PER_SCRIPT):
             last = min(first + _BUCKETS_PER_SCRIPT, self.quotas.buckets) - 1
-            if self.session.script(_KEEP, keys, prefix, first, last):
+            if self.redis.script(_KEEP, keys, prefix, first, last):
                 raise Unpatchable("a patched bucket has gone")
 
     def _changes(self, part: Part, number: int) -> Part:
-        """The users of the deltas with the values that they now have."""
+        """The users of the deltas, with the values that they now have."""
         stored = [stored_in_part(self.artefacts.data, delta, number, ["user_id", "bucket"]) for delta in self.deltas]
         if not (tables := list(filter(None, stored))):
             return Part.of(part.buckets, None)
@@ -111,14 +112,16 @@ class Patch:
         return Part.of(part.buckets, touched.append_column("value", values.fill_null("")))
 
 
-def write_part(session: Session, part: Part, changes: Part, source: str, lease: Lease, users_per_second: float) -> None:
+def write_part(
+    redis: Connection, part: Part, changes: Part, source: str, lease: Lease, users_per_second: float
+) -> None:
     wire = Wire(changes, changes.users, changes.rows["value"].combine_chunks() if changes.rows else changes.users)
     sizes = [f"{size}:{patched}" for size, patched in zip(np.diff(part.starts), np.diff(changes.starts), strict=True)]
-    key = session.keys.control(lease.name)
-    prefixes = [session.keys.bucket_prefix(copy) for copy in (source, lease.copy)]
+    key = redis.keys.control(lease.key_name)
+    prefixes = [redis.keys.bucket_prefix(copy) for copy in (source, lease.copy)]
     for some in buckets.paced(changes, users_per_second):
         own = " ".join(sizes[some.start - part.buckets.start :][: len(some)])
         script = wire.command(some, "EVAL", _PATCH, 1, key, *prefixes, some.start, lease.expires_at, own)
-        if fault := session.run([(key, script)])[0]:
+        if fault := redis.run([(key, script)])[0]:
             raise Unpatchable(fault.decode(errors="replace"))
-    session.wait_for_replicas()
+    redis.wait_for_replicas()

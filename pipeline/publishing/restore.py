@@ -4,90 +4,86 @@ import logging
 from contextlib import suppress
 
 from pipeline.artefacts.manifests import Quotas
-from pipeline.artefacts.store import Artefacts
 from pipeline.errors import InputError
 from pipeline.publishing.buckets import incomplete_buckets
-from pipeline.publishing.erasing import mend_kept_copies
-from pipeline.publishing.publisher import Publisher
-from pipeline.publishing.served import redacted
+from pipeline.publishing.erasing import purge_kept_copies
+from pipeline.publishing.namespace import Namespace
 from pipeline.workdir.erasures import ErasedMeanwhile
 from pipeline.workdir.pointer import Hold
 
 _log = logging.getLogger(__name__)
 
-_LEFT_OUT = "[left out]"
+
+def load_version(namespace: Namespace, version: str) -> Quotas:
+    if version not in namespace.artefacts.names(Quotas):
+        raise InputError(f'{namespace.workdir.uri} does not hold the version "{version}". See `feedquota versions`.')
+    return namespace.artefacts.load(Quotas, version)
 
 
-def retained(artefacts: Artefacts, version: str) -> Quotas:
-    if version not in artefacts.names(Quotas):
-        raise InputError(f'{artefacts.workdir.uri} does not hold the version "{version}". See `feedquota versions`.')
-    return artefacts.load(Quotas, version)
-
-
-def go_back(publisher: Publisher, hold: Hold) -> None:
+def restore_with_hold(namespace: Namespace, hold: Hold) -> None:
     """Make the hold's version live, and set the hold in the same step. A copy that Redis keeps needs no workdir."""
-    _mend_if_possible(publisher)
-    hold, obeyed = _without_erased_users(publisher, hold)
-    _swap_back(publisher, hold)
+    _purge_if_possible(namespace)
+    hold, obeyed = _without_erased_users(namespace, hold)
+    _swap_back(namespace, hold)
     with suppress(InputError, OSError):  # for an erasure that looked just before the hold was there
-        publisher.served.redact_hold(publisher.workdir.erasures, obeyed)
+        namespace.serving.redact_hold(obeyed)
 
 
-def _without_erased_users(publisher: Publisher, hold: Hold) -> tuple[Hold, int]:
-    """And the stamp that it then obeys."""
-    erasures, told = publisher.workdir.erasures, publisher.control.erased_through()
+def _without_erased_users(namespace: Namespace, hold: Hold) -> tuple[Hold, int]:
+    """The redacted hold, and the stamp that it obeys."""
+    erasures = namespace.workdir.erasures
+    announced = namespace.control.erased_through()
     try:
         erasures.look_again()
-        erasures.require(told)
-        return redacted(hold, erasures.redactor()), erasures.latest
+        erasures.require(announced)
+        return hold.redacted(erasures.redactor()), erasures.latest
     except (InputError, OSError):
         with suppress(InputError):
-            told = 0 if publisher.control.read("hold", Hold) == hold else told
-        if told:
-            _log.warning("Warning: the hold keeps no name or reason, as the list of erased users cannot be read.")
-        return (redacted(hold, lambda _: _LEFT_OUT) if told else hold), 0
+            if namespace.control.read("hold", Hold) == hold:
+                return hold, 0
+        if not announced:
+            return hold, 0
+        _log.warning("Warning: the hold keeps no name or reason, as the list of erased users cannot be read.")
+        return hold.redacted(lambda _: "[left out]"), 0
 
 
-def _swap_back(publisher: Publisher, hold: Hold) -> None:
+def _swap_back(namespace: Namespace, hold: Hold) -> None:
     version = hold.version or ""
-    for kept in publisher.control.kept():
-        if kept.version != version or incomplete_buckets(publisher.session, kept.copy_name, range(kept.buckets)):
+    for kept in namespace.control.kept():
+        if kept.version != version or incomplete_buckets(namespace.redis, kept):
             continue
-        if publisher.swap(kept, restoring=True, hold=hold) == "swapped":
+        if namespace.swap(kept, restoring=True, hold=hold) == "swapped":
             return
-    _write_again(publisher, version, hold)
+    quotas = load_version(namespace, version)
+    served = (pointer for pointer in namespace.workdir.ledger.readable_swaps() if pointer.version == version)
+    namespace.put(quotas, next(served, None) or namespace.pointer_to(quotas), restoring=True, hold=hold)
 
 
-def _write_again(publisher: Publisher, version: str, hold: Hold) -> None:
-    quotas = retained(publisher.artefacts, version)
-    served = (pointer for pointer in publisher.workdir.ledger.readable_swaps() if pointer.version == version)
-    publisher.put(quotas, next(served, None) or publisher.pointer_to(quotas), restoring=True, hold=hold)
-
-
-def restore_last_live(publisher: Publisher) -> None:
+def restore_last_live(namespace: Namespace) -> None:
     # In this order, so that a round that swaps in between is not taken for a Redis that is out of date.
-    live, last, hold = publisher.control.live(), publisher.served.last_live(), publisher.served.hold()
+    live = namespace.control.live()
+    last = namespace.serving.last_live()
+    hold = namespace.serving.hold()
     if last is None:
-        raise InputError(f"{publisher.workdir.uri} has no record of a live version. Run `feedquota run` first.")
+        raise InputError(f"{namespace.workdir.uri} has no record of a live version. Run `feedquota run` first.")
     serves_what_was_rolled_back = live is not None and live.order > last.order
-    # Otherwise a round that runs now may win.
-    force = hold is not None or serves_what_was_rolled_back
-    quotas = retained(publisher.artefacts, last.version)
-    _mend_if_possible(publisher)
-    for kept in publisher.control.kept():
-        if kept.version != quotas.name or publisher.faulty_buckets(quotas, kept.copy_name):
+    force = hold is not None or serves_what_was_rolled_back  # otherwise a round that runs now may win
+    quotas = load_version(namespace, last.version)
+    _purge_if_possible(namespace)
+    for kept in namespace.control.kept():
+        if kept.version != quotas.name or namespace.faulty_buckets(quotas, kept.copy_name):
             continue
-        if publisher.swap(kept, restoring=force) != "lease_lost":
+        if namespace.swap(kept, restoring=force) != "lease_lost":
             return
-    publisher.put(quotas, last, restoring=force)
+    namespace.put(quotas, last, restoring=force)
 
 
-def _mend_if_possible(publisher: Publisher) -> None:
-    """An erasure may have been killed, or Redis restored from before one."""
-    if not publisher.control.kept():
+def _purge_if_possible(namespace: Namespace) -> None:
+    """Take erased users out of Redis: an erasure may have been killed, or Redis restored from before one."""
+    if not namespace.control.kept():
         return
     try:
-        mend_kept_copies(publisher.control, publisher.artefacts)
-        publisher.served.redact_hold(publisher.workdir.erasures)
+        purge_kept_copies(namespace)
+        namespace.serving.redact_hold()
     except (InputError, ErasedMeanwhile, OSError) as error:
         _log.warning("Warning: could not check Redis for erased users. %s", error)

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from feedquota_client.steps import describe
 from pipeline.errors import Refused
 from pipeline.publishing.buckets import Part
-from pipeline.publishing.session import Info, Session
+from pipeline.publishing.connection import Connection, Info
 
 _log = logging.getLogger(__name__)
 
@@ -24,19 +24,21 @@ def bytes_per_user(part: Part) -> float:
     return 1.25 * (mean_text + overhead)
 
 
-def refuse_unfit_shards(session: Session, needed_bytes: float) -> None:
-    """A managed service may leave any figure out of its INFO. What it does not tell is not checked."""
-    shards = session.shards()
+def refuse_unfit_shards(redis: Connection, needed_bytes: float) -> None:
+    """Refuse a shard that has no room, or could evict live quotas. What its INFO leaves out is not checked."""
+    shards = redis.shards()
+    needed = needed_bytes / len(shards)
     for primary, info in shards.items():
-        name, policy = f"Redis at {describe(primary)}", info.get("maxmemory_policy", "")
+        name = f"Redis at {describe(primary)}"
+        policy = info.get("maxmemory_policy", "")
         if policy.startswith("allkeys"):
             raise Refused(
                 f"{name} has maxmemory-policy {policy}, which would silently drop live quotas. "
                 "Set it to noeviction or a volatile-* policy."
             )
-        limit, needed = _bytes(info, "maxmemory"), needed_bytes / len(shards)
+        limit = _bytes(info, "maxmemory")
         free = limit - _bytes(info, "used_memory") + _bytes(info, "mem_not_counted_for_evict")
-        if not (limit and needed > free and session.settings.check_room):
+        if not (limit and needed > free and redis.settings.check_room):
             continue
         shortage = (
             f"{name} has {max(free, 0) / 1e6:,.2f} MB free under its maxmemory of {limit / 1e6:,.2f} MB, "

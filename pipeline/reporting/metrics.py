@@ -12,7 +12,7 @@ from prometheus_client.exposition import basic_auth_handler
 
 from pipeline.errors import FeedquotaError
 from pipeline.feed import Feed
-from pipeline.publishing.served import Served
+from pipeline.publishing import Publisher
 from pipeline.workdir.pointer import Hold, Pointer, served_shares
 from pipeline.workdir.round_report import Report
 from pipeline.workdir.scorecards import CardInContext
@@ -23,16 +23,17 @@ _Record = TypeVar("_Record")
 
 
 def export_metrics(
-    feed: Feed, *, report: Report | None = None, served: Served | None = None, push: bool = True
+    feed: Feed, *, report: Report | None = None, publisher: Publisher | None = None, push: bool = True
 ) -> None:
-    """From what the workdir says now, unless the caller knows better. Failing to is only a warning.
+    """Save and push the metrics. The workdir stands in for a missing `report` or `publisher`. A failure only warns.
 
-    A gateway keeps one set of metrics for a feed, so a stranger to its namespace must not `push`.
+    A gateway keeps one set of metrics for a feed, so only the owner of its namespace may `push`.
     """
-    name, reports, source = feed.settings.label, feed.workdir.reports, served or feed.workdir.ledger
-    cards = feed.workdir.scorecards
+    name, reports = feed.settings.label, feed.workdir.reports
+    source = publisher or feed.workdir.ledger
     live, hold = _if_readable(source.last_live), _if_readable(source.hold)
-    registry = _collect(name, live, hold, report or _if_readable(reports.last), _if_readable(cards.latest))
+    report = report or _if_readable(reports.last)
+    registry = _collect(name, live, hold, report, _if_readable(feed.workdir.scorecards.latest))
     try:
         reports.save_metrics(generate_latest(registry))
     except OSError as error:
@@ -53,7 +54,7 @@ def _if_readable(read: Callable[[], _Record | None]) -> _Record | None:
 
 
 def _collect(
-    feed: str, live: Pointer | None, hold: Hold | None, report: Report | None, standing: CardInContext | None
+    feed: str, live: Pointer | None, hold: Hold | None, report: Report | None, scored: CardInContext | None
 ) -> CollectorRegistry:
     registry = CollectorRegistry()
 
@@ -86,9 +87,9 @@ def _collect(
         gauges("round_share", "The mean share of each slot.", "slot", report.shares)
         gauges("round_served_share", "Each slot's part of a page, after floors and caps.", "slot", report.served_shares)
         gauges("round_stage_seconds", "Time spent in each stage.", "stage", report.seconds)
-    if standing:
-        card = standing.card
-        gauge("scorecard_day_end_timestamp_seconds", "When the last scored day ended.", standing.day_end.timestamp())
+    if scored:
+        card = scored.card
+        gauge("scorecard_day_end_timestamp_seconds", "When the last scored day ended.", scored.day_end.timestamp())
         gauge("scorecard_cases", "Users who were judged.", card.cases)
         for metric in ("cosine", "log_loss"):
             fits = {name: getattr(pages, metric) for name, pages in card.fits.items()}
@@ -99,8 +100,8 @@ def _collect(
         gauges("scorecard_clicked_share", "Each slot's part of the clicks.", "slot", card.clicked_shares)
         gauge("scorecard_zero_slot_share", "The part of the users with a slot at zero.", card.zero_slot_share)
         gauge("scorecard_effective_slots", "How many equal slots a page is as varied as.", card.effective_slots)
-        gauge("scorecard_narrowing", "The part of those that was lost within 28 days.", standing.narrowing)
-        gauge("scorecard_days_below_baseline", "Clearly worse days in a row.", standing.days_below_baseline)
+        gauge("scorecard_narrowing", "The part of those that was lost within 28 days.", scored.narrowing)
+        gauge("scorecard_days_below_baseline", "Clearly worse days in a row.", scored.days_below_baseline)
         gauge("scorecard_missing_versions", "Versions that were served but are gone.", len(card.missing_versions))
     return registry
 

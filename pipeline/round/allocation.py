@@ -20,7 +20,7 @@ from pipeline.artefacts.tables import read_changes, read_table
 from pipeline.artefacts.tally import Totals, tally
 from pipeline.columns import to_lists, to_matrix
 from pipeline.errors import Refused
-from pipeline.publishing.buckets import BUCKETS_PER_PART
+from pipeline.publishing import BUCKETS_PER_PART
 from pipeline.quota.draws import daily_draws
 from pipeline.quota.policy import Policy
 from pipeline.round.plan import Arm

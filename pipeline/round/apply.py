@@ -5,7 +5,6 @@ from functools import partial
 from pipeline.artefacts.manifests import Quotas
 from pipeline.feed import Feed
 from pipeline.round.outdated import applying_policy, when_config_was_read
-from pipeline.round.publish import refuse_if_held
 from pipeline.round.round import MOST_PLANS, Round
 from pipeline.workdir.round_report import Report
 
@@ -16,11 +15,11 @@ def republish(feed: Feed, *, allow_drift: bool = False) -> Report | None:
     for _ in range(MOST_PLANS):
         with feed.publisher() as publisher:
             publisher.verify_owner(may_move=True)
-            live = publisher.served.last_live()
+            live = publisher.last_live()
             if live is None or live == replanned or live.version not in feed.artefacts.names(Quotas):
                 break
-            refuse_if_held(publisher)
-            config_read = when_config_was_read(feed, publisher.session.now())
+            publisher.refuse_if_held()
+            config_read = when_config_was_read(feed, publisher.now())
         earlier = feed.artefacts.require(Quotas, live.version)
         if earlier.source is None:
             break

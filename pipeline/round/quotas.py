@@ -10,7 +10,7 @@ from pipeline.artefacts.manifests import Quotas, Scores
 from pipeline.cutoff import Cutoff
 from pipeline.digest import digest
 from pipeline.feed import Feed
-from pipeline.publishing.buckets import BUCKETS_PER_PART
+from pipeline.publishing import BUCKETS_PER_PART
 from pipeline.quota.draws import salt_of
 from pipeline.round.allocation import Allocation, write_quotas
 from pipeline.round.multipliers import ByArm, meet_targets, multipliers_to_keep

@@ -13,7 +13,7 @@ from pipeline.restarts import retry_if_erased
 from pipeline.round.adjusters import Reuse
 from pipeline.round.outdated import OutdatedPlan
 from pipeline.round.plan import Plan, RoundScores, resolve_plan, scores_behind
-from pipeline.round.publish import publish, require_redis
+from pipeline.round.publish import publish
 from pipeline.round.report import report_failure
 from pipeline.workdir.round_report import Report
 
@@ -108,7 +108,8 @@ class Round:
 
     def _fail_early(self) -> None:
         """Meet a Redis that is away, or an arm that makes no sense, before the work and not after it."""
-        require_redis(self._feed)
+        with self._feed.publisher() as publisher:
+            publisher.require_access()
         _ = self.plan
 
 

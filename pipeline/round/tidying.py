@@ -39,6 +39,6 @@ def _earliest_now(feed: Feed) -> float:
     """The earliest of the clocks of this host, the workdir and Redis, so that none alone can make anything old."""
     clocks = [time.time(), feed.workdir.probe_clock()]
     if feed.settings.redis.url and not feed.settings.redis.is_embedded:
-        with feed.redis() as redis:
-            clocks.append(redis.now() / 1e6)
+        with feed.publisher() as publisher:
+            clocks.append(publisher.now() / 1e6)
     return min(clocks)

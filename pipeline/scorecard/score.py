@@ -53,7 +53,7 @@ def _may_push(feed: Feed) -> bool:
         return False
     try:
         with feed.publisher() as publisher:
-            return publisher.ownership.standing().is_ours
+            return publisher.is_owner()
     except FeedquotaError as error:
         _log.warning("Warning: the metrics are not pushed. %s", error)
         return False

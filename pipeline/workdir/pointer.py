@@ -1,6 +1,6 @@
 """The records that say what is served. Redis has the current ones, and the ledger keeps them too."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, date, datetime
 from typing import Any
 
@@ -79,6 +79,9 @@ class Hold(Record):
     reason: str
     since: ZuluInstant
     version: str | None = None  # that was rolled back to
+
+    def redacted(self, redact: Callable[[str], str]) -> "Hold":
+        return self.changed(by=redact(self.by), reason=redact(self.reason))
 
     @model_validator(mode="before")
     @classmethod

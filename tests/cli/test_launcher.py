@@ -119,7 +119,7 @@ def test_a_command_that_only_sets_its_exit_code_fails_with_what_it_printed(bare_
 
 
 def test_a_command_that_crashes_replies_without_the_errors_values(bare_site):
-    with mock.patch("pipeline.operations.verify.verify", side_effect=ZeroDivisionError("hunter2")):
+    with mock.patch("pipeline.operations.recovery.verify", side_effect=ZeroDivisionError("hunter2")):
         reply = reply_to(bare_site, "verify")
     assert reply.exit_code == 1
     assert "ZeroDivisionError" in reply.text

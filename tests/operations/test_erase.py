@@ -9,7 +9,7 @@ from unittest import mock
 
 import pytest
 
-from pipeline.publishing.session import Session
+from pipeline.publishing.connection import Connection
 from pipeline.sequences import snapshots
 from pipeline.sequences.window import survey_log
 from pipeline.training.histories import whole_histories
@@ -141,7 +141,7 @@ class TestWithoutSpark:
 
     def test_the_swap_itself_refuses_a_copy_from_before_the_erasure(self, site, server):
         [first] = publish_days(site, [1])
-        with once_after(Session, "wait_for_replicas", lambda: server.client.set("feedquota:{control}:erased", 5)):
+        with once_after(Connection, "wait_for_replicas", lambda: server.client.set("feedquota:{control}:erased", 5)):
             assert site.cli("stage", "publish", make_version(site, 2).ref).code == 1
         assert site.status("version") == (first,)
 
@@ -154,7 +154,7 @@ class TestWithoutSpark:
         def die():
             raise KeyboardInterrupt
 
-        for owner, name, step in [(Folder, "write", 1), (Folder, "delete_folder", 1), (Session, "run", 9)]:
+        for owner, name, step in [(Folder, "write", 1), (Folder, "delete_folder", 1), (Connection, "run", 9)]:
             for call in itertools.count(1, step):
                 backup.restore()
                 with suppress(AssertionError), once_after(owner, name, die, call):

@@ -11,7 +11,7 @@ import pytest
 
 from pipeline.cutoff import Cutoff
 from pipeline.errors import InputError
-from pipeline.publishing.session import Session
+from pipeline.publishing.connection import Connection
 from pipeline.round.report import report_failure
 from pipeline.round.tidying import prune
 from pipeline.sequences.snapshots import build_sequences
@@ -52,7 +52,7 @@ def test_a_wrong_clock_dates_neither_its_own_erasure_nor_the_next(bare_site, day
 @pytest.mark.parametrize("seconds", [365 * DAY, -3 * HOUR])
 def test_a_redis_whose_clock_has_jumped_does_not_date_an_erasure(bare_site, seconds):
     publish_days(bare_site, (1,), users=10)
-    with mock.patch.object(Session, "now", lambda _: round((time.time() + seconds) * 1e6)), mock.patch("time.sleep"):
+    with mock.patch.object(Connection, "now", lambda _: round((time.time() + seconds) * 1e6)), mock.patch("time.sleep"):
         assert bare_site.cli("erase", "leaver").code == 0
     [instant] = bare_site.workdir.erasures.after(0).instants_of(["leaver"]) / 1000
     assert instant == pytest.approx(time.time(), abs=120)
@@ -67,7 +67,7 @@ def test_a_clock_that_is_ahead_deletes_no_version_report_or_survey(bare_site, wr
     with (
         host_ahead_by(100 * DAY if "host" in wrong else 0),
         mock.patch.object(Folder, "probe_clock", lambda _: later) if "disk" in wrong else nullcontext(),
-        mock.patch.object(Session, "now", lambda _: later * 1e6) if wrong == "Redis" else nullcontext(),
+        mock.patch.object(Connection, "now", lambda _: later * 1e6) if wrong == "Redis" else nullcontext(),
     ):
         prune(bare_site.feed)
     assert files_of(bare_site) == before

@@ -9,7 +9,7 @@ import pytest
 from feedquota_client import QuotaReader
 from pipeline.artefacts.manifests import Quotas
 from pipeline.errors import FeedquotaError, Refused
-from pipeline.publishing import buckets, publisher
+from pipeline.publishing import buckets, namespace
 from tests.support.servers import wait_until
 from tests.support.versions import assert_whole, make_version, midway, polling, publish, user_ids
 
@@ -113,7 +113,7 @@ def test_a_publisher_that_stalls_and_wakes_loses_to_a_later_cutoff_or_ticket(sit
 
 
 def test_a_publisher_that_oversleeps_its_lease_swaps_nothing_and_its_keys_expire(site, server, second, monkeypatch):
-    monkeypatch.setattr(publisher, "_SLOWEST_USERS_PER_SECOND", 1e9)
+    monkeypatch.setattr(namespace, "_SLOWEST_USERS_PER_SECOND", 1e9)
     site.configure(redis={"lease": 1})
     with midway(lambda: wait_until(lambda: len(server.copies()) == 1)), pytest.raises(FeedquotaError, match="lease"):
         publish(site.feed, second)

@@ -39,9 +39,9 @@ class Deployment:
     def write_again(self):
         writes = list(self._writes)
         assert writes
-        with self.site.feed.redis() as session:
+        with self.site.feed.publisher() as publisher:
             for write in writes:
-                self._module.write_part(session, *write.args[1:])
+                self._module.write_part(publisher._namespace.redis, *write.args[1:])
 
     def buckets(self):
         """Each one's users, and whether it will expire."""
@@ -68,7 +68,7 @@ def test_late_writers_leave_a_copy_alone_while_it_is_live_after_an_erasure_and_o
     deployment.assert_late_writers_change_nothing()
     publish(deployment.site.feed, make_version(deployment.site, 3, (2, 4, 3, 1), USERS))
     with deployment.site.feed.publisher() as publisher:
-        previous = publisher.control.kept()[1]
+        previous = publisher._namespace.control.kept()[1]
     deployment.write_again()
     kept = [bucket for key, bucket in deployment.buckets().items() if previous.copy_name in key]
     assert len(kept) == 128

@@ -12,7 +12,7 @@ import redis
 
 from feedquota_client.blocking import BlockingTransport
 from pipeline.errors import Refused
-from pipeline.publishing import session
+from pipeline.publishing import connection
 from tests.support.servers import wait_until
 from tests.support.versions import make_version, publish, publish_days
 
@@ -45,8 +45,10 @@ def test_whichever_reply_is_lost_a_round_is_published_once(site, server):
 
 
 def test_an_info_without_the_memory_settings_does_not_stop_a_publish(site, monkeypatch):
-    parse = session.parse_info
-    monkeypatch.setattr(session, "parse_info", lambda reply: {k: v for k, v in parse(reply).items() if "mem" not in k})
+    parse = connection.parse_info
+    monkeypatch.setattr(
+        connection, "parse_info", lambda reply: {k: v for k, v in parse(reply).items() if "mem" not in k}
+    )
     publish_days(site, [1])
 
 

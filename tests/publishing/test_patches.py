@@ -17,8 +17,8 @@ USERS = user_ids(20_000)
 DIE_AFTER_THE_FIRST_PART = """
 import os, signal
 from pipeline.cli.main import main
-from pipeline.publishing import buckets, publisher
-publisher._SLOWEST_USERS_PER_SECOND = 1e9
+from pipeline.publishing import buckets, namespace
+namespace._SLOWEST_USERS_PER_SECOND = 1e9
 buckets.faulty_buckets = lambda *arguments, **options: os.kill(os.getpid(), signal.SIGKILL)
 main()
 """
@@ -99,7 +99,7 @@ def test_a_live_copy_that_cannot_be_patched_is_replaced_whole(site, server, refr
     assert publish(site.feed, refresh).outcome == "published"
     assert "cannot be patched" in caplog.text
     with site.feed.publisher() as publisher:
-        assert publisher.faulty_buckets(refresh, publisher.control.live().copy_name) == 0
+        assert publisher._namespace.faulty_buckets(refresh, publisher.live().copy_name) == 0
     wait_until(lambda: len(server.copies()) == 2)
 
 

@@ -16,7 +16,6 @@ from pipeline.models.bundle import Bundle
 from pipeline.quota.settings import QuotaSettings
 from pipeline.records import Json
 from pipeline.round.plan import resolve_plan
-from pipeline.round.publish import refuse_if_held
 from pipeline.split import CONTROL, Experiment
 
 _log = logging.getLogger(__name__)
@@ -31,7 +30,7 @@ def update(feed: Feed, cutoff: Cutoff, *, rehearsal: bool = False, allow_drift: 
         raise InputError('Nobody is served by DRN. Set quota.policy = "drn", in the config or in a running arm.')
     with feed.publisher() as publisher:
         publisher.verify_owner(may_move=True)
-        refuse_if_held(publisher)
+        publisher.refuse_if_held()
     if not ledger.has_clicks_until(cutoff.instant):  # its checks are what vouches for the day's clicks
         raise InputError(f"No round with the clicks of {cutoff.day} is live. Run `feedquota run --day {cutoff.day}`.")
     learnt_through = before.facts.trained_through if before else ""

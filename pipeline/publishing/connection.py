@@ -30,9 +30,10 @@ def parse_info(reply: bytes) -> Info:
     return dict(line.split(":", 1) for line in reply.decode(errors="replace").splitlines() if ":" in line)
 
 
-class Session:
+class Connection:
     def __init__(self, url: str, settings: RedisSettings) -> None:
-        self.url, self.settings, self.keys = url, settings, Keys(settings.namespace)
+        self._url, self.settings = url, settings
+        self.keys = Keys(settings.namespace)
         self._timeout = settings.timeout.total_seconds()
         servers = Servers(url, self._timeout)
         self.short_timeout_servers = Servers(url, min(self._timeout, _SEED_SECONDS))
@@ -40,16 +41,16 @@ class Session:
         self._transport = BlockingTransport(servers, connections=1)
         self._router = Router(self._discovery, self._transport)
 
-    def __reduce__(self) -> tuple[type["Session"], tuple[str, RedisSettings]]:
+    def __reduce__(self) -> tuple[type["Connection"], tuple[str, RedisSettings]]:
         """An executor opens connections of its own."""
-        return Session, (self.url, self.settings)
+        return Connection, (self._url, self.settings)
 
     def close(self) -> None:
         self._discovery.closed.set()
         self._transport.close()
 
     def run(self, requests: Sequence[Request], *, any_type: bool = False) -> list[Any]:
-        """A request whose reply is lost runs again, so its reply must not depend on whether it ran before.
+        """Get the replies. A request whose reply is lost runs again, which must not change what it replies.
 
         With `any_type`, a key that somebody has given another type replies None.
         """
@@ -66,7 +67,7 @@ class Session:
         return self.run([(keys[0], pack("EVAL", source, len(keys), *keys, *arguments))])[0]
 
     def now(self) -> int:
-        """In epoch microseconds. Every host sees this clock, so it is the one that orders what they do."""
+        """Redis's clock, in epoch microseconds. Every host sees it, so it is the one that orders what they do."""
         [(seconds, microseconds)] = self.run([(self.keys.control("pointer"), pack("TIME"))])
         return int(seconds) * 1_000_000 + int(microseconds)
 
@@ -83,13 +84,15 @@ class Session:
                 return self._info_of(self.primaries(ask_again=True))
 
     def wait_for_replicas(self) -> None:
-        """Until replicas have this session's writes. WAIT speaks for one connection, and we keep one a shard."""
+        """Wait until replicas have our writes. WAIT speaks for one connection, and we keep one a shard."""
         for primary, info in self.shards().items():
             wanted = self.settings.replicas
             if wanted is None:
                 wanted = sum("state=online" in value for name, value in info.items() if name.startswith("slave"))
+            if not wanted:
+                continue
             with self._plain_errors():
-                reached = wanted and self._run_on(primary, pack("WAIT", wanted, int(self._timeout * 900) + 1))
+                reached = self._run_on(primary, pack("WAIT", wanted, int(self._timeout * 900) + 1))
             if reached < wanted:
                 raise ReplicasBehind(
                     f"Only {reached} of {wanted} replicas of {describe(primary)} confirmed the writes. "

@@ -1,0 +1,236 @@
+"""Our keys in Redis. Writes a version there as a new copy, reads it back, and swaps the pointer to it."""
+
+import logging
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from pipeline.artefacts.manifests import Quotas
+from pipeline.artefacts.store import Artefacts
+from pipeline.errors import FeedquotaError, InputError, Refused
+from pipeline.publishing import buckets
+from pipeline.publishing.buckets import Part
+from pipeline.publishing.connection import Connection
+from pipeline.publishing.control import Control, SwapResult
+from pipeline.publishing.copies import Copies, Lease
+from pipeline.publishing.ownership import OwnerRegistry
+from pipeline.publishing.patches import Patch, Unpatchable
+from pipeline.publishing.room import bytes_per_user, refuse_unfit_shards
+from pipeline.publishing.serving import ServingState
+from pipeline.workdir.erasures import ErasedMeanwhile
+from pipeline.workdir.pointer import Hold, Pointer
+
+_log = logging.getLogger(__name__)
+
+_SLOWEST_USERS_PER_SECOND = 10_000  # sizes the lease of a large version
+
+
+@dataclass(frozen=True)
+class Writers:
+    """Who writes a version's parts: by default this process alone."""
+
+    count: int = 1
+    run: Callable[[Callable[[range], Any], list[range]], list[Any]] = lambda write, tasks: list(map(write, tasks))
+
+
+_THIS_PROCESS = Writers()
+
+
+class Namespace:
+    def __init__(self, redis: Connection, artefacts: Artefacts) -> None:
+        self.redis, self.artefacts, self.workdir = redis, artefacts, artefacts.workdir
+        self.control = Control(redis)
+        self.copies = Copies(self.control)
+        self.owners = OwnerRegistry(self.control, artefacts)
+        self.serving = ServingState(self.control, self.workdir)
+        self._owner: bytes | None = None
+
+    def verify_owner(self, *, may_move: bool = False) -> bool:
+        """Refuse another workdir's namespace, and catch Redis and the ledger up with each other.
+
+        Returns False for an empty namespace that is not the workdir's yet, which only writing a copy there takes. If
+        the workdir owns another, that would give it up, so only what `may_move` is let in.
+        """
+        ownership = self.owners.ownership(refuse_vacant=not may_move)
+        if ownership.is_ours:
+            self._move_in()
+        return ownership.is_ours
+
+    def announce_erasures(self) -> None:
+        """Have the swap refuse any new copy that does not obey the whole list."""
+        erasures = self.workdir.erasures
+        while (announced := self.control.erased_through()) != erasures.latest:
+            erasures.confirm(announced)
+            stored = self.control.stored("erased")
+            if not stored.isdigit() or int(stored) == announced:
+                self.control.replace("erased", stored, b"%d" % erasures.latest)
+
+    def pointer_to(self, quotas: Quotas) -> Pointer:
+        return Pointer(
+            version=quotas.name,
+            day=quotas.day,
+            cutoff=quotas.cutoff,
+            stale_at=int((quotas.cutoff + self.redis.settings.stale_after).timestamp()),
+            ticket=self.artefacts.tickets.of(quotas),
+            users=quotas.users,
+            buckets=quotas.buckets,
+            slots=quotas.slots,
+            experiment=quotas.experiment,
+            arms=quotas.arms,
+            erased_through=quotas.erased_through,
+        )
+
+    def put(
+        self,
+        quotas: Quotas,
+        pointer: Pointer,
+        writers: Writers = _THIS_PROCESS,
+        *,
+        restoring: bool = False,
+        hold: Hold | None = None,
+    ) -> SwapResult:
+        """Write a whole copy and swap to it. Redis is left with no key of a copy that did not go live."""
+        quotas, pointer = self._prepare(quotas, pointer, restoring)
+        with self._leased(pointer, restoring) as lease:
+            faults = self._write(quotas, lease, writers)
+            self._keep(quotas, lease, faults)
+            return self._swap_new(pointer, lease, restoring=restoring, hold=hold)
+
+    def patch(self, quotas: Quotas, pointer: Pointer) -> SwapResult | None:
+        """As `put`, but it sends only what differs from the live copy. None if that cannot be done."""
+        quotas = self.artefacts.verify_and_purge(quotas)
+        if (patch := Patch.prepare(self.control.live(), self.redis, self.artefacts, quotas)) is None:
+            return None
+        quotas, pointer = self._prepare(quotas, pointer, restoring=False)
+        with self._leased(pointer, restoring=False) as lease:
+            try:
+                sent = patch.write(lease, self._users_per_second)
+                _log.info("Patched a duplicate of the live copy: %s users", f"{sent:,}")
+                if self.copies.stands(lease):
+                    patch.keep(lease)
+            except Unpatchable as cause:
+                if self.copies.stands(lease):  # or else the swap says why it went
+                    _log.warning("Warning: the live copy cannot be patched, so every user is written: %s", cause)
+                    return None
+            self.redis.wait_for_replicas()
+            return self._swap_new(pointer, lease, restoring=False)
+
+    def _prepare(self, quotas: Quotas, pointer: Pointer, restoring: bool) -> tuple[Quotas, Pointer]:
+        quotas = self.artefacts.verify_and_purge(quotas)
+        self.workdir.erasures.verify()
+        if not restoring:  # a restore that finds no room must have deleted nothing
+            self.copies.clean_up()
+        refuse_unfit_shards(self.redis, quotas.users * bytes_per_user(next(self._parts(quotas))))
+        self._move_in()
+        self.announce_erasures()
+        return quotas, quotas.describe_in(pointer)
+
+    @property
+    def _users_per_second(self) -> float:
+        return self.redis.settings.max_users_per_second * len(self.redis.shards()) or math.inf
+
+    def _swap_new(self, pointer: Pointer, lease: Lease, *, restoring: bool, hold: Hold | None = None) -> SwapResult:
+        self.workdir.erasures.confirm()
+        result = self.swap(pointer.changed(copy_name=lease.copy), restoring=restoring, hold=hold)
+        if result == "lease_lost":
+            raise FeedquotaError("The new copy's lease ran out, or Redis lost it. Nothing was swapped; rerun.")
+        return result
+
+    def swap(self, pointer: Pointer, *, restoring: bool, hold: Hold | None = None) -> SwapResult:
+        if self._owner is None:
+            self._move_in()
+        if not pointer.went_live:  # a restored pointer still follows what it followed
+            pointer = pointer.changed(follows=self._version_before(pointer.version))
+        last_swap = 0
+        with suppress(OSError):  # a rollback must not need the disk
+            last_swap, _ = self.workdir.ledger.last_swap()
+        result = self.control.swap(pointer, self._owner or b"", last_swap, restoring=restoring, hold=hold)
+        if result == "erased":
+            raise ErasedMeanwhile
+        if result == "disowned":
+            self.owners.ownership()  # which raises if another workdir has taken it
+            raise FeedquotaError("Redis lost the namespace's owner while this ran. Nothing was swapped; rerun.")
+        if result == "swapped":
+            self.serving.catch_up_ledger()
+        return result
+
+    def tidy(self) -> None:
+        """Delete old copies. Wait until the replicas have the pointer, or a failover could bring back the last one."""
+        try:
+            self.copies.clean_up()
+        except FeedquotaError as error:
+            _log.warning("Warning: old copies stay in Redis until the next round. %s", error)
+
+    def faulty_buckets(self, quotas: Quotas, copy: str) -> int:
+        """How many buckets differ from the workdir in any user, or will expire."""
+        return sum(buckets.faulty_buckets(self.redis, part, copy, is_kept=True) for part in self._parts(quotas))
+
+    def _move_in(self) -> None:
+        self._owner = self.owners.secure()
+        self.serving.catch_up_ledger(quietly=True)
+        self.serving.catch_up_redis()
+
+    def _version_before(self, version: str) -> str | None:
+        """Where a rollback from `version` goes, which is never to another copy of itself."""
+        last = self.control.live() or next(self.workdir.ledger.readable_swaps(), None)
+        with suppress(InputError):
+            last = self.serving.last_live()
+        if last is None:
+            return None
+        return last.follows if last.version == version else last.version
+
+    def _keep(self, quotas: Quotas, lease: Lease, faults: int) -> None:
+        # Without its lease a copy may be half deleted, and the swap then says why the lease went.
+        if not self.copies.stands(lease):
+            return
+        faults = faults or buckets.keep_buckets(self.redis, lease.copy, range(quotas.buckets))
+        if faults and self.copies.stands(lease):
+            raise Refused(
+                f"{faults:,} of {quotas.buckets:,} buckets read back from Redis differ from what was "
+                "written (limit 0). Look for a restart, a failover or evictions, then rerun."
+            )
+        self.redis.wait_for_replicas()
+
+    def _write(self, quotas: Quotas, lease: Lease, writers: Writers) -> int:
+        """Returns the number of buckets that did not read back as written."""
+        count = min(quotas.parts, writers.count)
+        users_per_second = self._users_per_second / count
+        buckets.open_buckets(self.redis, lease.copy, range(quotas.buckets), lease.expires_at)
+        write = partial(_write_parts, self.redis, self.artefacts, quotas, lease, users_per_second)
+        results = writers.run(write, [range(writer, quotas.parts, count) for writer in range(count)])
+        for result in results:
+            if isinstance(result, FeedquotaError):
+                raise result
+        return sum(results)
+
+    def _parts(self, quotas: Quotas) -> Iterator[Part]:
+        return (Part.read(self.artefacts, quotas, number) for number in range(quotas.parts))
+
+    @contextmanager
+    def _leased(self, pointer: Pointer, restoring: bool) -> Iterator[Lease]:
+        users_per_second = min(self._users_per_second / 2, _SLOWEST_USERS_PER_SECOND)
+        seconds = self.redis.settings.lease.total_seconds() + pointer.users / users_per_second
+        lease = self.copies.lease(pointer, seconds, restoring=restoring)
+        try:
+            yield lease
+        finally:
+            # If Redis is gone, the buckets expire with the lease or go in the next cleanup.
+            with suppress(FeedquotaError):
+                self.copies.discard(lease.copy, pointer.buckets, revoke=True)
+
+
+def _write_parts(
+    redis: Connection, artefacts: Artefacts, quotas: Quotas, lease: Lease, users_per_second: float, numbers: range
+) -> int | FeedquotaError:
+    """Write them, and count the faulty buckets. An error is returned, so that Spark neither wraps nor retries it."""
+    faults = 0
+    try:
+        for part in (Part.read(artefacts, quotas, number) for number in numbers):
+            buckets.write_part(redis, part, lease.copy, users_per_second)
+            faults += buckets.faulty_buckets(redis, part, lease.copy)
+    except FeedquotaError as error:
+        return error
+    return faults
