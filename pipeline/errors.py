@@ -1,6 +1,10 @@
 """Failures with a known cause. The message names the thing, the cause and the way out."""
 
 import re
+from typing import Literal
+
+# Why a round did not go live. A crash is any error that is not ours, and "unknown" is for earlier releases' reports.
+Cause = Literal["checks", "hold", "not_owner", "safeguard", "input", "damage", "outage", "crash", "unknown"]
 
 CUT_AT = 40  # characters, of a value that an error shows
 
@@ -17,6 +21,7 @@ class FeedquotaError(Exception):
     """Something outside the input went wrong, such as an unreachable Redis. Each argument is a line."""
 
     exit_code = 1
+    cause: Cause = "outage"
 
     def __str__(self) -> str:
         return "\n".join(map(printable, self.args))
@@ -26,10 +31,13 @@ class InputError(FeedquotaError):
     """Bad arguments, settings or input."""
 
     exit_code = 2
+    cause: Cause = "input"
 
 
 class Damaged(InputError):
     """Something stored is missing, or is not what was written. The message names the file or the key."""
+
+    cause = "damage"
 
     def __init__(self, fault: str, way_out: str) -> None:
         super().__init__(fault, way_out)
@@ -43,11 +51,16 @@ class Refused(FeedquotaError):
     """A check kept a round from going live. Retrying alone will not help."""
 
     exit_code = 3
+    cause: Cause = "safeguard"
 
 
 class NotOwner(Refused):
     """This workdir does not own the Redis namespace."""
 
+    cause = "not_owner"
+
 
 class OnHold(Refused):
     """A rollback keeps every round from going live."""
+
+    cause = "hold"

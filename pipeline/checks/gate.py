@@ -26,6 +26,8 @@ class Verdict:
 
 
 class FailedChecks(Refused):
+    cause = "checks"
+
     def __init__(self, verdict: Verdict, *lines: str) -> None:
         super().__init__(*lines)
         self.verdict = verdict

@@ -5,7 +5,7 @@ import time
 
 from pipeline.artefacts.manifests import Quotas
 from pipeline.checks.gate import FailedChecks, Verdict
-from pipeline.errors import FeedquotaError, NotOwner, Refused
+from pipeline.errors import FeedquotaError, Refused
 from pipeline.feed import Feed
 from pipeline.reporting.metrics import export_metrics
 from pipeline.workdir.pointer import mean_shares, served_shares
@@ -20,27 +20,28 @@ def report_round(
     report = _report(feed, quotas, outcome, publish_seconds).changed(warnings=[], monthly_ratios={})
     if verdict:
         report = report.changed(warnings=[*verdict.faults, *verdict.warnings], monthly_ratios=verdict.monthly_ratios)
-    return _saved(feed, report)
+    return _save(feed, report)
 
 
 def report_failure(feed: Feed, error: BaseException, quotas: Quotas | None = None) -> None:
-    # Only our own messages are known to hold no password.
-    cause = str(error) if isinstance(error, FeedquotaError) else type(error).__name__
-    outcome: Outcome = "refused" if isinstance(error, Refused) else "failed"
-    report = _report(feed, quotas, outcome).changed(error=cause)
+    report = _report(feed, quotas, "refused" if isinstance(error, Refused) else "failed")
+    if isinstance(error, FeedquotaError):
+        report = report.changed(cause=error.cause, error=str(error))
+    else:  # only our own messages are known to hold no password
+        report = report.changed(cause="crash", error=type(error).__name__)
     if isinstance(error, FailedChecks):
         verdict = error.verdict
         report = report.changed(findings=verdict.faults, last_clean=verdict.last_clean)
         report = report.changed(warnings=verdict.warnings, monthly_ratios=verdict.monthly_ratios)
-    _saved(feed, report, push=not isinstance(error, NotOwner))
+    _save(feed, report)
 
 
-def _saved(feed: Feed, report: Report, *, push: bool = True) -> Report:
+def _save(feed: Feed, report: Report) -> Report:
     try:
         feed.workdir.reports.save(report)
     except OSError as error:
         _log.warning("Warning: could not save the round's report. %s", error)
-    export_metrics(feed, report=report, push=push)
+    export_metrics(feed, report=report, push=report.cause != "not_owner")
     return report
 
 

@@ -75,4 +75,4 @@ def _last_failure(feed: Feed) -> Report | None:
         last = feed.workdir.reports.last()
     except (FeedquotaError, OSError):  # no reason to stop a stage, or to hide its error
         return None
-    return last if last and last.error else None
+    return last if last and last.cause else None

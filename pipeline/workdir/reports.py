@@ -17,7 +17,7 @@ class Reports:
         self._folder, self._erasures = folder, erasures
 
     def save(self, report: Report) -> None:
-        file = f"reports/{self._next_time():{_TIME}}-{report.outcome}.json"
+        file = f"reports/{self._reserve_time():{_TIME}}-{report.outcome}.json"
         if report.error:
             self._erasures.write_error(lambda redact: self._folder.write_record(file, _redacted(report, redact)))
         else:
@@ -30,11 +30,8 @@ class Reports:
     def refusals(self) -> dict[str, str]:
         """The versions that the checks refused, each with what they found."""
         reports = (self._read(name) for name in self._folder.names("reports") if name.endswith("-refused.json"))
-        return {
-            report.version: " ".join(findings)
-            for report in filter(None, reports)
-            if report.version and (findings := report.findings or _findings_in_error(report))
-        }
+        checked = (report for report in reports if report and report.cause == "checks")
+        return {report.version: " ".join(report.findings) for report in checked if report.version}
 
     def redact(self, redact: Redact, *, dry_run: bool = False) -> int:
         """Take the users out of the errors that quote them. Returns how many reports did."""
@@ -67,20 +64,21 @@ class Reports:
             self._folder.write(file, text)
 
     def save_page(self, name: str, page: str) -> str:
-        """Returns where it is."""
+        """Store an HTML page, and return where it is."""
         self._folder.write(f"evaluations/{name}.html", page.encode())
         return f"{self._folder.location}/evaluations/{name}.html"
 
     def _read(self, name: str) -> Report | None:
-        return self._folder.read_if_sound(f"reports/{name}", Report)
+        report = self._folder.read_if_sound(f"reports/{name}", Report)
+        return _with_cause(report) if report else None
 
-    def _next_time(self) -> datetime:
-        """Later than every other report's. Those that a wrong clock has named for the future move to just before."""
+    def _reserve_time(self) -> datetime:
+        """Find a time after every other report's, and rename those that a wrong clock has dated in the future."""
         now = datetime.fromtimestamp(self._folder.probe_clock(), UTC)
         horizon = now + timedelta(seconds=CLOCK_TOLERANCE_SECONDS)
-        time, start = now, f"{now:{_TIME}}"
+        time = now
         for name in self._folder.names("reports"):
-            if name < start or (named := _time_in(name)) is None:
+            if name < f"{now:{_TIME}}" or (named := _time_in(name)) is None:
                 continue
             if named > horizon:
                 named = time
@@ -99,7 +97,15 @@ def _redacted(report: Report, redact: Redact) -> Report:
     return report.changed(error=redact(report.error)) if report.error else report
 
 
-def _findings_in_error(report: Report) -> list[str]:
-    """Up to release 0.2 they stood only there, between a heading and the way out. A hold's refusal has none."""
-    heading, *lines = (report.error or "?").splitlines()
-    return lines[:-1] if heading.startswith(f"Refused {report.version}") else []
+def _with_cause(report: Report) -> Report:
+    """Give a cause to a report of release 0.1 or 0.2, which had only the words of its error to tell it by."""
+    if report.cause or not report.error:
+        return report
+    heading, *lines = report.error.splitlines()
+    if report.findings or heading.startswith(f"Refused {report.version}"):
+        return report.changed(cause="checks", findings=report.findings or lines[:-1])  # the last is the way out
+    if report.outcome == "failed":
+        return report.changed(cause="crash" if heading.isidentifier() else "unknown")
+    if heading.startswith("Publishing is on hold"):
+        return report.changed(cause="hold")
+    return report.changed(cause="not_owner" if heading.startswith("The namespace") else "safeguard")

@@ -5,13 +5,14 @@ from typing import Literal
 
 from pydantic import SerializerFunctionWrapHandler, model_serializer
 
+from pipeline.errors import Cause
 from pipeline.records import Instant, Json, Record
 
 Outcome = Literal["published", "unchanged", "superseded", "refused", "failed"]
 
 
 class Report(Record):
-    """How a round ended. One that ended before it had quotas has only the outcome and the error."""
+    """How a round ended. One that ended before it had quotas has only the outcome, the cause and the error."""
 
     outcome: Outcome
     version: str | None = None
@@ -31,6 +32,7 @@ class Report(Record):
     monthly_ratios: dict[str, float] = {}  # of the clicks, the users and each token's share, to four weeks earlier
     findings: list[str] = []  # for which the checks refused it. They name no user
     last_clean: str | None = None  # the last version that had none of what they found
+    cause: Cause | None = None  # if it was refused, or failed
     error: str | None = None
     finished: float
 
@@ -39,4 +41,4 @@ class Report(Record):
         return {key: value for key, value in serialise(self).items() if key in self.model_fields_set}
 
     def as_printed(self) -> Json:
-        return self.model_dump(mode="json", exclude={"finished"})
+        return self.model_dump(mode="json", exclude={"cause", "finished"})
