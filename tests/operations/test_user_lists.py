@@ -31,6 +31,10 @@ def test_a_list_as_people_save_it_gives_the_same_ids(read, content):
     assert read(content) == USERS
 
 
+def test_a_separator_inside_a_quoted_name_does_not_shift_the_ids_column(read):
+    assert read('"name, in full",user_id,email\nAda,007,ada@example.org\n') == ["007"]
+
+
 def test_quotes_keep_an_id_as_it_is(read):
     assert read('"a,b"\n"c;d"\n" e "\n') == ["a,b", "c;d", " e "]
 
@@ -45,6 +49,7 @@ def test_quotes_keep_an_id_as_it_is(read):
         ("name;asked\n7;today\n", "line 1: it has more columns"),
         ("user_id,asked\n7,today\n,today\n", "line 3: it has no user id"),
         ('a\n"b\nc\n', "line 2: a quote is not closed"),
+        ('"asked,user_id"\n"today,7"\n', "line 2: it has no user id"),
         ("1.23457E+11\n", "a spreadsheet has rounded"),
         ('["a"]', "not a list of ids"),
         ('{"user_id": "a"}', "not a list of ids"),
