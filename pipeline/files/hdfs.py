@@ -1,15 +1,20 @@
-"""HDFS for pyarrow, through hdfs-native. It needs no JVM, and unlike libhdfs it replaces a file in one step."""
+"""HDFS for pyarrow, through hdfs-native's fsspec file system. It needs no JVM, and replaces a file in one step.
 
-import io
+Each override says what hdfs-native, fsspec or pyarrow's handler would do without it.
+"""
+
 import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
-from hdfs_native import Client, FileStatus, WriteOptions
+from fsspec import AbstractFileSystem
+from hdfs_native import Client, FileReader, FileStatus
+from hdfs_native.fsspec import HdfsFileSystem
 from pyarrow import fs
 
 from pipeline.files.faults import Misconfigured, Unreachable
@@ -29,45 +34,27 @@ def _os_errors() -> Iterator[None]:
         raise kind(said[1].replace('\\"', '"') if said else str(error)) from None
 
 
-class _Reader(io.RawIOBase):
+class _Reader(FileReader):
     """A file whose failures to read are known as those of HDFS, and not as damage to what is in it."""
 
-    def __init__(self, file: io.RawIOBase) -> None:
-        self._file = file
-
-    def readable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._file.seek(offset, whence)
-        return self.tell()
-
-    def tell(self) -> int:
-        return self._file.tell()
-
-    def read(self, size: int = -1) -> bytes | None:
+    def read(self, size: int = -1) -> bytes:
         try:
-            return self._file.read(size)
+            return super().read(size)
         except (RuntimeError, OSError) as error:
             raise Unreachable(f"HDFS did not deliver a block: {error}") from None
 
 
-class Hdfs(fs.FileSystemHandler):
+class _NativeFileSystem(HdfsFileSystem):
+    cachable = False  # a cached one would keep an earlier HADOOP_CONF_DIR and user
+
     def __init__(self, url: str) -> None:
-        """A URL without a name node means fs.defaultFS in HADOOP_CONF_DIR."""
+        AbstractFileSystem.__init__(self)  # without making the client, since a rollback goes on without a workdir
         self._url = url
 
-    def __reduce__(self) -> tuple[type["Hdfs"], tuple[str]]:
-        """An executor opens connections of its own."""
-        return Hdfs, (self._url,)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Hdfs) and other._url == self._url
-
     @cached_property
-    def _client(self) -> Client:
+    def client(self) -> Client:  # type: ignore[override]
         if self._url.endswith("://"):
-            return Client(None)
+            return Client(None)  # fs.defaultFS in HADOOP_CONF_DIR
         try:
             return Client(self._url)
         except RuntimeError as error:
@@ -76,77 +63,47 @@ class Hdfs(fs.FileSystemHandler):
         # As in Hadoop, a name without a port is a name service if one is configured, and otherwise a host.
         return Client(f"{self._url}:{_DEFAULT_PORT}")
 
-    def get_type_name(self) -> str:
-        return "hdfs-native"
+    info = _os_errors()(HdfsFileSystem.info)
+    mkdir = _os_errors()(HdfsFileSystem.mkdir)
+    rm = _os_errors()(HdfsFileSystem.rm)
+    open = _os_errors()(HdfsFileSystem.open)
 
-    def normalize_path(self, path: str) -> str:
-        return path
+    @classmethod
+    def _strip_protocol(cls, path: str) -> str:
+        return path  # read as a URL, it would end at a "#", "?" or ";", and name another file
 
-    def get_file_info(self, paths: list[str]) -> list[fs.FileInfo]:
-        return list(map(self._info_of, paths))
+    def _convert_file_status(self, file_status: FileStatus) -> dict[str, Any]:
+        """Add the time under the key that pyarrow reads. Seconds as a float would not be exact."""
+        mtime = datetime.fromtimestamp(0, UTC) + timedelta(milliseconds=file_status.modification_time)
+        return super()._convert_file_status(file_status) | {"mtime": mtime}
+
+
+class Hdfs(fs.FSSpecHandler):
+    def __init__(self, url: str) -> None:
+        super().__init__(_NativeFileSystem(url))
+
+    @_os_errors()
+    def move(self, src: str, dest: str) -> None:
+        self.fs.mv(src, dest, overwrite=True)  # by default it refuses to replace a file
 
     @_os_errors()
     def get_file_info_selector(self, selector: fs.FileSelector) -> list[fs.FileInfo]:
+        """List a folder whole, or fail. fsspec would leave out each folder that it fails to list."""
         try:
-            return list(map(_info, self._client.list_status(selector.base_dir, selector.recursive)))
+            statuses = self.fs.client.list_status(selector.base_dir, selector.recursive)
+            return [self._create_file_info(status.path, self.fs._convert_file_status(status)) for status in statuses]
         except FileNotFoundError:
             if selector.allow_not_found:
                 return []
             raise
 
-    @_os_errors()
-    def create_dir(self, path: str, recursive: bool) -> None:
-        self._client.mkdirs(path, create_parent=recursive)
+    def open_input_file(self, path: str) -> pa.NativeFile:
+        """Open it without asking fsspec's `isfile`, for which a file is missing whenever the name node fails."""
+        return pa.PythonFile(_Reader(self.fs.open(path).inner), mode="r")
 
-    def delete_dir(self, path: str) -> None:
-        self._delete(path, recursive=True)
-
-    def delete_file(self, path: str) -> None:
-        self._delete(path, recursive=False)
-
-    def delete_dir_contents(self, path: str, missing_dir_ok: bool = False) -> None:
-        for entry in self.get_file_info_selector(fs.FileSelector(path, allow_not_found=missing_dir_ok)):
-            self._delete(entry.path, recursive=True)
-
-    def delete_root_dir_contents(self) -> None:
-        raise PermissionError("feedquota does not empty a file system")
-
-    @_os_errors()
-    def move(self, src: str, dest: str) -> None:
-        self._client.rename(src, dest, overwrite=True)
+    open_input_stream = open_input_file
 
     def copy_file(self, src: str, dest: str) -> None:
-        with self.open_input_stream(src) as original, self.open_output_stream(dest, None) as copy, _os_errors():
+        """Copy it in place. hdfs-native would write a draft under the user's home folder, and leave it if killed."""
+        with self.open_input_file(src) as original, self.open_output_stream(dest, None) as copy, _os_errors():
             shutil.copyfileobj(original, copy, _COPY_BYTES)
-
-    @_os_errors()
-    def open_input_file(self, path: str) -> pa.NativeFile:
-        return pa.PythonFile(_Reader(self._client.read(path)), mode="r")
-
-    def open_input_stream(self, path: str) -> pa.NativeFile:
-        return self.open_input_file(path)
-
-    @_os_errors()
-    def open_output_stream(self, path: str, metadata: Any) -> pa.NativeFile:
-        return pa.PythonFile(self._client.create(path, WriteOptions(overwrite=True)), mode="w")
-
-    @_os_errors()
-    def open_append_stream(self, path: str, metadata: Any) -> pa.NativeFile:
-        return pa.PythonFile(self._client.append(path), mode="w")
-
-    @_os_errors()
-    def _info_of(self, path: str) -> fs.FileInfo:
-        try:
-            return _info(self._client.get_file_info(path))
-        except FileNotFoundError:
-            return fs.FileInfo(path, fs.FileType.NotFound)
-
-    @_os_errors()
-    def _delete(self, path: str, *, recursive: bool) -> None:
-        if not self._client.delete(path, recursive):
-            raise FileNotFoundError(path)
-
-
-def _info(status: FileStatus) -> fs.FileInfo:
-    kind, size = (fs.FileType.Directory, None) if status.isdir else (fs.FileType.File, status.length)
-    return fs.FileInfo(status.path, kind, size=size, mtime_ns=status.modification_time * 10**6)

@@ -146,6 +146,19 @@ def test_a_file_that_hdfs_will_not_hand_over_is_not_called_damaged(hadoop, hdfs,
     assert "remove" not in str(failure.value)
 
 
+@pytest.mark.parametrize(
+    "ask",
+    [lambda folder: folder.read("private/file"), lambda folder: folder.entries("", recursive=True)],
+    ids=["read", "list"],
+)
+def test_what_hdfs_will_not_show_is_not_taken_for_missing(hadoop, hdfs, monkeypatch, ask):
+    Folder(hdfs).write("private/file", b"text")
+    Client(hadoop.url).set_permission(Folder(hdfs).path("private"), 0o700)
+    monkeypatch.setenv("HADOOP_USER_NAME", "guest")
+    with pytest.raises(InputError, match="Permission denied: user=guest"):
+        ask(Folder(hdfs))
+
+
 def test_a_workdir_on_hdfs_may_be_written_with_one_slash(bare_site, hadoop, hdfs, monkeypatch):
     monkeypatch.setenv("HADOOP_CONF_DIR", str(hadoop.conf))
     bundle = bare_site.configure(workdir=hdfs.replace(hadoop.url, "hdfs:")).add_model()

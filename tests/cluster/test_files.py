@@ -1,12 +1,14 @@
 """What the workdir needs of S3 and of HDFS."""
 
 import itertools
+import pickle
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 from unittest import mock
 
 import pytest
+from hdfs_native import Client
 
 from pipeline.artefacts.manifests import Scores
 from pipeline.artefacts.retention import discard_expired
@@ -52,6 +54,31 @@ def test_old_files_go_but_never_the_newest(remote):
     assert len(contents(remote)) == 4
     folder.delete_older("reports", time.time() + 600)
     assert sorted(contents(remote)) == ["reports/3", "reports/a folder/4"]
+
+
+@pytest.mark.parametrize("name", ["a#b", "a?b", "a;b", "a[b]*"])
+def test_a_name_on_hdfs_is_not_read_as_a_url_or_a_pattern(hdfs, name):
+    folder = Folder(hdfs)
+    folder.write("a", b"other")
+    folder.write(name, b"text")
+    folder.files.copy_file(folder.path(name), folder.path("copy"))
+    folder.delete(name)
+    assert contents(hdfs) == {"a": b"other", "copy": b"text"}
+
+
+def test_a_file_on_hdfs_is_dated_to_the_millisecond(hadoop, hdfs):
+    folder = Folder(hdfs)
+    folder.write("day/file", b"")
+    Client(hadoop.url).set_times(folder.path("day/file"), 1772416800123, 0)
+    assert folder.files.get_file_info(folder.path("day/file")).mtime_ns == 1772416800123_000_000
+    assert [entry.mtime_ns for entry in folder.entries("day")] == [1772416800123_000_000]
+
+
+def test_hdfs_can_be_sent_to_an_executor_once_it_is_connected(hdfs):
+    Folder(hdfs).write("file", b"")
+    folder = Folder(hdfs)
+    with pickle.loads(pickle.dumps(folder.files)).open_input_file(folder.path("file")) as file:
+        assert file.read() == b""
 
 
 def test_the_sensor_waits_for_the_days_marker(bare_site, remote):
