@@ -21,12 +21,12 @@ def epoch_ms(instant: datetime) -> int:
 
 
 def days_between(first: date, last: date) -> list[date]:
-    """Both ends included."""
+    """The days from `first` to `last`, both included."""
     return [first + DAY * offset for offset in range((last - first).days + 1)]
 
 
 def runs_of(days: Iterable[date]) -> list[list[date]]:
-    """In order, with days that follow each other in one list."""
+    """Sort the days, and group those that follow each other."""
     numbered = enumerate(sorted(days))
     return [[day for _, day in run] for _, run in groupby(numbered, lambda pair: pair[1] - pair[0] * DAY)]
 
@@ -65,7 +65,7 @@ class Cutoff:
 
     @property
     def label(self) -> str:
-        """Fit for file names, and sorts by time."""
+        """The instant as text that is fit for file names, and sorts by time."""
         return f"{self.instant:%Y%m%dT%H%M%SZ}"
 
     def window(self, days: int) -> list[date]:
@@ -74,6 +74,10 @@ class Cutoff:
 
     def start_of(self, day: date) -> datetime:
         return end_of_day(day - DAY, self.zone)
+
+    def span_ms(self, first: date, last: date) -> tuple[int, int]:
+        """The start of `first` and the end of `last`, in epoch ms."""
+        return epoch_ms(self.start_of(first)), epoch_ms(end_of_day(last, self.zone))
 
 
 def yesterday(zone: ZoneInfo, now: datetime | None = None) -> date:

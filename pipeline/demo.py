@@ -38,7 +38,7 @@ url = "embedded"
 
 
 def run_demo(folder: Path, users: int) -> list[tuple[list[str], Quota]]:
-    """A few users' recent clicks, each with their quota as read from Redis."""
+    """Run the demo, and return a few users' recent clicks, each with their quota as read from Redis."""
     # The environment may name a production Redis, which must never get simulated quotas.
     settings = load_settings(_fresh_config(folder), environment=False)
     cutoff = Cutoff.after(yesterday(settings.timezone), settings.timezone)

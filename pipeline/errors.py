@@ -13,7 +13,7 @@ _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-
 
 
 def printable(text: str) -> str:
-    """One line that cannot steer a terminal or forge a line of a log."""
+    """The text as one line that cannot steer a terminal or forge a line of a log."""
     return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
@@ -45,6 +45,14 @@ class Damaged(InputError):
 
     def __str__(self) -> str:
         return printable(". ".join(self.args))
+
+
+class Unreachable(FeedquotaError, OSError):
+    """Remote storage failed, and a retry may help. As an OSError, it is tolerated wherever a disk's failure is."""
+
+
+class Misconfigured(InputError, OSError):
+    """The address, the keys or the rights for remote storage are wrong."""
 
 
 class Refused(FeedquotaError):

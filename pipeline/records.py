@@ -17,7 +17,7 @@ ZuluInstant = Annotated[datetime, PlainSerializer(lambda instant: f"{instant:%Y-
 
 
 class Record(BaseModel):
-    """Keys that it does not know are ignored. A field that is added later needs a default."""
+    """A stored record. Keys that it does not know are ignored. A field that is added later needs a default."""
 
     model_config = ConfigDict(frozen=True, validate_by_name=True, serialize_by_alias=True)
 
@@ -38,7 +38,7 @@ def with_checksum(fields: Json) -> bytes:
 def parse_record(
     kind: type[Stored], content: bytes, place: str, newest_format: int, way_out: str, **unstored: Any
 ) -> Stored:
-    """From JSON that has a format number and, unless Redis or release 0.1 stored it, a checksum.
+    """Parse JSON that has a format number and, unless Redis or release 0.1 stored it, a checksum.
 
     `place` is the file or the key, and `way_out` what to do if it is damaged.
     """
@@ -59,5 +59,5 @@ def parse_record(
 
 
 def ignoring_unknown_keys(kind: type[BaseModel]) -> BeforeValidator:
-    """For a record's copy of settings. The config refuses a key that it does not know, but a rollback must not."""
+    """A validator for a record's copy of settings. The config refuses an unknown key, but a rollback must not."""
     return BeforeValidator(lambda stored: stored and kind.model_validate(stored, extra="ignore"))

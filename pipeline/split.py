@@ -36,7 +36,7 @@ class Experiment(Section):
         return _ranges(point for point in range(POINTS) if point not in taken)
 
     def ramped(self, percents: Mapping[str, float]) -> "Experiment":
-        """An arm grows only at the control's expense, and shrinks by giving back its latest points."""
+        """Resize the arms. One grows only at the control's expense, and shrinks by giving back its latest points."""
         if unknown := sorted(percents.keys() - self.taken.keys()):
             raise InputError(
                 f'{self.name} has no arm "{unknown[0]}" to ramp. Name one of: {", ".join(self.taken)}. '
@@ -66,7 +66,7 @@ def _points(ranges: Ranges) -> list[int]:
 
 
 def _ranges(points: Iterable[int]) -> Ranges:
-    """Joins the points that follow one another."""
+    """Join the points that follow one another."""
     ranges: Ranges = []
     for point in points:
         if ranges and ranges[-1][1] == point:

@@ -1,5 +1,5 @@
--- A number of rows that no user exceeds on each day of UTC, numbered from 1970.
--- Users are counted in so many :groups, whose table stays in the processor's cache where one of all users would not.
+-- An upper bound on one user's rows on each day of UTC. Days are numbered from 1970.
+-- Users are hashed into :groups groups, whose counts fit in the processor's cache where those of all users would not.
 WITH by_group AS (
   SELECT time DIV 86400000 AS day, COUNT(*) AS rows
   FROM {clicks}

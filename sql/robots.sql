@@ -1,4 +1,4 @@
--- The distinct clicks before :cutoff of users who have more than :most on a day, by local day, token and hour.
+-- Robots' distinct clicks before :cutoff, by local day, token and hour. A robot has more than :most on a day.
 -- A user who has that many rows only with their repeats is no robot, and gives rows of no clicks.
 WITH dated AS (
   SELECT user_id, token, time, has_item, row_hash, TO_DATE(TIMESTAMP_MILLIS(time)) AS day

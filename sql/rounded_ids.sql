@@ -1,4 +1,4 @@
--- A file whose ids match :pattern too often to be chance: all of them, or several and more than :share.
+-- The first file whose ids match :pattern too often to be chance: all of them, or several and more than :share.
 SELECT
   file,
   COUNT(*) AS rows,

@@ -1,4 +1,5 @@
 -- An existing system's shares for each test case: those of the case's day, or else those for every day.
+-- `place` is the case's index.
 SELECT cases.place, MAX_BY(shares.probabilities, shares.day IS NOT NULL) AS probabilities
 FROM {cases} AS cases
 JOIN {shares} AS shares

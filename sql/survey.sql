@@ -1,5 +1,5 @@
--- Rows by partition, local day and token or problem. The result does not grow with the number of users or files,
--- but an open file is counted apart: one with rows between the cutoff and :end, the end of the cutoff's day.
+-- Rows by partition, local day and token or problem. The result does not grow with the number of users or files.
+-- Only open files are counted one by one: those with rows between the cutoff and :end, the end of the cutoff's day.
 WITH marked AS (
   SELECT *, BOOL_OR(after_cutoff AND quarter < :end) OVER (PARTITION BY partition_day, file) AS is_open
   FROM (SELECT * FROM {counts} DISTRIBUTE BY partition_day) -- one shuffle for all the steps

@@ -1,4 +1,4 @@
--- The events, less those that were in the log at their user's erasure but are stamped later.
+-- The events, less those that were in the log at their user's erasure but are dated later.
 -- Ids are hashed as in sql/without_erased.sql, and only where the time matches.
 SELECT /*+ BROADCAST(ahead) */ events.*
 FROM {events} AS events

@@ -15,7 +15,7 @@ from pipeline.files.diagnosis import explain_storage_errors
 
 
 def answer(app: typer.Typer, arguments: list[str], invocation: Invocation) -> str:
-    """Return what the command replied, or else what it printed."""
+    """Run the command, and return what it replied, or else what it printed."""
     output = _Recorder()
     try:
         with explain_storage_errors(), redirect_stdout(output):

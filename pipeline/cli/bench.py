@@ -1,26 +1,14 @@
 """Commands that measure this machine."""
 
-from enum import StrEnum
 from typing import Annotated
 
 import typer
 
 from pipeline.cli.common import AsJson, show
+from pipeline.config.model import Precision, Preset
 from pipeline.errors import InputError
 
 bench = typer.Typer(no_args_is_help=True, help="Measure this machine on simulated data. Nothing live is touched.")
-
-
-class Preset(StrEnum):
-    small = "small"
-    production = "production"
-
-
-class Precision(StrEnum):
-    auto = "auto"
-    fp32 = "fp32"
-    bf16 = "bf16"
-
 
 Users = Annotated[int, typer.Option(min=100, help="How many users to simulate.")]
 
@@ -29,7 +17,7 @@ Users = Annotated[int, typer.Option(min=100, help="How many users to simulate.")
 def scoring(
     context: typer.Context,
     bundle: Annotated[str | None, typer.Option(metavar="ID", help="Use this bundle, not random weights.")] = None,
-    preset: Preset = Preset.production,
+    preset: Preset = "production",
     precision: Annotated[Precision | None, typer.Option(help="By default, model.precision.")] = None,
     users: Annotated[int | None, typer.Option(min=1, help="How many users to time.")] = None,
     as_json: AsJson = False,
@@ -40,11 +28,10 @@ def scoring(
 
     settings = context.obj.feed.settings
     engine = precision or settings.model.precision, settings.model.kernels
-    predictor = (
-        load_predictor(context.obj.feed.workdir.bundles.read(bundle), "day", *engine)
-        if bundle
-        else untrained_predictor(preset, *engine)
-    )
+    if bundle:
+        predictor = load_predictor(context.obj.feed.workdir.bundles.read(bundle), "day", *engine)
+    else:
+        predictor = untrained_predictor(preset, *engine)
     if not isinstance(predictor, HstuPredictor):
         raise InputError(f"Bundle {bundle} serves without an encoder, so there is no engine to measure. Name another.")
     show(measure(predictor, users), as_json)
@@ -71,5 +58,5 @@ def whole_round(
     from pipeline.bench.round import measure
 
     settings = context.obj.feed.settings
-    model = settings.model.model_copy(update={"preset": str(preset or settings.model.preset)})
+    model = settings.model.model_copy(update={"preset": preset or settings.model.preset})
     show(measure(settings.model_copy(update={"model": model}), users, days, refreshes), as_json)

@@ -53,7 +53,7 @@ def day_option(name: str, description: str) -> Any:
 
 
 def local_path(text: str | Path) -> Path:
-    """The parser of an argument that cannot be a URI, of which Path would make a local folder."""
+    """Parse an argument that cannot be a URI, of which Path would make a local folder."""
     if has_scheme(str(text)):
         raise typer.BadParameter("Give a path on the local disk, and not a URI.")
     return Path(text)
@@ -82,14 +82,6 @@ FirstTestDay = Annotated[date, day_option("--from", "The first test day.")]
 LastTestDay = Annotated[date, day_option("--to", "The last test day, included.")]
 
 
-def console() -> Console:
-    """Users' text is never read as markup, and a pipe gets whole lines."""
-    plain = Console(markup=False, highlight=False, emoji=False)
-    if not plain.is_terminal:
-        plain.width = 240
-    return plain
-
-
 def show(result: Mapping[str, Any], as_json: bool) -> None:
     if as_json:
         print(json.dumps(result, default=str))
@@ -109,7 +101,16 @@ def show_rows(rows: Iterable[Mapping[str, Any]], as_json: bool = False) -> None:
         table.add_column(printable(key), overflow="fold")
     for row in rows:
         table.add_row(*map(cell, row.values()))
-    console().print(table)
+    console = Console(markup=False, highlight=False, emoji=False)  # users' text is never read as markup
+    if not console.is_terminal:
+        console.width = 240  # a pipe gets whole lines
+    console.print(table)
+
+
+def show_tables(*tables: Iterable[Mapping[str, Any]]) -> None:
+    for rows in tables:
+        show_rows(rows)
+        print()
 
 
 def cell(value: Any) -> str:

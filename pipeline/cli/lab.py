@@ -17,6 +17,7 @@ from pipeline.cli.common import (
     local_path,
     show,
     show_rows,
+    show_tables,
 )
 
 lab = typer.Typer(no_args_is_help=True, help="Item rankers, replay, and the experimental DRN policy.")
@@ -61,8 +62,7 @@ def evaluate(context: typer.Context, first: FirstTestDay, last: LastTestDay, as_
     for title, part in {"All items": None, "Cold items": "cold", "Retrieval": "retrieval"}.items():
         if rows := ranker_table(figures, part):
             print(title)
-            show_rows(rows)
-            print()
+            show_tables(rows)
     show({key: value for key, value in figures.items() if key != "rankers"}, as_json)
 
 
@@ -82,13 +82,11 @@ def replay(
     from pipeline.lab.replay_days import replay
     from pipeline.lab.report import policy_table
 
-    figures = replay(context.obj.feed, first, last, ranker=by and str(by), output=output)
+    figures = replay(context.obj.feed, first, last, ranker=str(by) if by else None, output=output)
     if as_json:
         show(figures, as_json)
         return
-    for rows in (ranker_table(figures), policy_table(figures)):
-        show_rows(rows)
-        print()
+    show_tables(ranker_table(figures), policy_table(figures))
     show({key: figures[key] for key in ("ranker", "pages", "page_size", "report")}, as_json)
 
 

@@ -10,7 +10,7 @@ import typer
 from typer.core import TyperCommand
 
 from pipeline import __version__
-from pipeline.cli import bench, lab, models, oncall, policy, rounds, scorecard, start
+from pipeline.cli import bench, lab, models, oncall, policy, rounds, start
 from pipeline.cli.answers import answer
 from pipeline.cli.common import Invocation
 from pipeline.errors import FeedquotaError, printable
@@ -54,7 +54,7 @@ _PANELS: dict[str, list[Any]] = {
         oncall.erase,
     ],
     "Models": [models.train, models.evaluate],
-    "Policy and launch": [policy.preview, policy.apply, scorecard.scorecard],
+    "Policy and launch": [policy.preview, policy.apply, policy.scorecard],
 }
 _CLASSES = {"Get started": TyperCommand, "Publish quotas": _RoundCommand}
 for panel, commands in _PANELS.items():
@@ -101,8 +101,9 @@ class _StderrHandler(logging.Handler):
 
 
 def main(arguments: list[str] | None = None, *, handover: str | None = None) -> None:
-    """With a `handover` from the launcher, no config is read."""
-    log, handler = logging.getLogger("pipeline"), _StderrHandler()
+    """Run a command, and print its error. With a `handover` from the launcher, no config is read."""
+    log = logging.getLogger("pipeline")
+    handler = _StderrHandler()
     log.setLevel(logging.INFO)
     log.addHandler(handler)
     try:
@@ -123,11 +124,11 @@ def _run(arguments: list[str], handover: str | None) -> None:
     if not (reply_to := options.get("reply_to")):
         app(arguments, prog_name="feedquota", obj=invocation)
         return
-    invocation.config = options["config"] and Path(options["config"])
+    invocation.config = Path(options["config"]) if options["config"] else None
     run_launched(invocation.feed, reply_to, partial(answer, app, arguments, invocation))
     sys.exit(0)
 
 
 def _leading_options(arguments: list[str]) -> dict[str, Any]:
-    """Those before the command. They are read apart, so that a mistake in the rest is answered too."""
+    """Parse only the options before the command, so that a mistake in the rest is answered too."""
     return typer.main.get_command(app).make_context("feedquota", list(arguments), resilient_parsing=True).params

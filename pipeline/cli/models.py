@@ -12,11 +12,7 @@ from pipeline.cli.common import AsJson, Day, FirstTestDay, LastTestDay, Through,
 models = typer.Typer(no_args_is_help=True, help="List, promote, import and challenge bundles.")
 
 
-def train(
-    context: typer.Context,
-    through: Through = None,
-    as_json: AsJson = False,
-) -> None:
+def train(context: typer.Context, through: Through = None, as_json: AsJson = False) -> None:
     """Train a bundle, and show what each part gains and costs. The first one becomes the current bundle."""
     from pipeline.training.train import train
 
@@ -44,7 +40,8 @@ def evaluate(
     from pipeline.evaluation.report import rules_table
     from pipeline.evaluation.results import table
 
-    feed, fixed_mix = context.obj.feed, named_numbers(re.split(r"\s*,\s*", mix), "SLOT=N") if mix else None
+    feed = context.obj.feed
+    fixed_mix = named_numbers(re.split(r"\s*,\s*", mix), "SLOT=N") if mix else None
     figures = evaluate(
         feed, first, last, bundle_ids=bundle or [], rollout=rollout, shares_file=shares, fixed_mix=fixed_mix
     )
@@ -63,7 +60,8 @@ def challenge(context: typer.Context, day: Day = None, as_json: AsJson = False) 
     from pipeline.evaluation.challenge import judge, train_challenger
     from pipeline.evaluation.metrics import format_difference
 
-    feed, cutoff = context.obj.feed, context.obj.end_of(day)
+    feed = context.obj.feed
+    cutoff = context.obj.end_of(day)
     if "challenger" not in context.meta:  # or an erasure during the judging would have it trained again
         context.meta["challenger"] = train_challenger(feed, cutoff)
     verdict = judge(feed, context.meta["challenger"], cutoff)

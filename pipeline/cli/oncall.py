@@ -51,7 +51,8 @@ def get(
 
 
 def _show_explained(quota: Json, why: Json) -> None:
-    clicks, rates = why["clicks"], why.get("rates", {})
+    clicks = why["clicks"]
+    rates = why.get("rates", {})
     by_token = dict(Counter(click["token"] for click in clicks).most_common())
     tables = ("rules", "rates") if rates else ("rules",)
     show(quota | {key: value for key, value in why.items() if key not in tables} | {"clicks": by_token}, False)

@@ -1,12 +1,13 @@
-"""Commands that try out a policy or a model: on paper, and on some of the users."""
+"""Commands that judge a policy or a model: on paper, on some of the users, and by the clicks that followed."""
 
+import sys
 import tomllib
 from datetime import date
 from typing import Annotated
 
 import typer
 
-from pipeline.cli.common import AllowDrift, AsJson, Rehearsal, day_option, named_numbers, show, show_rows
+from pipeline.cli.common import AllowDrift, AsJson, Rehearsal, day_option, named_numbers, show, show_tables
 from pipeline.config.arms import ArmSettings
 from pipeline.errors import InputError, printable
 from pipeline.section import merged
@@ -47,6 +48,39 @@ def apply(context: typer.Context, allow_drift: AllowDrift = False, as_json: AsJs
     if report is None:
         raise InputError(f"{feed.settings.workdir} has no live round to apply a policy to. Run `feedquota run` first.")
     show(report.as_printed(), as_json)
+
+
+def scorecard(
+    context: typer.Context,
+    day: Annotated[date | None, day_option("--day", "By default, yesterday.")] = None,
+    rehearsal: Rehearsal = False,
+    allow_empty: Annotated[
+        bool, typer.Option("--allow-empty", help="Exit with 0 if the day has nothing to score.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Set the quotas that were really served on a day against its clicks, and write metrics and an HTML report."""
+    from pipeline.scorecard.clicks import NothingToScore
+    from pipeline.scorecard.report import baseline_summary, slot_table, table
+    from pipeline.scorecard.score import scorecard
+    from pipeline.workdir.scorecards import Card
+
+    try:
+        figures = scorecard(context.obj.feed, context.obj.end_of(day), rehearsal=rehearsal)
+    except NothingToScore as reason:
+        if not allow_empty:
+            raise
+        print(reason, file=sys.stderr)
+        context.obj.reply("")
+        return
+    context.obj.reply(figures["report"])
+    if as_json:
+        show(figures, as_json)
+        return
+    card = Card.model_validate(figures)
+    show_tables(table(card), slot_table(card))
+    print(f"{'This is a rehearsal. ' if rehearsal else ''}{baseline_summary(card, figures['days_below_baseline'])}")
+    print(f"The report is in {printable(figures['report'])}")
 
 
 @experiment.command()
@@ -97,8 +131,6 @@ def report(
     if as_json:
         show(figures, as_json)
         return
-    print(f"{printable(heading(figures))}. {REHEARSAL * rehearsal}".strip(), end="\n\n")
-    for rows in (setup_table(figures), table(figures)):
-        show_rows(rows)
-        print()
+    print(f"{printable(heading(figures))}. {REHEARSAL if rehearsal else ''}".strip(), end="\n\n")
+    show_tables(setup_table(figures), table(figures))
     print(f"{split_summary(figures)}\nThe report is in {figures['report']}")

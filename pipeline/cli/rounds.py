@@ -34,7 +34,6 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Run one day's round and publish it."""
-
     cutoff = context.obj.end_of(day)
     daily = Round(context.obj.feed, allow_empty_day=allow_empty_day, allow_drift=allow_drift)
     report = daily.attempt(lambda: daily.run_on_own_scores(cutoff, scores) if scores else daily.run(cutoff))
@@ -45,7 +44,6 @@ def refresh(
     context: typer.Context, cutoff: CutoffTime = "now", allow_drift: AllowDrift = False, as_json: AsJson = False
 ) -> None:
     """Run a round on the clicks so far, scoring only the users whose sequence changed."""
-
     end = _cutoff_at(context, cutoff or "now")
     rolling = Round(context.obj.feed, allow_drift=allow_drift)
     report = rolling.attempt(lambda: rolling.run(end))
@@ -85,7 +83,6 @@ def sequences(
     context: typer.Context, day: Day = None, cutoff: CutoffTime = None, allow_empty_day: AllowEmptyDay = False
 ) -> None:
     """Collect each user's latest clicks."""
-
     if day and cutoff:
         raise InputError("--day and --cutoff both say where the clicks end. Give one of them.")
     end = _cutoff_at(context, cutoff) if cutoff else context.obj.end_of(day)
@@ -97,7 +94,6 @@ def sequences(
 @stage.command()
 def scores(context: typer.Context, ref: Ref) -> None:
     """Score the sequences with the current bundle."""
-
     artefacts = context.obj.feed.artefacts
     this_round = Round(context.obj.feed)
     scored = this_round.attempt(lambda: this_round.scores(artefacts.require(Sequences, ref)))
@@ -107,7 +103,6 @@ def scores(context: typer.Context, ref: Ref) -> None:
 @stage.command()
 def quotas(context: typer.Context, ref: Ref) -> None:
     """Turn the scores into shares and counts."""
-
     artefacts = context.obj.feed.artefacts
     this_round = Round(context.obj.feed)
     allocated = this_round.attempt(lambda: this_round.quotas(RoundScores(artefacts.load(Scores, ref))))
@@ -117,7 +112,6 @@ def quotas(context: typer.Context, ref: Ref) -> None:
 @stage.command()
 def publish(context: typer.Context, ref: Ref, allow_drift: AllowDrift = False) -> None:
     """Check the quotas and make them live."""
-
     version = context.obj.feed.artefacts.require(Quotas, ref)
     this_round = Round(context.obj.feed, allow_drift=allow_drift)
     report = this_round.attempt(lambda: this_round.publish(version))

@@ -22,7 +22,7 @@ BLANKS = ("", "null", "none", "na", "n/a", "nat", "-")  # what exports write for
 
 
 def normalise_name(name: str) -> str:
-    """Names match whatever their letter case and padding, and with spaces or hyphens for underscores."""
+    """The spelling by which names are compared: in lower case, unpadded, with underscores for spaces and hyphens."""
     return name.strip().lower().replace(" ", "_").replace("-", "_")
 
 
@@ -39,7 +39,7 @@ class Columns(Section):
         return {role: [names] if isinstance(names, str) else names for role, names in self.model_dump().items()}
 
     def required(self) -> list[str]:
-        """An optional column that the config names must be there, or a typo would silently drop it."""
+        """The roles that the log must have. They include any that the config names, or a typo would drop it unseen."""
         named = [role for role, names in self.by_role().items() if role in self.model_fields_set and any(names)]
         return list(dict.fromkeys([*REQUIRED_COLUMNS, *named]))
 

@@ -34,13 +34,13 @@ def _shared(one: Settings, other: Settings) -> Iterator[str]:
         yield "DAG ids, since neither sets feed"
     if one.label == other.label:
         yield f'name, "{one.label}"'
-    if _place(one.workdir) == _place(other.workdir):
+    if _normalised(one.workdir) == _normalised(other.workdir):
         yield "workdir"
     is_one_redis = one.redis.url == other.redis.url and not one.redis.is_embedded
     if is_one_redis and one.redis.namespace == other.redis.namespace:
         yield f'redis.namespace, "{one.redis.namespace}"'
 
 
-def _place(workdir: str) -> str:
+def _normalised(workdir: str) -> str:
     location = workdir.removeprefix("file://").replace("s3a://", "s3://", 1)
     return location.partition("?")[0].rstrip("/") if "://" in location else str(Path(location).resolve())

@@ -37,30 +37,30 @@ def read_layers(path: Path) -> dict[Path, Values]:
 def combined(layers: dict[Path, Values]) -> Values:
     values: Values = {}
     for own in reversed(layers.values()):
-        overridden = [place for place in _REPLACED_WHOLE if has(own, place)]
-        rivals = [place for log in _LOGS for place in _rival_sources(log, values, own)]
-        for place in (*_NEVER_INHERITED, *overridden, *rivals):
-            values = _without(values, place)
+        overridden = [key_path for key_path in _REPLACED_WHOLE if has(own, key_path)]
+        rivals = [key_path for log in _LOGS for key_path in _rival_sources(log, values, own)]
+        for key_path in (*_NEVER_INHERITED, *overridden, *rivals):
+            values = _without(values, key_path)
         values = merged(values, own)
     return values
 
 
-def has(values: Any, place: tuple[int | str, ...]) -> bool:
-    first, *rest = place
+def has(values: Any, key_path: tuple[int | str, ...]) -> bool:
+    first, *rest = key_path
     return isinstance(values, dict) and first in values and (not rest or has(values[first], tuple(rest)))
 
 
-def _without(values: Values, place: tuple[str, ...]) -> Values:
-    if not has(values, place):
+def _without(values: Values, key_path: tuple[str, ...]) -> Values:
+    if not has(values, key_path):
         return values
-    first, *rest = place
+    first, *rest = key_path
     if rest:
         return values | {first: _without(values[first], tuple(rest))}
     return {key: value for key, value in values.items() if key != first}
 
 
 def _rival_sources(log: str, inherited: Values, own: Values) -> list[tuple[str, ...]]:
-    """A file that names its log in one way drops its parent's other ways. With views, path and query are one way."""
+    """The inherited keys to drop where a file names its log in another way. With views, path and query are one way."""
     has_views = has(inherited, (log, "views")) or has(own, (log, "views"))
     ways = [["table"], ["path", "query", "views"]] if has_views else [["table"], ["path"], ["query"]]
     unused = [way for way in ways if not any(has(own, (log, key)) for key in way)]

@@ -34,7 +34,7 @@ def load_settings(path: Path | None = None, *, environment: bool = True) -> Sett
     layers = read_layers(path) if path else {}
     values = merged(_defaults(path, layers[path]), combined(layers)) if path else {}
     overrides = _read_environment() if environment else {}
-    _refuse_one_place_for_all_feeds(overrides, path, values)
+    _refuse_shared_overrides(overrides, path, values)
     try:
         return Settings(**merged(values, overrides))
     except ValidationError as error:
@@ -43,23 +43,24 @@ def load_settings(path: Path | None = None, *, environment: bool = True) -> Sett
 
 
 def _defaults(path: Path, own: Values) -> Values:
-    name, workdir = own.get("feed"), os.path.normpath(path.parent / "var")
+    name = own.get("feed")
+    workdir = os.path.normpath(path.parent / "var")
     if isinstance(name, str) and re.fullmatch(FEED_PATTERN, name):
         # Beside var, which may be the workdir of a feed without a name.
         return {"workdir": f"{workdir}-{name}", "redis": {"namespace": name}}
     return {"workdir": workdir}
 
 
-def _file_that_sets(place: tuple[int | str, ...], layers: dict[Path, Values]) -> Path | None:
-    return next((file for file, values in layers.items() if place and has(values, place)), None)
+def _file_that_sets(keys: tuple[int | str, ...], layers: dict[Path, Values]) -> Path | None:
+    return next((file for file, values in layers.items() if keys and has(values, keys)), None)
 
 
-def _refuse_one_place_for_all_feeds(overrides: Values, path: Path | None, values: Values) -> None:
-    for place in (("workdir",), ("redis", "namespace")):
-        if "feed" in values and has(overrides, place):
+def _refuse_shared_overrides(overrides: Values, path: Path | None, values: Values) -> None:
+    for keys in (("workdir",), ("redis", "namespace")):
+        if "feed" in values and has(overrides, keys):
             raise InputError(
-                f"{path}: {_PREFIX}{'__'.join(place).upper()} is set, and would give every feed the same {place[-1]}. "
-                f"Unset it, and write {'.'.join(place)} in this file."
+                f"{path}: {_PREFIX}{'__'.join(keys).upper()} is set, and would give every feed the same {keys[-1]}. "
+                f"Unset it, and write {'.'.join(keys)} in this file."
             )
 
 

@@ -4,12 +4,15 @@ from typing import Literal
 
 from pipeline.section import Section
 
+Preset = Literal["small", "production"]
+Precision = Literal["auto", "fp32", "bf16"]
+
 
 class ModelSettings(Section):
     kind: Literal["hstu", "counts", "statistical", "auto"] = "hstu"
     horizon: Literal["day", "next_click"] = "day"
-    preset: Literal["small", "production"] = "small"
-    precision: Literal["auto", "fp32", "bf16"] = "auto"
+    preset: Preset = "small"
+    precision: Precision = "auto"
     kernels: Literal["auto", "portable", "triton"] = "auto"
 
     @property

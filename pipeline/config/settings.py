@@ -114,19 +114,19 @@ class Settings(Section):
 
 
 def problems_in(error: ValidationError) -> list[str]:
-    """Only the place and the complaint: the value could be a password."""
+    """A line for each problem, with its key but not its value, which could be a password."""
     return [_describe(problem["loc"], problem["type"], problem["msg"]) for problem in error.errors()]
 
 
-def _describe(place: tuple[int | str, ...], kind: str, message: str) -> str:
-    name = ".".join(map(str, place))
+def _describe(key_path: tuple[int | str, ...], kind: str, message: str) -> str:
+    name = ".".join(map(str, key_path))
     if kind == "zoneinfo_str":
         return f'{name}: not a time zone. Use a name such as "UTC" or "Asia/Shanghai".'
     if kind != "extra_forbidden":
         return f"{name}{': ' if name else ''}{message.removeprefix('Value error, ')}."
     section: Any = Settings
-    for part in place[:-1]:
+    for part in key_path[:-1]:
         field = section.model_fields.get(part) if section else None
         section = type(field.default) if field and isinstance(field.default, BaseModel) else None
-    similar = get_close_matches(str(place[-1]), section.model_fields if section else [], n=1)
+    similar = get_close_matches(str(key_path[-1]), section.model_fields if section else [], n=1)
     return f"{name} is not a setting. " + (f"Did you mean {similar[0]}?" if similar else "Remove it.")

@@ -16,7 +16,7 @@ class SparkSettings(Section):
     @field_validator("conf", mode="before")
     @classmethod
     def _flatten(cls, conf: Any) -> Any:
-        """TOML reads an unquoted spark.driver.memory as nested tables."""
+        """Join nested keys with dots. TOML reads an unquoted spark.driver.memory as nested tables."""
         return dict(_dotted(conf)) if isinstance(conf, dict) else conf
 
 

@@ -7,9 +7,8 @@ from pathlib import Path
 import pyarrow as pa
 from pyarrow import fs
 
-from pipeline.errors import InputError
+from pipeline.errors import InputError, Unreachable
 from pipeline.files import s3
-from pipeline.files.faults import Unreachable
 from pipeline.files.spelling import normalise_location
 
 
@@ -39,7 +38,7 @@ def locate_unchecked(location: str) -> tuple[fs.FileSystem, str]:
 
 
 def is_object_store(files: fs.FileSystem) -> bool:
-    """It has no folders and no rename, but an upload appears whole or not at all."""
+    """True for storage that has no folders and no rename, but where an upload appears whole or not at all."""
     return files.type_name in ("s3", "gcs", "abfs")
 
 
@@ -51,12 +50,12 @@ def confirm_access(location: str, files: fs.FileSystem, path: str) -> None:
         try:
             files.get_file_info(path)
         except OSError as error:
-            place = _without_secrets(location)
-            raise Unreachable(f"Cannot reach {place}: {error}. Check the address, and that the server is up.") from None
+            shown = _without_secrets(location)
+            raise Unreachable(f"Cannot reach {shown}: {error}. Check the address, and that the server is up.") from None
 
 
 def _require_normalised(location: str) -> None:
-    """Callers tell a URI from a local path by its "://", and hand it to Spark as it is."""
+    """Refuse other spellings: callers tell a URI from a local path by its "://", and hand it to Spark as it is."""
     try:
         spelling = normalise_location(location)
     except ValueError as error:

@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from pipeline.errors import FeedquotaError, InputError
+from pipeline.errors import FeedquotaError, InputError, Misconfigured, Unreachable
 from pipeline.files import s3
-from pipeline.files.faults import Misconfigured, Unreachable
 
 
 def unreadable(name: str, error: Exception) -> FeedquotaError:

@@ -17,7 +17,7 @@ from hdfs_native import Client, FileReader, FileStatus
 from hdfs_native.fsspec import HdfsFileSystem
 from pyarrow import fs
 
-from pipeline.files.faults import Misconfigured, Unreachable
+from pipeline.errors import Misconfigured, Unreachable
 
 _COPY_BYTES = 1 << 23
 _DEFAULT_PORT = 8020  # of a name node

@@ -7,8 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from pyarrow import fs
 
-from pipeline.errors import FeedquotaError, InputError
-from pipeline.files.faults import Misconfigured, Unreachable
+from pipeline.errors import FeedquotaError, InputError, Misconfigured, Unreachable
 
 SCHEMES = ("s3", "s3a")
 
@@ -58,25 +57,25 @@ class Access:
 
 
 class _FileSystem(fs.S3FileSystem):
-    """pyarrow's own forgets how to retry when it is sent to an executor."""
+    """S3 that keeps its settings when pickled. pyarrow's own forgets how to retry on an executor."""
 
     def __init__(self, access: Access, retries: int) -> None:
         self.access, self._retries = access, retries
         keys = {"access_key": access.key, "secret_key": access.secret, "session_token": access.token}
-        place = {"region": access.region, "endpoint_override": access.endpoint}
-        super().__init__(**keys, **place, **_OPTIONS, retry_strategy=fs.AwsDefaultS3RetryStrategy(retries))
+        server = {"region": access.region, "endpoint_override": access.endpoint}
+        super().__init__(**keys, **server, **_OPTIONS, retry_strategy=fs.AwsDefaultS3RetryStrategy(retries))
 
     def __reduce__(self) -> tuple[type["_FileSystem"], tuple[Access, int]]:
         return _FileSystem, (self.access, self._retries)
 
 
 def variables() -> dict[str, str]:
-    """Those that are set."""
+    """The AWS variables that are set."""
     return {name: os.environ[name] for names in _VARIABLES.values() for name in names if os.environ.get(name)}
 
 
 def locate(path: str) -> tuple[fs.FileSystem, str]:
-    """`path` begins with the bucket. The file system takes its keys along when it is sent to an executor."""
+    """The file system and path for BUCKET/PATH. It takes its keys along when it is sent to an executor."""
     if re.search("[:@]", _bucket_of(path)):  # messages and reports name locations, so none may hold a key
         raise more_than_a_path()
     if "?" in path:
@@ -93,7 +92,7 @@ def locate(path: str) -> tuple[fs.FileSystem, str]:
 
 
 def confirm_access(files: fs.FileSystem, path: str) -> None:
-    """pyarrow shows a missing bucket as an empty one."""
+    """Raise unless the bucket is there and open to us. pyarrow shows a missing bucket as an empty one."""
     bucket = _bucket_of(path)
     try:
         if _first_contact(files, path).type != fs.FileType.NotFound:
@@ -109,7 +108,7 @@ def confirm_access(files: fs.FileSystem, path: str) -> None:
 
 
 def _first_contact(files: fs.FileSystem, path: str) -> fs.FileInfo:
-    """It waits for a server that is overloaded, but not for one that is gone, since a rollback goes on without it."""
+    """Ask for the path. Wait for an overloaded server, but not for one that is gone: a rollback goes on without it."""
     if isinstance(files, _FileSystem):
         try:
             return _FileSystem(files.access, _RETRIES_ON_FIRST_CONTACT).get_file_info(path)
@@ -127,31 +126,33 @@ def more_than_a_path() -> InputError:
 
 
 def fault_behind(error: Exception) -> Misconfigured | Unreachable | None:
-    """For an error of pyarrow's, if it is one of S3's."""
-    said, bucket = _what_s3_said(error), re.search(r"bucket '([^']+)': AWS Error", str(error))
-    return fault(said, bucket[1] if bucket else None) if said else None
+    """The explained form of an error of pyarrow's, or None if it did not come from S3."""
+    said = _what_s3_said(error)
+    match = re.search(r"bucket '([^']+)': AWS Error", str(error))
+    bucket = match[1] if match else None
+    return fault(said, bucket) if said else None
 
 
 def fault(said: str, bucket: str | None) -> Misconfigured | Unreachable:
-    """Names what a client of S3, pyarrow's or Spark's, has reported."""
-    place = f"the bucket {bucket}" if bucket else "the bucket"
+    """Explain what a client of S3, pyarrow's or Spark's, has reported."""
+    subject = f"the bucket {bucket}" if bucket else "the bucket"
     cause = said.rpartition("operation: ")[2].partition(" (")[0].rstrip(".")
     if _EXPIRED.search(said):
         return Unreachable(f"{_server()} says that the keys' token has expired. Renew AWS_SESSION_TOKEN, then rerun.")
     if _REFUSED.search(said):
         return Misconfigured(
-            f"{_server()} refuses access to {place}. Check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and "
+            f"{_server()} refuses access to {subject}. Check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and "
             "the rights that they have."
         )
     if _OVERLOADED.search(said):
         return Unreachable(f"{_server()} is overloaded or failing, and did not recover in time. Rerun later.")
     if _BAD_REQUEST.search(said):  # the reply to a HEAD has no body in which to say more
         return Unreachable(
-            f"{_server()} rejects a request for {place} with status 400: {cause}. "
+            f"{_server()} rejects a request for {subject} with status 400: {cause}. "
             "Check whether AWS_SESSION_TOKEN has expired, and AWS_REGION."
         )
     return Unreachable(
-        f"{_server()} does not serve {place}: {cause}. Check AWS_ENDPOINT_URL and AWS_REGION, "
+        f"{_server()} does not serve {subject}: {cause}. Check AWS_ENDPOINT_URL and AWS_REGION, "
         "and that the server is up."
     )
 
@@ -161,7 +162,7 @@ def no_bucket(bucket: str) -> Misconfigured:
 
 
 def _what_s3_said(error: Exception) -> str:
-    """Empty for another error. It leaves out the key, whose name could look like anything."""
+    """S3's own words in an error, if any. They leave out the key, whose name could look like anything."""
     return "" if isinstance(error, FeedquotaError) else str(error).partition("AWS Error ")[2]
 
 

@@ -12,7 +12,7 @@ def has_scheme(location: str) -> bool:
 
 
 def normalise_location(location: str) -> str:
-    """A local path as it is, and a URI as scheme://host/path. Raises ValueError for a URI that lacks its host."""
+    """Spell a URI as scheme://host/path, and leave a local path alone. Raises ValueError if a URI lacks its host."""
     if not has_scheme(location):
         return location
     written, _, rest = location.partition(":")

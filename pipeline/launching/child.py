@@ -23,7 +23,8 @@ _GRACE_SECONDS = 3
 
 class Child:
     def __init__(self, command: list[str], environment: dict[str, str]) -> None:
-        self._program, self._application = command[0], ""
+        self._program = command[0]
+        self._application = ""  # its id on YARN, once spark-submit has printed it
         try:
             self._process = subprocess.Popen(
                 command, env=environment, stderr=subprocess.PIPE, text=True, errors="replace"
@@ -70,7 +71,7 @@ class Child:
                     print(line, end="", file=sys.stderr)
 
     def _kill_application(self) -> None:
-        """While spark-submit still runs, so that it sees the end and deletes what it had uploaded."""
+        """Kill it on YARN while spark-submit still runs, so that it sees the end and deletes what it had uploaded."""
         beside = Path(shutil.which(self._program) or self._program).with_name("spark-class")
         command = [shutil.which(beside) or "spark-class", _YARN_CLI, "application", "-kill", self._application]
         try:

@@ -6,7 +6,7 @@ It holds passwords. So it travels in a private file, and never on a command line
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
@@ -41,7 +41,7 @@ def pack(settings: Settings) -> str:
 
 
 def unpack(handover: str) -> Settings:
-    """It also sets the variables."""
+    """Read the settings, and set the AWS variables that came with them."""
     try:
         unpacked = _Handover.model_validate_json(handover)
     except ValidationError:  # whose message shows the values
@@ -50,22 +50,18 @@ def unpack(handover: str) -> Settings:
     return unpacked.settings
 
 
-@contextmanager
-def in_script(settings: Settings) -> Iterator[Path]:
-    """For spark-submit, which takes the script to the driver wherever that runs."""
-    with _private_file(shipped.ENTRY_SCRIPT.name, _SCRIPT.format(handover=pack(settings))) as script:
-        yield script
+def in_script(settings: Settings) -> AbstractContextManager[Path]:
+    """A private script with the settings in it, which spark-submit takes to the driver wherever that runs."""
+    return _private_file(shipped.ENTRY_SCRIPT.name, _SCRIPT.format(handover=pack(settings)))
 
 
-@contextmanager
-def in_file(settings: Settings) -> Iterator[Path]:
-    """For a command on this machine, which finds it through FILE_VARIABLE."""
-    with _private_file("handover.json", pack(settings)) as file:
-        yield file
+def in_file(settings: Settings) -> AbstractContextManager[Path]:
+    """A private file of the settings, which a command on this machine finds through FILE_VARIABLE."""
+    return _private_file("handover.json", pack(settings))
 
 
 def from_file() -> str | None:
-    """None also under a launcher that changes the machine or the user. The command then reads the config."""
+    """Read the launcher's file. None if there is none, or the launcher has changed the machine or the user."""
     if file := os.environ.pop(FILE_VARIABLE, None):
         with suppress(OSError):
             return Path(file).read_text(encoding="utf-8")

@@ -36,8 +36,9 @@ def _reply_for(error: Exception) -> Reply:
 
 @contextmanager
 def _tied_to_task(feed: Feed, reply_to: str) -> Iterator[None]:
-    """Ends the process if the task gives up, since no signal of the task's reaches a driver on another machine."""
-    replies, is_done = feed.workdir.replies, threading.Event()
+    """End the process if the task gives up, since no signal of the task's reaches a driver on another machine."""
+    replies = feed.workdir.replies
+    is_done = threading.Event()
 
     def watch() -> None:
         while not is_done.wait(_POLL_SECONDS):

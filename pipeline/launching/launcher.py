@@ -27,13 +27,14 @@ def launch(feed: Feed, *arguments: str) -> str:
     The answer comes through the workdir: a driver on a cluster has no stdout or exit code that we could see.
     However this call ends, the command does not outlive it.
     """
-    replies, reply_to = feed.workdir.replies, secrets.token_hex(8)
+    reply_to = secrets.token_hex(8)
     feed.workdir.confirm_access()
     with _exit_on_sigterm(), _command(feed) as (command, environment):
-        child, reply = Child([*command, "--reply-to", reply_to, *arguments], environment), None
+        child = Child([*command, "--reply-to", reply_to, *arguments], environment)
+        reply = None
         try:
             exit_code = child.wait()
-            reply = replies.take(reply_to)
+            reply = feed.workdir.replies.take(reply_to)
         finally:
             if reply is None:
                 _call_off(feed, reply_to, child)
@@ -73,7 +74,7 @@ def _call_off(feed: Feed, reply_to: str, child: Child) -> None:
 
 @contextmanager
 def _exit_on_sigterm() -> Iterator[None]:
-    """Python's default skips every `finally`, and Airflow's handler lets the task go on."""
+    """Turn SIGTERM into SystemExit. Python's default skips every `finally`, and Airflow's lets the task go on."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return

@@ -18,13 +18,12 @@ from pipeline.logs.times import as_epoch_ms
 
 _JSON = r'^(\{\s*["}]|\[\s*["{\[\]\d])'
 _TYPE_WRAPPER = r'^\{\s*"(string|int|long|\$oid|\$numberLong)"'  # from Avro or MongoDB
-_CLOCK = (
-    r"^\s*(?:(\d{1,4}) days?,? )?(\d{1,4}):(\d\d):(\d\d(?:\.\d+)?)\s*$"  # as pandas and spreadsheets write durations
-)
+# As pandas and spreadsheets write durations.
+_CLOCK = r"^\s*(?:(\d{1,4}) days?,? )?(\d{1,4}):(\d\d):(\d\d(?:\.\d+)?)\s*$"
 
 
 def find_roles(fields: Fields, settings: ClickSettings, *, strictly: bool = False) -> dict[str, list[Value]]:
-    """Among other events, or in JSON, a file may rightly lack a column. Its clicks, if it has any, are bad rows."""
+    """Find each role's values. Among other events, or in JSON, a file may lack one: its clicks are then bad rows."""
     needed = settings.columns.required() if strictly or not (fields.is_json or settings.where) else ()
     return {
         role: fields.values(names, f"Set {settings.section}.columns.{role} to its name" if role in needed else None)
@@ -71,12 +70,12 @@ def is_nested(value: Value) -> Column:
 
 
 def as_number(value: Value) -> Column:
-    """Null where unreadable."""
+    """The value as a double, or null where it is unreadable."""
     return value.column.cast("double") if isinstance(value.type, T.NumericType) else number_from_text(value.text)
 
 
 def as_seconds(value: Value, unit: str = "s") -> Column:
-    """`unit` is that of a bare number. A timedelta knows its own."""
+    """A duration in seconds. `unit` is that of a bare number. A timedelta knows its own."""
     if isinstance(value.type, T.DayTimeIntervalType):
         return value.column.cast("interval second").cast("decimal(18, 6)").cast("float")
     seconds = as_number(value) / F.lit(value.notes.get(UNITS_A_SECOND, 1000 if unit == "ms" else 1))
@@ -84,7 +83,6 @@ def as_seconds(value: Value, unit: str = "s") -> Column:
         days, hours, minutes, rest = (
             F.concat(F.lit("0"), F.regexp_extract(value.text, _CLOCK, group)).cast("double") for group in (1, 2, 3, 4)
         )
-        seconds = F.coalesce(
-            seconds, F.when(value.text.rlike(_CLOCK), ((days * 24 + hours) * 60 + minutes) * 60 + rest)
-        )
+        on_the_clock = ((days * 24 + hours) * 60 + minutes) * 60 + rest
+        seconds = F.coalesce(seconds, F.when(value.text.rlike(_CLOCK), on_the_clock))
     return seconds.cast("float")

@@ -35,7 +35,7 @@ class Value:
 
     @property
     def text(self) -> Column:
-        r"""Null also for \N, which is how Hive, MySQL and PostgreSQL write null."""
+        r"""The value as text. Null also for \N, which is how Hive, MySQL and PostgreSQL write null."""
         text = self.column.cast("string")
         if isinstance(self.type, T.BinaryType):  # sql/clicks.sql knows U+FFFD for bytes that are not text
             text = F.when(text.rlike("\ufffd"), F.concat(F.lit("\ufffd"), F.hex(self.column))).otherwise(text)
@@ -53,7 +53,7 @@ def absent() -> Value:
 
 
 def first_of(values: Sequence[Value], read: Callable[[Value], Column]) -> Column:
-    """`read` applied to the first value that a row has."""
+    """Apply `read` to the first value that a row has."""
     chosen = read(values[-1])
     for value in reversed(values[:-1]):
         chosen = F.when(value.is_missing, chosen).otherwise(read(value))
@@ -61,12 +61,13 @@ def first_of(values: Sequence[Value], read: Callable[[Value], Column]) -> Column
 
 
 class Fields:
-    """`table` has the columns under numbers, since their own names may be anything, and may repeat."""
+    """A table's fields. `table` has them under numbers, since their own names may be anything, and may repeat."""
 
     def __init__(self, table: DataFrame, source: str) -> None:
-        self.source, self._names = source, table.columns
+        self.source = source
+        self._names = table.columns
         self.is_json = OBJECT in self._names
-        self.table = table.toDF(*(f"__{place}" for place in range(len(self._names))))
+        self.table = table.toDF(*(f"__{index}" for index in range(len(self._names))))
         self._schema = self.table.schema
 
     @property
@@ -93,12 +94,13 @@ class Fields:
         return [value for _, value in found] or [absent()]
 
     def _no_column(self, names: Sequence[str], way_out: str) -> InputError:
-        wanted, present = '" or "'.join(names), ", ".join(self.names)[:300]
-        nested = ' A nested field is named with a dotted path, such as "properties.user_id".' * self.is_json
+        wanted = '" or "'.join(names)
+        present = ", ".join(self.names)[:300]
+        nested = ' A nested field is named with a dotted path, such as "properties.user_id".' if self.is_json else ""
         return InputError(f'{self.source} has no column "{wanted}" (it has: {present}). {way_out}.{nested}')
 
     def find(self, name: str) -> list[Value]:
-        """Several only in JSON, whose lines may each spell a key their own way."""
+        """The values with that name. There are several only in JSON, whose lines may spell a key differently."""
         return self._find(name.split(".")) if name else []
 
     def _find(self, parts: list[str]) -> list[Value]:
@@ -117,17 +119,17 @@ class Fields:
 
     def named(self, name: str, spelled: Callable[[str], str] = normalise_name) -> list[Value]:
         """The columns whose names are spelled alike. One that is spelled the same comes first."""
-        places = [place for place, own in enumerate(self._names) if spelled(own) == spelled(name)]
-        return [self._at(place) for place in sorted(places, key=lambda place: self._names[place] != name)]
+        indices = [index for index, own in enumerate(self._names) if spelled(own) == spelled(name)]
+        return [self._at(index) for index in sorted(indices, key=lambda index: self._names[index] != name)]
 
-    def _at(self, place: int) -> Value:
-        stored, name = self._schema[place], self._names[place]
+    def _at(self, index: int) -> Value:
+        stored, name = self._schema[index], self._names[index]
         is_key = self.is_json and name not in _OURS
         number = _from_json(self.exactly(OBJECT).column, name, T.DoubleType()) if is_key else None
         return Value(F.col(stored.name), stored.dataType, stored.metadata, number)
 
     def keep(self, condition: str) -> None:
-        """Leaves in `table` the rows that meet an SQL condition, and those too broken to tell."""
+        """Leave in `table` the rows that meet an SQL condition, and those too broken to tell."""
         kept = self._exposed(condition).where(F.expr(condition) | self.exactly(MALFORMED).column.isNotNull())
         self.table = kept.select(*self.table.columns)
 
@@ -138,8 +140,8 @@ class Fields:
         return Value(F.col(name), stored.dataType, stored.metadata)
 
     def _exposed(self, sql: str) -> DataFrame:
-        """With the columns that `sql` may name. JSON text takes the shape in which `sql` uses it."""
-        columns = {name.lower(): F.col(f"__{place}") for place, name in enumerate(self._names)}
+        """The table with the columns that `sql` may name. JSON text takes the shape in which `sql` uses it."""
+        columns = {name.lower(): F.col(f"__{index}") for index, name in enumerate(self._names)}
         columns = {name: column for name, column in columns.items() if name and name in sql.lower()}
         paths = defaultdict(list)
         for path in _names_in(self.table, sql):
@@ -179,7 +181,8 @@ class Fields:
 
 def _names_in(table: DataFrame, sql: str) -> list[list[str]]:
     parser = table.sparkSession._jsparkSession.sessionState().sqlParser()
-    names, found = parser.parseExpression(sql).references().iterator(), []
+    names = parser.parseExpression(sql).references().iterator()
+    found = []
     while names.hasNext():
         found.append(names.next().nameParts().mkString("\n").split("\n"))
     return found
@@ -188,7 +191,8 @@ def _names_in(table: DataFrame, sql: str) -> list[list[str]]:
 def _inside(value: Value, path: list[str]) -> Value | None:
     if not path:
         return value
-    kind, (key, *rest) = value.type, path
+    kind = value.type
+    key, *rest = path
     if isinstance(kind, T.MapType):
         return _inside(Value(F.try_element_at(value.column, F.lit(key)), kind.valueType, is_declared=False), rest)
     if isinstance(kind, T.StructType):

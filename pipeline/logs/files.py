@@ -37,7 +37,7 @@ class Scan:
 
 
 class FileReader:
-    """`wanted` columns show which line of a CSV file is its header."""
+    """Reads files into scans. The `wanted` columns show which line of a CSV file is its header."""
 
     def __init__(
         self, spark: SparkSession, location: Location, wanted: Collection[str] = (), file_format: str | None = None
@@ -70,7 +70,7 @@ class FileReader:
         return read_json(self._spark, uris, sorted(self._json_keys))
 
     def _layout(self, file: File) -> _Layout | None:
-        """None for a file that is empty once unpacked."""
+        """How to read the file, or None if it is empty once unpacked."""
         name = file.name
         file_format = self._format or _format_by_name(name)
         if file_format == "parquet":

@@ -21,7 +21,7 @@ _ONE_PART = re.compile(r"\s*(`([^`]|``)+`|[^.`]+)\s*")
 
 
 class IcebergSource:
-    """The table may be partitioned by a column that names the day, or by the days or hours of a time."""
+    """An Iceberg table, partitioned by a column that names the day, or by the days or hours of a time."""
 
     def __init__(self, table: DataFrame, name: str, partition_column: str, days: list[date]) -> None:
         self._table, self._name, self._days = table, name, days
@@ -52,7 +52,7 @@ class IcebergSource:
 
     @cached_property
     def _of_any_day(self) -> list[T.Row]:
-        """Files in a layout without days may hold, or delete, rows of every day."""
+        """The files in a layout without days, which may hold or delete rows of every day."""
         with_days = {group.spec_id for group in self._groups if group.day}
         return sorted(group.files for group in self._groups if group.spec_id not in with_days)
 
@@ -71,7 +71,7 @@ class IcebergSource:
         return [Fields(table.where(in_partitions(partitions)), self._name)]
 
     def _by_value(self, partitions: Collection[Partition]) -> DataFrame:
-        """Iceberg prunes only by plain comparisons, so it is given the values as they are spelled."""
+        """Filter by the partitions' values as they are spelled, since Iceberg prunes only by plain comparisons."""
         table = with_partition_day(self._table, self._day_names)
         for name in () if self._of_any_day else self._day_names:
             values = {value[name] for group in self._groups if group.day in partitions for value in group["values"]}
@@ -81,8 +81,9 @@ class IcebergSource:
         return table
 
     def _by_time(self, partitions: Collection[Partition]) -> DataFrame:
-        """Iceberg's days are those of UTC, or of the wall clock for a time without a zone."""
-        column, kind = F.col(f"`{self._time}`"), self._table.schema[str(self._time)].dataType
+        """Filter by ranges of time. Iceberg's days are those of UTC, or of the wall clock if there is no zone."""
+        column = F.col(f"`{self._time}`")
+        kind = self._table.schema[str(self._time)].dataType
         is_instant = isinstance(kind, T.TimestampType)
 
         def start_of(day: date) -> Column:
@@ -99,7 +100,7 @@ class IcebergSource:
 
 
 def _qualified(spark: SparkSession, name: str) -> str:
-    """With its catalog and namespace if it has neither. Spark would take clicks.files for a table in "clicks"."""
+    """Give a bare name its catalog and namespace. Spark would take clicks.files for a table in "clicks"."""
     if not _ONE_PART.fullmatch(name):
         return name
     parts = f"`{spark.catalog.currentCatalog()}`", spark.catalog.currentDatabase(), name

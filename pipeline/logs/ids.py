@@ -23,25 +23,13 @@ _MOST_ODD_SHARE = 0.01
 PLACEHOLDERS = (
     *("null", "none", "nil", "nan", "na", "n/a", "#n/a", "<na>", "(null)", "undefined", "[object object]", "-", "-1"),
     *("unknown", "anonymous", "guest", "(not set)", "00000000-0000-0000-0000-000000000000"),
-    *(
-        "total",
-        "totals",
-        "total:",
-        "grand total",
-        "subtotal",
-        "sum",
-        "average",
-        "mean",
-        "summe",
-        "gesamt",
-        "合计",
-        "总计",
-    ),
+    *("total", "totals", "total:", "grand total", "subtotal", "sum", "average", "mean"),
+    *("summe", "gesamt", "合计", "总计"),
 )
 
 
 def identifier(value: Value, *, integer_ids: bool = False) -> Column:
-    """As text. pandas turns integer ids into floats as soon as one is missing: the number 42.0 is user 42."""
+    """An id as text. pandas turns integer ids into floats as soon as one is missing: the number 42.0 is user 42."""
     text = value.text
     if isinstance(value.type, T.FloatType | T.DoubleType):
         return _whole(value.column, 2**53 if isinstance(value.type, T.DoubleType) else 2**24)
@@ -55,18 +43,18 @@ def identifier(value: Value, *, integer_ids: bool = False) -> Column:
 
 
 def _whole(number: Column, exact_below: int) -> Column:
-    """A larger one has been rounded. It stays in exponent form, by which it is known for that."""
+    """A whole float as text. One that is too large to be exact stays in exponent form, which marks it as rounded."""
     exact = F.when(F.abs(number) < exact_below, number.cast("bigint").cast("string"))
     return F.when(~F.isnan(number) & (number == F.rint(number)), exact.otherwise(number.cast("string")))
 
 
 def is_ignored(user_id: Column, settings: ClickSettings) -> Column:
-    """The empty id stands for the rows that have none."""
+    """Whether ignore_users lists the id. The empty id stands for the rows that have none."""
     return F.coalesce(user_id, F.lit("")).isin(settings.ignored_users) if settings.ignore_users else F.lit(False)
 
 
 def odd_kind(user_id: Column) -> Column:
-    """Null for an ordinary id. Few ids have a point or a plus, which spares the rest the patterns."""
+    """The kind of an odd id, or null. Few ids have a point or a plus, which spares the rest the patterns."""
     return (
         F.when(F.lower(user_id).isin(*PLACEHOLDERS), user_id)
         .when(~(user_id.contains(".") | user_id.contains("+")), None)
@@ -78,7 +66,10 @@ def odd_kind(user_id: Column) -> Column:
 def check_odd_ids(
     source: str, section: str, odd: Counter[str], rows: int, with_rounded_ids: Callable[[], DataFrame]
 ) -> None:
-    """`odd` counts rows by kind. `with_rounded_ids` gives user_id and file, for at least the files that have any."""
+    """Warn of odd ids, and refuse a file whose ids were rounded.
+
+    `odd` counts rows by kind. `with_rounded_ids` gives user_id and file, for at least the files that have any.
+    """
     if placeholders := [(kind, count) for kind, count in odd.most_common() if kind not in (DECIMAL, ROUNDED)]:
         _log.warning(
             "Warning: %s has user ids that look like placeholders or totals (%s). Each counts as one user. "
@@ -106,7 +97,7 @@ def check_odd_ids(
 
 
 def refuse_two_spellings(source: str, users: DataFrame, section: str = "clicks") -> None:
-    """`users` has user_id."""
+    """Refuse a table in whose user_id many users appear both as 42 and as 42.0."""
     [found] = query("two_spellings", {"users": users}, pattern=DECIMAL_ID).collect()
     if found.in_both > _MOST_ODD_SHARE * found.users:
         raise InputError(
@@ -116,7 +107,7 @@ def refuse_two_spellings(source: str, users: DataFrame, section: str = "clicks")
 
 
 def check_ids(source: str, rows: DataFrame) -> None:
-    """All of the above, for a table that is read whole. It has user_id and file."""
+    """Run every check of ids on a table that is read whole. It has user_id and file."""
     kinds = rows.groupBy(odd_kind(F.col("user_id")).alias("kind")).agg(F.count("*").alias("rows")).collect()
     counts = Counter({row.kind: row.rows for row in kinds if row.kind})
     check_odd_ids(source, "clicks", counts, sum(row.rows for row in kinds), lambda: rows)

@@ -14,6 +14,7 @@ OBJECT = "_object"  # the JSON that the row came from
 DEEPEST_JSON = 500
 MOST_KEYS = 10_000
 
+_OPTIONS = {"columnNameOfCorruptRecord": MALFORMED}
 _STRING = r'"(?:[^"\\]++|\\.)*+"'
 _GAP = r"\s*+\]?\s*+\[?\s*+(?=\{)"  # between two objects that no valid JSON joins so
 _UP_TO_A_GAP = rf'\G((?:{_STRING}|[^"}}]|\}}(?!{_GAP}))*+)\}}{_GAP}'
@@ -27,7 +28,7 @@ def refuse_other_text(name: str, lines: list[str]) -> None:
 
 
 def find_keys(spark: SparkSession, uris: list[str], source: str) -> list[str]:
-    """Of every line, since writers leave out what they have no value for. This pass also enforces the depth."""
+    """Collect the keys of every line, since writers leave out those without a value. Refuse JSON that is too deep."""
     too_deep = refuse_file(f"has JSON that is nested more than {DEEPEST_JSON} deep. Remove that line, or flatten it.")
     line = F.col(ROW)
     may_be_deep = F.when(F.octet_length(line) > DEEPEST_JSON, F.regexp_count(line, F.lit(r"[\[{]")) > DEEPEST_JSON)
@@ -43,20 +44,20 @@ def find_keys(spark: SparkSession, uris: list[str], source: str) -> list[str]:
 
 def read_json(spark: SparkSession, uris: list[str], keys: list[str]) -> DataFrame:
     schema = StructType([StructField(name, StringType()) for name in (*keys, MALFORMED)])
-    fields = F.from_json(OBJECT, schema, {"columnNameOfCorruptRecord": MALFORMED})
+    fields = F.from_json(OBJECT, schema, _OPTIONS)
     # Exploding keeps Spark from parsing the line again for each field.
     table = _objects(read_lines(spark, uris)).select(F.inline(F.array(fields)), FILE, ROW, OBJECT)
     return table.toDF(*keys, *ADDED, OBJECT)
 
 
 def _objects(lines: DataFrame) -> DataFrame:
-    """Spark would read a line's first object and drop the rest, and Firehose writes many on one line."""
+    """Give each object a row. Firehose writes many on one line, and Spark would read only the first."""
     text = F.col(ROW)
     line = F.when(text.contains("NaN") | text.contains("Infinity"), F.regexp_replace(text, _UP_TO_A_NAN, "$1null"))
     line = line.otherwise(text)
     listed = F.regexp_replace(F.regexp_replace(line, r"^\s*\[|(?<=\})[\s,\]]++$", ""), _UP_TO_A_GAP, "$1},")
-    schema, options = f"objects ARRAY<STRING>, {MALFORMED} STRING", {"columnNameOfCorruptRecord": MALFORMED}
-    parsed = F.from_json(F.concat(F.lit('{"objects": ['), listed, F.lit("]}")), schema, options)
+    schema = f"objects ARRAY<STRING>, {MALFORMED} STRING"
+    parsed = F.from_json(F.concat(F.lit('{"objects": ['), listed, F.lit("]}")), schema, _OPTIONS)
     several = F.when(parsed[MALFORMED].isNull(), parsed["objects"]).otherwise(F.array(F.lit("not JSON")))
     return lines.withColumn(OBJECT, F.explode(F.when(line.rlike(_MAY_HOLD_SEVERAL), several).otherwise(F.array(line))))
 

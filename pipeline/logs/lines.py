@@ -43,7 +43,7 @@ _HADOOP_CODECS = (".snappy", ".lz4", ".deflate")
 
 
 def first_lines(spark: SparkSession, location: Location, file: File) -> list[str]:
-    """The last may be cut short."""
+    """The lines at the start of a file, unpacked. The last may be cut short."""
     path, name = location.path_of(file), file.name
     try:
         with location.file_system.open_input_stream(path, compression=None) as stream:
@@ -63,12 +63,13 @@ def first_lines(spark: SparkSession, location: Location, file: File) -> list[str
 
 
 def _head_through_hadoop(spark: SparkSession, file: File, packed: bytes) -> bytes:
-    """Hadoop frames these codecs in blocks of its own, which each begin with their sizes."""
+    """Have Hadoop unpack the start of a file. It frames these codecs in blocks, which each begin with their sizes."""
     not_hadoop = OSError("it is not packed as Spark and Hadoop pack such files")
     # Hadoop would set aside however much memory another tool's first bytes seem to ask for.
     if not file.uri.endswith(".deflate") and int.from_bytes(packed[4:8]) > file.size:
         raise not_hadoop
-    hadoop, conf = spark._jvm.org.apache.hadoop, spark._jsparkSession.sessionState().newHadoopConf()  # type: ignore[union-attr]
+    hadoop = spark._jvm.org.apache.hadoop  # type: ignore[union-attr]
+    conf = spark._jsparkSession.sessionState().newHadoopConf()
     path = hadoop.fs.Path(file.uri)
     codec = hadoop.io.compress.CompressionCodecFactory(conf).getCodec(path)
     stream = codec.createInputStream(path.getFileSystem(conf).open(path))
@@ -81,14 +82,14 @@ def _head_through_hadoop(spark: SparkSession, file: File, packed: bytes) -> byte
 
 
 def read_lines(spark: SparkSession, uris: list[str]) -> DataFrame:
-    """Columns: FILE and ROW. Lines with nothing but separators are left out."""
+    """Read the files into FILE and ROW, without the lines that have nothing but separators."""
     lines = spark.read.text(uris).select(F.col("_metadata.file_path").alias(FILE), F.col("value").alias(ROW))
     too_long = F.octet_length(ROW) > LONGEST_LINE
     return lines.where(F.when(too_long, refuse_file(_TOO_LONG)).otherwise(F.col(ROW).rlike(r'[^\s,;|"\[\]]')))
 
 
 def file_name(uri: str | None) -> str:
-    """A URI as Spark spells it, as a user would write it."""
+    """Turn Spark's spelling of a URI into the one that a user would write."""
     return re.sub("^file:/+", "/", unquote(uri or ""))
 
 

@@ -38,12 +38,12 @@ class File:
 
     @property
     def name(self) -> str:
-        """As a user would write it."""
+        """The path as a user would write it."""
         return self.uri.removeprefix("file://")
 
     @cached_property
     def mark(self) -> str:
-        """Changes when the file does."""
+        """A hash that changes when the file does."""
         return digest(self.uri, self.size, self.modified)
 
 
@@ -78,24 +78,21 @@ class Location:
         return self.file_system.get_file_info(fs.FileSelector(path, allow_not_found=True, recursive=recursive))
 
     def _names_around(self) -> list[str]:
-        """What would mark a table, if this folder is only its data or one of its partitions."""
+        """The names that would show a table format, if this folder is only a table's data or a partition."""
         table = re.sub(r"(/data)?(/[^/]+=[^/]*)*$", "", self._path, count=1)
         if table == self._path:
             return []
         try:
-            marks = [f"{table}/{mark}" for mark in ("_delta_log", ".hoodie", "metadata")]
-            folders = [
-                entry.path for entry in self.file_system.get_file_info(marks) if entry.type == fs.FileType.Directory
-            ]
+            paths = [f"{table}/{name}" for name in ("_delta_log", ".hoodie", "metadata")]
+            folders = [one.path for one in self.file_system.get_file_info(paths) if one.type == fs.FileType.Directory]
             return [entry.path.removeprefix(table) for folder in folders for entry in self._entries(folder)]
         except OSError:  # a reader's rights often end at its own folder
             return []
 
     def _refuse_table_formats(self, names: list[str], chosen: list[str]) -> None:
-        for table_format, mark in _TABLE_FORMATS.items():
-            tables = tuple(
-                {found.string[: found.start() + 1] for found in map(re.compile(mark).search, names) if found}
-            )
+        for table_format, pattern in _TABLE_FORMATS.items():
+            matches = filter(None, map(re.compile(pattern).search, names))
+            tables = tuple({match.string[: match.start() + 1] for match in matches})
             if any(name.startswith(tables) for name in chosen):
                 raise InputError(
                     f"{self.name} belongs to a table in the {table_format} format, whose files also hold deleted rows. "
@@ -103,7 +100,7 @@ class Location:
                 )
 
     def _committed_by_streams(self, names: Iterable[str]) -> dict[str, set[str]]:
-        """By folder. Spark's file sink leaves the files of failed batches lying, and lists the others."""
+        """The files that Spark's file sink has committed, by folder. It leaves those of failed batches lying."""
         committed = defaultdict[str, set[str]](set)
         for batch in filter(None, map(_BATCH.fullmatch, names)):
             with self.file_system.open_input_stream(self._path + batch.string) as stream:

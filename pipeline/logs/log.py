@@ -10,7 +10,7 @@ from pyspark.sql import functions as F
 
 from pipeline import revisions
 from pipeline.config.clicks import BLANKS, LONGEST_USER_ID, ClickSettings, normalise_name
-from pipeline.cutoff import DAY, Cutoff, days_between, epoch_ms, runs_of
+from pipeline.cutoff import DAY, Cutoff, days_between, runs_of
 from pipeline.digest import digest
 from pipeline.errors import InputError
 from pipeline.logs.columns import find_roles, standard_columns
@@ -38,9 +38,9 @@ class ClickLog:
     def __init__(
         self, spark: SparkSession, settings: ClickSettings, tokens: Collection[str], first_day: date, cutoff: Cutoff
     ) -> None:
-        self.spark, self.settings, self.name = spark, settings, str(settings.source)
+        self.spark, self.settings, self.cutoff = spark, settings, cutoff
+        self.name = str(settings.source)
         self.tokens = sorted(tokens)
-        self.cutoff = cutoff
         self.reading = reading_of(settings, self.tokens, cutoff.zone)
         self.days = days_between(first_day, cutoff.day)
         # Partitions may follow another time zone, or the time of arrival.
@@ -54,7 +54,7 @@ class ClickLog:
         return folder if f"{folder}/" in str(self.source.states.get(day)) else f"{self.name}, {day}"
 
     def require_columns(self, partitions: Collection[Partition]) -> None:
-        """Explains an empty or bad log by a column that no file has, if that is so."""
+        """Raise if no file has the required columns, which would explain an empty or bad log."""
         faults = []
         for fields in self.source.read(partitions) if partitions else ():
             try:
@@ -66,14 +66,14 @@ class ClickLog:
             raise faults[0]
 
     def marks(self, partition: Partition) -> set[str]:
-        """A hash for each part of it that can be read alone. Empty where only a scan can tell whether it changed."""
+        """A hash for each part of a partition that can be read alone. Empty if only a scan can tell what changed."""
         if isinstance(self.source, FileSource):
             return {file.mark for file in self.source.states[partition]}
         state = self.source.states[partition]
         return {digest(state)} if state else set()
 
     def marks_of_files(self, partition: Partition, uris: set[str]) -> set[str] | None:
-        """By the `file` of their rows. None if the partition cannot be read without them."""
+        """The marks of the files that rows name in `file`. None if the partition cannot be read without them."""
         files = self.source.states[partition] if isinstance(self.source, FileSource) else []
         names = set(map(file_name, uris))
         marks = {file.mark for file in files if file.name in names}
@@ -85,7 +85,8 @@ class ClickLog:
         if isinstance(source, FileSource):
             marks = frozenset().union(*map(self.marks, partitions)) if marks is None else marks
             source = source.only(marks)
-        if (key := (frozenset(partitions), marks if source is not self.source else None)) not in self._rows:
+        key = frozenset(partitions), marks if source is not self.source else None
+        if key not in self._rows:
             lookup = {normalise_name(token): index for index, token in enumerate(self.tokens)}
             lookup = dict.fromkeys(map(normalise_name, self.settings.ignore_modalities), -1) | lookup
             log = {"log": self._scan(source, sorted(partitions, key=str))}
@@ -95,17 +96,16 @@ class ClickLog:
         return self._rows[key]
 
     def grouped(self, rows: DataFrame, group: Callable[[DataFrame], DataFrame]) -> DataFrame:
-        """`group` keeps file and partition_day. To read a day from a file's name for every row is slow."""
+        """Apply `group`, which keeps file and partition_day. To read days from file names before it is slow."""
         if not isinstance(self.source, FileSource):
             return group(rows)
         groups = group(rows.withColumn("partition_day", F.lit(None).cast("date")))
         return self.source.with_days(groups, F.col("file")).withColumn("partition_day", F.col(PARTITION_DAY))
 
     def is_on(self, days: Collection[date]) -> Column:
-        """For `rows`: whether the time is on one of the days."""
-        runs = [(self.cutoff.start_of(run[0]), self.cutoff.start_of(run[-1] + DAY)) for run in runs_of(days)]
-        spans = (f"time >= {epoch_ms(start)} AND time < {epoch_ms(end)}" for start, end in runs)
-        return F.expr(" OR ".join(spans) or "FALSE")
+        """Whether a row's time is on one of the days."""
+        spans = [self.cutoff.span_ms(run[0], run[-1]) for run in runs_of(days)]
+        return F.expr(" OR ".join(f"time >= {start} AND time < {end}" for start, end in spans) or "FALSE")
 
     def _scan(self, source: Source, partitions: list[Partition]) -> DataFrame:
         zone = (self.settings.timezone or self.cutoff.zone).key

@@ -11,7 +11,7 @@ _DECIMAL_COMMA = rf"(?i)^\s*[+-]?(\d*|[1-9]\d?\d?([.{_SPACES}]\d\d\d)+),\d+(e[+-
 
 
 def number_from_text(text: Column) -> Column:
-    """Null where unreadable. 12,5 and 1.250,5 have a decimal comma and 1,250.5 has none, but 1,250 could be either."""
+    """Read a number, or null. 12,5 and 1.250,5 have a decimal comma and 1,250.5 has none, but 1,250 is ambiguous."""
     plain = (
         F.when(text.rlike(_PLAIN), text)
         .when(text.rlike(_EITHER), None)

@@ -31,7 +31,7 @@ class ParquetLayout:
 
     @classmethod
     def of(cls, location: Location, file: File) -> "ParquetLayout | None":
-        """None for a file without rows, whose types are often wrong."""
+        """Read a file's footer. None for a file without rows, whose types are often wrong."""
         try:
             footer = pq.read_metadata(location.path_of(file), filesystem=location.file_system)
         except (pa.ArrowException, OSError) as error:
@@ -42,10 +42,7 @@ class ParquetLayout:
     def read(self, spark: SparkSession, uris: list[str]) -> DataFrame:
         try:
             schema = spark.read.parquet(uris[0]).schema
-        except (
-            AnalysisException,
-            Py4JJavaError,
-        ):  # for a type that it lacks, such as UUID, even if nobody reads the column
+        except (AnalysisException, Py4JJavaError):  # for a type that it lacks, such as UUID, even in an unread column
             schema = self._readable(pa.struct(self.fields), "")
         stored = {field.name for field in self.fields}  # Spark adds the folders above a file
         schema = _annotated(T.StructType([field for field in schema if field.name in stored]), pa.struct(self.fields))
@@ -95,7 +92,8 @@ def _is_nanoseconds(kind: pa.DataType) -> bool:
 def _annotated(schema: T.StructType, stored: pa.StructType) -> T.StructType:
     fields = []
     for field in schema:
-        kind, arrow, notes = field.dataType, stored.field(field.name).type, {}
+        kind, arrow = field.dataType, stored.field(field.name).type
+        notes = {}
         if isinstance(kind, T.StructType) and pa.types.is_struct(arrow):
             kind = _annotated(kind, arrow)
         elif isinstance(kind, T.LongType) and pa.types.is_duration(arrow):

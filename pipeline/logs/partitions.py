@@ -25,7 +25,7 @@ _DAY_IN_SQL = f"""COALESCE(
 
 
 def day_columns(partition_columns: Collection[str], chosen: str) -> list[str]:
-    """Those that name the day: the chosen one, or else year, month and day."""
+    """The columns that name the day: the chosen one, or else year, month and day."""
     spelled = {name.lower(): name for name in partition_columns}
     for names in ([chosen.lower()], ["year", "month", "day"]):
         if all(name in spelled for name in names):
@@ -39,7 +39,7 @@ def folders_of(uri: str) -> dict[str, str]:
 
 
 def folder_value(file: Column, name: str) -> Column:
-    """Spark's own discovery would refuse folders of mixed depth, and let a folder override a file's column."""
+    """The VALUE of a file's NAME=VALUE folder. Spark's discovery refuses mixed depths, and overrides own columns."""
     value = F.substring_index(F.substring_index(file, f"/{name}=", -1), "/", 1)
     decoded = value
     for _ in ("as a URI", "as Hive wrote it"):
@@ -75,7 +75,7 @@ def partition_of(uri: str, chosen: str) -> Partition:
 
 
 def with_partition_day(table: DataFrame, names: list[str], value_of: Callable[[str], Column] = F.col) -> DataFrame:
-    """`names` are the day's columns. The day is null if there are none, or one of them is."""
+    """Add PARTITION_DAY from the columns `names`. It is null if there are none, or one of them is."""
     parts = [part for name in names for part in (F.lit("-"), value_of(name).cast("string"))][1:]
     text = F.concat(*parts) if parts else F.lit(None).cast("string")
     if len(names) > 1:

@@ -79,9 +79,8 @@ def propose(spark: SparkSession, location: str) -> Proposal:
         rows = [row for row in rows if _as_text(row.get(path)) in values]
         proposal.clicks["where"] = _as_sql(path, values)
     sample = _by_path(rows)
-    found = {role: _named(sample, patterns) for role, patterns in _NAMES.items()} | {
-        "modality": _modality_column(sample)
-    }
+    found = {role: _named(sample, patterns) for role, patterns in _NAMES.items()}
+    found["modality"] = _modality_column(sample)
     proposal.columns = {role: path for role, path in found.items() if path}
     _propose_users(proposal, sample, found["user_id"], len(rows))
     if found["duration"] and _is_in_ms(found["duration"], sample[found["duration"]]):
@@ -117,7 +116,7 @@ def _by_path(rows: list[dict[str, Any]]) -> _Sample:
 
 
 def _matching(sample: _Sample, patterns: tuple[str, ...]) -> Iterator[str]:
-    """A path matches by its last two parts, or its last: user.id is a user id, and so is properties.user_id."""
+    """The paths that match by their last two parts or their last, as user.id and properties.user_id do."""
     for pattern in patterns:
         for path in sorted(sample, key=lambda path: (-len(sample[path]), path.count("."))):
             parts = [re.sub(r"[\W_]", "", part.lower()) for part in path.split(".")]
@@ -172,23 +171,25 @@ def _propose_users(proposal: Proposal, sample: _Sample, path: str | None, rows: 
     stand_in = _named(sample, _STAND_INS)
     if (path := path or stand_in) is None:
         return
-    has_gaps, ids = len(sample[path]) < rows, set(map(_as_text, sample[path]))
+    has_gaps = len(sample[path]) < rows
     is_filled_in = has_gaps and stand_in not in (None, path)
     proposal.columns["user_id"] = [path, str(stand_in)] if is_filled_in else path
-    if ignored := [""] * (has_gaps and not is_filled_in) + sorted(one for one in ids if one.lower() in PLACEHOLDERS):
+    ignored = [""] if has_gaps and not is_filled_in else []
+    ignored += sorted({one for one in map(_as_text, sample[path]) if one.lower() in PLACEHOLDERS})
+    if ignored:
         proposal.clicks["ignore_users"] = ignored
     if sum(isinstance(one, str) and bool(re.match(DECIMAL_ID, one)) for one in sample[path]) > len(sample[path]) / 100:
         proposal.clicks["integer_ids"] = True
 
 
 def _is_in_ms(path: str, values: list[Any]) -> bool:
-    """By its name, or else because half an hour is no usual time to spend on one item."""
+    """True if the name says so, or if seconds would mean over half an hour on the usual item."""
     numbers = [float(text) for text in map(_as_text, values) if re.fullmatch(r"\d+(\.\d+)?", text)]
     return path.lower().endswith(("ms", "msec", "millis")) or statistics.median(numbers or [0]) > 1800
 
 
 def _modalities(tables: list[Fields], path: str, where: str | None) -> dict[str, str]:
-    """From the whole of the files, since the first rows may lack a rare one. The commonest come first."""
+    """Propose a slot for each token, the commonest first. The first rows may lack a rare one, so it reads them all."""
     counts = Counter[str]()
     for fields in tables:
         if where:

@@ -19,19 +19,19 @@ from pipeline.spark import query
 def read_scores(
     spark: SparkSession, location: str, names: list[str], ids: ClickSettings, *, by_day: bool = False
 ) -> DataFrame:
-    """Columns: user_id, day (null for every day) and probabilities, in the order of `names`."""
+    """Read and check the scores: user_id, day (null for every day) and probabilities in the order of `names`."""
 
     def standard(scan: Scan) -> DataFrame:
-        fields, way_out = Fields(scan.table, scan.name), f"It needs the columns user_id, {', '.join(names)}"
+        fields = Fields(scan.table, scan.name)
+        way_out = f"It needs the columns user_id, {', '.join(names)}"
         user, *scores = (fields.values([name], way_out) for name in ("user_id", *names))
         user_id = first_of(user, partial(identifier, integer_ids=ids.integer_ids))
         is_whole = fields.exactly(MALFORMED).column.isNull()
+        probabilities = [F.when(is_whole, first_of(score, as_number).cast("float")) for score in scores]
         return fields.table.where(~(is_whole & is_ignored(user_id, ids))).select(
             F.when(~first_of(user, is_nested), user_id).alias("user_id"),
-            first_of(fields.values(["day"] * by_day), lambda day: day.text).alias("day"),
-            F.array(*(F.when(is_whole, first_of(score, as_number).cast("float")) for score in scores)).alias(
-                "probabilities"
-            ),
+            first_of(fields.values(["day"] if by_day else []), lambda day: day.text).alias("day"),
+            F.array(*probabilities).alias("probabilities"),
             fields.exactly(FILE).column.alias("file"),
         )
 

@@ -36,16 +36,16 @@ _DAY_SO_FAR = "_day_so_far"  # of the ways in which a log's folders name the day
 class Source(Protocol):
     @property
     def states(self) -> Mapping[Partition, object]:
-        """For each partition, something that changes when its rows do, or None where only a scan can tell."""
+        """Each partition's state: something that changes when its rows do, or None where only a scan can tell."""
 
     def read(self, partitions: Collection[Partition]) -> Iterable[Fields]:
-        """Their rows, with PARTITION_DAY where the log has partitions."""
+        """The partitions' rows, with PARTITION_DAY where the log has partitions."""
 
 
 def open_source(
     spark: SparkSession, settings: ClickSettings, days: list[date], span: tuple[datetime, datetime]
 ) -> Source:
-    """`days` are those of the partitions that matter, and `span` has the first and the last instant."""
+    """Open the log that the settings name, for the partitions of `days`. `span` has the first and the last instant."""
     if settings.query:
         return QuerySource(spark, settings, span)
     if settings.table:
@@ -91,7 +91,7 @@ class FileSource:
         return narrowed
 
     def with_days(self, table: DataFrame, file: Column) -> DataFrame:
-        """With PARTITION_DAY, from the folders above `file`."""
+        """Add PARTITION_DAY, from the folders above `file`."""
         table = table.withColumn(_DAY_SO_FAR, F.lit(None).cast("date"))
         for names in self._day_folders:
             table = with_partition_day(table, list(names), partial(folder_value, file))
@@ -118,10 +118,9 @@ class TableSource:
         return [Fields(table.where(in_partitions(partitions)), str(self._settings.table))]
 
     def _files(self) -> list[File] | None:
-        """None unless the table's rows are exactly those of the files under its folder, and we can list them."""
+        """The files under the table's folder, if we can list them and they hold exactly its rows."""
         if self._facts.get("Provider", "").lower() not in _FILE_TABLES:
             return None
-
         registered = set(map(file_name, self._table.inputFiles()))
         try:
             files = list_files(file_name(self._facts["Location"]))
@@ -142,16 +141,13 @@ class QuerySource:
         for view, table in self._views.items():
             table.createOrReplaceTempView(view)
         start, end = self._span
-        return [
-            Fields(
-                self._spark.sql(str(self._settings.query), args={"start": start, "end": end}),
-                str(self._settings.source),
-            )
-        ]
+        rows = self._spark.sql(str(self._settings.query), args={"start": start, "end": end})
+        return [Fields(rows, str(self._settings.source))]
 
     @cached_property
     def _views(self) -> dict[str, DataFrame]:
-        views, section = {}, self._settings.section
+        views = {}
+        section = self._settings.section
         for view, pattern in self._settings.views.items():
             location = Location(str(self._settings.path))
             scans = FileReader(self._spark, location, file_format=self._settings.format).read(location.files(pattern))
@@ -169,7 +165,7 @@ class QuerySource:
 
 
 def _own_columns(scan: Scan) -> DataFrame:
-    """In JSON, keys that differ only in their letter case become one column, since SQL cannot tell them apart."""
+    """The files' own columns. JSON keys that differ only in letter case become one, as SQL cannot tell them apart."""
     fields = Fields(scan.table, scan.name)
     if not fields.is_json:
         return scan.table.drop(*set(scan.table.columns) - set(fields.names))

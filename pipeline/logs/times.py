@@ -15,7 +15,8 @@ _EPOCH_RANGE = (5e8, 5e9)
 _EPOCH = r"^(?!\d\.\d{1,5}E\+)\+?\d+\.?\d*([eE]\+?\d+)?$"
 _ISO = r"^\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(\.\d+)?"
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_MONTH, _DAY = rf"({'|'.join(_MONTHS)})[a-z]*\.?", r"(\d\d?)(?:st|nd|rd|th|\.)?"
+_MONTH = rf"({'|'.join(_MONTHS)})[a-z]*\.?"
+_DAY = r"(\d\d?)(?:st|nd|rd|th|\.)?"
 _BEFORE_THE_TIME = r"(?:,? +(?:at +)?|[:T]|$)"
 _OFFSETS = {"WEST": "+01", "CEST": "+02", "EEST": "+03", "MSK": "+03", "HKT|SGT": "+08", "KST": "+09", "AEST": "+10"}
 _OFFSETS |= {"AEDT": "+11", "NZST": "+12", "NZDT": "+13", "EDT": "-04", "MDT": "-06", "PDT": "-07"}
@@ -46,7 +47,7 @@ AMBIGUOUS_ZONE = rf"(?<![A-Za-z/_])(?!{_CLEAR_ZONES}|OCT|SAT)[A-Z]{{2,3}}T(?![A-
 
 
 def as_epoch_ms(value: Value, zone: str, time_format: str | None = None) -> Column:
-    """Null where unreadable. A time that carries no zone is read in `zone`."""
+    """Read a time, or null where it is unreadable. One that carries no zone is read in `zone`."""
     if isinstance(value.type, T.TimestampType):
         return F.unix_millis(value.column)
     if isinstance(value.type, T.TimestampNTZType | T.DateType):

@@ -77,7 +77,8 @@ def _find_ids(location: str, lines: list[str], names: set[str]) -> tuple[CsvHead
     header = find_header(lines, id_columns, split=str.split)
     if header is None:
         return CsvHeader(0, ",", ["user_id"]), 0
-    number, columns = header.line_number, id_columns(header)
+    number = header.line_number
+    columns = id_columns(header)
     if len(columns) > 1:
         raise InputError(f"{location}, line {number}: {len(columns)} columns name user ids. Keep only one.")
     with suppress(csv.Error):

@@ -14,7 +14,8 @@ from pipeline.cutoff import DAY, end_of_day, yesterday
 
 def day_of_run(settings: Settings, context: dict[str, Any]) -> date:
     """The `day` param, else the logical date's day, else the latest day of its asset events, else yesterday."""
-    zone, run = settings.timezone, context["dag_run"]
+    zone = settings.timezone
+    run = context["dag_run"]
     # A backfill takes over the run that has its logical date, with that run's params and interval.
     if (day := context["params"].get("day")) and run.run_type != "backfill":
         return date.fromisoformat(day)

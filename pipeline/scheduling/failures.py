@@ -17,7 +17,7 @@ from pipeline.workdir.round_report import Report
 
 @contextmanager
 def reporting_for_stage(feed: Feed, stage: str) -> Iterator[None]:
-    """A stage reports its own errors, but not that it timed out, was killed or never started."""
+    """Report what a stage cannot report itself: that it timed out, was killed or never started."""
     before = _last_failure(feed)
     try:
         yield
@@ -36,8 +36,9 @@ def reporting_for_stage(feed: Feed, stage: str) -> Iterator[None]:
 
 @contextmanager
 def ending_spark_on_timeout() -> Iterator[None]:
-    """Airflow's alarm alone stops nothing: on its way out, PySpark calls Java again and waits for the running query."""
-    raise_timeout, timeouts = signal.getsignal(signal.SIGALRM), []
+    """Kill Spark at Airflow's alarm. Otherwise PySpark calls Java on its way out, and waits for the running query."""
+    raise_timeout = signal.getsignal(signal.SIGALRM)
+    timeouts = []
     if not callable(raise_timeout) or threading.current_thread() is not threading.main_thread():
         yield
         return
@@ -63,7 +64,7 @@ def ending_spark_on_timeout() -> Iterator[None]:
 
 
 def _kill_spark() -> None:
-    """Its JVM, or the scripts that are about to start it. An embedded Redis is left to save its data."""
+    """Kill its JVM, or the scripts that are about to start it. An embedded Redis is left to save its data."""
     for process in psutil.Process().children(recursive=True):
         with suppress(psutil.Error):
             if "pyspark-shell" in process.cmdline():

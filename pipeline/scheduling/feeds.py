@@ -16,7 +16,7 @@ Feeds = dict[Path | None, Settings]  # by config file; None where variables give
 
 
 def feeds() -> Feeds:
-    """Those that can run. Raising for another would take every DAG of the calling file out of the schedule."""
+    """The feeds that can run. Raising for another would take every DAG of the calling file out of the schedule."""
     valid, problems = _examine()
     if not valid:
         raise InputError(*problems)
@@ -26,7 +26,7 @@ def feeds() -> Feeds:
 
 
 def check_feeds() -> None:
-    """Raise what `feeds` passes over."""
+    """Raise the errors of the feeds that `feeds` leaves out."""
     _, problems = _examine()
     if problems:
         raise InputError(*problems)

@@ -49,7 +49,7 @@ def upstream_asset(settings: Settings) -> Asset | None:
 
 
 def _callback(path: str) -> Callable[..., Any]:
-    """Found now, and not when a task fails: Airflow would only log that it could not call it."""
+    """Import the callback now, and not when a task fails: Airflow would only log that it could not call it."""
     try:
         found = pkgutil.resolve_name(path)
     except (Exception, SystemExit) as error:  # the team's module may raise anything

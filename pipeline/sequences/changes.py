@@ -38,20 +38,20 @@ class Changes:
 
     @property
     def is_cheaper_than_rebuild(self) -> bool:
-        """If every click has to be read again, the snapshot is of no use."""
+        """False if every click has to be read again, so that the snapshot is of no use."""
         return not self.has_corrections or self._clicks_on(self.days) < self._survey.clicks
 
     @property
     def changed_span(self) -> tuple[int, int]:
-        """In epoch ms, around all the late and corrected clicks."""
+        """The span around all the late and corrected clicks, in epoch ms."""
         if not (days := self._changed_days):
             return 0, 0
-        start, end = (epoch_ms(self._log.cutoff.start_of(day)) for day in (days[0], days[-1] + DAY))
+        start, end = self._log.cutoff.span_ms(days[0], days[-1])
         return start, min(end, self._late_until)
 
     @cached_property
     def rows(self) -> DataFrame:
-        """All that have to be read."""
+        """All the rows that have to be read."""
         if self.has_corrections or not self.days_read_again:
             return self._rows_of_anybody
         is_late = F.col("time") < self._late_until
@@ -62,7 +62,7 @@ class Changes:
 
     @property
     def count(self) -> int:
-        """Of the rows that are read whoever they belong to."""
+        """The number of rows that are read whoever they belong to."""
         return self._clicks_on(self.days) if self.has_corrections else sum(one.clicks for one in self._added)
 
     @cached_property

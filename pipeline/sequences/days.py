@@ -79,9 +79,11 @@ class SurveyedDay:
         if fingerprint == self.fingerprint:
             return []
         arrivals = sorted(self.arrivals, key=lambda arrival: arrival.piece.scanned)
-        clicks, hash_sum = sum(group.rows for group in also_seen), sum(group.hash_sum for group in also_seen)
-        for place, arrival in enumerate(arrivals):
+        clicks = sum(group.rows for group in also_seen)
+        hash_sum = sum(group.hash_sum for group in also_seen)
+        for index, arrival in enumerate(arrivals):
             if digest(clicks, hash_sum) == fingerprint:
-                return arrivals[place:]
-            clicks, hash_sum = clicks + arrival.clicks, hash_sum + arrival.hash_sum
+                return arrivals[index:]
+            clicks += arrival.clicks
+            hash_sum += arrival.hash_sum
         return None

@@ -42,7 +42,8 @@ _PROBLEMS = {
 
 
 def check_survey(survey: Survey) -> None:
-    log, section = survey.log, survey.log.settings.section
+    log = survey.log
+    section = log.settings.section
     check_odd_ids(log.name, section, survey.odd_ids, survey.clicks, lambda: log.rows(survey.partitions_with[ROUNDED]))
     if strays := survey.strays:
         _log.warning(
@@ -52,9 +53,10 @@ def check_survey(survey: Survey) -> None:
     _refuse_bad_rows(survey)
     if not survey.clicks:
         log.require_columns(survey.groups)
+        where = f", {section}.where" if log.settings.where else ""
         raise InputError(
             f"{log.name} has no {section} from {log.days[0]} to {log.cutoff.day} in {log.cutoff.zone}. "
-            f"Check the day, the timezone{f', {section}.where' * bool(log.settings.where)} and {section}.lookback_days."
+            f"Check the day, the timezone{where} and {section}.lookback_days."
         )
     for role in log.settings.columns.required():
         if role not in (*REQUIRED_COLUMNS, *survey.found_roles):
@@ -73,31 +75,34 @@ def check_survey(survey: Survey) -> None:
 
 
 def refuse_empty_day(survey: Survey) -> None:
-    log, last = survey.log, survey.log.cutoff.day
+    log = survey.log
+    last = log.cutoff.day
     if not survey.days[last].clicks:
         latest = max((when for when, day in survey.days.items() if day.clicks), default=None)
+        before = f" (the latest before it are on {latest})" if latest else ""
         raise InputError(
-            f"{log.name} has no clicks on {last} in {log.cutoff.zone}"
-            + (f" (the latest before it are on {latest})" if latest else "")
-            + ". Rerun once they have arrived, or pass --allow-empty-day if there really were none."
+            f"{log.name} has no clicks on {last} in {log.cutoff.zone}{before}. "
+            "Rerun once they have arrived, or pass --allow-empty-day if there really were none."
         )
 
 
 def _refuse_bad_rows(survey: Survey) -> None:
-    """Judge the last whole day by itself, since a window of good days would hide it, and then the window."""
-    log, last, rejects = survey.log, survey.log.cutoff.last_whole_day, survey.rejects
+    """Check the last whole day by itself, since a window of good days would hide it, and then the window."""
+    log = survey.log
+    last = log.cutoff.last_whole_day
     if day := survey.days.get(last):
         _refuse(survey, log.name_of(last), day.rejects, day.clicks + day.rejects.total(), day.partitions, last)
-    rows = survey.clicks + rejects.total() + (survey.rows_outside_window if survey.undated.rejects else 0)
+    rows = survey.clicks + survey.rejects.total() + (survey.rows_outside_window if survey.undated.rejects else 0)
     partitions = survey.partitions_since(date.min) | survey.undated.partitions
-    _refuse(survey, log.name, rejects, rows, partitions, log.days[0])
+    _refuse(survey, log.name, survey.rejects, rows, partitions, log.days[0])
 
 
 def _refuse(
     survey: Survey, name: str, rejects: Counter[str], rows: int, partitions: set[Partition], first: date
 ) -> None:
-    log, limit, section = survey.log, survey.log.settings.max_bad_share, survey.log.settings.section
-    if rejects.total() <= limit * rows:
+    log = survey.log
+    section = log.settings.section
+    if rejects.total() <= log.settings.max_bad_share * rows:
         return
     log.require_columns(partitions)
     (problem, count), *others = rejects.most_common()
@@ -114,5 +119,5 @@ def _refuse(
     where = "".join(f" One is in {file_name(row.file)}." for row in values[:1] if row.file)
     raise InputError(
         f"{name}: {count:,} of {rows:,} rows {what} ({examples}){also}.{where}",
-        f"{way_out}, or raise {section}.max_bad_share (now {limit}).",
+        f"{way_out}, or raise {section}.max_bad_share (now {log.settings.max_bad_share}).",
     )

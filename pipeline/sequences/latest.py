@@ -15,7 +15,7 @@ def latest_clicks(survey: Survey, since: date, length: int) -> DataFrame:
 
 
 def latest_among(survey: Survey, rows: DataFrame, days: Collection[date], count: int, length: int) -> DataFrame:
-    """`rows` are about `count` of those on the `days`."""
+    """Each user's latest clicks among `rows`, which are about `count` of those on the `days`."""
     dedupes_by_hash = all(survey.days[day].dedupes_by_hash for day in days)
     clicks = survey.good_clicks(rows, count, with_repeats=dedupes_by_hash)
     if dedupes_by_hash:  # otherwise the window in sql/good_clicks.sql has sorted them

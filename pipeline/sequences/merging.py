@@ -21,11 +21,13 @@ from pipeline.spark import broadcast_if_small, query
 @contextmanager
 def merged_sequences(artefacts: Artefacts, survey: Survey, base: Sequences, *, as_delta: bool) -> Iterator[DataFrame]:
     """The new snapshot's rows, which can be read while the context lasts."""
-    log, changes = survey.log, Changes(survey, base)
+    log = survey.log
+    changes = Changes(survey, base)
     later = latest_among(survey, changes.rows, changes.days, changes.count, SEQUENCE_LENGTH)
     if as_delta or changes.has_corrections:
         later = later.localCheckpoint()  # it is used twice, and a table may gain rows in between
-    start, (since, until) = epoch_ms(log.cutoff.start_of(log.days[0])), changes.changed_span
+    start = epoch_ms(log.cutoff.start_of(log.days[0]))
+    since, until = changes.changed_span
     bounds = {"start": start, "since": since, "until": until, "everybody": changes.has_corrections}
     users = broadcast_if_small(later.select("user_id"), changes.count)
 
@@ -33,7 +35,8 @@ def merged_sequences(artefacts: Artefacts, survey: Survey, base: Sequences, *, a
         return query("touched_sequences", {"sequences": sequences, "users": users}, **bounds)
 
     def merge(earlier: DataFrame) -> DataFrame:
-        tables, days = {"earlier": earlier, "later": later}, list(map(day_number, changes.days_read_again))
+        tables = {"earlier": earlier, "later": later}
+        days = list(map(day_number, changes.days_read_again))
         return query("merge_sequences", tables, **bounds, days=days, length=SEQUENCE_LENGTH)
 
     def stored(rows: DataFrame) -> DataFrame:
@@ -55,7 +58,7 @@ def merged_sequences(artefacts: Artefacts, survey: Survey, base: Sequences, *, a
 
 
 def _from_the_log(survey: Survey, users: DataFrame, count: int) -> DataFrame:
-    """The whole window, for those users alone."""
+    """Read the whole window again, for those users alone."""
     rows = survey.rows_on(survey.days).join(broadcast_if_small(users, count), "user_id", "semi")
     found = latest_among(survey, rows, survey.days, count * SEQUENCE_LENGTH, SEQUENCE_LENGTH)
     return users.join(found, "user_id", "left").withColumn(CHANGE, F.expr("IF(time IS NULL, -1Y, 0Y)"))

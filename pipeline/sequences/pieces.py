@@ -24,7 +24,8 @@ from pipeline.workdir.surveys import Group, Piece, SurveyedPartition, Surveys
 _APART_SECONDS = 2 * 86400
 _MOST_CUT = 3  # pieces of open files that are kept, for the last refreshes
 # So few rows that the bounds of a day's many pieces still add up to less than a robot's clicks.
-_ROWS_PER_GROUP, _FEWEST_GROUPS = 200, 4096
+_ROWS_PER_GROUP = 200
+_FEWEST_GROUPS = 4096
 
 
 @dataclass
@@ -36,7 +37,9 @@ class Pieces:
 
 
 def survey_pieces(log: ClickLog, saved: Surveys, *, rescan: bool) -> Pieces:
-    pieces, standing, unknown = Pieces(), dict[Partition, list[Piece]](), dict[Partition, set[str]]()
+    pieces = Pieces()
+    to_keep: dict[Partition, list[Piece]] = {}
+    to_scan: dict[Partition, set[str]] = {}
     for partition in log.source.states:
         marks = log.marks(partition)
         record = saved.find(_key(log, partition), SurveyedPartition) if marks and not rescan else None
@@ -45,17 +48,17 @@ def survey_pieces(log: ClickLog, saved: Surveys, *, rescan: bool) -> Pieces:
         pieces.by_partition[partition] = closed
         cut = [piece for piece in own if piece.cut_at]
         pieces.cut_earlier += cut
-        standing[partition] = _old_ones_joined(closed) + cut[-_MOST_CUT:]
-        if len(standing[partition]) < len(closed + cut):
-            pieces.unsaved[_key(log, partition)] = SurveyedPartition(pieces=standing[partition])
+        to_keep[partition] = _old_ones_joined(closed) + cut[-_MOST_CUT:]
+        if len(to_keep[partition]) < len(closed + cut):
+            pieces.unsaved[_key(log, partition)] = SurveyedPartition(pieces=to_keep[partition])
         if (new := marks.difference(*(piece.marks for piece in closed))) or not marks:
-            unknown[partition] = new
-    for partition, piece in _scan(log, unknown) if unknown else ():
+            to_scan[partition] = new
+    for partition, piece in _scan(log, to_scan) if to_scan else ():
         pieces.by_partition[partition].append(piece)
         if piece.marks:
-            others = [other for other in standing[partition] if not piece.cut_at or other.cut_at != piece.cut_at]
-            standing[partition] = [*others, piece if piece.cut_at else _for_any_cutoff(piece)]
-            pieces.unsaved[_key(log, partition)] = SurveyedPartition(pieces=standing[partition])
+            others = [other for other in to_keep[partition] if not piece.cut_at or other.cut_at != piece.cut_at]
+            to_keep[partition] = [*others, piece if piece.cut_at else _for_any_cutoff(piece)]
+            pieces.unsaved[_key(log, partition)] = SurveyedPartition(pieces=to_keep[partition])
     return pieces
 
 
@@ -74,9 +77,10 @@ def _is_before(piece: Piece, cutoff: Cutoff) -> bool:
 
 
 def _scan(log: ClickLog, marks: dict[Partition, set[str]]) -> Iterator[tuple[Partition, Piece]]:
-    """Open files make a piece of their own, since a later cutoff has to scan them again."""
+    """Scan those files into pieces. Open files make one of their own, since a later cutoff has to scan them again."""
     rows = log.rows(marks, frozenset().union(*marks.values()))
-    scanned, cutoff = time.time(), epoch_ms(log.cutoff.instant)
+    scanned = time.time()
+    cutoff = epoch_ms(log.cutoff.instant)
     counts = log.grouped(rows, lambda rows: query("row_counts", {"clicks": rows}, cutoff=cutoff))
     found = defaultdict[Partition, list[tuple[str | None, Group]]](list)
     for row in query("survey", {"counts": counts}, end=epoch_ms(log.cutoff.start_of(log.cutoff.day + DAY))).collect():
@@ -108,7 +112,7 @@ def _rows_by_day(groups: Iterable[Group]) -> Counter[date]:
 
 
 def _busiest(rows: DataFrame, rows_by_day: Counter[date], cutoff: Cutoff) -> Counter[date]:
-    """For each day, a number of rows that no user exceeds. A small day has no room for a robot, and needs no query."""
+    """A bound on one user's rows on each day. A small day has no room for a robot, and needs no query."""
     large = [day for day, count in rows_by_day.items() if count > MOST_DAILY_CLICKS]
     busiest = rows_by_day.copy()
     if not large:
@@ -116,13 +120,13 @@ def _busiest(rows: DataFrame, rows_by_day: Counter[date], cutoff: Cutoff) -> Cou
     groups = max(max(rows_by_day.values()) // _ROWS_PER_GROUP, _FEWEST_GROUPS)
     in_utc = {row.day: row.rows for row in query("busiest", {"clicks": rows}, groups=groups).collect()}
     for day in large:
-        start, end = (epoch_ms(cutoff.start_of(when)) for when in (day, day + DAY))
+        start, end = cutoff.span_ms(day, day)
         busiest[day] = sum(in_utc.get(number, 0) for number in range(start // DAY_MS, (end - 1) // DAY_MS + 1))
     return busiest
 
 
 def _old_ones_joined(pieces: list[Piece]) -> list[Piece]:
-    """Or every refresh of the whole window would leave a piece to read."""
+    """Join the old pieces into one, or every refresh of the whole window would leave a piece to read."""
     old = [piece for piece in pieces if piece.scanned < time.time() - _APART_SECONDS]
     if len(old) < 2:
         return pieces

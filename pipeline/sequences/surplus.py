@@ -21,7 +21,7 @@ from pipeline.workdir.surveys import Counts, Repeats, RobotClicks, Surveys
 
 
 def count_repeats(log: ClickLog, days: Mapping[date, SurveyedDay], saved: Surveys | None) -> dict[str, Record]:
-    """A repeat has the time of its click, so only the hours that have gained or lost a file are counted again."""
+    """Count the repeats, but only in hours that have gained or lost a file: a repeat has the time of its click."""
     stale = dict[date, set[int]]()
     for when, day in days.items():
         if day.without_item == day.clicks:
@@ -31,7 +31,8 @@ def count_repeats(log: ClickLog, days: Mapping[date, SurveyedDay], saved: Survey
             stale[when] = hours
         day.repeats = _cells(cell for cell in (known.counts if known else ()) if cell[1] not in hours)
     arrivals = [one for when, hours in stale.items() for one in days[when].arrivals if one.hours & hours]
-    found, records = _count("repeats", log, stale, arrivals), dict[str, Record]()
+    found = _count("repeats", log, stale, arrivals)
+    records: dict[str, Record] = {}
     for when, hours in stale.items():
         day = days[when]
         day.repeats += _cells(cell for cell in found[when] if cell[1] in hours)
@@ -41,7 +42,7 @@ def count_repeats(log: ClickLog, days: Mapping[date, SurveyedDay], saved: Survey
 
 
 def count_robots(log: ClickLog, days: Mapping[date, SurveyedDay], saved: Surveys | None) -> dict[str, Record]:
-    """For a whole day, and only if it has room for one."""
+    """Count the robots' clicks, a whole day at a time, and only where one user may have that many rows."""
     keys = {
         when: _key(log, "robots", when, day.fingerprint)
         for when, day in days.items()
@@ -67,11 +68,11 @@ def _changed_hours(day: SurveyedDay, known: Repeats | None) -> set[int]:
         return set(range(HOURS))
     if known.fingerprint == day.fingerprint:  # even if its files were compacted
         return set()
-    return {hour for hour, mark in enumerate(_hours(day)) if mark != known.hours[hour]}
+    return {hour for hour, hashed in enumerate(_hours(day)) if hashed != known.hours[hour]}
 
 
 def _hours(day: SurveyedDay) -> list[str]:
-    """For each hour, a hash of the arrivals that have rows in it."""
+    """A hash for each hour, of the arrivals that have rows in it."""
     return [
         digest(sorted((one.clicks, one.hash_sum) for one in day.arrivals if hour in one.hours)) for hour in range(HOURS)
     ]

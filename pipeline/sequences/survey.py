@@ -17,9 +17,8 @@ from pipeline.config.clicks import MOST_DAILY_CLICKS
 from pipeline.cutoff import epoch_ms
 from pipeline.logs.log import ClickLog
 from pipeline.logs.partitions import Partition
-from pipeline.sequences.ahead import find_clicks_ahead
 from pipeline.sequences.days import Arrival, SurveyedDay
-from pipeline.sequences.erased import without_erased
+from pipeline.sequences.erased import record_clicks_ahead, without_erased
 from pipeline.sequences.pieces import survey_pieces
 from pipeline.sequences.surplus import count_repeats, count_robots
 from pipeline.spark import query, repartition_by_user
@@ -37,7 +36,8 @@ class Survey:
     """The days of a log's window, up to its cutoff."""
 
     def __init__(self, log: ClickLog, workdir: Workdir, *, rescan: bool = False) -> None:
-        self.log, self.started = log, time.time()
+        self.log = log
+        self.started = time.time()
         self.days = {day: SurveyedDay() for day in log.days}
         self.undated = SurveyedDay()  # rows with neither a readable time nor a partition
         self.rows_outside_window = 0
@@ -52,17 +52,15 @@ class Survey:
                     self._add(partition, piece, group)
         for count in (count_repeats, count_robots):
             self._pieces.unsaved |= count(log, self.days, None if rescan else workdir.surveys)
-        find_clicks_ahead(workdir, log, self._pieces.by_partition)
+        record_clicks_ahead(workdir, log, self._pieces.by_partition)
 
     @property
     def groups(self) -> dict[Partition, list[Group]]:
-        return {
-            partition: [one for piece in own for one in piece.groups]
-            for partition, own in self._pieces.by_partition.items()
-        }
+        pieces = self._pieces.by_partition
+        return {partition: [group for piece in own for group in piece.groups] for partition, own in pieces.items()}
 
     def added_since(self, base: Sequences) -> dict[date, list[Arrival] | None]:
-        """For each day that the snapshot knows, as `SurveyedDay.added_since`."""
+        """What has arrived since the snapshot on each day that it knows: see `SurveyedDay.added_since`."""
         cut = (piece for piece in self._pieces.cut_earlier if piece.cut_at == epoch_ms(base.cutoff))
         seen = [group for piece in cut for group in piece.groups if not (group.after_cutoff or group.problem)]
         return {
@@ -72,7 +70,7 @@ class Survey:
         }
 
     def save(self) -> None:
-        """For when its rows have been accepted, so that a refused log is read again."""
+        """Store what was scanned. Call it once the rows are accepted, so that a refused log is read again."""
         while self._pieces.unsaved:
             self._workdir.surveys.save(*self._pieces.unsaved.popitem())
 
@@ -134,7 +132,7 @@ class Survey:
         return {partition for when, day in self.days.items() if when >= first for partition in day.partitions}
 
     def rows_on(self, days: Collection[date]) -> DataFrame:
-        """Reads only those days' partitions."""
+        """The rows on those days, read from only the partitions that have any."""
         partitions = {partition for day in days for partition in self.days[day].partitions}
         return self.log.rows(partitions).where(self.log.is_on(days))
 

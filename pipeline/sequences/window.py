@@ -16,7 +16,7 @@ from pipeline.sequences.survey import Survey
 def take_survey(
     feed: Feed, cutoff: Cutoff, *, log: ClickSettings | None = None, days: int | None = None, rescan: bool = False
 ) -> Survey:
-    """Not yet judged. By default of the click log's lookback window."""
+    """Survey a log, by default the click log's lookback window, without checking the result."""
     log = log or feed.settings.clicks
     first_day = cutoff.window(days or log.lookback_days)[0]
     with _spark_to_read(feed, log) as spark:
@@ -24,6 +24,7 @@ def take_survey(
 
 
 def accept(feed: Feed, survey: Survey) -> Survey:
+    """Refuse a survey that is unfit to build on, and save one that is fit."""
     log = survey.log
     with _spark_to_read(feed, log.settings):
         check_survey(survey)
@@ -38,7 +39,7 @@ def survey_log(feed: Feed, cutoff: Cutoff, *, days: int | None = None) -> Survey
 
 
 def survey_day(feed: Feed, cutoff: Cutoff, *, allow_empty_day: bool = False, rescan: bool = False) -> Survey:
-    """For a round, whose own day must have clicks. It looks for users in two spellings later, in its snapshot."""
+    """Survey and check a round's log, whose own day must have clicks. Two spellings are looked for in its snapshot."""
     survey = take_survey(feed, cutoff, rescan=rescan)
     with _spark_to_read(feed, feed.settings.clicks):
         check_survey(survey)

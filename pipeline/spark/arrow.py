@@ -32,7 +32,7 @@ def from_arrow(spark: SparkSession, table: pa.Table) -> DataFrame:
 
 
 def _stream_to_java(spark: SparkSession, table: pa.Table, schema: StructType) -> DataFrame:
-    """As Spark 3.5 hands over a pandas table, but without pandas, which loses the nulls of lists and in them."""
+    """Send a table as Spark 3.5 sends one of pandas, but without pandas, which loses null lists and nulls in lists."""
     from pyspark.sql import DataFrame
     from pyspark.sql.pandas.serializers import ArrowStreamSerializer
     from pyspark.sql.pandas.types import to_arrow_schema

@@ -26,7 +26,7 @@ _NOT_DELIVERED = re.compile(
 
 
 def raise_input_error(message: Column) -> Column:
-    """Fails the query where it is evaluated. `explain_spark_errors` then gives `message` as bad input."""
+    """A column that fails its query where it is evaluated. `explain_spark_errors` raises `message` as bad input."""
     from pyspark.sql import functions as F
 
     return F.raise_error(F.concat(F.lit(_REFUSAL), message))

@@ -17,7 +17,8 @@ _MOST_USERS_TO_BROADCAST = 2_000_000
 
 def query(name: str, tables: dict[str, DataFrame], **parameters: Any) -> DataFrame:
     """Run sql/NAME.sql, with `tables` as its {placeholders} and `parameters` bound to its :names."""
-    spark, text = next(iter(tables.values())).sparkSession, (shipped.SQL / f"{name}.sql").read_text(encoding="utf-8")
+    spark = next(iter(tables.values())).sparkSession
+    text = (shipped.SQL / f"{name}.sql").read_text(encoding="utf-8")
     for key, value in parameters.items():
         if isinstance(value, list | dict):  # Spark 3.5 binds only single values
             text = re.sub(rf":{key}\b", f"FROM_JSON(:{key}, '{_type_of(value)}')", text)
@@ -34,14 +35,15 @@ def _type_of(value: object) -> str:
 
 
 def repartition_by_user(table: DataFrame, rows: int) -> DataFrame:
-    """Each user's rows in one task. It has about so many `rows`."""
-    tasks, usual = rows // _ROWS_PER_TASK, str(table.sparkSession.conf.get("spark.sql.shuffle.partitions"))
+    """Put each user's rows in one task. The table has about so many `rows`."""
+    tasks = rows // _ROWS_PER_TASK
+    usual = str(table.sparkSession.conf.get("spark.sql.shuffle.partitions"))
     is_large = usual.isdecimal() and tasks > int(usual)
     return table.repartition(tasks, "user_id") if is_large else table.repartition("user_id")
 
 
 def broadcast_if_small(users: DataFrame, at_most: int) -> DataFrame:
-    """To be joined with a large table, which Spark would shuffle before it found out how few they are."""
+    """Mark a few users for broadcast. Spark would shuffle the other table before it found out how few they are."""
     return users.hint("broadcast") if at_most <= _MOST_USERS_TO_BROADCAST else users
 
 

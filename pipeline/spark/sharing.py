@@ -40,7 +40,7 @@ def _on_local_disk(location: str | None) -> Path | None:
 
 @cache
 def _confirm_workdir(spark: SparkSession, workdir: Path) -> None:
-    """By a new file, since an executor may have a folder of its own by that name."""
+    """Have the executors look for a new file, since an executor may have a folder of its own by that name."""
     workdir.mkdir(parents=True, exist_ok=True)
     with tempfile.NamedTemporaryFile(dir=workdir, prefix=".") as proof:
         _confirm_seen(spark, "workdir", workdir, proof=Path(proof.name))

@@ -5,9 +5,8 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING
 
-from pipeline.errors import FeedquotaError, InputError
+from pipeline.errors import FeedquotaError, InputError, Unreachable
 from pipeline.files import s3
-from pipeline.files.faults import Unreachable
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -22,12 +21,13 @@ _FROM_OTHER_STORAGE = re.compile(
 
 
 def follow_aws_variables(spark: SparkSession) -> None:
-    """In Hadoop's settings and not Spark's, which a command line, the UI and the event log would show."""
+    """Set up S3 in Hadoop's settings. A command line, the UI and the event log would show Spark's own."""
     access = s3.Access.from_environment()
     wanted = {"access.key": access.key, "secret.key": access.secret, "session.token": access.token}
     if access.endpoint:
         wanted |= {"endpoint": access.endpoint, "endpoint.region": access.region, "path.style.access": "true"}
-    hadoop, given = spark.sparkContext._jsc.hadoopConfiguration(), spark.sparkContext.getConf()
+    hadoop = spark.sparkContext._jsc.hadoopConfiguration()
+    given = spark.sparkContext.getConf()
     hadoop.setIfUnset("fs.s3.impl", "org.apache.hadoop.fs.s3a.S3AFileSystem")  # a platform may have its own
     for name, value in wanted.items():
         if value and not given.contains(f"spark.hadoop.fs.s3a.{name}"):
@@ -35,7 +35,7 @@ def follow_aws_variables(spark: SparkSession) -> None:
 
 
 def storage_fault(trace: str) -> FeedquotaError | None:
-    """For the text of a failure in Spark, if it is the storage's and not a file's."""
+    """Explain a failure in Spark, if the storage is at fault and not a file."""
     if re.search(r"S3AFileSystem not found|NoClassDefFoundError: (software/amazon|com/amazonaws)", trace):
         return InputError(
             "Spark lacks the jars for S3. Under [spark.conf], or with --packages in airflow.launcher, set "
