@@ -20,10 +20,8 @@ def answer(app: typer.Typer, arguments: list[str], invocation: Invocation) -> st
     try:
         with explain_storage_errors(), redirect_stdout(output):
             exit_code = app(arguments, prog_name="feedquota", obj=invocation, standalone_mode=False)
-    except Exception as error:
-        if isinstance(error, _UsageError):
-            raise InputError(error.format_message()) from None  # type: ignore[attr-defined]
-        raise
+    except _UsageError as error:  # type: ignore[misc]
+        raise InputError(error.format_message()) from None
     if exit_code:
         raise FeedquotaError("The command failed, and printed:", *output.getvalue().splitlines())
     return output.getvalue().rstrip("\n") if invocation.result is None else invocation.result

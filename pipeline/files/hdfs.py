@@ -68,6 +68,9 @@ class _NativeFileSystem(HdfsFileSystem):
     rm = _os_errors()(HdfsFileSystem.rm)
     open = _os_errors()(HdfsFileSystem.open)
 
+    def list_all(self, path: str, recursive: bool) -> list[dict[str, Any]]:
+        return list(map(self._convert_file_status, self.client.list_status(path, recursive)))
+
     @classmethod
     def _strip_protocol(cls, path: str) -> str:
         return path  # read as a URL, it would end at a "#", "?" or ";", and name another file
@@ -90,12 +93,12 @@ class Hdfs(fs.FSSpecHandler):
     def get_file_info_selector(self, selector: fs.FileSelector) -> list[fs.FileInfo]:
         """List a folder whole, or fail. fsspec would leave out each folder that it fails to list."""
         try:
-            statuses = self.fs.client.list_status(selector.base_dir, selector.recursive)
-            return [self._create_file_info(status.path, self.fs._convert_file_status(status)) for status in statuses]
+            listed = self.fs.list_all(selector.base_dir, selector.recursive)
         except FileNotFoundError:
             if selector.allow_not_found:
                 return []
             raise
+        return [self._create_file_info(info["name"], info) for info in listed]
 
     def open_input_file(self, path: str) -> pa.NativeFile:
         """Open it without asking fsspec's `isfile`, for which a file is missing whenever the name node fails."""

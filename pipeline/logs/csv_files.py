@@ -1,7 +1,6 @@
 """Reads CSV files as spreadsheets, databases and Spark write them."""
 
 import re
-from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import takewhile
 
@@ -24,22 +23,19 @@ class CsvLayout:
     heading: tuple[str, ...]  # the header and the title lines above it
 
     @classmethod
-    def of(cls, name: str, lines: list[str], wanted: Collection[str]) -> "CsvLayout":
+    def of(cls, name: str, lines: list[str], wanted: set[str]) -> "CsvLayout":
         """The header is the first line that names the most wanted columns and, after that, has the most fields."""
 
         def rank(header: CsvHeader) -> tuple[int, int]:
             names = _names_in(header)
-            return len(names.intersection(wanted)), sum(not name[0].isdigit() for name in names)
-
-        def has_wanted(header: CsvHeader) -> bool:
-            return not _names_in(header).isdisjoint(wanted)
+            return len(names & wanted), sum(not name[0].isdigit() for name in names)
 
         text = list(takewhile(lambda line: "\0" not in line, lines))
-        header = find_header(text, lambda header: has_wanted(header) or len(_names_in(header)) > 1, rank)
+        header = find_header(text, lambda header: _names_in(header) & wanted or len(_names_in(header)) > 1, rank)
         if header is None:
             raise InputError(f"{name} does not start with a header row in UTF-8. Save it that way, or remove it.")
         layout = cls(tuple(header.fields), header.separator, tuple(lines[: header.line_number]))
-        if not has_wanted(header) and layout._header_is_data(bool(wanted)):
+        if not _names_in(header) & wanted and layout._header_is_data(bool(wanted)):
             raise InputError(
                 f'{name}: the header row is missing, and "{layout.heading[-1][:CUT_AT]}" looks like data. '
                 "Add a first line that names the columns, or export the file with its header."

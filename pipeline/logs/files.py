@@ -33,7 +33,6 @@ class Scan:
 
     table: DataFrame
     name: str  # of its first file
-    folders: tuple[str, ...]
 
 
 class FileReader:
@@ -61,7 +60,7 @@ class FileReader:
             table = self._read_json(uris) if layout == "json" else layout.read(self._spark, uris)
             own = set() if layout == "json" else set(map(normalise_name, table.columns))  # a JSON line may lack a key
             added = [folder_value(F.col(FILE), name).alias(name) for name in folders if normalise_name(name) not in own]
-            yield Scan(table.select("*", *added), group[0].name, folders)
+            yield Scan(table.select("*", *added), group[0].name)
 
     def _read_json(self, uris: list[str]) -> DataFrame:
         if unsearched := sorted(set(uris) - self._searched_for_keys):

@@ -75,9 +75,8 @@ class IcebergSource:
         table = with_partition_day(self._table, self._day_names)
         for name in () if self._of_any_day else self._day_names:
             values = {value[name] for group in self._groups if group.day in partitions for value in group["values"]}
-            table = table.where(
-                F.col(name).isin(list(values - {None})) | (F.col(name).isNull() & F.lit(None in values))
-            )
+            column = F.col(name)
+            table = table.where(column.isin(list(values - {None})) | (column.isNull() & F.lit(None in values)))
         return table
 
     def _by_time(self, partitions: Collection[Partition]) -> DataFrame:

@@ -11,7 +11,6 @@ from pipeline.errors import InputError
 from pipeline.feed import Feed
 from pipeline.logs.log import reading_of
 from pipeline.models.presets import SEQUENCE_LENGTH
-from pipeline.sequences.latest import latest_clicks
 from pipeline.sequences.window import accept, take_survey
 from pipeline.spark import query
 from pipeline.training.data import HistoryFiles
@@ -38,7 +37,7 @@ def active_histories(feed: Feed, cutoff: Cutoff, earliest: datetime) -> Abstract
         raise NothingToScore(f"{survey.log.name} has no clicks on {cutoff.day}. Rerun once they have arrived.")
 
     def collect() -> DataFrame:
-        later = latest_clicks(survey, days[0], LONGEST_HISTORY)
+        later = survey.latest_clicks(days[0], LONGEST_HISTORY)
         earlier = survey.log.spark.read.parquet(artefacts.data.uri(base)) if base else later.limit(0)
         start = epoch_ms(cutoff.start_of(cutoff.day))
         return query("active_histories", {"earlier": earlier, "later": later}, start=start, size=MOST_USERS)

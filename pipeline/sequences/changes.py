@@ -6,7 +6,6 @@
 - After any other change a day is **corrected**, and the changed days are read again for everybody.
 """
 
-from datetime import date
 from functools import cached_property
 
 from pyspark.sql import DataFrame
@@ -39,7 +38,7 @@ class Changes:
     @property
     def is_cheaper_than_rebuild(self) -> bool:
         """False if every click has to be read again, so that the snapshot is of no use."""
-        return not self.has_corrections or self._clicks_on(self.days) < self._survey.clicks
+        return not self.has_corrections or self._survey.count_on(self.days) < self._survey.clicks
 
     @property
     def changed_span(self) -> tuple[int, int]:
@@ -63,7 +62,7 @@ class Changes:
     @property
     def count(self) -> int:
         """The number of rows that are read whoever they belong to."""
-        return self._clicks_on(self.days) if self.has_corrections else sum(one.clicks for one in self._added)
+        return self._survey.count_on(self.days) if self.has_corrections else sum(one.clicks for one in self._added)
 
     @cached_property
     def _rows_of_anybody(self) -> DataFrame:
@@ -71,6 +70,3 @@ class Changes:
             return self._survey.rows_on(self.days)
         marks = frozenset(mark for arrival in self._added for mark in arrival.piece.marks)
         return self._log.rows({arrival.partition for arrival in self._added}, marks).where(self._log.is_on(self.days))
-
-    def _clicks_on(self, days: list[date]) -> int:
-        return sum(self._survey.days[day].clicks for day in days)

@@ -13,7 +13,6 @@ from pipeline.cutoff import epoch_ms
 from pipeline.models.days import day_number
 from pipeline.models.presets import SEQUENCE_LENGTH
 from pipeline.sequences.changes import Changes
-from pipeline.sequences.latest import latest_among
 from pipeline.sequences.survey import Survey
 from pipeline.spark import broadcast_if_small, query
 
@@ -23,7 +22,7 @@ def merged_sequences(artefacts: Artefacts, survey: Survey, base: Sequences, *, a
     """The new snapshot's rows, which can be read while the context lasts."""
     log = survey.log
     changes = Changes(survey, base)
-    later = latest_among(survey, changes.rows, changes.days, changes.count, SEQUENCE_LENGTH)
+    later = survey.latest_among(changes.rows, changes.days, changes.count, SEQUENCE_LENGTH)
     if as_delta or changes.has_corrections:
         later = later.localCheckpoint()  # it is used twice, and a table may gain rows in between
     start = epoch_ms(log.cutoff.start_of(log.days[0]))
@@ -60,5 +59,5 @@ def merged_sequences(artefacts: Artefacts, survey: Survey, base: Sequences, *, a
 def _from_the_log(survey: Survey, users: DataFrame, count: int) -> DataFrame:
     """Read the whole window again, for those users alone."""
     rows = survey.rows_on(survey.days).join(broadcast_if_small(users, count), "user_id", "semi")
-    found = latest_among(survey, rows, survey.days, count * SEQUENCE_LENGTH, SEQUENCE_LENGTH)
+    found = survey.latest_among(rows, survey.days, count * SEQUENCE_LENGTH, SEQUENCE_LENGTH)
     return users.join(found, "user_id", "left").withColumn(CHANGE, F.expr("IF(time IS NULL, -1Y, 0Y)"))

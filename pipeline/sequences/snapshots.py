@@ -14,7 +14,6 @@ from pipeline.feed import Feed
 from pipeline.logs.ids import DECIMAL, refuse_two_spellings
 from pipeline.models.presets import SEQUENCE_LENGTH
 from pipeline.sequences.changes import Changes
-from pipeline.sequences.latest import latest_clicks
 from pipeline.sequences.merging import merged_sequences
 from pipeline.sequences.survey import Survey
 from pipeline.sequences.window import survey_day
@@ -70,7 +69,7 @@ def _write_snapshot(feed: Feed, survey: Survey, rebuild: bool, draft: Draft[Sequ
             with merged_sequences(feed.artefacts, survey, base, as_delta=is_delta) as sequences:
                 write_parquet(sequences, draft.uri)
         else:
-            write_parquet(latest_clicks(survey, log.days[0], SEQUENCE_LENGTH), draft.uri)
+            write_parquet(survey.latest_clicks(log.days[0], SEQUENCE_LENGTH), draft.uri)
         snapshot = draft.manifest(
             over=base if is_delta else None,
             started=survey.started,

@@ -131,27 +131,39 @@ class Survey:
     def partitions_since(self, first: date) -> set[Partition]:
         return {partition for when, day in self.days.items() if when >= first for partition in day.partitions}
 
+    def count_on(self, days: Collection[date]) -> int:
+        return sum(self.days[day].clicks for day in days)
+
     def rows_on(self, days: Collection[date]) -> DataFrame:
         """The rows on those days, read from only the partitions that have any."""
         partitions = {partition for day in days for partition in self.days[day].partitions}
         return self.log.rows(partitions).where(self.log.is_on(days))
 
     def clicks_on(self, days: Collection[date]) -> DataFrame:
-        return self.good_clicks(self.rows_on(days), sum(self.days[day].clicks for day in days))
+        """The good clicks on those days, up to the cutoff, as sql/good_clicks.sql has them."""
+        return self._clicks("good_clicks", self.rows_on(days), self.count_on(days), most=MOST_DAILY_CLICKS)
 
     def clicks_since(self, first: date) -> DataFrame:
         return self.clicks_on([day for day in self.days if day >= first])
 
-    def good_clicks(self, rows: DataFrame, count: int, *, with_repeats: bool = False) -> DataFrame:
-        """The good clicks among about `count` rows, up to the cutoff, as sql/good_clicks.sql has them.
+    def latest_clicks(self, since: date, length: int) -> DataFrame:
+        """Each user's latest clicks, straight from the log."""
+        days = [day for day in self.days if day >= since]
+        return self.latest_among(self.rows_on(days), days, self.count_on(days), length)
 
-        `with_repeats` is for rows that all have an item and no robot among them: see sql/item_clicks.sql.
-        """
-        start, end = epoch_ms(self.log.cutoff.start_of(self.log.days[0])), epoch_ms(self.log.cutoff.instant)
-        tables = {"clicks": repartition_by_user(rows, count)}
-        if with_repeats:
-            return self.without_erased(query("item_clicks", tables, start=start, end=end), start)
-        return self.without_erased(query("good_clicks", tables, start=start, end=end, most=MOST_DAILY_CLICKS), start)
+    def latest_among(self, rows: DataFrame, days: Collection[date], count: int, length: int) -> DataFrame:
+        """Each user's latest clicks among `rows`, which are about `count` of those on the `days`."""
+        if all(self.days[day].dedupes_by_hash for day in days):
+            clicks = self._clicks("item_clicks", rows, count).sortWithinPartitions("user_id", "time")
+        else:
+            clicks = self._clicks("good_clicks", rows, count, most=MOST_DAILY_CLICKS)  # whose window sorts them
+        return query("latest_clicks", {"clicks": clicks}, length=length)
+
+    def _clicks(self, name: str, rows: DataFrame, count: int, **parameters: int) -> DataFrame:
+        start = epoch_ms(self.log.cutoff.start_of(self.log.days[0]))
+        end = epoch_ms(self.log.cutoff.instant)
+        clicks = query(name, {"clicks": repartition_by_user(rows, count)}, start=start, end=end, **parameters)
+        return self.without_erased(clicks, start)
 
     def without_erased(self, rows: DataFrame, start: int = 0) -> DataFrame:
         return without_erased(rows, self._workdir.erasures, start, integer_ids=self.log.settings.integer_ids)

@@ -14,7 +14,6 @@ from pipeline.artefacts.manifests import WholeHistories
 from pipeline.artefacts.store import Artefacts
 from pipeline.errors import Damaged
 from pipeline.feed import Feed
-from pipeline.sequences.latest import latest_clicks
 from pipeline.sequences.survey import Survey
 from pipeline.spark import write_parquet
 from pipeline.training.data import HistoryFiles
@@ -26,7 +25,7 @@ _CLICKS_PER_FILE = 2_000_000  # what training holds in memory
 
 def whole_histories(feed: Feed, survey: Survey) -> AbstractContextManager[HistoryFiles]:
     """Every click of the survey's window, by user."""
-    return in_files(feed, survey, lambda: latest_clicks(survey, survey.log.days[0], LONGEST_HISTORY), survey.clicks)
+    return in_files(feed, survey, lambda: survey.latest_clicks(survey.log.days[0], LONGEST_HISTORY), survey.clicks)
 
 
 @contextmanager
