@@ -41,7 +41,7 @@ class Feed:
     def for_dry_run(self) -> Feed:
         """The same deployment, but what it learns about the logs is not saved."""
         feed = Feed(self.settings, self.config_file)
-        feed.workdir.surveys = feed.workdir.surveys.without_writing()
+        feed.workdir.surveys.dry_run = True
         return feed
 
     @cached_property

@@ -14,7 +14,6 @@ from pipeline.threads import in_threads
 from pipeline.workdir.folder import Folder
 
 _HIDDEN = re.compile(r"(^|/)[._]")  # from Spark too
-_CHUNK_BYTES = 1 << 20
 
 
 class DataFiles:
@@ -84,23 +83,15 @@ class DataFiles:
         return {entry.path.removeprefix(root): entry.size for entry in entries if entry.is_file}
 
     def _describe(self, attempt_folder: str, name: str) -> DataFile:
-        size, crc32 = self._measure(f"{attempt_folder}/{name}")
+        size, crc32 = self._folder.size_and_crc32(f"{attempt_folder}/{name}")
         return DataFile(path=name, size=size, rows=self._rows_in(f"{attempt_folder}/{name}"), crc32=crc32)
 
     def _rows_in(self, file: str) -> int:
         return pq.read_metadata(self._folder.path(file), filesystem=self._folder.files).num_rows
 
-    def _measure(self, file: str) -> tuple[int, int]:
-        size = crc32 = 0
-        with self._folder.files.open_input_stream(self._folder.path(file)) as stream:
-            while chunk := stream.read(_CHUNK_BYTES):
-                size += len(chunk)
-                crc32 = zlib.crc32(chunk, crc32)
-        return size, crc32
-
     def _verify_file(self, artefact: Artefact, file: DataFile) -> None:
         try:
-            self._compare(artefact, file, *self._measure(f"{artefact.folder}/{file.path}"))
+            self._compare(artefact, file, *self._folder.size_and_crc32(f"{artefact.folder}/{file.path}"))
         except FileNotFoundError:
             raise self._damage(artefact, file.path, "is missing") from None
 

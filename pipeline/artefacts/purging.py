@@ -68,7 +68,7 @@ def _copy_file(folder: Folder, source: str, target: str, found: _ErasedInFile) -
     """Copy it, and sync the copy, since the original is about to go."""
     name, is_erased, _ = found
     original, copy = (folder.path(f"{attempt}/{name}") for attempt in (source, target))
-    folder.make_room_for(copy)
+    folder.create_parent(copy)
     if is_erased.any():
         _write_other_rows(folder, original, copy, is_erased)
     else:

@@ -27,7 +27,7 @@ from pipeline.round.round import Round
 from pipeline.scoring.bundles import add_bundle
 from pipeline.scoring.predictors import HstuPredictor
 from pipeline.simulation.clicks import TOKENS, user_ids, write_clicks
-from pipeline.workdir.round_report import Report
+from pipeline.workdir.reports import Report
 
 _CLICKING_SHARE = 0.05
 _BETWEEN_REFRESHES = timedelta(minutes=15)

@@ -35,7 +35,7 @@ class _FeedCommand(TyperCommand):
 
 class _RoundCommand(TyperCommand):
     def invoke(self, context: Any) -> Any:
-        context.obj.feed.workdir.confirm_access()
+        context.obj.feed.workdir.folder.confirm_access()
         return super().invoke(context)
 
 

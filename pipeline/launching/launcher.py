@@ -28,7 +28,7 @@ def launch(feed: Feed, *arguments: str) -> str:
     However this call ends, the command does not outlive it.
     """
     reply_to = secrets.token_hex(8)
-    feed.workdir.confirm_access()
+    feed.workdir.folder.confirm_access()
     with _exit_on_sigterm(), _command(feed) as (command, environment):
         child = Child([*command, "--reply-to", reply_to, *arguments], environment)
         reply = None

@@ -111,7 +111,7 @@ def _count(feed: Feed, publisher: Publisher, users: Collection[str]) -> Json:
             "not spelled as the log is read, where the number 42.0 is user 42.",
             f"{unknown:,}",
         )
-    counts["reports"] = workdir.reports.redact(cache(erased.redact), dry_run=True)
+    counts["reports"] = workdir.reports.count_naming(cache(erased.redact))
     counts["checkpoints"] = len(workdir.checkpoints)
     return {"users": len(asked), "users_found": len(found)} | counts
 

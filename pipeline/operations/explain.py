@@ -16,18 +16,19 @@ from pipeline.records import Json
 
 
 def explain(feed: Feed, quota: Quota, request_id: str | None = None) -> Json:
-    """What is damaged, or retention has deleted, is left empty."""
+    """Find what made the quota. What is damaged, or retention has deleted, is left empty."""
     explanation: Json = {"clicks": [], "probabilities": {}, "rules": {}}
     quotas = feed.artefacts.manifest_or_none(Quotas, quota.version)
     if quotas is None or quota.arm is None:
         return explanation
     inputs = feed.artefacts.inputs_of(quotas, quota.arm)
-    if inputs.sequences and (row := _row(feed, inputs.sequences, quota.user_id)):
+    if inputs.sequences and (row := _load_row(feed, inputs.sequences, quota.user_id)):
         explanation["clicks"] = _clicks(feed, inputs.sequences, row)
-    if inputs.scores and (row := _row(feed, inputs.scores, quota.user_id)):
+    if inputs.scores and (row := _load_row(feed, inputs.scores, quota.user_id)):
         explanation["probabilities"] = dict(zip(inputs.scores.tokens, row["probabilities"], strict=True))
-        explanation |= {"trend": inputs.scores.trend} if inputs.scores.trend else {}
-    if inputs.decisions and (row := _row(feed, inputs.decisions, quota.user_id)):
+        if inputs.scores.trend:
+            explanation["trend"] = inputs.scores.trend
+    if inputs.decisions and (row := _load_row(feed, inputs.decisions, quota.user_id)):
         policy = quotas.policies[quota.arm].quota.policy
         explanation[policy] = _rates(inputs.decisions, row) if policy == "rates" else _move(inputs.decisions, row)
     if quota.counts:
@@ -35,10 +36,9 @@ def explain(feed: Feed, quota: Quota, request_id: str | None = None) -> Json:
     return explanation
 
 
-def _row(feed: Feed, artefact: Artefact, user_id: str) -> Json | None:
-    artefacts = feed.artefacts
-    whole = artefacts.load_if_valid(type(artefact), artefact.name)
-    rows = whole and rows_of_users(artefacts.data, whole, pa.array([user_id]))
+def _load_row(feed: Feed, artefact: Artefact, user_id: str) -> Json | None:
+    whole = feed.artefacts.load_if_valid(type(artefact), artefact.name)
+    rows = rows_of_users(feed.artefacts.data, whole, pa.array([user_id])) if whole else None
     return rows.to_pylist()[0] if rows else None
 
 
@@ -58,20 +58,22 @@ def _move(decisions: Decisions, row: Json) -> Json:
 
 
 def _rates(decisions: Decisions, row: Json) -> Json:
-    """Empty for a user who was shown nothing, and whose scores stand."""
+    """The user's rates by slot. Empty for a user who was shown nothing, and whose scores stand."""
     columns = ("shown", "clicked", "rate", "starved")
     slots = enumerate(decisions.tokens) if any(row["shown"]) else ()
     return {slot: {column: row[column][number] for column in columns} for number, slot in slots}
 
 
 def _rules(quotas: Quotas, quota: Quota, request_id: str | None) -> Json:
-    """The count without rules has the page's own draw, so that only the floors and caps set the two apart."""
+    """The rules for each slot. The count without them has the page's own draw, so only floors and caps differ."""
     served = next(arm for arm in quotas.arms if arm.name == quota.arm)
-    arm, policy = Arm.parse(served.model_dump(mode="json"), len(quotas.slots)), quotas.policies[served.name]
+    arm = Arm.parse(served.model_dump(mode="json"), len(quotas.slots))
+    policy = quotas.policies[served.name]
     count = sum(quota.counts.values()) + quota.unfilled
     shares = [round(share * WHOLE) for share in quota.shares.values()]
     floors, caps = arm.rules.bounds(count)
-    draw, no_rules = arm.draw(quota.user_id, request_id), Rules(1, [0] * len(shares), [1] * len(shares))
+    draw = arm.draw(quota.user_id, request_id)
+    no_rules = Rules(1, [0] * len(shares), [1] * len(shares))
     without_rules = replace(arm, rules=no_rules).round(shares, count, draw)
     if draw is None:
         means: list[float] = list(arm.round(shares, count, None))

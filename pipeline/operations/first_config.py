@@ -49,7 +49,7 @@ def config_for(log: str, file: Path) -> tuple[str, dict[str, Any]]:
 
 
 def _jars_for(log: str, spark: SparkSettings) -> dict[str, str]:
-    """The Spark that pip installs cannot read S3, unless it is given the connector for its own Hadoop."""
+    """The setting that lets Spark read S3. The one that pip installs lacks the connector for its own Hadoop."""
     jars = Path(os.environ.get("SPARK_HOME") or pyspark.__path__[0], "jars")
     hadoop = next(jars.glob("hadoop-client-api-*.jar"), None)
     has_connector = any(jars.glob("hadoop-aws-*")) or any(key.startswith(_JAR_SETTINGS) for key in spark.conf)

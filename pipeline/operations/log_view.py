@@ -13,7 +13,7 @@ _ROWS_SHOWN = 3
 
 
 def describe_log(survey: Survey) -> dict[str, str]:
-    """Empty if no row was read."""
+    """Describe its ids, times, rejects and first rows. Empty if no row was read."""
     groups = [(str(group.day or ""), partition) for partition, groups in survey.groups.items() for group in groups]
     if not groups:
         return {}
@@ -33,15 +33,14 @@ def _ids(survey: Survey, partition: Partition) -> str:
     stored = sorted({"JSON" if value.json_number is not None else value.type.simpleString() for value in values})
     ids = log.rows([partition]).where("user_id IS NOT NULL").select("user_id")
     integers, total = ids.select(F.count_if(F.col("user_id").rlike(r"^-?\d+$")), F.count("*")).collect()[0]
-    kind = (
-        "integers"
-        if integers == total
-        else f"text, of which {integers / total:.0%} are integers"
-        if integers
-        else "text"
-    )
+    if not total:
+        kind = "none"
+    elif integers == total:
+        kind = "integers"
+    else:
+        kind = f"text, of which {integers / total:.0%} are integers" if integers else "text"
     odd = "".join(f'; {count:,} like "{like}"' for like, count in survey.odd_ids.most_common(3))
-    return f"{kind if total else 'none'}, stored as {' and '.join(stored)}{odd}"
+    return f"{kind}, stored as {' and '.join(stored)}{odd}"
 
 
 def _times(survey: Survey, partitions: set[Partition]) -> str:

@@ -1,4 +1,4 @@
-"""Tries a policy on the live round's scores, and writes nothing."""
+"""Tries a policy on the live round's scores, and publishes nothing."""
 
 import logging
 
@@ -19,7 +19,7 @@ _NOTICEABLE = 0.005  # of a user's pages
 
 
 def preview(feed: Feed, proposed: Settings) -> Json:
-    """The `proposed` policy against the live one, or against the control's while an experiment runs."""
+    """Compare the `proposed` policy with the live one, or with the control's while an experiment runs."""
     artefacts = feed.artefacts
     lineage = artefacts.lineage_of_version(feed.workdir.ledger.live_version())
     scores, quotas = lineage.scores, lineage.quotas

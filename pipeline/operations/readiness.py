@@ -12,13 +12,13 @@ from pipeline.workdir import Workdir
 
 
 def clicks_are_ready(settings: Settings, day: date) -> bool:
-    """And its impressions, if the feed has any."""
+    """Whether the day's clicks have landed, and its impressions if the feed has any."""
     waited = datetime.now(UTC) - end_of_day(day, settings.timezone)
     return all(_is_ready(log, day, waited) for log in settings.logs)
 
 
 def _is_ready(log: ClickSettings, day: date, waited: timedelta) -> bool:
-    """By the day's marker where one is configured, and otherwise by the clock."""
+    """Whether a log has the day, by its marker where one is configured, and otherwise by the clock."""
     if log.ready_marker is None:
         return waited >= log.delay
     marker = log.ready_marker.replace("{day}", str(day)).replace("{day_nodash}", f"{day:%Y%m%d}")

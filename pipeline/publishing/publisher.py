@@ -18,7 +18,7 @@ from pipeline.publishing.recovery import Recovery
 from pipeline.publishing.restore import restore_last_live
 from pipeline.publishing.room import refuse_unfit_shards
 from pipeline.workdir.pointer import Hold, Pointer
-from pipeline.workdir.round_report import Outcome
+from pipeline.workdir.reports import Outcome
 
 
 class Prepared(NamedTuple):

@@ -14,7 +14,7 @@ from pipeline.errors import FeedquotaError
 from pipeline.feed import Feed
 from pipeline.publishing import Publisher
 from pipeline.workdir.pointer import Hold, Pointer, served_shares
-from pipeline.workdir.round_report import Report
+from pipeline.workdir.reports import Report
 from pipeline.workdir.scorecards import CardInContext
 
 _log = logging.getLogger(__name__)
@@ -76,7 +76,7 @@ def _collect(
         gauges("live_served_share", "Each slot's part of a page, after floors and caps.", "slot", on_pages)
     if report:
         gauge("round_timestamp_seconds", "When the last round ended.", report.finished)
-        gauge("round_failed", "1 if the last round failed or was refused.", report.cause is not None)
+        gauge("round_failed", "1 if the last round failed or was refused.", report.outcome in ("failed", "refused"))
     if report and report.version:
         gauge("round_rows", "Good rows in its window.", report.rows)
         gauge("round_repeated_rows", "Those of them that repeat a click.", report.repeats)

@@ -49,7 +49,7 @@ def days_on_x_axis(plot: Axes, first: date, last: date) -> None:
 
 
 def legend_below(figure: Figure) -> Figure:
-    """Of the first panel's lines."""
+    """Add a legend of the first panel's lines."""
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=5, frameon=False)
     return figure
 

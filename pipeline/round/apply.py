@@ -6,7 +6,7 @@ from pipeline.artefacts.manifests import Quotas
 from pipeline.feed import Feed
 from pipeline.round.outdated import applying_policy, when_config_was_read
 from pipeline.round.round import MOST_PLANS, Round
-from pipeline.workdir.round_report import Report
+from pipeline.workdir.reports import Report
 
 
 def republish(feed: Feed, *, allow_drift: bool = False) -> Report | None:

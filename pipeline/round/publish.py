@@ -12,7 +12,7 @@ from pipeline.publishing import Publisher, Writers
 from pipeline.round.outdated import decline_outdated_policy, decline_outdated_split
 from pipeline.round.report import report_round
 from pipeline.round.tidying import tidy_workdir
-from pipeline.workdir.round_report import Outcome, Report
+from pipeline.workdir.reports import Outcome, Report
 
 _log = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ from pipeline.errors import FeedquotaError, Refused
 from pipeline.feed import Feed
 from pipeline.reporting.metrics import export_metrics
 from pipeline.workdir.pointer import mean_shares, served_shares
-from pipeline.workdir.round_report import Outcome, Report
+from pipeline.workdir.reports import Outcome, Report
 
 _log = logging.getLogger(__name__)
 

@@ -15,7 +15,7 @@ from pipeline.round.outdated import OutdatedPlan
 from pipeline.round.plan import Plan, RoundScores, resolve_plan, scores_behind
 from pipeline.round.publish import publish
 from pipeline.round.report import report_failure
-from pipeline.workdir.round_report import Report
+from pipeline.workdir.reports import Report
 
 _log = logging.getLogger(__name__)
 

@@ -37,7 +37,7 @@ def prune(feed: Feed) -> None:
 
 def _earliest_now(feed: Feed) -> float:
     """The earliest of the clocks of this host, the workdir and Redis, so that none alone can make anything old."""
-    clocks = [time.time(), feed.workdir.probe_clock()]
+    clocks = [time.time(), feed.workdir.folder.probe_clock()]
     if feed.settings.redis.url and not feed.settings.redis.is_embedded:
         with feed.publisher() as publisher:
             clocks.append(publisher.now() / 1e6)

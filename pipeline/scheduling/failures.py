@@ -12,7 +12,7 @@ from airflow.sdk.exceptions import AirflowTaskTimeout
 from pipeline.errors import FeedquotaError
 from pipeline.feed import Feed
 from pipeline.round.report import report_failure
-from pipeline.workdir.round_report import Report
+from pipeline.workdir.reports import Report
 
 
 @contextmanager

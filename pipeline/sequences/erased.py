@@ -85,7 +85,7 @@ class _Search:
         self._arrivals = {file.mark: noted.get(file.mark, file.modified // 1_000_000) for file in self._files}
         # A day after an erasure, a row from the future is more likely that of a user who came back.
         may_be_recent = self._instants[-1] > epoch_ms(log.cutoff.instant) - 2 * DAY_MS
-        now = workdir.probe_clock() if may_be_recent else log.cutoff.instant.timestamp()
+        now = workdir.folder.probe_clock() if may_be_recent else log.cutoff.instant.timestamp()
         self._recent = int(now * 1000) - DAY_MS
         self._future = int((now + CLOCK_TOLERANCE_SECONDS) * 1000)
 

@@ -1,4 +1,4 @@
-"""All that the pipeline keeps on disk, but for artefacts. Only this package and that one build paths in the workdir."""
+"""All that the pipeline stores, but for artefacts. Only this package and `artefacts` build paths in the workdir."""
 
 from pathlib import Path
 
@@ -29,14 +29,6 @@ class Workdir:
         self.checkpoints = Checkpoints(folder)
         self.replies = Replies(folder, self.erasures)
         self.texts = Texts(folder, self.erasures)
-
-    def probe_clock(self) -> float:
-        """In epoch seconds, by the clock that dates the workdir's files."""
-        return self.folder.probe_clock()
-
-    def confirm_access(self) -> None:
-        """Every use does this too. Asking first spares starting work that could not even record its failure."""
-        self.folder.confirm_access()
 
     def lab(self, kind: str) -> BundleRegistry:
         """The bundles of one of the lab's models, with a current one of their own."""

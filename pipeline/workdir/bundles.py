@@ -30,7 +30,7 @@ class BundleRegistry:
         return read_facts(self._folder.place(f"bundles/{bundle_id}"), partial(self._file, bundle_id))
 
     def save(self, bundle: Bundle) -> None:
-        """Files are written in order, so the last one marks the bundle as whole."""
+        """Write its files in order, so that the last one marks the bundle as whole."""
         if not (self._folder.has(_CURRENT) or self.ids()):
             self.set_current(None)  # so that bundles without this record always mean that it was lost
         bundle_id = bundle.id

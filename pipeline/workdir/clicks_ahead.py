@@ -1,4 +1,4 @@
-"""Erased users' clicks that were in the log at their erasure, but are stamped later. They are erased too.
+"""Erased users' clicks that were in the log at their erasure, but are dated later. They are erased too.
 
 An erasure does not read the log, so rounds find them. What they find is kept, since compaction hides how old a row is.
 """
@@ -36,13 +36,13 @@ class ClicksAhead:
         self._folder = folder
 
     def note_files(self, marks: Collection[str], instant: int) -> None:
-        """Files that the log had at that instant, although they are dated later."""
+        """Record the files that the log had at that instant, although they are dated later."""
         if marks:
             record = _Files(marks=sorted(marks))
             self._folder.write_record(f"{_AHEAD}/files-{instant}-{digest(record.marks)}.json", record)
 
     def noted_files(self) -> dict[str, int]:
-        """For each one's mark, the first instant at which it was seen."""
+        """The first instant at which each noted file was seen, by its mark."""
         latest_first = reversed(self._names("files"))
         return {mark: int(name.split("-")[1]) for name in latest_first for mark in self._read(name, _Files).marks}
 
@@ -51,11 +51,11 @@ class ClicksAhead:
         self._folder.write_record(f"{_AHEAD}/clicks-{last}-{digest(found.clicks)}.json", found)
 
     def names(self) -> list[str]:
-        """Of what was added."""
+        """The files that `add` has written."""
         return self._names("clicks")
 
     def since(self, start: int) -> list[FoundClicks]:
-        """With all those that are stamped from that epoch millisecond on."""
+        """The records that hold all the clicks that are dated from that epoch millisecond on."""
         return [self._read(name, FoundClicks) for name in self.names() if int(name.split("-")[1]) >= start]
 
     def _names(self, kind: str) -> list[str]:

@@ -25,7 +25,7 @@ _STRETCHES_AT_ONCE = 200_000
 
 
 def hashes_of(key: str, user_ids: Iterable[str]) -> pa.Array:
-    """sql/without_erased.sql computes the same."""
+    """Hash the ids with the key, as sql/without_erased.sql does."""
     keyed = (f"{key}{user_id}".encode(errors="surrogatepass") for user_id in user_ids)
     return pa.array([hashlib.sha256(text).hexdigest() for text in keyed], pa.string())
 
@@ -66,18 +66,17 @@ class Erased:
         return np.maximum(self._look_up(user_ids), 0)
 
     def redact(self, text: str) -> str:
-        """Hashes every stretch of the text that is as long as an id, so nothing depends on what stands around one."""
+        """Hide the users in a text. Every stretch as long as an id is hashed, so its surroundings do not matter."""
         if not len(self):
             return text
-        is_hidden = np.zeros(len(text), bool)
+        hidden = [*cut_values(text), *(earlier.span() for earlier in re.finditer(re.escape(REDACTED), text))]
         stretches = self._stretches(text)
         while some := list(islice(stretches, _STRETCHES_AT_ONCE)):
             for place in np.flatnonzero(self._look_up([stretch for stretch, _ in some]) >= 0):
-                is_hidden[slice(*some[place][1])] = True
-        for span in cut_values(text):
-            is_hidden[slice(*span)] = True
-        for earlier in re.finditer(re.escape(REDACTED), text):
-            is_hidden[slice(*earlier.span())] = True
+                hidden.append(some[place][1])
+        is_hidden = np.zeros(len(text), bool)
+        for start, end in hidden:
+            is_hidden[start:end] = True
         edges = [0, *np.flatnonzero(np.diff(is_hidden, prepend=False, append=False)), len(text)]
         return REDACTED.join(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
 

@@ -6,6 +6,7 @@ A **pack** has copies of many small erasures, which spares reading each. Nothing
 import re
 import zlib
 from collections.abc import Collection
+from contextlib import suppress
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -26,11 +27,10 @@ WAY_OUT = (
 _PACK = re.compile(r"([0-9a-f]{8})\.pack")
 _FEWEST_TO_PACK = 100
 _MOST_BYTES_TO_PACK = 8192
-_CHUNK_BYTES = 1 << 22
 
 
 class ErasureFiles:
-    """What it has read stays true, since no file changes."""
+    """The list's Parquet files. None of them ever changes, so what was read or verified stays true."""
 
     def __init__(self, folder: Folder) -> None:
         self._folder = folder
@@ -39,7 +39,8 @@ class ErasureFiles:
 
     def write(self, rows: pa.Table, instant: int, weight: int) -> Erasure:
         content = _as_parquet(rows)
-        erasure = Erasure.of(instant, weight, zlib.crc32(content))
+        crc32 = zlib.crc32(content)
+        erasure = Erasure(instant, weight, crc32, f"{instant}-{weight}-{crc32:08x}.parquet")
         self._folder.write(f"{FOLDER}/{erasure.file}", content)
         return erasure
 
@@ -49,7 +50,7 @@ class ErasureFiles:
         return pa.concat_tables([SCHEMA.empty_table(), *packed, *tables]).combine_chunks()
 
     def read_inherited(self, index: ErasureIndex, after: int) -> pa.Table:
-        """Those whom release 0.2 erased after that instant. It kept no lengths."""
+        """Read the users whom release 0.2 erased after that instant. It kept no lengths."""
         if after >= index.header.latest:
             return SCHEMA.empty_table()
         rows = self._read(*index.inherited).filter(pc.field("erased_at") > after)
@@ -61,7 +62,7 @@ class ErasureFiles:
         in_threads(self._verify, [one for one in [*others, *index.inherited] if one.file not in self._sound])
 
     def pack(self, index: ErasureIndex) -> None:
-        """The small erasures that are in no pack, once there are many."""
+        """Pack the small erasures that are in no pack, once there are many."""
         _, others = self._from_packs(index, index.erasures.values())
         if len(others) < _FEWEST_TO_PACK:
             return
@@ -75,7 +76,8 @@ class ErasureFiles:
 
     def _from_packs(self, index: ErasureIndex, erasures: Collection[Erasure]) -> tuple[list[pa.Table], list[Erasure]]:
         """The rows that packs have of them, and the erasures that are in none."""
-        wanted, tables = {erasure.file: erasure for erasure in erasures}, []
+        wanted = {erasure.file: erasure for erasure in erasures}
+        tables = []
         for name in filter(_PACK.fullmatch, index.files if len(wanted) >= _FEWEST_TO_PACK else ()):
             if (pack := self._read_pack(name)) is not None:
                 files = [file for file in pc.unique(pack["file"]).to_pylist() if wanted.pop(file, None)]
@@ -99,13 +101,9 @@ class ErasureFiles:
         return pq.ParquetFile(pa.BufferReader(content)).read(use_threads=False)
 
     def _verify(self, erasure: Erasure) -> None:
-        crc32 = 0
-        try:
-            with self._folder.files.open_input_stream(self._folder.path(f"{FOLDER}/{erasure.file}")) as stream:
-                while chunk := stream.read(_CHUNK_BYTES):
-                    crc32 = zlib.crc32(chunk, crc32)
-        except FileNotFoundError:
-            self._compare(erasure, None)
+        crc32 = None
+        with suppress(FileNotFoundError):
+            _, crc32 = self._folder.size_and_crc32(f"{FOLDER}/{erasure.file}")
         self._compare(erasure, crc32)
 
     def _compare(self, erasure: Erasure, crc32: int | None) -> None:

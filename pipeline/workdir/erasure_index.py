@@ -8,7 +8,7 @@ Steps lead from a stamp back to its erasures, and show when one of them is lost.
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -40,10 +40,6 @@ class Erasure(NamedTuple):
     crc32: int
     file: str
 
-    @classmethod
-    def of(cls, instant: int, weight: int, crc32: int) -> "Erasure":
-        return cls(instant, weight, crc32, f"{instant}-{weight}-{crc32:08x}.parquet")
-
 
 @dataclass(frozen=True)
 class ErasureIndex:
@@ -52,7 +48,7 @@ class ErasureIndex:
 
     @cached_property
     def erasures(self) -> dict[str, Erasure]:
-        """By file, without those of release 0.2."""
+        """The erasures by their file, without those of release 0.2."""
         named = filter(None, map(_ERASURE.fullmatch, self.files))
         return {name[0]: Erasure(int(name[1]), int(name[2]), int(name[3], 16), name[0]) for name in named}
 
@@ -70,7 +66,7 @@ class ErasureIndex:
         return stamp <= self.header.latest or stamp == self.stamp or stamp in self._steps
 
     def beyond(self, stamp: int) -> list[Erasure]:
-        """Those of `erasures` that the stamp does not stand for. One from another list stands for none."""
+        """The erasures that the stamp does not stand for. One from another list stands for none."""
         if stamp == self.stamp:
             return []
         others = dict(self.erasures)
@@ -84,9 +80,6 @@ class ErasureIndex:
         for erasure in self.beyond(stamp):
             stamp += erasure.weight
             yield f"{stamp}-with-{erasure.file}.step"
-
-    def with_files(self, files: Iterable[str]) -> "ErasureIndex":
-        return ErasureIndex(self.header, self.files.union(files))
 
     def lost(self) -> str | None:
         """A file that must have been there."""

@@ -51,11 +51,11 @@ class Erasures:
         return self._index.stamp
 
     def commit_stamp(self) -> int:
-        """`latest`, once the list can tell for good which erasures that stands for."""
+        """Write the steps by which the list can tell for good what `latest` stands for, and return that stamp."""
         if steps := list(self._index.steps_to_take()):
             for step in steps:
                 self._folder.write(f"{FOLDER}/{step}", b"")
-            self._seen = self._index.with_files(steps)
+            self._seen = ErasureIndex(self._index.header, self._index.files.union(steps))
         return self.latest
 
     def knows(self, stamp: int) -> bool:
@@ -82,7 +82,7 @@ class Erasures:
         self.require(erased_through)
 
     def require(self, erased_through: int) -> None:
-        """For a stamp that was read before the list was."""
+        """Raise unless the list has the erasures of a stamp, which must have been read before the list was."""
         if erased_through > self.latest:
             raise InputError(
                 f"The list in {self._folder.place(FOLDER)} is gone, or lacks an erasure that was made. {WAY_OUT}"
@@ -92,7 +92,7 @@ class Erasures:
 
     @property
     def instants(self) -> list[int]:
-        """Of the erasures, in epoch ms and in order, without those of release 0.2."""
+        """When the erasures were made, in epoch ms and in order, without those of release 0.2."""
         return sorted(erasure.instant for erasure in self._index.erasures.values())
 
     def after(self, instant: int) -> Erased:
@@ -109,7 +109,8 @@ class Erasures:
 
         That erasure may have looked before the text was there, or have had its own changes to it overwritten.
         """
-        now, applied = copy(self), None
+        now = copy(self)
+        applied = None
         now.look_again()
         while now.latest != applied:
             applied = now.latest
@@ -117,7 +118,7 @@ class Erasures:
             now.look_again()
 
     def write_error(self, write: Callable[[Redact], object]) -> None:
-        """As `write_redacted`. If the list cannot be read, that is stored in place of the error."""
+        """Have `write` store a redacted error or, if the list cannot be read, that fault in its place."""
         try:
             self.write_redacted(write)
         except InputError as fault:
@@ -125,14 +126,14 @@ class Erasures:
             write(lambda text: text if text == cause else f"The error is left out, as it may name a user. {cause}")
 
     def redactor(self, obeyed: int = 0) -> Redact:
-        """It reads the users beyond the stamp only if there is any text."""
+        """A function that takes the users beyond the stamp out of a text. It reads them on its first call."""
         erased = cache(lambda: self.beyond(obeyed))
         return cache(lambda text: erased().redact(text))
 
     # Files
 
     def record(self, user_ids: Collection[str], instant: int, *, above: int = 0) -> None:
-        """An id that is listed already is erased until the later instant. The list's stamp gets past `above`."""
+        """Add an erasure, which takes the stamp past `above`. An id that is listed twice has the later instant."""
         key = self._write_header().key
         self.look_again()
         weight = max(above - self.latest, 0) + 1 + secrets.randbelow(_HEAVIEST)
@@ -178,19 +179,18 @@ class Erasures:
         return self._seen if self._seen and index == self._seen else index  # which has parsed the names already
 
     def _read_header(self) -> tuple[ErasureHeader | None, bool]:
-        """And whether it is stored in this release's format."""
+        """The header, and whether it is stored in this release's format."""
         if (content := self._folder.read(_HEADER)) is None:
             return None, False
+        place = self._folder.place(_HEADER)
         try:
-            header = parse_record(
-                ErasureHeader, content, self._folder.place(_HEADER), ErasureHeader.newest_format, WAY_OUT
-            )
+            header = parse_record(ErasureHeader, content, place, ErasureHeader.newest_format, WAY_OUT)
         except Damaged as damage:  # which callers take for something that can be rebuilt
             raise InputError(str(damage)) from None
         return header, json.loads(content)["format"] == header.stored_format
 
     def _write_header(self) -> ErasureHeader:
-        """Before any erasure, so that erasures without a header always mean a lost header."""
+        """Store the header before any erasure, so that erasures without one always mean that it was lost."""
         self.look_again()
         header, is_current = self._read_header()
         header = header or ErasureHeader(key=secrets.token_hex(8))

@@ -6,6 +6,7 @@ import os
 import re
 import secrets
 import time
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any
@@ -22,6 +23,7 @@ _log = logging.getLogger(__name__)
 FORMAT = 1
 CLOCK_TOLERANCE_SECONDS = 60  # beyond it, one of two clocks is wrong
 _CLOCK = "clock"
+_CHUNK_BYTES = 1 << 20
 _DELETE_TRIES = 5
 _DRAFT = re.compile(r"\.[0-9a-f]{8}")
 _NOT_OURS = re.compile(r"^\.|_\$folder\$$")  # drafts, and the objects with which some S3 connectors mark a folder
@@ -51,12 +53,13 @@ class Folder:
         return self._files
 
     def confirm_access(self) -> None:
+        """Raise if the folder cannot be reached. Asking early spares work that could not even record its failure."""
         if self._access_fault:
             raise self._access_fault
 
     @cached_property
     def _access_fault(self) -> OSError | None:
-        """Looked for on first use and only once, since a rollback goes on without a workdir."""
+        """Why it cannot be reached. This is found out only on first use, since a rollback goes on without a workdir."""
         try:
             confirm_access(self.location, self._files, self._root)
         except OSError as fault:
@@ -67,7 +70,7 @@ class Folder:
         return f"{self._root}/{relative}"
 
     def place(self, relative: str) -> str:
-        """For messages."""
+        """Where a file is, as messages name it."""
         return f"{self.location}/{relative}"
 
     def entries(self, folder: str, *, recursive: bool = False) -> list[fs.FileInfo]:
@@ -78,6 +81,9 @@ class Folder:
 
     def names(self, folder: str) -> list[str]:
         return sorted(name for name in self._all_names(folder) if not _NOT_OURS.search(name))
+
+    def files_in(self, folder: str) -> list[str]:
+        return [f"{folder}/{name}" for name in self.names(folder)]
 
     def _all_names(self, folder: str) -> list[str]:
         if isinstance(self.files, fs.LocalFileSystem):
@@ -91,7 +97,7 @@ class Folder:
         return [f"{folder}/{entry.base_name}" for entry in self.entries(folder) if _DRAFT.fullmatch(entry.base_name)]
 
     def probe_clock(self) -> float:
-        """In epoch seconds, by the clock that dates the files. This host's is finer, and serves if the two agree."""
+        """Write a file to read the storage's clock, in epoch seconds. This host's finer one serves if they agree."""
         with contextlib.suppress(OSError):  # as on a full disk
             self.write(_CLOCK, b"")
             dated = self.files.get_file_info(self.path(_CLOCK)).mtime
@@ -105,6 +111,14 @@ class Folder:
                 return stream.read()
         except FileNotFoundError:
             return None
+
+    def size_and_crc32(self, relative: str) -> tuple[int, int]:
+        size = crc32 = 0
+        with self.files.open_input_stream(self.path(relative)) as stream:
+            while chunk := stream.read(_CHUNK_BYTES):
+                size += len(chunk)
+                crc32 = zlib.crc32(chunk, crc32)
+        return size, crc32
 
     def write(self, relative: str, content: bytes) -> None:
         store = self._upload if is_object_store(self.files) else self._write_and_rename
@@ -123,7 +137,7 @@ class Folder:
         folder = path.rpartition("/")[0]
         draft = f"{folder}/.{secrets.token_hex(4)}"
         try:
-            self.make_room_for(draft)
+            self.create_parent(draft)
             self._write_in_place(draft, content)
             self.sync(draft)
             self.files.move(draft, path)
@@ -137,12 +151,12 @@ class Folder:
         with self.files.open_output_stream(path) as stream:
             stream.write(content)
 
-    def make_room_for(self, path: str) -> None:
+    def create_parent(self, path: str) -> None:
         if not is_object_store(self.files):
             self.files.create_dir(path.rpartition("/")[0])
 
     def sync(self, path: str) -> None:
-        """Other file systems have stored a file by the time that it is closed."""
+        """Flush a local file to the disk. Other file systems have stored it by the time that it is closed."""
         if isinstance(self.files, fs.LocalFileSystem):
             descriptor = os.open(path, os.O_RDONLY)
             try:
@@ -151,7 +165,7 @@ class Folder:
                 os.close(descriptor)
 
     def rename(self, relative: str, new: str) -> None:
-        """Unless another command has done so."""
+        """Rename a file, unless another command has done so."""
         with contextlib.suppress(FileNotFoundError):
             self.files.move(self.path(relative), self.path(new))
 
@@ -160,7 +174,7 @@ class Folder:
             self.files.delete_file(self.path(relative))
 
     def delete_folder(self, relative: str) -> None:
-        """Another process may be writing or deleting in it, which makes a try stop halfway."""
+        """Delete it in a few tries, since another process that writes or deletes in it makes a try stop halfway."""
         for tries_left in reversed(range(_DELETE_TRIES)):
             try:
                 self.files.delete_dir(self.path(relative))
@@ -174,7 +188,7 @@ class Folder:
                     raise
 
     def delete_older(self, folder: str, before: float) -> None:
-        """The files last written before that epoch second, but never the newest."""
+        """Delete the files last written before that epoch second, but never the newest."""
         files = (entry for entry in self.entries(folder) if entry.is_file)
         for file in sorted(files, key=lambda file: (file.mtime, file.base_name))[:-1]:  # S3 counts whole seconds
             if file.mtime.timestamp() < before:
@@ -190,7 +204,7 @@ class Folder:
         return parse_record(kind, content, self.place(relative), newest_format, way_out, **unstored)
 
     def read_if_sound(self, relative: str, kind: type[Stored], **unstored: Any) -> Stored | None:
-        """For a record that can be made again, or done without."""
+        """Read a record that can be made again, or done without. Damage is only a warning."""
         try:
             return self.read_record(relative, kind, **unstored)
         except Damaged as damage:
@@ -202,6 +216,10 @@ class Folder:
             self._warned.add(fault)
             _log.warning("Warning: %s. Going on without it.", fault)
 
-    def write_record(self, relative: str, record: BaseModel) -> None:
+    def write_record(self, relative: str, record: BaseModel | None) -> None:
+        """Store a record or, for None, delete it."""
+        if record is None:
+            self.delete(relative)
+            return
         stored_format = record.stored_format if isinstance(record, Record) else FORMAT
         self.write(relative, with_checksum({"format": stored_format} | record.model_dump(mode="json")))

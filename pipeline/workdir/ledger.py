@@ -13,7 +13,7 @@ from pipeline.workdir.folder import Folder
 from pipeline.workdir.pointer import Hold, Pointer
 
 _SWAPS = "served/swaps"
-_HOLD = "served/hold.json"
+HOLD_FILE = "served/hold.json"
 _EXPERIMENT = "served/experiment.json"
 _APPLIED = "served/policy.json"
 _SPOILED = "served/spoiled.json"
@@ -53,7 +53,7 @@ class Ledger:
     # Swaps
 
     def record_swap(self, pointer: Pointer) -> bool:
-        """Whether there was anything to write."""
+        """Record it, unless that has been done. Returns whether anything was written."""
         file = f"{_SWAPS}/{pointer.live_since}-{pointer.copy_name}.json"
         recorded = self._folder.read_if_sound(file, _Swap)
         if recorded and recorded.pointer.erased_through >= pointer.erased_through:
@@ -67,7 +67,7 @@ class Ledger:
         return (swap.pointer for swap in swaps if swap)
 
     def swaps_during(self, start: datetime, end: datetime, *, lenient: bool = False) -> Iterator[Pointer]:
-        """Those that were live at some time from `start` up to `end`, the latest first. It reads no others.
+        """The pointers that were live at some time from `start` up to `end`, the latest first. It reads no others.
 
         If it is `lenient`, it passes over those that are damaged.
         """
@@ -88,19 +88,16 @@ class Ledger:
                 self._folder.pass_over(error.fault if isinstance(error, Damaged) else str(error).rstrip("."))
 
     def swap_nearest_cutoff(self, cutoff: datetime) -> Pointer | None:
-        """The first whose cutoff is no earlier. It reads few, since cutoffs fall only at a rollback."""
-
-        def read(file: str) -> Pointer | None:
-            swap = self._folder.read_if_sound(file, _Swap)
-            return swap.pointer if swap else None
+        """The first pointer whose cutoff is no earlier. It reads few, since cutoffs fall only at a rollback."""
 
         def is_late_enough(file: str) -> bool:
-            pointer = read(file)
-            return pointer is not None and pointer.cutoff >= cutoff
+            swap = self._folder.read_if_sound(file, _Swap)
+            return swap is not None and swap.pointer.cutoff >= cutoff
 
-        files = self._swap_files()[::-1]
+        files = self._folder.files_in(_SWAPS)
         place = bisect_left(files, True, key=is_late_enough)
-        return read(files[place]) if place < len(files) else None
+        swap = self._folder.read_if_sound(files[place], _Swap) if place < len(files) else None
+        return swap.pointer if swap else None
 
     def last_clean_before(self, version: str) -> str | None:
         """Where a rollback should go, if the checks have found that version spoiled."""
@@ -111,7 +108,7 @@ class Ledger:
         self._folder.write_record(_SPOILED, spoiled)
 
     def last_swap(self) -> tuple[int, str]:
-        """Its time and its copy, which the file's name tells even if the file is torn."""
+        """The last swap's time and copy, which the file's name tells even if the file is torn."""
         return next((named for named in map(_swap_named, self._swap_files()) if named[0]), (0, ""))
 
     def has_swaps(self) -> bool:
@@ -130,20 +127,17 @@ class Ledger:
         return live is not None and live.cutoff >= instant
 
     def _swap_files(self) -> list[str]:
-        return [f"{_SWAPS}/{name}" for name in reversed(self._folder.names(_SWAPS))]
+        return self._folder.files_in(_SWAPS)[::-1]
 
     # The hold
 
     def hold(self) -> Hold | None:
         way_out = "It was a hold. Lift it with `feedquota resume`, or set it again with `feedquota rollback`."
-        hold = self._folder.read_record(_HOLD, Hold, way_out)
+        hold = self._folder.read_record(HOLD_FILE, Hold, way_out)
         return None if hold is None or self.was_lifted(hold) else hold
 
     def set_hold(self, hold: Hold | None) -> None:
-        if hold:
-            self._folder.write_record(_HOLD, hold)
-        else:
-            self._folder.delete(_HOLD)
+        self._folder.write_record(HOLD_FILE, hold)
 
     def record_lifted(self, hold: Hold) -> None:
         self._folder.write_record(f"served/lifted/{hold.id}.json", Record())
@@ -162,7 +156,7 @@ class Ledger:
         return experiment or NO_EXPERIMENT
 
     def has_experiment(self) -> bool:
-        """Even one that cannot be read."""
+        """Whether there is one, even one that cannot be read."""
         try:
             return self.experiment().name is not None
         except InputError:
@@ -177,10 +171,7 @@ class Ledger:
         return self._folder.read_if_sound(_APPLIED, Applied)
 
     def set_applied(self, applied: Applied | None) -> None:
-        if applied:
-            self._folder.write_record(_APPLIED, applied)
-        else:
-            self._folder.delete(_APPLIED)
+        self._folder.write_record(_APPLIED, applied)
 
     # The namespace
 
@@ -192,7 +183,7 @@ class Ledger:
             return None
 
     def has_owner_token(self) -> bool:
-        """Even one that cannot be read."""
+        """Whether there is one, even one that cannot be read."""
         return self._folder.has(_OWNER_TOKEN)
 
     def owner_token_place(self) -> str:

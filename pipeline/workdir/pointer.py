@@ -63,7 +63,7 @@ class Pointer(Record):
 
     @property
     def order(self) -> tuple[datetime, int]:
-        """A round may replace the live one only if this is no earlier."""
+        """Its place among rounds. One may replace the live round only if this is no earlier."""
         return self.cutoff, self.ticket
 
     @property
@@ -86,17 +86,17 @@ class Hold(Record):
     @model_validator(mode="before")
     @classmethod
     def _with_an_id(cls, stored: Any) -> Any:
-        """Release 0.1's have none, and get the same one from Redis as from the ledger."""
+        """Give an id to a hold of release 0.1, the same one from Redis as from the ledger."""
         return {"id": digest(stored)} | stored if isinstance(stored, dict) else stored
 
 
 def bundle_of(arms: Sequence[ServedArm]) -> str | None:
-    """The control's or, if it has no quota, that of the first arm that has."""
+    """The control's bundle or, if it has no quota, that of the first arm that has."""
     return next((arm.bundle for arm in arms if arm.bundle), None)
 
 
 def mean_shares(slots: Sequence[str], arms: Sequence[ServedArm]) -> dict[str, float]:
-    """Before rounding, floors and caps."""
+    """Each slot's mean share, before rounding, floors and caps."""
     return _mean_over_users(slots, [(arm.users, arm.fallback) for arm in arms])
 
 
@@ -106,7 +106,7 @@ def served_shares(slots: Sequence[str], arms: Sequence[ServedArm]) -> dict[str, 
 
 
 def _mean_over_users(slots: Sequence[str], arms: list[tuple[int, list[int]]]) -> dict[str, float]:
-    """Of the arms that have a quota."""
+    """The mean for each slot, over the users of the arms that have a quota."""
     weighted = [[share * users for share in shares] for users, shares in arms if shares and users]
     if not weighted:
         return {}

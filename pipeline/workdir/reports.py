@@ -1,15 +1,53 @@
 """What people and monitoring read: rounds' reports, the metrics file and HTML pages."""
 
+from collections.abc import Iterator
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
+from typing import Literal
 
-from pipeline.errors import InputError
+from pydantic import SerializerFunctionWrapHandler, model_serializer
+
+from pipeline.errors import Cause, InputError
+from pipeline.records import Instant, Json, Record
 from pipeline.workdir.erasures import Erasures, Redact
 from pipeline.workdir.folder import CLOCK_TOLERANCE_SECONDS, Folder
-from pipeline.workdir.round_report import Report
 
 _TIME = "%Y%m%dT%H%M%S.%fZ"  # with which a report's name starts
-_TICK = timedelta(microseconds=1)
+
+Outcome = Literal["published", "unchanged", "superseded", "refused", "failed"]
+
+
+class Report(Record):
+    """How a round ended. One that ended before it had quotas has only the outcome, the cause and the error."""
+
+    outcome: Outcome
+    version: str | None = None
+    day: date | None = None
+    cutoff: Instant | None = None
+    users: int | None = None
+    bundle: str | None = None
+    rows: int | None = None
+    repeats: int | None = None  # those of the rows that repeat a click
+    rejects: dict[str, int] = {}
+    users_scored: int | None = None
+    users_reused: int | None = None
+    shares: dict[str, float] = {}
+    served_shares: dict[str, float] = {}
+    seconds: dict[str, float] = {}  # by stage
+    warnings: list[str] = []
+    monthly_ratios: dict[str, float] = {}  # of the clicks, the users and each token's share, to four weeks earlier
+    findings: list[str] = []  # for which the checks refused it. They name no user
+    last_clean: str | None = None  # the last version that had none of what they found
+    cause: Cause | None = None  # if it was refused, or failed
+    error: str | None = None
+    finished: float
+
+    @model_serializer(mode="wrap")
+    def _only_what_is_known(self, serialise: SerializerFunctionWrapHandler) -> Json:
+        return {key: value for key, value in serialise(self).items() if key in self.model_fields_set}
+
+    def as_printed(self) -> Json:
+        return self.model_dump(mode="json", exclude={"cause", "finished"})
 
 
 class Reports:
@@ -24,31 +62,23 @@ class Reports:
             self._folder.write_record(file, report)
 
     def last(self) -> Report | None:
-        names = self._folder.names("reports")
-        return self._read(names[-1]) if names else None
+        files = self._folder.files_in("reports")
+        return self._read(files[-1]) if files else None
 
     def refusals(self) -> dict[str, str]:
         """The versions that the checks refused, each with what they found."""
-        reports = (self._read(name) for name in self._folder.names("reports") if name.endswith("-refused.json"))
+        reports = (self._read(file) for file in self._folder.files_in("reports") if file.endswith("-refused.json"))
         checked = (report for report in reports if report and report.cause == "checks")
         return {report.version: " ".join(report.findings) for report in checked if report.version}
 
-    def redact(self, redact: Redact, *, dry_run: bool = False) -> int:
-        """Take the users out of the errors that quote them. Returns how many reports did."""
-        count = 0
-        for name in self._folder.names("reports"):
-            try:
-                report = self._folder.read_record(f"reports/{name}", Report)
-            except InputError:  # there is no telling whom it names
-                count += 1
-                if not dry_run:
-                    self._folder.delete(f"reports/{name}")
-                continue
-            if report and (redacted := _redacted(report, redact)) != report:
-                count += 1
-                if not dry_run:
-                    self._folder.write_record(f"reports/{name}", redacted)
-        return count
+    def count_naming(self, redact: Redact) -> int:
+        """How many reports name the users, or may do so."""
+        return sum(1 for _ in self._redactions(redact))
+
+    def redact(self, redact: Redact) -> None:
+        """Take the users out of the errors that quote them."""
+        for file, redacted in self._redactions(redact):
+            self._folder.write_record(file, redacted)
 
     def forget(self, before: float) -> None:
         self._folder.delete_older("reports", before)
@@ -66,11 +96,22 @@ class Reports:
     def save_page(self, name: str, page: str) -> str:
         """Store an HTML page, and return where it is."""
         self._folder.write(f"evaluations/{name}.html", page.encode())
-        return f"{self._folder.location}/evaluations/{name}.html"
+        return self._folder.place(f"evaluations/{name}.html")
 
-    def _read(self, name: str) -> Report | None:
-        report = self._folder.read_if_sound(f"reports/{name}", Report)
+    def _read(self, file: str) -> Report | None:
+        report = self._folder.read_if_sound(file, Report)
         return _with_cause(report) if report else None
+
+    def _redactions(self, redact: Redact) -> Iterator[tuple[str, Report | None]]:
+        """Each file that has to change, and its new report. A damaged one has none, since it could name anybody."""
+        for file in self._folder.files_in("reports"):
+            try:
+                report = self._folder.read_record(file, Report)
+            except InputError:
+                yield file, None
+                continue
+            if report and (redacted := _redacted(report, redact)) != report:
+                yield file, redacted
 
     def _reserve_time(self) -> datetime:
         """Find a time after every other report's, and rename those that a wrong clock has dated in the future."""
@@ -83,7 +124,7 @@ class Reports:
             if named > horizon:
                 named = time
                 self._folder.rename(f"reports/{name}", f"reports/{named:{_TIME}}-{name.partition('-')[2]}")
-            time = named + _TICK
+            time = named + timedelta(microseconds=1)
         return time
 
 

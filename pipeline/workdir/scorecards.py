@@ -6,7 +6,7 @@ from datetime import date
 from pipeline.records import Instant, Record
 from pipeline.workdir.folder import Folder
 
-_STANDING = "scorecards/standing.json"
+_LATEST = "scorecards/standing.json"
 
 
 class Baseline(Record):
@@ -73,7 +73,7 @@ class Scorecards:
         self._folder = folder
 
     def days(self, *, rehearsal: bool = False) -> list[date]:
-        """Oldest first."""
+        """The days that have a card, oldest first."""
         names = (name.removesuffix(".json") for name in self._folder.names(_folder_of(rehearsal)))
         return [date.fromisoformat(name) for name in names if re.fullmatch(r"\d{4}-\d\d-\d\d", name)]
 
@@ -84,11 +84,11 @@ class Scorecards:
         self._folder.write_record(f"{_folder_of(card.rehearsal)}/{card.day}.json", card)
 
     def latest(self) -> CardInContext | None:
-        """Of the latest day that was scored."""
-        return self._folder.read_if_sound(_STANDING, CardInContext)
+        """The card of the latest day that was scored."""
+        return self._folder.read_if_sound(_LATEST, CardInContext)
 
-    def set_latest(self, standing: CardInContext) -> None:
-        self._folder.write_record(_STANDING, standing)
+    def set_latest(self, latest: CardInContext) -> None:
+        self._folder.write_record(_LATEST, latest)
 
 
 def _folder_of(rehearsal: bool) -> str:

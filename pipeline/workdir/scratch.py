@@ -27,13 +27,14 @@ class Checkpoints:
         return None
 
     def save(self, run: str, checkpoint: bytes) -> None:
-        earlier, name = self._names(run), self._name(run, checkpoint)
+        earlier = self._names(run)
+        name = self._name(run, checkpoint)
         self._folder.write(f"checkpoints/{name}", checkpoint)
         for other in set(earlier) - {name}:
             self._folder.delete(f"checkpoints/{other}")
 
     def discard(self, run: str = "") -> None:
-        """By default, every run's."""
+        """Delete a run's checkpoints, and by default every run's."""
         for name in self._names(run):
             self._folder.delete(f"checkpoints/{name}")
 
@@ -49,7 +50,7 @@ class Checkpoints:
 
 
 def _loads(checkpoint: bytes) -> bool:
-    """For release 0.1's, whose names have no checksum."""
+    """Whether it can be read. That is all there is to go by for release 0.1's, whose names have no checksum."""
     try:
         return bool(deserialize(checkpoint))
     except SafetensorError:
@@ -90,8 +91,8 @@ class Replies:
         return self._folder.has(f"called_off/{digest(name)}")
 
     def redact(self, redact: Redact) -> None:
-        """A task may still wait for one, so it stays unless it cannot be read."""
-        for file in (f"replies/{name}" for name in self._folder.names("replies")):
+        """Take the users out of the replies. A task may still wait for one, so it stays unless it cannot be read."""
+        for file in self._folder.files_in("replies"):
             reply = self._folder.read_if_sound(file, Reply)
             if reply is None:
                 self._folder.delete(file)

@@ -45,7 +45,8 @@ class Reading(NamedTuple):
 
     def by(self, rule: _Rule) -> "Reading":
         pattern, decode = rule
-        text, spans, done = "", [], 0
+        text, spans = "", []
+        done = 0
         for found in pattern.finditer(self.text):
             if (decoded := decode(found[0])) != found[0]:
                 text += self.text[done : found.start()] + decoded
@@ -54,12 +55,12 @@ class Reading(NamedTuple):
         return Reading(text + self.text[done:], spans + self.spans[done:])
 
     def span(self, start: int, end: int) -> tuple[int, int]:
-        """In the original."""
+        """Where those characters stand in the original."""
         return self.spans[start][0], self.spans[end - 1][1]
 
 
 def readings(text: str) -> list[Reading]:
-    """From the text as it is to its plainest form, which is the same however it was escaped."""
+    """The text as it is, and each step to its plainest form, which is the same however it was escaped."""
     found = [Reading(text, [(place, place + 1) for place in range(len(text))])]
 
     def read_on(rule: _Rule) -> bool:

@@ -42,7 +42,7 @@ class SurveyedPartition(Record):
 
 
 class RobotClicks(Record):
-    """Of one day."""
+    """The rows of one day that robots made."""
 
     counts: Counts
 
@@ -58,20 +58,25 @@ class Repeats(Record):
 class Surveys:
     def __init__(self, folder: Folder, erasures: Erasures) -> None:
         self._folder, self._erasures = folder, erasures
+        self.dry_run = False  # new surveys stay in memory, so that each partition is still scanned only once
+        self._unsaved: dict[str, Record] = {}
 
     def find(self, key: str, kind: type[Stored]) -> Stored | None:
-        return self._folder.read_if_sound(f"surveys/{key}.json", kind)
+        unsaved = self._unsaved.get(key)
+        return unsaved if isinstance(unsaved, kind) else self._folder.read_if_sound(f"surveys/{key}.json", kind)
 
     def save(self, key: str, record: Record) -> None:
         file = f"surveys/{key}.json"
-        if _placeholders_in(record):
+        if self.dry_run:
+            self._unsaved[key] = record
+        elif _placeholders_in(record):
             self._erasures.write_redacted(lambda redact: self._folder.write_record(file, _redacted(record, redact)))
         else:
             self._folder.write_record(file, record)
 
     def redact(self, redact: Redact) -> None:
         """Take out the erased users among those whose id looks like a placeholder. No other id is in a survey."""
-        for file in (f"surveys/{name}" for name in self._folder.names("surveys")):
+        for file in self._folder.files_in("surveys"):
             if b'"odd_id": "' in (self._folder.read(file) or b""):
                 record = self._folder.read_if_sound(file, SurveyedPartition)
                 if record is None:
@@ -82,26 +87,9 @@ class Surveys:
     def forget(self, before: float) -> None:
         self._folder.delete_older("surveys", before)
 
-    def without_writing(self) -> "Surveys":
-        return _Unsaved(self._folder, self._erasures)
-
-
-class _Unsaved(Surveys):
-    """Keeps new surveys in memory, so that a dry run scans each partition once and writes nothing."""
-
-    def __init__(self, folder: Folder, erasures: Erasures) -> None:
-        super().__init__(folder, erasures)
-        self._kept: dict[str, Record] = {}
-
-    def find(self, key: str, kind: type[Stored]) -> Stored | None:
-        return kept if isinstance(kept := self._kept.get(key), kind) else super().find(key, kind)
-
-    def save(self, key: str, record: Record) -> None:
-        self._kept[key] = record
-
 
 def _placeholders_in(record: Record) -> set[str]:
-    """The other kinds of odd id are named by an example, which has a point and is nobody's id."""
+    """The odd ids that may be a user's. Other kinds are named by an example, which has a point."""
     pieces = record.pieces if isinstance(record, SurveyedPartition) else []
     groups = (group for piece in pieces for group in piece.groups)
     return {group.odd_id for group in groups if group.odd_id and "." not in group.odd_id}
@@ -111,9 +99,7 @@ def _redacted(record: Record, redact: Redact) -> Record:
     assert isinstance(record, SurveyedPartition)
     names = {placeholder: redact(placeholder) for placeholder in _placeholders_in(record)}
 
-    def renamed(piece: Piece) -> Piece:
-        return piece.changed(
-            groups=[one.changed(odd_id=names.get(one.odd_id or "", one.odd_id)) for one in piece.groups]
-        )
+    def renamed(groups: list[Group]) -> list[Group]:
+        return [group.changed(odd_id=names.get(group.odd_id or "", group.odd_id)) for group in groups]
 
-    return record.changed(pieces=list(map(renamed, record.pieces)))
+    return record.changed(pieces=[piece.changed(groups=renamed(piece.groups)) for piece in record.pieces])

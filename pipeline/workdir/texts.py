@@ -6,13 +6,12 @@ from pipeline.errors import InputError
 from pipeline.records import Record
 from pipeline.workdir.erasures import Erasures, Redact
 from pipeline.workdir.folder import Folder
-from pipeline.workdir.ledger import Ledger
+from pipeline.workdir.ledger import HOLD_FILE, Ledger
 from pipeline.workdir.reports import Reports
 from pipeline.workdir.scratch import Replies
 from pipeline.workdir.surveys import Surveys
 
 _CLEARED = "served/texts.json"
-_HOLD = "served/hold.json"
 _FOLDERS_WITH_TEXT = ("served", "reports", "replies", "surveys")
 _JSON_STRING = re.compile(r'"((?:[^"\\]|\\.)*)"?')
 
@@ -33,7 +32,7 @@ class Texts:
         return cleared.erased_through if cleared else 0
 
     def clear(self) -> None:
-        """All but a standing hold, which Redis has too, and which the caller has seen to."""
+        """Redact every text but that of a hold in force, which Redis has too, and which the caller has seen to."""
         obeyed, stamp = self.obeyed(), self._erasures.commit_stamp()
         if obeyed != stamp:
             self._erasures.write_redacted(self._redact, obeyed)
@@ -49,20 +48,20 @@ class Texts:
                 self._folder.delete(draft)
 
     def _redact_void_hold(self, redact: Redact) -> None:
-        """One that was lifted goes. A damaged one has to stay, since it still stops rounds."""
-        text = self._text_of(_HOLD)
+        """Delete a lifted hold that names a user. A damaged one is only redacted, since it still stops rounds."""
+        text = self._text_of(HOLD_FILE)
         try:
             if text and Ledger(self._folder).hold() is None and _names_a_user(text, redact):
-                self._folder.delete(_HOLD)
+                self._folder.delete(HOLD_FILE)
         except InputError:
             if redact(text) != text:
-                self._folder.write(_HOLD, redact(text).encode())
+                self._folder.write(HOLD_FILE, redact(text).encode())
 
     def _text_of(self, file: str) -> str:
         return (self._folder.read(file) or b"").decode(errors="replace")
 
 
 def _names_a_user(json_text: str, redact: Redact) -> bool:
-    """It may be cut off anywhere."""
+    """Whether any string does, in JSON that may be cut off anywhere."""
     strings = (string.replace('\\"', '"') for string in _JSON_STRING.findall(json_text))
     return any(redact(string) != string for string in strings)

@@ -22,8 +22,9 @@ class Span(NamedTuple):
 
 
 class Timeline:
+    """When each version was live. In a `rehearsal` on a past log, each counts as live from its cutoff."""
+
     def __init__(self, swaps: Iterable[Pointer], zone: ZoneInfo, *, rehearsal: bool = False) -> None:
-        """In a `rehearsal` on a past log, each version counts as live from its cutoff."""
         self.zone = zone
         self._live: dict[float, Pointer] = {}  # by the epoch second at which it went live
         for pointer in sorted(swaps, key=lambda pointer: pointer.live_since):
@@ -47,7 +48,7 @@ class Timeline:
 
     def arm_of_point(self, experiment: str, day: date) -> np.ndarray:
         """(points,) the arm that each point was in all day long, or LEFT_OUT."""
-        pointers = [pointer for pointer, _ in self.hours_live(day)]
+        pointers = [span.pointer for span in self.spans(day)]
         arms = np.full((len(pointers), POINTS), LEFT_OUT)
         for row, pointer in zip(arms, pointers, strict=True):
             if pointer is None or pointer.experiment != experiment:
