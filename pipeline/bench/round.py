@@ -42,10 +42,10 @@ class _Timed:
 
 
 def measure(configured: Settings, users: int, days: int, refreshes: int = 1) -> Json:
-    """The figures of a refresh are the last one's."""
+    """Time a full round and then `refreshes` refreshes. The figures of a refresh are the last one's."""
     with sandbox(configured) as (feed, folder):
         settings, artefacts = feed.settings, feed.artefacts
-        model, zone = settings.model, settings.timezone
+        zone = settings.timezone
         cutoff = Cutoff.after(yesterday(zone) - DAY, zone)
         clicks = write_clicks(folder / "clicks", users, cutoff.window(days), zone)
         predictor = add_untrained_bundle(feed)
@@ -65,7 +65,7 @@ def measure(configured: Settings, users: int, days: int, refreshes: int = 1) -> 
         sample = Histories.from_arrow(next(pq.ParquetFile(file).iter_batches(_ENGINE_SAMPLE)))
         engine_rate = len(sample) / fastest(lambda: predictor.predict(sample))
     return {
-        "preset": model.preset,
+        "preset": settings.model.preset,
         "users": full.report.users,
         "clicks": clicks,
         "seconds": full.seconds,
@@ -84,24 +84,25 @@ def measure(configured: Settings, users: int, days: int, refreshes: int = 1) -> 
 
 
 def add_untrained_bundle(feed: Feed) -> HstuPredictor:
-    model, zone = feed.settings.model, feed.settings.timezone
+    model = feed.settings.model
     predictor = untrained_predictor(model.preset, model.precision, model.kernels)
     hstu = predictor.engine.model
-    facts = Facts("hstu", asdict(hstu.config), zone.key, "untrained", "untrained", metrics={})
+    facts = Facts("hstu", asdict(hstu.config), feed.settings.timezone.key, "untrained", "untrained", metrics={})
     facts = replace(facts, tokens=feed.settings.tokens, statistical=predictor.counting.statistical)
     add_bundle(feed, Bundle(facts, {name: weight.cpu().numpy() for name, weight in hstu.state_dict().items()}))
     return predictor
 
 
 def _timed_round(settings: Settings, cutoff: Cutoff) -> _Timed:
-    """It opens the workdir afresh, as a command does, and so proves its inputs again."""
+    """Time a round. It opens the workdir afresh, as a command does, and so verifies its inputs again."""
     feed = Feed(settings)
 
     def bytes_received() -> int:
         with feed.redis_url() as url:
             return sum(int(info["total_net_input_bytes"]) for info in inspect_shards(url, settings.redis))
 
-    before, started = bytes_received(), time.perf_counter()
+    before = bytes_received()
+    started = time.perf_counter()
     report = Round(feed, allow_drift=True).run(cutoff)
     return _Timed(report, time.perf_counter() - started, bytes_received() - before)
 
@@ -126,7 +127,9 @@ def _write_fresh_clicks(folder: Path, users: int, after: Cutoff, seed: int) -> N
 @contextmanager
 def _watching_memory() -> Iterator[list[tuple[int, int]]]:
     """Yields samples of the resident memory of Redis, and of this process, the JVM and its Python workers."""
-    samples, done, root = list[tuple[int, int]](), threading.Event(), psutil.Process()
+    samples: list[tuple[int, int]] = []
+    done = threading.Event()
+    root = psutil.Process()
 
     def watch() -> None:
         while not done.wait(0.25):

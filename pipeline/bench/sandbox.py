@@ -26,15 +26,15 @@ def sandbox(configured: Settings) -> Iterator[tuple[Feed, Path]]:
         tempfile.TemporaryDirectory(prefix="feedquota-bench-") as name,
         embedded_redis(Path(name, "redis"), persist=False) as url,
     ):
-        clicks, store = ClickSettings(path=f"{name}/clicks"), RedisSettings(url=SecretStr(_over_tcp(url)))
-        settings = Settings(
-            workdir=f"{name}/var", clicks=clicks, spark=configured.spark, model=configured.model, redis=store
-        )
+        clicks = ClickSettings(path=f"{name}/clicks")
+        store = RedisSettings(url=SecretStr(_over_tcp(url)))
+        kept = {"spark": configured.spark, "model": configured.model}
+        settings = Settings(workdir=f"{name}/var", clicks=clicks, redis=store, **kept)
         yield Feed(settings), Path(name)
 
 
 def _over_tcp(url: str) -> str:
-    """A Unix socket would flatter the figures."""
+    """Have the server listen on a port, and return that URL. A Unix socket would flatter the figures."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     with redis.Redis.from_url(url) as server:

@@ -31,12 +31,12 @@ _SIZES = {"cpu": (1500, 96, (1, 2, 4, 8, 32), (2048, 4096)), "cuda": (100_000, 4
 
 def untrained_predictor(preset: str, precision: str, kernels: str) -> HstuPredictor:
     torch.manual_seed(0)
-    model, prior = Hstu(HstuConfig(tokens=8, **PRESETS[preset])), [1 / 8] * 8
+    model = Hstu(HstuConfig(tokens=8, **PRESETS[preset]))
     torch.nn.init.normal_(model.day_out.weight, std=0.1)
+    prior = [1 / 8] * 8
     statistical = Statistical(0.25, 30, 16, [prior] * len(COHORT_STARTS), prior)
-    return HstuPredictor(
-        Engine(model, precision, kernels), "day", CountsPredictor(statistical, UTC, CountsHead(8).double().eval())
-    )
+    counting = CountsPredictor(statistical, UTC, CountsHead(8).double().eval())
+    return HstuPredictor(Engine(model, precision, kernels), "day", counting)
 
 
 def simulated_histories(kind: str, users: int, tokens: int, seed: int = 0) -> Histories:
@@ -46,9 +46,8 @@ def simulated_histories(kind: str, users: int, tokens: int, seed: int = 0) -> Hi
     offsets = offsets_of(lengths.clip(1, SEQUENCE_LENGTH).astype(int))
     elapsed = rng.lognormal(11, 3, offsets[-1]).clip(max=3e8).astype(np.int64).cumsum()
     times = 1_770_000_000_000 + elapsed - np.repeat(elapsed[offsets[:-1]], np.diff(offsets))
-    return Histories(
-        offsets, rng.integers(tokens, size=len(times)), times, rng.lognormal(3, 1, len(times)).astype("f4")
-    )
+    token = rng.integers(tokens, size=len(times))
+    return Histories(offsets, token, times, rng.lognormal(3, 1, len(times)).astype(np.float32))
 
 
 def seconds_of(work: Callable[[], object]) -> float:
@@ -68,9 +67,10 @@ def padded_states(
     model: Hstu, histories: Histories, batch_size: int, dtype: torch.dtype = torch.float32
 ) -> torch.Tensor:
     """The eager reference, with every user padded to the model's length."""
-    device, states = model.log_scale.device, []
+    device = model.log_scale.device
+    states = []
     for first in range(0, len(histories), batch_size):
-        starts, ends = (edge[first : first + batch_size] for edge in (histories.offsets[:-1], histories.offsets[1:]))
+        starts, ends = histories.starts[first : first + batch_size], histories.ends[first : first + batch_size]
         clicks = Clicks.gather(histories, padded_clicks(starts, ends, model.config.max_length), device)
         with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
             states.append(model(clicks)[np.arange(len(starts)), ends - starts - 1])
@@ -84,7 +84,7 @@ def measure(predictor: HstuPredictor, users: int | None = None) -> dict[str, Any
     sample = simulated_histories("mixed", min(users, reference_users), config.tokens)
 
     def reference_rate(dtype: torch.dtype) -> float:
-        """The same for any lengths, since all are padded alike."""
+        """Users a second at the best batch size. It is the same for any lengths, since all are padded alike."""
         runs = (partial(padded_states, engine.model, sample, size, dtype) for size in batch_sizes)
         return len(sample) / fastest(min(runs, key=seconds_of))
 
@@ -97,39 +97,40 @@ def measure(predictor: HstuPredictor, users: int | None = None) -> dict[str, Any
     }
     if engine.device.type == "cuda":
         result["padded_bf16_users_per_second"] = reference_rate(torch.bfloat16)
-    achieved, peaks = {}, [_matmul_flops(engine, side) for side in sides]
+    achieved = {}
+    peaks = [_matmul_flops(engine, side) for side in sides]
     for kind in ("mixed", "full"):
         # Other users each time, as in a round, so that nothing gains from having seen these shapes.
         rounds = [simulated_histories(kind, users, config.tokens, seed) for seed in range(_REPEATS + 1)]
         # The best rate, not the shortest time, which would favour the sample with the shortest histories.
         timed = [(seconds_of(partial(predictor.predict, one)), one) for one in rounds]
         seconds, histories = max(timed, key=lambda run: _flop(config, run[1]) / run[0])
+        error = largest_error(predictor, simulated_histories(kind, len(sample), config.tokens), batch_sizes[2])
         result[kind] = {
             "mean_length": float(histories.lengths.mean()),
             "users_per_second": users / seconds,
             "reference_users_per_second": reference,
             "speedup": users / seconds / reference,
-            "max_abs_error": largest_error(
-                predictor, simulated_histories(kind, len(sample), config.tokens), batch_sizes[2]
-            ),
+            "max_abs_error": error,
         }
         achieved[kind] = _flop(config, histories) / seconds
         # Again and again, since on a shared host one reading can come out low.
         peaks += [_matmul_flops(engine, side) for side in sides]
     for kind, flops in achieved.items():
         result[kind]["share_of_peak"] = flops / max(peaks)
-    return result | {"peak_gflops": max(peaks) / 1e9, "host_microseconds_per_user": host_share(predictor)}
+    return result | {"peak_gflops": max(peaks) / 1e9, "host_microseconds_per_user": _host_microseconds(predictor)}
 
 
-def host_share(predictor: HstuPredictor) -> dict[str, float]:
+def _host_microseconds(predictor: HstuPredictor) -> dict[str, float]:
     """What one core does for each user of mixed length when a GPU does the rest."""
-    engine, threads = predictor.engine, torch.get_num_threads()
+    engine = predictor.engine
     users = simulated_histories("mixed", _HOST_USERS, engine.model.config.tokens)
 
     def pack() -> None:
         for planned in engine.kernels.chunks(users.lengths, TOKEN_BUDGET["cuda"]):
             engine.pack(users, *planned)
 
+    threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
         seconds = {"packing": fastest(pack), "summaries": fastest(partial(predictor.counting.summarise, users))}
@@ -156,7 +157,7 @@ def _matmul_flops(engine: Engine, side: int) -> float:
 
 
 def largest_error(predictor: HstuPredictor, histories: Histories, batch_size: int) -> float:
-    """In the probabilities of either head."""
+    """The engine's largest difference from the reference, in the probabilities of either head."""
     states = padded_states(predictor.engine.model, histories, batch_size)
     heads = (replace(predictor, horizon=horizon) for horizon in ("day", "next_click"))
     return max(float(np.abs(head.predict(histories) - head.from_states(states, histories)).max()) for head in heads)

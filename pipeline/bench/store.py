@@ -29,21 +29,23 @@ _LOOKUPS = 20_000
 
 
 def measure(configured: Settings, users: int, peer: Callable[[str, str], Json] | None = None) -> Json:
-    """`peer` gets the folder of the quotas' Parquet files and the Redis's URL, and its figures are added."""
+    """Time publishing and lookups. `peer` adds figures of its own, from the quotas' folder and the Redis's URL."""
     with sandbox(configured) as (capped, folder):
         limits = capped.settings.redis
         without_cap = limits.model_copy(update={"max_users_per_second": 0})
         uncapped = Feed(capped.settings.model_copy(update={"redis": without_cap}))
         assert limits.url
         url = limits.url.get_secret_value()
-        server, (oldest, older, newest) = redis.Redis.from_url(url), _simulated_scores(capped, folder, users)
+        server = redis.Redis.from_url(url)
+        oldest, older, newest = _simulated_scores(capped, folder, users)
         publish(uncapped, _allocate(capped, oldest))  # starts Spark's Python workers
         second = _allocate(capped, newest)
         started = time.perf_counter()
         first = _allocate(capped, older)
         bucketing = time.perf_counter() - started
         server.flushall()
-        empty, started = server.info("memory")["used_memory"], time.perf_counter()
+        empty = server.info("memory")["used_memory"]
+        started = time.perf_counter()
         publish(uncapped, first)
         publishing = time.perf_counter() - started
         result = {
@@ -97,7 +99,8 @@ def _microseconds(call: Callable[[str], object], keys: list[str]) -> list[float]
 
 
 def _idle(url: str, server: redis.Redis, users: int) -> Json:
-    reader, ids = QuotaReader.from_url(url), _some_users(users, _LOOKUPS // 20)
+    reader = QuotaReader.from_url(url)
+    ids = _some_users(users, _LOOKUPS // 20)
     server.set("bare", "0|1,4,3,2|1000,4000,3000,2000")
     # In turns, so that both meet the same conditions.
     turns = [(_microseconds(reader.get, ids), _microseconds(server.get, ["bare"] * len(ids))) for _ in range(20)]
@@ -107,9 +110,11 @@ def _idle(url: str, server: redis.Redis, users: int) -> Json:
 
 def _poll(url: str, users: int, ready: Event, done: Event) -> list[float]:
     """The p99 of back-to-back lookups before `ready`, and from then until `done`."""
-    reader, ids = QuotaReader.from_url(url), _some_users(users, _LOOKUPS)
-    idle, busy = _microseconds(reader.get, ids * 3), list[float]()
+    reader = QuotaReader.from_url(url)
+    ids = _some_users(users, _LOOKUPS)
+    idle = _microseconds(reader.get, ids * 3)
     ready.set()
+    busy: list[float] = []
     while not busy or not done.is_set():
         busy += _microseconds(reader.get, ids[:2000])
     return [float(np.quantile(times, 0.99)) for times in (idle, busy)]

@@ -50,7 +50,8 @@ def mix(
     """
     if beam < 1:
         raise ValueError(f"beam must be 1 or more, not {beam}")
-    value, quota = value or PageValue(), _as_quota(quota)
+    value = value or PageValue()
+    quota = _as_quota(quota)
     ranked = _best_first(candidates, quota.counts)
     quota = quota.within({slot: len(items) for slot, items in ranked.items()})
     # PageValue always prefers a slot's items in order of score, so any other choice would only crowd the beam.
@@ -81,7 +82,7 @@ def _as_quota(quota: Quota | Mapping[str, int]) -> Quota:
 
 
 def _best_first(candidates: Iterable[Candidate], slots: Iterable[str]) -> dict[str, list[Candidate]]:
-    """By slot. An item that was retrieved twice keeps its higher score."""
+    """Each slot's candidates, best first. An item that was retrieved twice keeps its higher score."""
     ranked: dict[str, list[Candidate]] = {slot: [] for slot in slots}
     seen = set()
     for item in sorted(candidates, key=lambda item: (-item.score, item.item_id, item.slot)):

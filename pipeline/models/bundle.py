@@ -58,18 +58,19 @@ class Facts:
 
     @property
     def format(self) -> int:
-        """The oldest that can hold it, so that a bundle keeps its id, and an older release can read what it knows."""
+        """The oldest format that can hold the bundle, so that it keeps its id and an older release can read it."""
         return 1 if self.kept is None else 2
 
     def serving(self, head: str) -> str:
-        """What answers when `head` is asked for: that one if the bundle has it, or else the next simpler."""
+        """The head that answers for `head`: that one if the bundle has it, or else the next simpler."""
         kept = self.kept or {"encoder": 1}
-        if self.kind == "hstu" and (head == "next_click" or (head == "day" and kept.get("encoder"))):
+        encoder_heads = ("next_click", "day") if kept.get("encoder") else ("next_click",)
+        if self.kind == "hstu" and head in encoder_heads:
             return head
         return "counts" if head != "statistical" and kept.get("counts") else "statistical"
 
     def trend_for(self, head: str) -> Trend | None:
-        """It was chosen for the next day's mix, and the baseline must stay as it is."""
+        """The trend to apply to `head`. It was chosen for the next day's mix, and the baseline must stay as it is."""
         return None if head in ("statistical", "next_click") else self.trend
 
     def as_stored(self) -> dict[str, Any]:
@@ -84,7 +85,7 @@ class Bundle:
 
     @classmethod
     def read(cls, name: str, read_file: ReadFile, needs: tuple[str, ...] = PREDICTOR_FACTS) -> "Bundle":
-        """`needs` are the facts that only this kind of bundle has."""
+        """Read and verify a bundle. `needs` are the facts that only this kind of bundle has."""
         described, weights = read_file(FACTS), read_file(WEIGHTS)
         if described is None or weights is None:
             lacking = FACTS if described is None else WEIGHTS
@@ -100,7 +101,7 @@ class Bundle:
             return cls(Facts.of(stored), safetensors.load(weights))
 
     def files(self) -> dict[str, bytes]:
-        """In the order to write them."""
+        """Each file's bytes, in the order to write them."""
         weights = safetensors.save(self.weights)
         checksum = hashlib.sha256(weights).hexdigest()
         stored = self.facts.as_stored() | {"format": self.facts.format, "weights_sha256": checksum}
@@ -108,7 +109,7 @@ class Bundle:
 
     @property
     def id(self) -> str:
-        """Follows from the content, so a bundle has the same id on every host."""
+        """The last trained day and a hash of the content, so a bundle has the same id on every host."""
         content = hashlib.sha256(self.files()[FACTS]).hexdigest()[:8]
         return f"{self.facts.trained_through.replace('-', '')}-{content}"
 
@@ -130,7 +131,7 @@ class Bundle:
 
 
 def read_facts(name: str, read_file: ReadFile) -> Facts:
-    """Without reading or checking the weights."""
+    """Read a bundle's facts, without reading or checking its weights."""
     with _naming_damage(name):
         return Facts.of(json.loads(read_file(FACTS) or ""))
 

@@ -43,14 +43,8 @@ class Batch(NamedTuple):
     next_day: Tensor  # (day ends, tokens) the shares of the day on which they come back
 
     def to(self, device: torch.device) -> "Batch":
-        return Batch(
-            Clicks(*(column.to(device) for column in self.clicks)),
-            self.size,
-            self.next_token.to(device),
-            self.ends_day.to(device),
-            self.summary.to(device),
-            self.next_day.to(device),
-        )
+        tensors = {name: getattr(self, name).to(device) for name in ("next_token", "ends_day", "summary", "next_day")}
+        return self._replace(clicks=Clicks(*(column.to(device) for column in self.clicks)), **tensors)
 
 
 def duration_bucket(seconds: np.ndarray) -> np.ndarray:
@@ -131,15 +125,11 @@ class Hstu(nn.Module):
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         """Each head's cross-entropy at each of its targets."""
-        state, asked = self(batch.clicks), batch.next_token != NO_TARGET
-        return {
-            "next_click": F.cross_entropy(
-                self.next_click_logits(state)[asked], batch.next_token[asked], reduction="none"
-            ),
-            "day": F.cross_entropy(
-                self.day_logits(state[batch.ends_day], batch.summary), batch.next_day, reduction="none"
-            ),
-        }
+        state = self(batch.clicks)
+        asked = batch.next_token != NO_TARGET
+        next_click = F.cross_entropy(self.next_click_logits(state)[asked], batch.next_token[asked], reduction="none")
+        day = F.cross_entropy(self.day_logits(state[batch.ends_day], batch.summary), batch.next_day, reduction="none")
+        return {"next_click": next_click, "day": day}
 
     def loss(self, batch: Batch) -> Tensor:
         return torch.stack([losses.sum() / max(len(losses), 1) for losses in self.losses(batch).values()]).sum()

@@ -18,10 +18,11 @@ class TokenCounter:
     """Weighted sums of each user's clicks by token."""
 
     def __init__(self, histories: Histories, tokens: int) -> None:
-        self._shape, user = (len(histories), tokens), histories.user
+        user = histories.user
+        self._shape = len(histories), tokens
         self._cell = user * tokens + histories.token
         # From the user's own last click, so that a score stays right for as long as the sequence is unchanged.
-        self.age_days = ((histories.time[histories.offsets[user + 1] - 1] - histories.time) / DAY_MS).astype(np.float32)
+        self.age_days = ((histories.time[histories.ends[user] - 1] - histories.time) / DAY_MS).astype(np.float32)
         self.log_duration = np.log1p(np.nan_to_num(histories.duration))
 
     def decay(self, half_life_days: float) -> np.ndarray:

@@ -31,7 +31,8 @@ def summarise(histories: Histories, statistical: Statistical, zone: tzinfo) -> S
 
     A quota is judged day by day, so a day of two clicks says as much about the next one as a day of fifty.
     """
-    counter, prior = TokenCounter(histories, len(statistical.population)), statistical.prior(histories)
+    counter = TokenCounter(histories, len(statistical.population))
+    prior = statistical.prior(histories)
     day_sizes = np.diff(day_starts(histories, local_days(histories.time, zone)), append=len(histories.time))
     share_of_day = np.repeat(1 / day_sizes, day_sizes)
     views = []
@@ -40,5 +41,5 @@ def summarise(histories: Histories, statistical: Statistical, zone: tzinfo) -> S
             ratios = np.log(backed_off(score, prior, _PRIOR_STRENGTH) / prior)
             evidence = np.log1p(score.sum(axis=1, keepdims=True)) / 2 - 1
             views.append(np.hstack([ratios, evidence]))
-    columns = np.log(statistical.predict(histories, counter)), np.stack(views, axis=1)
-    return Summary(*(torch.from_numpy(column).float() for column in columns))
+    log_shares = np.log(statistical.predict(histories, counter))
+    return Summary(torch.from_numpy(log_shares).float(), torch.from_numpy(np.stack(views, axis=1)).float())

@@ -34,17 +34,14 @@ class DailyClicks:
     fold: Callable[[np.ndarray], np.ndarray]  # from (rows, tokens) to (rows, slots) shares
 
     def total(self, last_day: date, days: int) -> np.ndarray:
-        """(tokens,) clicks."""
+        """(tokens,) the clicks of the `days` up to `last_day`."""
         window = [self.clicks.get(last_day - timedelta(age), {}) for age in range(days)]
         return np.array([sum(day.get(token, 0) for day in window) for token in self.tokens], float)
 
-    def usual_mix(self, last_day: date, days: int) -> np.ndarray:
-        clicks = self.total(last_day, days) + 1
-        return clicks / clicks.sum()
-
     def factors(self, trend: Trend, last_day: date, population: list[float]) -> np.ndarray:
-        """(tokens,) for the day after `last_day`. `population` is the mean of the users' mixes."""
-        usual = self.usual_mix(last_day, trend.usual_days)
+        """(tokens,) the factors for the day after `last_day`. `population` is the mean of the users' mixes."""
+        usual_clicks = self.total(last_day, trend.usual_days) + 1
+        usual = usual_clicks / usual_clicks.sum()
         recent = self.total(last_day, trend.days) + _STEADYING_CLICKS * usual
         ratios = recent / recent.sum() / usual
         wanted = np.clip(ratios**trend.strength, 1 / _LARGEST_FACTOR, _LARGEST_FACTOR)

@@ -17,5 +17,5 @@ def salt_of(last_whole_day: date) -> int:
 
 
 def daily_draws(points: np.ndarray, salt: int) -> np.ndarray:
-    """From each user's point under `keys.DAILY_DRAW`."""
+    """Each user's draw for the day, from their point under `keys.DAILY_DRAW`."""
     return (points + salt) % POINTS

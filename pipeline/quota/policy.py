@@ -16,7 +16,12 @@ class Policy:
     modalities: dict[str, Modality]
     settings: QuotaSettings
     multipliers: dict[str, float] = field(default_factory=dict)  # by slot, once solved for the traffic targets
-    trend: dict[str, float] = field(default_factory=dict)  # a multiplier for each token's probability
+    trend: dict[str, float] = field(default_factory=dict)  # a factor for each token's probability
+
+    @classmethod
+    def of_slots(cls, slots: list[str], settings: QuotaSettings) -> "Policy":
+        """A policy whose tokens are the slots themselves."""
+        return cls(slots, {slot: Modality(slot=slot) for slot in slots}, settings)
 
     @cached_property
     def slots(self) -> list[str]:
@@ -29,14 +34,12 @@ class Policy:
     @property
     def folding(self) -> dict[str, dict[str, float]]:
         """The weight of each token of each slot."""
-        known = {token: self.modalities[token] for token in self.tokens if token in self.modalities}
-        return {
-            slot: {token: known[token].weight for token in known if known[token].slot == slot} for slot in self.slots
-        }
+        known = [(token, self.modalities[token]) for token in self.tokens if token in self.modalities]
+        return {slot: {token: one.weight for token, one in known if one.slot == slot} for slot in self.slots}
 
     def over_slots(self) -> "Policy":
         """The same policy for shares that are folded already."""
-        return replace(self, tokens=self.slots, modalities={slot: Modality(slot=slot) for slot in self.slots}, trend={})
+        return replace(Policy.of_slots(self.slots, self.settings), multipliers=self.multipliers)
 
     def has_slot(self, probabilities: np.ndarray) -> np.ndarray:
         return self._weighted(probabilities).sum(axis=1) > 0
@@ -53,10 +56,11 @@ class Policy:
 
     def round(self, shares: np.ndarray, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The shares as published, and the counts for a page of the rules' size. Closest rounding ignores the draws."""
-        whole, rules, size = self.published(shares), self.rules, self.rules.page_size
+        whole = self.published(shares)
+        size = self.rules.page_size
         if self.settings.rounding == "closest":
-            return whole, vectorised.round_counts(whole, size, rules.floors, rules.caps)
-        amounts = vectorised.project(whole, size, *rules.mean_bounds(size))
+            return whole, vectorised.round_counts(whole, size, self.rules.floors, self.rules.caps)
+        amounts = vectorised.project(whole, size, *self.rules.mean_bounds(size))
         return whole, vectorised.sample_counts(amounts, draws)
 
     def mean_page(self, shares: np.ndarray) -> np.ndarray:
@@ -70,11 +74,10 @@ class Policy:
         return shares * sound, counts
 
     def _weighted(self, probabilities: np.ndarray) -> np.ndarray:
-        weights = [
-            [slot.get(token, 0) * self.trend.get(token, 1) for token in self.tokens] for slot in self.folding.values()
-        ]
+        weights = np.array([[slot.get(token, 0) for token in self.tokens] for slot in self.folding.values()], float)
+        weights *= [self.trend.get(token, 1) for token in self.tokens]
         # Not a BLAS product, whose rounding can depend on the number of rows.
-        return np.einsum("ut,st->us", probabilities.astype(np.float64), np.array(weights, np.float64))
+        return np.einsum("ut,st->us", probabilities.astype(np.float64), weights)
 
 
 def is_sound(probabilities: np.ndarray) -> np.ndarray:

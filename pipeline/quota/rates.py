@@ -24,7 +24,7 @@ class Seen:
 
 
 def optimistic_rates(users: Seen, everybody: Seen) -> np.ndarray:
-    """Shrunk toward the population's rate, and raised by more where less was shown. `everybody` has one row."""
+    """Click rates, shrunk toward those of `everybody` (one row), and raised by more where less was shown."""
     overall = (everybody.clicked.sum() + 1) / (everybody.shown.sum() + 1)
     population = (everybody.clicked + _PRIOR_CLICKS) / (everybody.shown + _PRIOR_CLICKS / overall)
     clicks, shown = users.clicked + _PRIOR_CLICKS, users.shown + _PRIOR_CLICKS / population
@@ -43,12 +43,13 @@ def starved_slots(users: Seen, everybody: Seen, rules: Rules) -> np.ndarray:
 
 
 def shares_by_rate(rates: np.ndarray, starved: np.ndarray, rules: Rules) -> np.ndarray:
-    """In proportion to a power of the rates, between the floors and the caps. A starved slot has a floor of one place.
+    """Shares in proportion to a power of the rates, within the floors and caps. A starved slot's floor is one place.
 
     Rounding would obey the rules too, but evenly: it would undo a lift, and give a capped slot's excess to dead ones.
     """
     least, most = np.maximum(rules.floors, starved) / rules.page_size, np.array(rules.caps) / rules.page_size
-    weights, log_scale = (rates / rates.max(axis=1, keepdims=True)) ** _POWER, np.zeros((len(rates), 1))
+    weights = (rates / rates.max(axis=1, keepdims=True)) ** _POWER
+    log_scale = np.zeros((len(rates), 1))
     for step in _BISECTION_STEPS:
         shares = np.clip(weights * np.exp(log_scale), least, most)
         log_scale += np.where(shares.sum(axis=1, keepdims=True) < 1, step, -step)

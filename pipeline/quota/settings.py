@@ -23,22 +23,19 @@ class Modality(Section):
 
 
 DEFAULT_MODALITIES = {
-    token: Modality(slot=slot)
-    for token, slot in {
-        "article": "article",
-        "video": "video",
-        "mini_video": "mini_video",
-        "post": "post",
-        "immersive_video": "video",
-        "immersive_mini_video": "mini_video",
-        "immersive_post": "post",
-        "commercial": "",
-    }.items()
+    "article": Modality(slot="article"),
+    "video": Modality(slot="video"),
+    "mini_video": Modality(slot="mini_video"),
+    "post": Modality(slot="post"),
+    "immersive_video": Modality(slot="video"),
+    "immersive_mini_video": Modality(slot="mini_video"),
+    "immersive_post": Modality(slot="post"),
+    "commercial": Modality(slot=""),
 }
 
 
 def slots_of(modalities: dict[str, Modality]) -> list[str]:
-    """In order of first mention, which also breaks ties in rounding."""
+    """The slots in order of first mention, which also breaks ties in rounding."""
     return list(dict.fromkeys(modality.slot for modality in modalities.values() if modality.slot))
 
 
@@ -59,7 +56,7 @@ class QuotaSettings(Section):
     explore: bool = False  # whether an arm tries out moves, under a policy that learns
 
     def rules(self, slots: list[str]) -> Rules:
-        """Raises ValueError for rules that no page can obey."""
+        """The page size, and each slot's floor and cap. Raises ValueError for rules that no page can obey."""
         if unknown := sorted({*self.floors, *self.caps, *self.targets} - set(slots)):
             raise ValueError(f'quota: "{unknown[0]}" has a floor, cap or target but is not a slot ({", ".join(slots)})')
         size = self.page_size

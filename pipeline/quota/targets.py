@@ -44,12 +44,12 @@ def meet_targets(policy: Policy, shares: np.ndarray, traffic: Traffic) -> Policy
         missed = [slot for slot, one in targets.items() if not one.min - _NOISE <= result[slot] <= one.max + _NOISE]
         if not missed:
             return tilted(logs)
-    slot, (lowest, highest) = missed[0], reach[missed[0]]
-    cause = (
-        f"multipliers can give it only {lowest:.4f} to {highest:.4f}, since they cannot lift a share of zero"
-        if highest < targets[slot].min or lowest > targets[slot].max
-        else f"the nearest that whole counts and the other targets allow is {result[slot]:.4f}"
-    )
+    slot = missed[0]
+    lowest, highest = reach[slot]
+    if highest < targets[slot].min or lowest > targets[slot].max:
+        cause = f"multipliers can give it only {lowest:.4f} to {highest:.4f}, since they cannot lift a share of zero"
+    else:
+        cause = f"the nearest that whole counts and the other targets allow is {result[slot]:.4f}"
     or_sample = ', or set quota.rounding = "sampled"' if policy.settings.rounding == "closest" else ""
     raise Refused(
         f"quota.targets.{policy.slots[slot]} ({targets[slot].min:g} to {targets[slot].max:g}) cannot be met: {cause}. "
@@ -63,7 +63,7 @@ def _reach(served: _TrafficShares, slot: int, slots: int) -> tuple[float, float]
 
 
 def _goal(low: float, high: float, reach: tuple[float, float], margin: float) -> tuple[float, float]:
-    """A margin is given up where it would be out of reach, as it is for a target that a cap only just allows."""
+    """The target's bounds, each moved in by the margin unless that is out of reach, as it is right beside a cap."""
     margin = min(margin, (high - low) / 4)
     lowest, highest = reach
     if low > 0 and low + margin <= highest:

@@ -34,7 +34,7 @@ class Traffic:
         return is_busiest & (users.sum() >= _FEWEST_USERS)
 
     def shares(self, pages: np.ndarray) -> np.ndarray:
-        """From (users, slots) mean pages."""
+        """Each slot's share of the traffic, from (users, slots) mean pages."""
         ordinary = np.average(pages, axis=0, weights=self.activity * ~self._is_busiest)
         sway = np.average(pages, axis=0, weights=self.activity) - ordinary
         allowed = np.maximum(_SWAY * ordinary, _LEAST_SWAY)
@@ -45,7 +45,8 @@ class Traffic:
 
     @cached_property
     def _error_for_unit_spread(self) -> float:
-        """Of the sway of ordinary tastes. The busiest all count as the least of them, so bots cannot raise it."""
-        own, users = self.activity / self.users, np.broadcast_to(self.users, self.activity.shape)
+        """The sway's standard error for ordinary tastes. The busiest count as their least, so bots cannot raise it."""
+        own = self.activity / self.users
+        users = np.broadcast_to(self.users, own.shape)
         least = own[self._is_busiest].min()
         return least * np.sqrt(users[self._is_busiest].sum()) / (np.minimum(own, least) * users).sum()

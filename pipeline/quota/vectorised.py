@@ -36,12 +36,13 @@ def project(shares: np.ndarray, count: int, least: Sequence[int], most: Sequence
     amounts = shares.astype(np.int64) * count
     is_bound = ((amounts < least) | (amounts > most)).any(axis=1)
     wanted = amounts[is_bound].T.copy()  # (slots, users), over which sums are several times as fast
-    total, low, high = count * WHOLE, np.array(least)[:, None], np.array(most)[:, None]
+    total = count * WHOLE
+    low, high = np.array(least)[:, None], np.array(most)[:, None]
 
     def shifted(by: np.ndarray) -> np.ndarray:
         return np.minimum(np.maximum(wanted + by, low), high)
 
-    shift = np.full(wanted.shape[1], -total)
+    shift = np.full(wanted.shape[1], -total)  # raised bit by bit to the largest that does not overfill the page
     for bit in reversed(range((2 * total).bit_length())):
         shift += (shifted(shift + 2**bit).sum(axis=0) <= total) * 2**bit
     fitting = shifted(shift)

@@ -18,12 +18,12 @@ _log = logging.getLogger(__name__)
 
 
 def require_bundle(feed: Feed, bundle_id: str | None) -> Bundle:
-    """None is what a workdir without a model has for its current bundle."""
+    """Read a bundle that fits the config. The id is None in a workdir without a model, which is an error."""
     if bundle_id is None:
         raise InputError(
             f"{feed.settings.workdir} has no model yet. Run `feedquota train` or `feedquota models import`."
         )
-    return _fitting(feed.settings, feed.workdir.bundles.read(bundle_id))
+    return _require_fit(feed.settings, feed.workdir.bundles.read(bundle_id))
 
 
 def current_bundle(feed: Feed) -> Bundle:
@@ -31,7 +31,7 @@ def current_bundle(feed: Feed) -> Bundle:
 
 
 def add_bundle(feed: Feed, bundle: Bundle) -> Json:
-    """The first bundle becomes the current one."""
+    """Store a bundle and return its summary. The first bundle becomes the current one."""
     bundles = feed.workdir.bundles
     bundles.save(bundle)
     if bundles.current_id() is None:
@@ -46,7 +46,7 @@ def import_bundle(feed: Feed, location: str | Path) -> Json:
     bundle = Bundle.read(str(location), lambda name: folder.read(name) if folder.has(name) else None)
     for head in ("day", "next_click"):
         load_predictor(bundle, head)  # fail now rather than in tonight's round
-    return add_bundle(feed, _fitting(feed.settings, bundle))
+    return add_bundle(feed, _require_fit(feed.settings, bundle))
 
 
 def promote(feed: Feed, bundle_id: str) -> Json:
@@ -58,8 +58,10 @@ def promote(feed: Feed, bundle_id: str) -> Json:
 
 
 def list_bundles(feed: Feed) -> list[Json]:
-    """Damage is only a warning, since this list is the way out of it."""
-    bundles, current, rows = feed.workdir.bundles, None, []
+    """Each bundle's summary. Damage is only a warning, since this list is the way out of it."""
+    bundles = feed.workdir.bundles
+    current = None
+    rows = []
     with _warning_of_damage():
         current = bundles.current_id()
     for bundle_id in bundles.ids():
@@ -88,12 +90,12 @@ def _summary(bundles: BundleRegistry, bundle_id: str, current: str | None) -> Js
         "trained_from": facts.trained_from,
         "trained_through": facts.trained_through,
         "validation_loss": facts.metrics.get("validation_loss"),
-        "trend": facts.trend and asdict(facts.trend),
+        "trend": asdict(facts.trend) if facts.trend else None,
     }
 
 
-def _fitting(settings: Settings, bundle: Bundle) -> Bundle:
-    """A bundle may lack some tokens, as it does while a modality is being added, but must feed at least two slots."""
+def _require_fit(settings: Settings, bundle: Bundle) -> Bundle:
+    """Refuse a bundle that feeds fewer than two slots. It may lack some tokens, as while a modality is being added."""
     fed = {modality.slot for token, modality in settings.modalities.items() if token in bundle.tokens} - {""}
     if len(fed) < 2:
         raise InputError(

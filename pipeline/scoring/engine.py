@@ -15,7 +15,7 @@ from torch import Tensor
 
 from pipeline.errors import InputError
 from pipeline.models.devices import best_device, has_bf16
-from pipeline.models.histories import Histories, offsets_of
+from pipeline.models.histories import Histories, joined_ranges, offsets_of
 from pipeline.models.hstu import DURATION_BUCKETS, Hstu, duration_bucket
 from pipeline.scoring.kernels.native import NativeKernels
 from pipeline.scoring.kernels.portable import Biases, Chunk, PortableKernels
@@ -39,7 +39,8 @@ class Engine:
         self.token_budget = TOKEN_BUDGET[self.device.type]
         self._blocks = [_PackedBlock(block, self.dtype) for block in model.blocks]
         self._inputs = (model.token.weight[:, None] + model.duration.weight).flatten(0, 1)
-        _keep_freed_memory()
+        # glibc keeps up to twice the largest block that it has freed. Otherwise each projection faults in new pages.
+        torch.empty(24 << 20, dtype=torch.uint8)
 
     def _choose(self, kernels: str) -> PortableKernels:
         config = self.model.config
@@ -69,7 +70,7 @@ class Engine:
                 self.token_budget //= 2
 
     def _on_every_core(self, work: Callable[[Any], None], chunks: Iterator[Any]) -> None:
-        """A chunk for each thread beats all threads on each chunk: no waiting for each other, and no shared cache."""
+        """Give each thread chunks of its own. Unlike threads on one chunk, they never wait or share a cache."""
         threads = torch.get_num_threads()
         if threads == 1 or self.device.type != "cpu":
             for chunk in chunks:
@@ -86,37 +87,34 @@ class Engine:
         users, rows = planned
         inputs, chunk = self.pack(histories, users, rows)
         x = self._inputs.index_select(0, inputs)
-        kernels, shared, delta = self.kernels, self.kernels.prepare(chunk), None
+        shared = self.kernels.prepare(chunk)
+        delta = None
         *earlier, final = self._blocks
         for block in earlier:
-            u, v, q, k = block.uvqk(kernels.add_and_norm(x, delta)).chunk(4, dim=1)
-            delta = block.out(kernels.attend(chunk, shared, block.biases, u, v, q, k))
+            u, v, q, k = block.uvqk(self.kernels.add_and_norm(x, delta)).chunk(4, dim=1)
+            delta = block.out(self.kernels.attend(chunk, shared, block.biases, u, v, q, k))
         # The last block needs every click's key and value, but only the last click's query.
-        normed = kernels.add_and_norm(x, delta)
-        (v, k), (u, q) = final.vk(normed).chunk(2, dim=1), final.uq(normed[chunk.last]).chunk(2, dim=1)
-        delta = final.out(kernels.attend(chunk, shared, final.biases, u, v, q, k))
+        normed = self.kernels.add_and_norm(x, delta)
+        v, k = final.vk(normed).chunk(2, dim=1)
+        u, q = final.uq(normed[chunk.last]).chunk(2, dim=1)
+        delta = final.out(self.kernels.attend(chunk, shared, final.biases, u, v, q, k))
         states[self._send(users)] = x[chunk.last] + delta
 
     def pack(self, histories: Histories, users: np.ndarray, rows: np.ndarray) -> tuple[Tensor, Chunk]:
         """Each row's input, by number. Padding repeats a user's last click, which causal attention never looks at."""
-        starts, ends, first = histories.offsets[users], histories.offsets[users + 1], offsets_of(rows)[:-1]
-        clicks = np.minimum(np.arange(rows.sum()) + np.repeat(starts - first, rows), np.repeat(ends - 1, rows))
+        starts, ends = histories.starts[users], histories.ends[users]
+        clicks = np.minimum(joined_ranges(starts, rows), np.repeat(ends - 1, rows))
         seconds = histories.time[clicks] // 1000 - np.repeat(histories.time[starts] // 1000, rows)
-        inputs = histories.token[clicks].astype(np.int32) * DURATION_BUCKETS + duration_bucket(
-            histories.duration[clicks]
-        )
+        tokens = histories.token[clicks].astype(np.int32)
+        inputs = tokens * DURATION_BUCKETS + duration_bucket(histories.duration[clicks])
+        first = offsets_of(rows)[:-1]
         chunk = Chunk(rows, *map(self._send, (first, first + ends - starts - 1, seconds.astype(np.int32))))
         return self._send(inputs), chunk
 
     def _send(self, array: np.ndarray) -> Tensor:
-        """From pinned memory a copy does not block, so the CPU packs the next chunk while the GPU works."""
+        """Copy to the device. From pinned memory that does not block, so the CPU packs while the GPU works."""
         tensor = torch.from_numpy(array)
         return tensor.pin_memory().to(self.device, non_blocking=True) if self.device.type == "cuda" else tensor
-
-
-def _keep_freed_memory() -> None:
-    """glibc keeps up to twice the largest block that it has freed. Otherwise each projection faults in new pages."""
-    torch.empty(24 << 20, dtype=torch.uint8)
 
 
 class _PackedBlock:
@@ -131,12 +129,8 @@ class _PackedBlock:
 
 def projection(weight: Tensor) -> Callable[[Tensor], Tensor]:
     """x to x @ weight.T, by the fastest route that this build of torch has."""
-    onednn = (
-        weight.is_cpu
-        and torch.backends.mkldnn.is_available()
-        and torch.backends.cpu.get_cpu_capability().startswith("AVX")
-    )
-    if onednn and (weight.dtype != torch.bfloat16 or has_bf16(weight.device)):
+    has_onednn = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    if weight.is_cpu and has_onednn and (weight.dtype != torch.bfloat16 or has_bf16(weight.device)):
         # These operators are private, so another release of torch may lack them or take other arguments.
         with suppress(AttributeError, RuntimeError, TypeError):
             return _packed_projection(weight)
@@ -144,7 +138,7 @@ def projection(weight: Tensor) -> Callable[[Tensor], Tensor]:
 
 
 def _packed_projection(weight: Tensor) -> Callable[[Tensor], Tensor]:
-    """F.linear lays the weights out again on every call, and in fp32 goes to MKL, which is half as fast on AMD."""
+    """Lay the weights out once, for oneDNN. F.linear does so on every call, and its fp32 MKL is half as fast on AMD."""
     packed = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), TOKEN_BUDGET["cpu"])
 
     def project(x: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ _VISIBLE = "CUDA_VISIBLE_DEVICES"
 
 
 def claim_gpu(address: str) -> int:
-    """Call it before the process first uses CUDA, since it may have to choose what CUDA sees.
+    """torch's number for the GPU. It may have to choose what CUDA sees, so call it before CUDA is first used.
 
     An address is the host's number for a GPU, or the UUID of a GPU or of a MIG instance. torch counts from 0 among the
     devices that the process sees.

@@ -1,5 +1,6 @@
 """Scores a snapshot inside Spark, reusing the score of every sequence that has not changed."""
 
+import math
 from dataclasses import replace
 from functools import lru_cache, partial, reduce
 
@@ -102,4 +103,4 @@ def _load_nearest(artefacts: Artefacts, key: str, name: str) -> Scores | None:
 def _task_count(spark: SparkSession, users: int) -> int:
     """Whole waves of tasks, each of at most 100,000 users so that a retry is cheap."""
     cores = spark.sparkContext.defaultParallelism
-    return cores * -(-max(users, 1) // (100_000 * cores))
+    return cores * math.ceil(max(users, 1) / (100_000 * cores))

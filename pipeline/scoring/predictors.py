@@ -42,7 +42,7 @@ class HstuPredictor:
 
 
 def load_predictor(bundle: Bundle, head: str = "day", precision: str = "auto", kernels: str = "auto") -> Predictor:
-    """`head` is "day", "next_click", "counts" or "statistical". A bundle that lacks it gives the next simpler."""
+    """Load the head "day", "next_click", "counts" or "statistical". A bundle that lacks it gives the next simpler."""
     head = bundle.facts.serving(head)
     if head == "statistical":
         return bundle.statistical

@@ -28,13 +28,11 @@ class ActivitySample:
 
     @classmethod
     def draw(cls, artefacts: Artefacts, scores: Scores | Decisions, users: DataFrame) -> "ActivitySample":
-        """From `users`, which are rows of `scores`. A team's own scores have no clicks, so all weigh alike."""
-        spark, snapshot = users.sparkSession, artefacts.require_snapshot_behind(scores)
-        sequences = (
-            read_table(spark, artefacts, artefacts.verify_and_purge(snapshot))
-            if snapshot
-            else spark.sql("SELECT '' AS user_id, ARRAY(0L) AS time LIMIT 0")
-        )
+        """Sample `users`, which are rows of `scores`. A team's own scores have no clicks, so all weigh alike."""
+        if snapshot := artefacts.require_snapshot_behind(scores):
+            sequences = read_table(users.sparkSession, artefacts, artefacts.verify_and_purge(snapshot))
+        else:
+            sequences = users.sparkSession.sql("SELECT '' AS user_id, ARRAY(0L) AS time LIMIT 0")
         since = epoch_ms(scores.cutoff - _ACTIVITY_WINDOW)
         rows = to_arrow(query("activity_sample", {"scores": users, "sequences": sequences}, since=since, size=_SIZE))
         rows = rows.sort_by("user_id")  # so that sums, and with them the multipliers, repeat exactly

@@ -19,7 +19,7 @@ from pipeline.workdir.bundles import BundleRegistry
 
 @dataclass(frozen=True)
 class Scorer:
-    """Travels to the workers in place of the weights, which each of them reads once from the workdir."""
+    """Says what to score with. It travels to the workers in place of the weights, which each of them reads once."""
 
     workdir: str
     bundles: BundleRegistry = field(compare=False)  # it brings the way to the storage, which only the driver was told
@@ -30,7 +30,7 @@ class Scorer:
 
     @property
     def key(self) -> str:
-        """Once nothing is "auto", equal keys give equal scores for equal sequences."""
+        """Names this way of scoring. Once nothing is "auto", equal keys give equal scores for equal sequences."""
         own = [revisions.BF16_KERNELS] if (self.precision, self.kernels) == ("bf16", "native") else []
         return digest(self.bundle_id, self.head, self.precision, self.kernels, revisions.SCORES, *own)
 
@@ -52,9 +52,8 @@ class Scorer:
         for _ in batches:
             predictor, _ = _load(self, _assigned_gpu())
             assert isinstance(predictor, HstuPredictor)
-            yield pa.record_batch(
-                {"precision": [predictor.engine.precision], "kernels": [predictor.engine.kernels.name]}
-            )
+            engine = predictor.engine
+            yield pa.record_batch({"precision": [engine.precision], "kernels": [engine.kernels.name]})
 
 
 def _assigned_gpu() -> str | None:

@@ -11,7 +11,7 @@ from pipeline.cutoff import DAY
 from pipeline.quota.draws import daily_draws, salt_of
 from pipeline.quota.policy import Policy
 from pipeline.quota.rates import DAILY_DECAY, Seen, optimistic_rates, shares_by_rate, starved_slots
-from pipeline.quota.settings import Modality, QuotaSettings, Rounding
+from pipeline.quota.settings import QuotaSettings, Rounding
 
 SLOTS = ["article", "video", "mini_video", "post"]
 PAGE = 10
@@ -21,6 +21,7 @@ _MEAN_APPEAL = np.array([0.10, 0.16, 0.13, 0.08])
 _DAILY_DRIFT = 0.01
 _START = date(2026, 3, 1)
 _DEFAULT_ROUNDING = QuotaSettings().rounding
+_RULES = QuotaSettings(page_size=PAGE).rules(SLOTS)
 _FIXED_DAYS, _POLICY_DAYS, _JUDGED_DAYS = 14, 120, 30
 _PRIOR_CLICKS = 8  # of the click policy
 
@@ -29,7 +30,8 @@ class Users:
     def __init__(self, users: int, fatigue: float, seed: int) -> None:
         # Apart, so that every policy meets the same users with the same changes of taste.
         self._tastes, self._luck = np.random.default_rng([seed, 0]), np.random.default_rng([seed, 1])
-        self.appeal, self._pages_a_day = self._new_appeal(users), self._tastes.lognormal(0.5, 0.7, users)
+        self.appeal = self._new_appeal(users)
+        self._pages_a_day = self._tastes.lognormal(0.5, 0.7, users)
         self.points = np.random.default_rng([seed, 2]).integers(POINTS, size=users)  # that their daily draws start from
         self._tiring = fatigue ** np.arange(PAGE)
 
@@ -47,7 +49,7 @@ class Users:
         return float(self._pages_a_day @ (_filled(counts) * self._chances).sum(axis=(1, 2)))
 
     def best_counts(self) -> np.ndarray:
-        """The oracle's: each place goes to the largest gain."""
+        """The oracle's counts: each place goes to the largest gain."""
         best_places = np.argsort(-self._chances.reshape(len(self.appeal), -1), axis=1, kind="stable")[:, :PAGE]
         return (best_places[:, :, None] // PAGE == np.arange(len(SLOTS))).sum(axis=1)
 
@@ -74,9 +76,8 @@ def by_clicks(users: Users, seen: Seen) -> np.ndarray:
 
 
 def by_rates(users: Users, seen: Seen) -> np.ndarray:
-    everybody, rules = Seen(seen.shown.sum(axis=0)[None], seen.clicked.sum(axis=0)[None]), _policy().rules
-    starved = starved_slots(seen, everybody, rules)
-    return shares_by_rate(optimistic_rates(seen, everybody), starved, rules)
+    everybody = Seen(seen.shown.sum(axis=0)[None], seen.clicked.sum(axis=0)[None])
+    return shares_by_rate(optimistic_rates(seen, everybody), starved_slots(seen, everybody, _RULES), _RULES)
 
 
 @dataclass(frozen=True)
@@ -88,10 +89,13 @@ class Outcome:
 def run_loop(
     choose: Chooser, fatigue: float, *, drift: bool, seed: int, size: int = 5000, rounding: Rounding = _DEFAULT_ROUNDING
 ) -> Outcome:
-    """Users get the counts that a round stores, as they do when lookups have no request id."""
-    policy = _policy(rounding)
-    users, fixed = Users(size, fatigue, seed), np.tile(FIXED_MIX, (size, 1))
-    seen, places, clicks = Seen(np.zeros(fixed.shape), np.zeros(fixed.shape)), np.zeros(fixed.shape), np.zeros(2)
+    """Serve a policy for some months. Users get the counts that a round stores, as lookups without a request id do."""
+    policy = Policy.of_slots(SLOTS, QuotaSettings(page_size=PAGE, rounding=rounding))
+    users = Users(size, fatigue, seed)
+    fixed = np.tile(FIXED_MIX, (size, 1))
+    seen = Seen(np.zeros(fixed.shape), np.zeros(fixed.shape))
+    places = np.zeros(fixed.shape)
+    clicks = np.zeros(2)  # under the policy, and under the fixed mix
     for day in range(-_FIXED_DAYS, _POLICY_DAYS):
         if drift:
             users.drift()
@@ -111,8 +115,3 @@ def after_a_day(seen: Seen, today: Seen) -> Seen:
 def _filled(counts: np.ndarray) -> np.ndarray:
     """(users, slots, places) 1 where a slot has its first item, its second, and so on."""
     return np.clip(counts[:, :, None] - np.arange(PAGE), 0, 1)
-
-
-def _policy(rounding: Rounding = _DEFAULT_ROUNDING) -> Policy:
-    settings = QuotaSettings(page_size=PAGE, rounding=rounding)
-    return Policy(SLOTS, {slot: Modality(slot=slot) for slot in SLOTS}, settings)

@@ -77,7 +77,7 @@ class TritonKernels(JaggedKernels):
     name = "triton"
 
     def prepare(self, chunk: Chunk) -> Any:
-        """Nothing: working a bucket out again is cheaper on a GPU than reading it."""
+        """Prepare nothing: working a bucket out again is cheaper on a GPU than reading it."""
 
     def constants(self, *, last_only: bool) -> dict[str, Any]:
         sizes = {"WIDTH": self.config.width, "HEAD": self.config.width // self.config.heads, "KEYS": _KEYS}
@@ -85,12 +85,10 @@ class TritonKernels(JaggedKernels):
         return sizes | buckets | {"QUERIES": 16 if last_only else _QUERIES, "LAST_ONLY": last_only}
 
     def attend(self, chunk: Chunk, shared: Any, biases: Biases, u: Tensor, v: Tensor, q: Tensor, k: Tensor) -> Tensor:
-        attended, last_only = torch.empty(u.shape, dtype=u.dtype, device=u.device), len(q) < len(k)
-        grid = (
-            len(chunk.lengths),
-            self.config.heads,
-            1 if last_only else triton.cdiv(int(chunk.lengths.max()), _QUERIES),
-        )
+        attended = torch.empty(u.shape, dtype=u.dtype, device=u.device)
+        last_only = len(q) < len(k)
+        query_tiles = 1 if last_only else triton.cdiv(int(chunk.lengths.max()), _QUERIES)
+        grid = len(chunk.lengths), self.config.heads, query_tiles
         arguments = v, q, k, attended, chunk.first, chunk.last, chunk.seconds, *biases, k.stride(0)
         with torch.cuda.device_of(k):
             attention[grid](*arguments, **self.constants(last_only=last_only))

@@ -27,13 +27,15 @@ class NativeKernels(JaggedKernels):
 
     def __init__(self, config: HstuConfig, dtype: torch.dtype, library: ctypes.CDLL) -> None:
         super().__init__(config, dtype)
-        self._library, self._bucket_starts = library, _bucket_starts()
+        self._library = library
+        self._bucket_starts = _bucket_starts()
 
     @classmethod
     def build(cls, config: HstuConfig, dtype: torch.dtype) -> "NativeKernels | None":
-        """None where they cannot be compiled."""
-        sizes = {"WIDTH": config.width, "HEADS": config.heads, "MAX_LENGTH": config.max_length}
-        flags = (f"-D{name}={int(value)}" for name, value in (sizes | {"BF16": dtype == torch.bfloat16}).items())
+        """Compile the kernels for this model and precision. Returns None where that fails."""
+        macros = {"WIDTH": config.width, "HEADS": config.heads, "MAX_LENGTH": config.max_length}
+        macros["BF16"] = int(dtype == torch.bfloat16)
+        flags = (f"-D{name}={value}" for name, value in macros.items())
         library = _compile(os.environ.get("CC", "cc"), *flags)
         return cls(config, dtype, library) if library else None
 
@@ -61,7 +63,7 @@ class NativeKernels(JaggedKernels):
 
 @cache
 def _compile(compiler: str, *flags: str) -> ctypes.CDLL | None:
-    """Takes about a second. Nothing is kept on disk, where a build for another processor could be picked up."""
+    """Compile native.c, in about a second. Nothing is kept on disk, where another processor could pick it up."""
     source = Path(__file__).with_name("native.c")
     # Not -ffast-math, which would simplify away the rounding in silu().
     options = ["-O3", "-march=native", "-ffp-contract=fast", "-fno-math-errno", "-shared", "-fPIC", *flags]
@@ -73,18 +75,17 @@ def _compile(compiler: str, *flags: str) -> ctypes.CDLL | None:
             return ctypes.CDLL(library)
     except (OSError, ValueError, subprocess.CalledProcessError) as error:
         cause = "it failed" if isinstance(error, subprocess.CalledProcessError) else error
-        _log.warning(
-            'Scoring without the fused kernels, which is slower. "%s" could not build them: %s', compiler, cause
-        )
+        message = 'Scoring without the fused kernels, which is slower. "%s" could not build them: %s'
+        _log.warning(message, compiler, cause)
         return None
 
 
 @cache
 def _bucket_starts() -> Tensor:
     """The smallest gap in each time bucket, found from the model's own function so that the two cannot disagree."""
-    gaps = range(2**32)
-    starts = [
-        bisect_left(gaps, bucket, key=lambda gap: int(time_bucket(torch.tensor(gap))))
-        for bucket in range(1, TIME_BUCKETS)
-    ]
+
+    def bucket_of(gap: int) -> int:
+        return int(time_bucket(torch.tensor(gap)))
+
+    starts = [bisect_left(range(2**32), bucket, key=bucket_of) for bucket in range(1, TIME_BUCKETS)]
     return torch.tensor([-(2**40), *starts, 2**40])
