@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import date
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +14,7 @@ from pipeline.models.bundle import Facts
 from pipeline.models.days import Cases, day_number
 from pipeline.models.histories import Histories
 from pipeline.models.presets import SEQUENCE_LENGTH
-from pipeline.training.trainer import process_count, process_rank
+from pipeline.training.processes import process_count, process_rank
 
 
 @dataclass(frozen=True)
@@ -27,9 +27,7 @@ class TrainingPeriod:
     lookback_days: int
 
     @classmethod
-    def split(
-        cls, days: list[date], cutoff: Cutoff, validation_days: int | None, lookback_days: int
-    ) -> "TrainingPeriod":
+    def split(cls, days: list[date], cutoff: Cutoff, validation_days: int | None, lookback_days: int) -> Self:
         """Validation takes the last of the `days` that have clicks: by default a sixth of them, up to 14."""
         validation_days = validation_days or min(max(len(days) // 6, 1), 14)
         if len(days) <= validation_days:
@@ -40,7 +38,7 @@ class TrainingPeriod:
         return cls(days[0], days[-validation_days], cutoff, lookback_days)
 
     def facts(self, kind: str, config: dict[str, Any], metrics: dict[str, Any], **of_kind: Any) -> Facts:
-        """Of a bundle that was trained on this period."""
+        """The facts of a bundle that was trained on this period."""
         return Facts(kind, config, self.cutoff.zone.key, str(self.first), str(self.cutoff.day), metrics, **of_kind)
 
     @property
@@ -93,13 +91,16 @@ class TrainingData:
     def all_cases(self) -> Iterator[Cases]:
         return map(self.cases, self.files.read())
 
+    def training_cases(self) -> Iterator[Cases]:
+        return (cases.where(cases.day < self.validation_day) for cases in self.all_cases())
+
     def training_part(self, users: Histories) -> Histories:
         return users.where(users.time < self.period.validation_start)
 
     def own_users(self, rng: np.random.Generator | None = None) -> Iterator[Histories]:
         """This process's share of each file."""
         own = slice(process_rank(), None, process_count())
-        return (users.spans(users.offsets[:-1][own], users.offsets[1:][own]) for users in self.files.read(rng))
+        return (users.of_users(own) for users in self.files.read(rng))
 
 
 def first_chunks(cases: Iterable[Cases], most: int) -> Iterator[Cases]:

@@ -13,11 +13,11 @@ def chance_without_drift(mixes: np.ndarray, windows: tuple[int, ...]) -> float:
     """
     roots = np.sqrt(mixes)  # so that a small slot counts about as it does in log loss
     deviations = roots - roots.mean(axis=0)
-    likeness = deviations @ deviations.T
+    similarity = deviations @ deviations.T
     days = np.arange(len(mixes))
     shuffles = np.random.default_rng(0).permuted(np.tile(days, (_SHUFFLES, 1)), axis=1)
     orders = np.vstack([days, shuffles])
-    by_lag = [likeness[orders[:, lag:], orders[:, :-lag]].sum(axis=1) for lag in range(1, max(windows) + 1)]
+    by_lag = [similarity[orders[:, lag:], orders[:, :-lag]].sum(axis=1) for lag in range(1, max(windows) + 1)]
     by_window = np.cumsum(by_lag, axis=0)[np.array(windows) - 1]
     spread = by_window.std(axis=1, keepdims=True) + 1e-12  # the mix may never change
     best = np.max((by_window - by_window.mean(axis=1, keepdims=True)) / spread, axis=0)

@@ -12,24 +12,25 @@ from pipeline.models.counts import CountsPredictor
 from pipeline.models.devices import best_device
 from pipeline.models.histories import Histories
 from pipeline.models.hstu import Batch, Hstu
-from pipeline.models.presets import PRESETS, SEQUENCE_LENGTH, HstuConfig
+from pipeline.models.presets import PRESETS, HstuConfig
 from pipeline.reporting.progress import progress_bar
 from pipeline.training.data import TrainingData
-from pipeline.training.trainer import Checkpointing, Curve, fit, process_rank, summed_over_processes
+from pipeline.training.processes import process_rank, summed_over_processes
+from pipeline.training.trainer import Checkpointing, Curve, fit
 from pipeline.training.windows import batches
 
 
 def train_encoder(
     data: TrainingData, start: CountsPredictor, model: ModelSettings, settings: TrainingSettings, saving: Checkpointing
 ) -> tuple[Hstu, Curve]:
-    """The day-ahead head learns to correct `start`. The head that model.horizon names decides when to stop."""
+    """Train an HSTU whose day-ahead head corrects `start`. The head that model.horizon names decides when to stop."""
     device = best_device()
     torch.manual_seed(settings.seed)
     hstu = Hstu(HstuConfig(tokens=len(data.tokens), **PRESETS[model.preset])).to(device)
     clicks = sum(len(data.training_part(users).time) for users in data.own_users())
 
     def batches_of(users: Histories, **options: Any) -> Iterator[Batch]:
-        in_memory = batches(data.cases(users), start, SEQUENCE_LENGTH, settings.batch_clicks, **options)
+        in_memory = batches(data.cases(users), start, settings.batch_clicks, **options)
         return (batch.to(device) for batch in in_memory)
 
     def training_batches(epoch: int) -> Iterator[Batch]:

@@ -18,29 +18,29 @@ _CONFIDENCE = 0.9  # one-sided, over days. It is never the only test: see `Corre
 class Gain:
     mean: float
     error: float
-    sample: Literal["users", "days"]
+    unit: Literal["users", "days"]
     size: int
 
     @classmethod
     def over_users(cls, by_case: np.ndarray, user: np.ndarray) -> "Gain":
-        """For what differs from user to user. Users are numbered from 0."""
+        """The gain of what differs from user to user. Users are numbered from 0."""
         return cls(*mean_and_error(by_case, user), "users", int(user.max()) + 1)
 
     @classmethod
     def over_days(cls, by_day: np.ndarray) -> "Gain":
-        """For what all users share. They also share a day's luck, so a day counts once, however many came."""
+        """The gain of what all users share. They also share a day's luck, so a day counts once, however many came."""
         error = stats.sem(by_day) if len(by_day) > 1 else 0
         return cls(float(by_day.mean()), float(error), "days", len(by_day))
 
     @property
     def doubt(self) -> str | None:
         """Why the gain is not clear, or None if it is."""
-        fewest = FEWEST_USERS if self.sample == "users" else FEWEST_DAYS
+        fewest = FEWEST_USERS if self.unit == "users" else FEWEST_DAYS
         if self.size < fewest:
-            return f"too few {self.sample} to judge on: {self.size} of {fewest}"
+            return f"too few {self.unit} to judge on: {self.size} of {fewest}"
         if self.mean <= LEAST_GAIN:
             return f"the gain is not above {LEAST_GAIN}"
-        errors = 2 if self.sample == "users" else stats.t.ppf(_CONFIDENCE, self.size - 1)
+        errors = 2 if self.unit == "users" else stats.t.ppf(_CONFIDENCE, self.size - 1)
         if self.mean <= errors * self.error:
-            return f"the gain is within {errors:.2g} standard errors over {self.size:,} {self.sample}"
+            return f"the gain is within {errors:.2g} standard errors over {self.size:,} {self.unit}"
         return None

@@ -1,5 +1,6 @@
 """Whole histories, for training, evaluation and the scorecard."""
 
+import math
 import secrets
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -38,7 +39,7 @@ def in_files(feed: Feed, survey: Survey, collect: Callable[[], DataFrame], click
     def write(draft: Draft[WholeHistories]) -> WholeHistories:
         with feed.spark("collect the histories"):
             # The files must not depend on the cluster's size, or a seed would not repeat a run.
-            parts = collect().drop("row_hash").repartition(-(-clicks // _CLICKS_PER_FILE), "user_id")
+            parts = collect().drop("row_hash").repartition(math.ceil(clicks / _CLICKS_PER_FILE), "user_id")
             write_parquet(parts.sortWithinPartitions("user_id"), draft.uri)
         return draft.manifest()
 

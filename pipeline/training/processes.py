@@ -22,6 +22,20 @@ def is_first_process() -> bool:
     return launched_processes() == 1 or os.environ["RANK"] == "0"
 
 
+def process_rank() -> int:
+    return distributed.get_rank() if distributed.is_initialized() else 0
+
+
+def process_count() -> int:
+    return distributed.get_world_size() if distributed.is_initialized() else 1
+
+
+def summed_over_processes(values: torch.Tensor) -> torch.Tensor:
+    if distributed.is_initialized():
+        distributed.all_reduce(values)
+    return values
+
+
 @contextmanager
 def process_group() -> Iterator[None]:
     if launched_processes() == 1:

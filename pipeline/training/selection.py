@@ -1,4 +1,4 @@
-"""From history files to a bundle. Each part corrects those before it, as far as the validation days bear it out."""
+"""Model selection: each part of a model corrects those before it, and is kept as far as validation bears it out."""
 
 import copy
 from dataclasses import asdict, replace
@@ -50,9 +50,10 @@ class _BundleBuilder:
         statistical, loss = tune_statistical(self._data)
         metrics = {"validation_loss": loss, "statistical_loss": loss}
         facts = self._data.period.facts("statistical", {}, metrics, tokens=self._data.tokens, statistical=statistical)
-        self.bundle, self.parts = Bundle(facts, {}), list[Json]()
+        self.bundle = Bundle(facts, {})
+        self.parts: list[Json] = []
         self._validation = Validation(self._data, self._policy, self._data.validation_day)
-        if not len(self._validation):
+        if not self._validation.chunks:
             raise InputError(
                 "No returning user clicked on a token with a slot on the validation days, so there is nothing to "
                 "judge a model on. Check [modalities], or raise training.validation_days."
@@ -102,13 +103,13 @@ class _BundleBuilder:
         self._report("trend", choice.kept.strength if choice.kept else 0, choice.gain, choice.doubt, None)
 
     def finished(self) -> Bundle:
-        facts, validation = self.bundle.facts, self._validation
+        facts = self.bundle.facts
         if self._settings.model.kind == "auto" and not (self.bundle.weights or facts.trend):
             self._change(kind="statistical", kept=None)
         if facts.metrics.get("horizon") == "next_click":
             loss = min(epoch["validation"] for epoch in facts.metrics["curve"])
         else:
-            gain = validation.token_loss(self._baseline) - validation.token_loss(self._predicted)
+            gain = self._validation.token_loss(self._baseline) - self._validation.token_loss(self._predicted)
             loss = facts.metrics["statistical_loss"] - gain
         self._change(metrics=facts.metrics | {"validation_loss": loss})
         return self.bundle
@@ -127,17 +128,16 @@ class _BundleBuilder:
     def _report(
         self, part: str, kept: float, gain: Gain | None, doubt: str | None, predictor: Predictor | None
     ) -> None:
-        """`predictor` serves with this part and those before it."""
-        self.parts.append(
-            {
-                "part": part,
-                "kept": kept,
-                "gain": gain and gain.mean,
-                "standard_error": gain and gain.error,
-                "microseconds_a_user": round(self._validation.microseconds_a_user(predictor), 1) if predictor else None,
-                "reason": None if kept else doubt,
-            }
-        )
+        """Record what a part gained and costs. `predictor` serves with this part and those before it."""
+        row = {
+            "part": part,
+            "kept": kept,
+            "gain": gain.mean if gain else None,
+            "standard_error": gain.error if gain else None,
+            "microseconds_a_user": round(self._validation.microseconds_a_user(predictor), 1) if predictor else None,
+            "reason": None if kept else doubt,
+        }
+        self.parts.append(row)
 
 
 @torch.no_grad()

@@ -26,7 +26,7 @@ _log = logging.getLogger(__name__)
 
 
 def train(feed: Feed, cutoff: Cutoff) -> Json:
-    """Returns the new bundle's summary and parts. Under torchrun only the first process runs Spark and writes."""
+    """Train and store a bundle. Returns its summary. Under torchrun only the first process runs Spark and writes."""
     checkpoints = feed.workdir.checkpoints
     with ExitStack() as stack:
         # Before the processes join, so that the first can start again alone if an erasure overtakes it.
@@ -55,9 +55,8 @@ def _prepared(feed: Feed, cutoff: Cutoff) -> Iterator[tuple[TrainingData, Clicks
     survey = survey_log(feed, cutoff)
     days = [when for when, day in survey.days.items() if day.clicks]
     period = TrainingPeriod.split(days, cutoff, training.validation_days, len(survey.days))
-    _log.info(
-        "Training on %s clicks from %s, validating from %s", f"{survey.clicks:,}", period.first, period.validation
-    )
+    clicks = f"{survey.clicks:,}"
+    _log.info("Training on %s clicks from %s, validating from %s", clicks, period.first, period.validation)
     # More epochs or patience carry on the same run. Anything else starts a new one.
     steering = training.model_dump(include={"seed", "validation_days", "batch_clicks", "learning_rate"})
     revision = revisions.in_name(revisions.TRAINING)

@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 
 import torch
 from safetensors import torch as safetensors
-from torch import Tensor, distributed, nn
+from torch import nn
 
 from pipeline.errors import FeedquotaError
 from pipeline.models.devices import has_bf16
+from pipeline.training.processes import process_count, process_rank, summed_over_processes
 
 _WARMUP_STEPS = 20
 _AVERAGING = 4  # step s weighs about s^4 in the averaged weights, whatever the size of the log
@@ -58,24 +59,12 @@ def fit(
     return run.curve
 
 
-def process_rank() -> int:
-    return distributed.get_rank() if distributed.is_initialized() else 0
-
-
-def process_count() -> int:
-    return distributed.get_world_size() if distributed.is_initialized() else 1
-
-
-def summed_over_processes(values: Tensor) -> Tensor:
-    if distributed.is_initialized():
-        distributed.all_reduce(values)
-    return values
-
-
 class _Run:
     def __init__(self, module: Any, learning_rate: float, *, alone: bool) -> None:
         self.alone = alone
-        self.module, self.learning_rate, self.weights = module, learning_rate, list(module.parameters())
+        self.module = module
+        self.learning_rate = learning_rate
+        self.weights = list(module.parameters())
         self.averaged, self.best = (copy.deepcopy(module).eval() for _ in range(2))
         self.optimiser = torch.optim.AdamW(self.weights, betas=(0.9, 0.98), weight_decay=0.05, fused=True)
         self.steps = 0
@@ -89,7 +78,8 @@ class _Run:
     def train(self, batches: Iterable[Any]) -> float:
         """One epoch. Returns its mean loss."""
         self.module.train()
-        device, losses = self.weights[0].device, []
+        device = self.weights[0].device
+        losses = []
         # A process that has run out of batches keeps step with the others until they have too.
         for batch in chain(batches, repeat(None)):
             self.optimiser.zero_grad()
@@ -116,7 +106,8 @@ class _Run:
         return safetensors.save(tensors | {"progress": progress})
 
     def restore(self, checkpoint: bytes) -> None:
-        tensors, optimiser = safetensors.load(checkpoint), self.optimiser.state_dict()
+        tensors = safetensors.load(checkpoint)
+        optimiser = self.optimiser.state_dict()
         self.steps, self.curve = json.loads(bytes(tensors.pop("progress").tolist()))
         for key in [key for key in tensors if key.startswith("optimiser.")]:
             _, number, name = key.split(".")

@@ -1,12 +1,12 @@
 """Decides whether to keep a trend, and which. All users share it, so the sample is days."""
 
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import date
 from itertools import product
 
 import numpy as np
 
-from pipeline.models.days import EPOCH, day_number
+from pipeline.models.days import date_of, day_number
 from pipeline.models.histories import Predictor
 from pipeline.models.trend import DailyClicks, Trend
 from pipeline.quota.policy import Policy
@@ -38,9 +38,17 @@ def choose_trend(
     if not (days and trends):
         return TrendChoice(None, None, "too few days to judge on")
     judged = Validation(data, policy, _first_judged_day(days, data.period.validation))
-    gains = _daily_gains(trends, judged, predictor, daily_clicks, population)
+    predicted = judged.predict(predictor)
+    eves = [date_of(day - 1) for day in np.unique(judged.day).tolist()]
+
+    def daily_gains(trend: Trend) -> np.ndarray:
+        factors = np.array([daily_clicks.factors(trend, eve, population) for eve in eves])
+        return judged.daily_means(judged.gains(predicted, predicted * factors[judged.day_of_case]))
+
+    gains = np.array([daily_gains(trend) for trend in trends])  # (trends, days)
     gain = Gain.over_days(_gains_of_others_choice(gains))
-    doubt = gain.doubt if gain.size < FEWEST_DAYS else _doubt_of_drift(daily_clicks, days) or gain.doubt
+    drift_doubt = _doubt_of_drift(daily_clicks, days) if gain.size >= FEWEST_DAYS else None
+    doubt = drift_doubt or gain.doubt
     return TrendChoice(None if doubt else trends[gains.sum(axis=1).argmax()], gain, doubt)
 
 
@@ -52,24 +60,9 @@ def _candidates(lookback_days: int) -> list[Trend]:
 
 
 def _first_judged_day(days: list[date], validation: date) -> int:
-    """The log's later half. A day's factors come from earlier days alone, so training days can judge them too."""
+    """The start of the log's later half. Factors come from earlier days alone, so training days can judge them too."""
     later_half = days[len(days) // 2 :][-_MOST_JUDGED_DAYS:]
     return day_number(min(later_half[0], validation))
-
-
-def _daily_gains(
-    trends: list[Trend], judged: Validation, predictor: Predictor, daily_clicks: DailyClicks, population: list[float]
-) -> np.ndarray:
-    """(trends, days)"""
-    predicted = judged.predict(predictor)
-    days, day_of_case = np.unique(judged.day, return_inverse=True)
-    eves = [EPOCH + timedelta(day - 1) for day in days.tolist()]
-
-    def gains(trend: Trend) -> np.ndarray:
-        factors = np.array([daily_clicks.factors(trend, eve, population) for eve in eves])
-        return judged.daily_means(judged.gains(predicted, predicted * factors[day_of_case]))
-
-    return np.array([gains(trend) for trend in trends])
 
 
 def _gains_of_others_choice(gains: np.ndarray) -> np.ndarray:

@@ -20,17 +20,15 @@ _MOST_TUNING_CASES = 200_000  # plenty for three numbers
 
 def tune_statistical(data: TrainingData) -> tuple[Statistical, float]:
     """The predictor, and its log loss on the validation days."""
-    tokens, validation_day = len(data.tokens), data.validation_day
-    priors, population = _priors((cases.where(cases.day < validation_day) for cases in data.all_cases()), tokens)
+    tokens = len(data.tokens)
+    priors, population = _priors(data.training_cases(), tokens)
     losses: dict[tuple[float, float, float], float] = defaultdict(float)
     count = 0
-    validation = (cases.where(cases.day >= validation_day) for cases in data.all_cases())
+    validation = (cases.where(cases.day >= data.validation_day) for cases in data.all_cases())
     for chunk in first_chunks(validation, _MOST_TUNING_CASES):
-        counter, prior, shares = (
-            TokenCounter(chunk.histories, tokens),
-            priors[cohort_of(chunk.end - chunk.start)],
-            chunk.shares,
-        )
+        counter = TokenCounter(chunk.histories, tokens)
+        prior = priors[cohort_of(chunk.end - chunk.start)]
+        shares = chunk.shares
         for half_life in _HALF_LIVES_DAYS:
             decay = counter.decay(half_life)
             clicks, time_spent = counter.sum(decay), counter.sum(decay * counter.log_duration)
@@ -48,7 +46,7 @@ def tune_statistical(data: TrainingData) -> tuple[Statistical, float]:
 
 
 def _priors(training: Iterable[Cases], tokens: int) -> tuple[np.ndarray, np.ndarray]:
-    """Means of user-day shares. Pooling clicks would let heavy days speak for everyone."""
+    """Each cohort's and the population's mean of user-day shares. Pooled clicks would let heavy days speak for all."""
     sums = np.zeros((len(COHORT_STARTS), tokens))
     for cases in training:
         np.add.at(sums, cohort_of(cases.end - cases.start), cases.shares)

@@ -1,6 +1,6 @@
 """Judges on the validation days whether a part of the model earns its place, and how much of it to keep."""
 
-import time
+import timeit
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,7 +14,7 @@ from pipeline.training.gains import Gain
 
 _MOST_CASES = 100_000
 _PORTIONS = (0.25, 0.5, 0.75, 1.0)
-_LEVELLING_STEPS = 5
+_RAKING_STEPS = 5
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Correction:
 
     @property
     def gain(self) -> Gain:
-        """What it is credited with. A shared loss always counts, and a shared gain only if the days bear it out."""
+        """The gain that it is credited with. A shared loss always counts, a shared gain only if days bear it out."""
         if self.shared_gain.doubt is None:
             return self.whole_gain
         return min(self.whole_gain, self.personal_gain, key=lambda gain: gain.mean)
@@ -49,12 +49,14 @@ class Validation:
         judged = (cases.where((cases.day >= first_day) & policy.has_slot(cases.clicks)) for cases in data.all_cases())
         self.chunks = list(first_chunks(judged, _MOST_CASES))
 
-    def __len__(self) -> int:
-        return sum(map(len, self.chunks))
-
     @cached_property
     def day(self) -> np.ndarray:
         return np.concatenate([chunk.day for chunk in self.chunks])
+
+    @cached_property
+    def day_of_case(self) -> np.ndarray:
+        """Each case's day, numbered from 0."""
+        return np.unique(self.day, return_inverse=True)[1]
 
     @cached_property
     def _user(self) -> np.ndarray:
@@ -69,45 +71,40 @@ class Validation:
         return np.concatenate([predictor.predict(chunk.histories) for chunk in self.chunks]).astype(float)
 
     def microseconds_a_user(self, predictor: Predictor) -> float:
-        histories, times = self.chunks[0].histories, []
-        for _ in range(2):  # the first call warms up
-            started = time.perf_counter()
-            predictor.predict(histories)
-            times.append(time.perf_counter() - started)
+        histories = self.chunks[0].histories
+        times = timeit.repeat(lambda: predictor.predict(histories), number=1, repeat=2)  # the first call warms up
         return min(times) / len(histories) * 1e6
 
     def token_loss(self, predicted: np.ndarray) -> float:
-        """As the training curve has it."""
+        """The log loss over the tokens, as the training curve has it."""
         return float(log_loss(predicted, self._clicks / self._clicks.sum(axis=1, keepdims=True)).mean())
 
     def gains(self, before: np.ndarray, after: np.ndarray, *, personal: bool = False) -> np.ndarray:
         """Each case's gain in log loss over the slots."""
-        true, (old, new) = self._policy.fold(self._clicks), map(self._policy.fold, (before, after))
+        true, old, new = map(self._policy.fold, (self._clicks, before, after))
         if personal:
-            old, new = self._levelled(old, true), self._levelled(new, true)
+            old, new = self._raked(old, true), self._raked(new, true)
         return log_loss(old, true) - log_loss(new, true)
 
     def daily_means(self, by_case: np.ndarray) -> np.ndarray:
-        _, day_of_case = np.unique(self.day, return_inverse=True)
-        return np.bincount(day_of_case, by_case) / np.bincount(day_of_case)
+        return np.bincount(self.day_of_case, by_case) / np.bincount(self.day_of_case)
 
     def best_correction(self, before: np.ndarray, corrected: np.ndarray) -> Correction:
         def keeping(portion: float) -> Correction:
             after = blend(before, corrected, portion)
             whole, personal = self.gains(before, after), self.gains(before, after, personal=True)
             shared = Gain.over_days(self.daily_means(whole - personal))
-            return Correction(
-                portion, Gain.over_users(whole, self._user), Gain.over_users(personal, self._user), shared
-            )
+            whole_gain, personal_gain = Gain.over_users(whole, self._user), Gain.over_users(personal, self._user)
+            return Correction(portion, whole_gain, personal_gain, shared)
 
         return max(map(keeping, _PORTIONS), key=lambda one: one.gain.mean + one.personal_gain.mean)
 
-    def _levelled(self, shares: np.ndarray, true: np.ndarray) -> np.ndarray:
+    def _raked(self, shares: np.ndarray, true: np.ndarray) -> np.ndarray:
         """Each day's shares, scaled by slot until their mean is that day's true one."""
         shares = shares + 1e-12  # a slot may have no token
         for day in np.unique(self.day):
             own = self.day == day
-            for _ in range(_LEVELLING_STEPS):
+            for _ in range(_RAKING_STEPS):
                 scaled = shares[own] * (true[own].sum(axis=0) + 1) / (shares[own].sum(axis=0) + 1)
                 shares[own] = scaled / scaled.sum(axis=1, keepdims=True)
         return shares

@@ -138,6 +138,6 @@ def test_a_correction_gets_credit_for_moving_everybody_only_when_enough_days_bea
     tokens[:, -days:, :2] = 0
     data, _ = prepared((tokens, repeats))
     validation = Validation(data, POLICY, day_number(march(13 - days)))
-    even = np.full((len(validation), 3), 1 / 3)
+    even = np.full((len(validation.day), 3), 1 / 3)
     best = validation.best_correction(even, even * [2, 0.5, 0.5])
     assert (best.gain.mean > 0.01) == is_credited
