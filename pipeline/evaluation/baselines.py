@@ -35,18 +35,21 @@ class Rollout:
     def predict(self, histories: Histories) -> np.ndarray:
         clicked = histories.lengths > 0
         result = self.next_click.predict(histories).astype(float)
-        histories = histories.spans(histories.offsets[:-1][clicked], histories.offsets[1:][clicked])
+        histories = histories.of_users(clicked)
         same_user = np.diff(histories.user, prepend=-1) == 0
-        gap = _medians(np.where(same_user, np.diff(histories.time, prepend=0), np.nan), histories)
-        gap, duration = np.nan_to_num(gap).astype(np.int64), _medians(histories.duration, histories)
-        counts, rng = np.zeros((len(histories), result.shape[1])), np.random.default_rng(0)
+        gaps = np.where(same_user, np.diff(histories.time, prepend=0), np.nan)
+        gap = np.nan_to_num(_medians(gaps, histories)).astype(np.int64)
+        duration = _medians(histories.duration, histories)
+        counts = np.zeros((len(histories), result.shape[1]))
+        rng = np.random.default_rng(0)
         for _ in range(self.paths or 1):
             path = histories
             for _ in range(self.steps):
                 probabilities = self.next_click.predict(path)
                 token = _sample(probabilities, rng) if self.paths else probabilities.argmax(axis=1)
                 counts[np.arange(len(path)), token] += 1
-                path = _appended(path, token, gap, duration)
+                one_click_each = Histories(np.arange(len(path) + 1), token, path.time[path.ends - 1] + gap, duration)
+                path = path.followed_by(one_click_each)
         result[clicked] = counts / counts.sum(axis=1, keepdims=True)
         return result
 
@@ -56,19 +59,8 @@ def _sample(probabilities: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def _medians(values: np.ndarray, histories: Histories) -> np.ndarray:
-    """Of each user's known values, or NaN."""
+    """The median of each user's known values, or NaN."""
     ordered = values[np.lexsort((values, histories.user))]
     known = np.maximum(np.bincount(histories.user, ~np.isnan(values)).astype(int), 1)
-    starts = histories.offsets[:-1]
-    lower, upper = ordered[starts + (known - 1) // 2], ordered[starts + known // 2]
+    lower, upper = ordered[histories.starts + (known - 1) // 2], ordered[histories.starts + known // 2]
     return (lower + upper) / 2
-
-
-def _appended(histories: Histories, token: np.ndarray, gap: np.ndarray, duration: np.ndarray) -> Histories:
-    ends = histories.offsets[1:]
-    return Histories(
-        histories.offsets + np.arange(len(histories) + 1),
-        np.insert(histories.token, ends, token),
-        np.insert(histories.time, ends, histories.time[ends - 1] + gap),
-        np.insert(histories.duration, ends, duration),
-    )

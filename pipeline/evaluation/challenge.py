@@ -7,7 +7,7 @@ from pipeline.cutoff import DAY, Cutoff
 from pipeline.evaluation.evaluate import evaluate, has_seen
 from pipeline.evaluation.metrics import format_difference
 from pipeline.evaluation.promotion import Differences
-from pipeline.evaluation.results import BASELINE, CURRENT, Figures
+from pipeline.evaluation.results import BASELINE, CURRENT
 from pipeline.feed import Feed
 from pipeline.quota.similarity import FEWEST_USERS
 from pipeline.records import Json
@@ -62,7 +62,7 @@ def judge(feed: Feed, challenger_id: str, cutoff: Cutoff) -> Json:
     return outcome | {"promoted": successor == challenger_id, "current": successor, "reason": reason}
 
 
-def _differences(figures: Figures, challenger_id: str) -> Differences:
+def _differences(figures: Json, challenger_id: str) -> Differences:
     challenger, current = figures["predictors"][challenger_id], figures["predictors"][CURRENT]
     return Differences(
         challenger_vs_current=challenger[f"versus_{CURRENT}"]["log_loss"],

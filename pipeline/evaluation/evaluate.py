@@ -40,15 +40,17 @@ def evaluate(
     fixed_mix: Mapping[str, float] | None = None,
     baseline: Bundle | None = None,
 ) -> Json:
-    """The figures, and where the HTML report is. The baselines are the current bundle's unless one is given."""
+    """Judge predictors from `first` to `last`, and write a report. The baselines default to the current bundle's."""
     settings, workdir = feed.settings, feed.workdir
     cutoff = cutoff_of_test(settings, first, last)
-    current, others = current_bundle(feed), [workdir.bundles.read(bundle_id) for bundle_id in bundle_ids]
+    current = current_bundle(feed)
+    others = [workdir.bundles.read(bundle_id) for bundle_id in bundle_ids]
     refuse_seen([current, *others], first, settings.timezone)
     fixed_shares = _shares_of(fixed_mix, settings.slots) if fixed_mix else None
     if rollout and current.facts.kind != "hstu":
         raise InputError(f"--rollout needs an HSTU bundle, and {current.id} is {current.facts.kind}. Leave it out.")
-    policy, lookback = settings.policy(settings.tokens), settings.clicks.lookback_days
+    policy = settings.policy(settings.tokens)
+    lookback = settings.clicks.lookback_days
     survey = survey_log(feed, cutoff, days=lookback + (last - first).days + 1)
     contestants = _contestants(settings, survey, first, [current, *others], baseline or current, rollout)
     with whole_histories(feed, survey) as files:
@@ -104,8 +106,10 @@ def _shares_of(mix: Mapping[str, float], slots: list[str]) -> np.ndarray:
 def _contestants(
     settings: Settings, survey: Survey, first: date, bundles: list[Bundle], baseline: Bundle, rollout: bool
 ) -> dict[str, Contestant]:
-    """The first of the `bundles` is the current one."""
-    (current, *others), volumes, days = bundles, survey.volumes, days_between(first, survey.log.cutoff.day)
+    """Every predictor to compare, by name. The first of the `bundles` is the current one."""
+    current, *others = bundles
+    volumes = survey.volumes
+    days = days_between(first, survey.log.cutoff.day)
 
     def head_of(bundle: Bundle, head: str) -> Contestant:
         trends = {day_number(day): trend_after(day - DAY, volumes, bundle, head, settings) for day in days}
@@ -113,8 +117,9 @@ def _contestants(
 
     contestants = {CURRENT: head_of(current, settings.model.head)}
     if current.facts.kind == "hstu":
-        heads = ["day", "next_click", *["counts"] * (current.facts.serving("counts") == "counts")]
-        contestants |= {head: head_of(current, head) for head in heads}
+        contestants |= {head: head_of(current, head) for head in ("day", "next_click")}
+        if current.facts.serving("counts") == "counts":
+            contestants["counts"] = head_of(current, "counts")
     contestants |= {bundle.id: head_of(bundle, settings.model.head) for bundle in others}
     rollouts = {"rollout_greedy": None, "rollout_sampled": _SAMPLED_PATHS} if rollout else {}
     for name, paths in rollouts.items():

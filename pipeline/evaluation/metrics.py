@@ -19,7 +19,9 @@ def mean_intervals(values: np.ndarray, user: np.ndarray) -> np.ndarray:
     """(columns, 2): the 95% interval of the mean of each column of (cases, columns), resampling whole users."""
     _, user = np.unique(user, return_inverse=True)
     sums = np.stack([np.bincount(user, column) for column in (*values.T, np.ones(len(user)))], axis=1)
-    rng, users, totals = np.random.default_rng(0), len(sums), []
+    rng = np.random.default_rng(0)
+    users = len(sums)
+    totals = []
     for _ in range(_RESAMPLES // _RESAMPLES_AT_ONCE):
         draws = [np.bincount(rng.integers(users, size=users), minlength=users) for _ in range(_RESAMPLES_AT_ONCE)]
         totals.append(np.array(draws, float) @ sums)
@@ -28,18 +30,22 @@ def mean_intervals(values: np.ndarray, user: np.ndarray) -> np.ndarray:
 
 
 def compare(cases: Mapping[str, pd.DataFrame], user: np.ndarray, baseline: str) -> dict[str, dict[str, Any]]:
-    """For each contestant's (cases, metrics): the means, their intervals, and paired differences from the baseline."""
+    """Each contestant's means, their intervals, and paired differences from the baseline, from (cases, metrics)."""
     found: dict[str, dict[str, Any]] = {}
     for name, own in cases.items():
         found[name] = dict.fromkeys(own) | {"intervals": {}, f"versus_{baseline}": {}}
         if len(user):
             differences = own - cases[baseline]
             intervals = mean_intervals(np.hstack([own, differences]), user).tolist()
-            for metric, alone, (low, high) in zip(own, intervals, intervals[own.shape[1] :], strict=False):
-                found[name][metric], found[name]["intervals"][metric] = float(own[metric].mean()), alone
-                paired = {"difference": float(differences[metric].mean()), "low": low, "high": high}
-                found[name][f"versus_{baseline}"][metric] = paired
+            for metric, interval, paired_interval in zip(own, intervals, intervals[own.shape[1] :], strict=False):
+                found[name][metric] = float(own[metric].mean())
+                found[name]["intervals"][metric] = interval
+                found[name][f"versus_{baseline}"][metric] = paired_difference(differences[metric], *paired_interval)
     return found
+
+
+def paired_difference(differences: np.ndarray, low: float, high: float) -> dict[str, float]:
+    return {"difference": float(differences.mean()), "low": low, "high": high}
 
 
 def format_difference(paired: Mapping[str, float] | None) -> str:

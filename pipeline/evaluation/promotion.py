@@ -22,12 +22,12 @@ class Differences:
 
     @property
     def _current_is_last(self) -> bool:
-        """Then it has no claim to the benefit of the doubt."""
+        """True if the current bundle is behind both others. Then it has no claim to the benefit of the doubt."""
         behind = -self.challenger_vs_current["difference"], self.current_vs_statistical["difference"]
         return min(behind) > LEAST_GAIN
 
     def winner(self) -> tuple[Winner, str]:
-        """With the reason. Nothing that clearly loses to the baseline wins. A tie keeps the current one unless last."""
+        """The winner, and why. No clear loser to the baseline wins. A tie keeps the current one unless it is last."""
         challenger_loses = _is_clearly_worse(self.challenger_vs_statistical)
         if _is_clearly_better(self.challenger_vs_current) and not challenger_loses:
             return "challenger", "the challenger clearly beats the current bundle"

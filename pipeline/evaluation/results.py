@@ -1,7 +1,6 @@
 """From a trial to the figures that `evaluate` reports."""
 
 from itertools import product
-from typing import Any
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from pipeline.evaluation import metrics
 from pipeline.evaluation.rules import DailyRules
 from pipeline.evaluation.trial import Trial
 from pipeline.quota.similarity import cosine, log_loss
+from pipeline.records import Json
 
 BASELINE, CURRENT = "statistical", "current"
 METRICS = ("cosine", "log_loss", "served_distance", "hit_rate")
@@ -16,10 +16,8 @@ LENGTH_GROUPS = {"1-9": (1, 9), "10-49": (10, 49), "50-149": (50, 149), "150+": 
 _REFERENCES = (BASELINE, CURRENT)  # what every predictor is compared with
 _HEADS = ("day", "counts", "next_click")  # of the current bundle
 
-Figures = dict[str, Any]
 
-
-def results(trial: Trial, rules: DailyRules) -> Figures:
+def results(trial: Trial, rules: DailyRules) -> Json:
     """Each predictor's means and its paired differences from the references, overall and by history length."""
     by_case: dict[tuple[str, str], np.ndarray] = {}
     for name, shares in trial.predicted.items():
@@ -29,11 +27,10 @@ def results(trial: Trial, rules: DailyRules) -> Figures:
     by_user = {(name, "hit_rate"): hits.astype(float) for name, hits in trial.hits.items()}
     user = np.unique(trial.user_id, return_inverse=True)[1]
 
-    def figures(shortest: float, longest: float) -> dict[str, Figures]:
-        cases, held_out = (
-            (shortest <= length) & (length <= longest) for length in (trial.length, trial.held_out_length)
-        )
-        found: dict[str, Figures] = {
+    def figures(shortest: float, longest: float) -> dict[str, Json]:
+        cases = (shortest <= trial.length) & (trial.length <= longest)
+        held_out = (shortest <= trial.held_out_length) & (trial.held_out_length <= longest)
+        found: dict[str, Json] = {
             name: {"cases": int(cases.sum()), **dict.fromkeys(METRICS), **{f"versus_{one}": {} for one in _REFERENCES}}
             for name in trial.predicted
         }
@@ -49,7 +46,7 @@ def results(trial: Trial, rules: DailyRules) -> Figures:
     return {"cases": len(user), "users": int(user.max()) + 1, "predictors": predictors}
 
 
-def distinct(figures: Figures) -> dict[str, str]:
+def distinct(figures: Json) -> dict[str, str]:
     """The predictors to show, each with its label. Those that give the same answers stand once."""
     twins: dict[str, list[str]] = {}
     for name, found in figures["predictors"].items():
@@ -58,7 +55,7 @@ def distinct(figures: Figures) -> dict[str, str]:
     return {BASELINE if BASELINE in names else names[0]: " = ".join(names) for names in groups}
 
 
-def _add_means(found: dict[str, Figures], values: dict[tuple[str, str], np.ndarray], user: np.ndarray) -> None:
+def _add_means(found: dict[str, Json], values: dict[tuple[str, str], np.ndarray], user: np.ndarray) -> None:
     if not len(user):
         return
     for (name, metric), own in values.items():
@@ -66,11 +63,11 @@ def _add_means(found: dict[str, Figures], values: dict[tuple[str, str], np.ndarr
     pairs = list(product(values, _REFERENCES))
     differences = np.stack([values[name, metric] - values[other, metric] for (name, metric), other in pairs], axis=1)
     intervals = metrics.mean_intervals(differences, user).tolist()
-    for ((name, metric), other), difference, (low, high) in zip(pairs, differences.T, intervals, strict=True):
-        found[name][f"versus_{other}"][metric] = {"difference": float(difference.mean()), "low": low, "high": high}
+    for ((name, metric), other), difference, interval in zip(pairs, differences.T, intervals, strict=True):
+        found[name][f"versus_{other}"][metric] = metrics.paired_difference(difference, *interval)
 
 
-def table(figures: Figures, group: str | None = None) -> list[dict[str, str]]:
+def table(figures: Json, group: str | None = None) -> list[dict[str, str]]:
     """Rows for people to read."""
     rows = []
     for name, label in distinct(figures).items():

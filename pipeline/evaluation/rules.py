@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, dataclass
 from datetime import date
+from itertools import groupby
 
 import numpy as np
 
@@ -27,28 +28,19 @@ class DailyRules:
 
     @classmethod
     def of(cls, feed: Feed, first: date, cutoff: Cutoff) -> "DailyRules":
-        """The rules that were live for longest, in the first arm with a quota. The config's where none were."""
-        settings, periods = feed.settings, list[RulesPeriod]()
         swaps = feed.workdir.ledger.swaps_during(cutoff.start_of(first), cutoff.instant, lenient=True)
         timeline = Timeline(swaps, cutoff.zone)
-        for day in days_between(first, cutoff.day):
-            hours = [
-                (spent, next(arm.rules for arm in pointer.arms if arm.fallback))
-                for pointer, spent in timeline.hours_live(day)
-                if pointer and pointer.slots == settings.slots and any(arm.fallback for arm in pointer.arms)
-            ]
-            rules = _longest(hours) if hours else settings.quota.rules(settings.slots)
-            if periods and (periods[-1].rules, periods[-1].were_live) == (rules, bool(hours)):
-                periods[-1].days.append(day)
-            else:
-                periods.append(RulesPeriod([day], rules, bool(hours)))
-        return cls(periods)
+        slots = feed.settings.slots
+        runs = groupby(days_between(first, cutoff.day), lambda day: _live_rules(timeline, day, slots))
+        configured = feed.settings.quota.rules(slots)
+        return cls([RulesPeriod(list(days), live or configured, were_live=live is not None) for live, days in runs])
 
     def counts(self, shares: np.ndarray, days: np.ndarray) -> np.ndarray:
-        """(cases, slots), by closest rounding."""
+        """(cases, slots) counts, by closest rounding under the rules of each case's day."""
         counts = np.zeros(shares.shape, int)
         for period in self.periods:
-            own, rules = np.isin(days, list(map(day_number, period.days))), period.rules
+            rules = period.rules
+            own = np.isin(days, list(map(day_number, period.days)))
             whole = vectorised.quantise(shares[own])
             counts[own] = vectorised.round_counts(whole, rules.page_size, rules.floors, rules.caps)
         return counts
@@ -61,5 +53,12 @@ class DailyRules:
         ]
 
 
-def _longest(hours: list[tuple[float, Rules]]) -> Rules:
-    return max((rules for _, rules in hours), key=lambda rules: sum(spent for spent, own in hours if own == rules))
+def _live_rules(timeline: Timeline, day: date, slots: list[str]) -> Rules | None:
+    """The rules that were live for longest on the day, in the first arm with a quota."""
+    hours = [
+        (spent, next(arm.rules for arm in pointer.arms if arm.fallback))
+        for pointer, spent in timeline.hours_live(day)
+        if pointer and pointer.slots == slots and any(arm.fallback for arm in pointer.arms)
+    ]
+    candidates = (rules for _, rules in hours)
+    return max(candidates, key=lambda rules: sum(spent for spent, own in hours if own == rules), default=None)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date
+from typing import Any
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -39,8 +40,8 @@ class Trial:
     length: np.ndarray
     true: np.ndarray
     held_out_length: np.ndarray
-    predicted: dict[str, np.ndarray] = field(default_factory=dict)
-    hits: dict[str, np.ndarray] = field(default_factory=dict)
+    predicted: dict[str, np.ndarray]
+    hits: dict[str, np.ndarray]
 
 
 def run_trial(
@@ -51,7 +52,7 @@ def run_trial(
     zone: ZoneInfo,
     lookback_days: int,
 ) -> Trial | None:
-    """`files` has user ids and whole histories up to the last test day, numbered by the policy's tokens."""
+    """Ask every contestant. `files` has user ids and whole histories to the last test day, in the policy's tokens."""
     found: dict[str, list[np.ndarray]] = defaultdict(list)
     predicted: dict[str, list[np.ndarray]] = defaultdict(list)
     hits: dict[str, list[np.ndarray]] = defaultdict(list)
@@ -59,9 +60,10 @@ def run_trial(
         cases = Cases.of(users, len(policy.tokens), zone, SEQUENCE_LENGTH, lookback_days)
         cases = cases.where((cases.day >= day_number(first_day)) & policy.has_slot(cases.clicks))
         for chunk in cases.chunks():
-            facts = {"user_id": user_ids[chunk.user], "day": chunk.day, "length": chunk.end - chunk.start}
-            for name, values in (facts | {"true": policy.fold(chunk.clicks)}).items():
-                found[name].append(values)
+            found["user_id"].append(user_ids[chunk.user])
+            found["day"].append(chunk.day)
+            found["length"].append(chunk.end - chunk.start)
+            found["true"].append(policy.fold(chunk.clicks))
             histories = chunk.histories
             for name, contestant in contestants.items():
                 predicted[name].append(contestant.shares(histories, chunk.day, policy))
@@ -76,18 +78,20 @@ def run_trial(
             break
     if not predicted:
         return None
-    facts, shares, hit = (
-        {name: np.concatenate(parts) for name, parts in each.items()} for each in (found, predicted, hits)
-    )
-    return Trial(**facts, predicted=shares, hits=hit)
+    return Trial(**_joined(found), predicted=_joined(predicted), hits=_joined(hits))
+
+
+def _joined(parts: dict[str, list[np.ndarray]]) -> dict[str, Any]:
+    return {name: np.concatenate(arrays) for name, arrays in parts.items()}
 
 
 def _hold_out_last_click(
     users: Histories, first_day: date, zone: ZoneInfo, lookback_days: int
 ) -> tuple[Histories, np.ndarray]:
-    """For users whose last click falls on a test day and is not their only one: the rest, and its token."""
-    days, last = local_days(users.time, zone), users.offsets[1:] - 1
-    users = users.where(days >= np.repeat(days[last], users.lengths) - lookback_days)
-    chosen = (days[last] >= day_number(first_day)) & (users.lengths > 1)
-    held_out = users.offsets[1:][chosen] - 1
-    return users.spans(users.offsets[:-1][chosen], held_out).latest(SEQUENCE_LENGTH), users.token[held_out]
+    """The earlier clicks and the last token of each user whose last click is on a test day, and not their only one."""
+    days = local_days(users.time, zone)
+    last_day = days[users.ends - 1]
+    users = users.where(days >= np.repeat(last_day, users.lengths) - lookback_days)
+    chosen = (last_day >= day_number(first_day)) & (users.lengths > 1)
+    held_out = users.ends[chosen] - 1
+    return users.spans(users.starts[chosen], held_out).latest(SEQUENCE_LENGTH), users.token[held_out]

@@ -31,19 +31,21 @@ class PointTotals:
 
 
 def lift(totals: PointTotals, arm: int, metric: str) -> dict[str, float] | None:
-    """None where there is nothing to compare. The means are for a user and a day, but for the users who click."""
+    """The arm's lift, or None with nothing to compare. Means are for a user and a day, but for users_who_click."""
     adjusted, plain = (_compare(totals, arm, metric, cuped=cuped) for cuped in (True, False))
     if adjusted is None or plain is None:
         return None
     control, own, variance = adjusted
-    relative, error = own / control - 1, _Z * variance**0.5
+    *_, plain_variance = plain
+    relative = own / control - 1
+    error = _Z * variance**0.5
     return {
         "control": control,
         "arm": own,
         "lift": relative,
         "low": relative - error,
         "high": relative + error,
-        "variance_reduction": 1 - variance / plain[2] if plain[2] else 0,
+        "variance_reduction": 1 - variance / plain_variance if plain_variance else 0,
     }
 
 
@@ -67,7 +69,8 @@ def users_by_arm(totals: PointTotals, period: Assignment, arms: int) -> tuple[li
 
 def _compare(totals: PointTotals, arm: int, metric: str, *, cuped: bool) -> tuple[float, float, float] | None:
     """The control's mean, the arm's, and the variance of their ratio."""
-    users, weights = totals.users, 0.0
+    users = totals.users
+    weights = 0.0
     means, errors = np.zeros(2), np.zeros((2, len(users)))
     for period, sums in zip(totals.periods, totals.during[:, :, METRICS.index(metric)], strict=True):
         sides = np.stack([period.arm_of_point == 0, period.arm_of_point == arm])
@@ -91,7 +94,8 @@ def _compare(totals: PointTotals, arm: int, metric: str, *, cuped: bool) -> tupl
 
 def _explained_by_pre_period(values: np.ndarray, totals: PointTotals, sides: np.ndarray) -> np.ndarray:
     """CUPED, with the pre-period's clicks, seconds and days as covariates."""
-    both, users, before = sides.any(axis=0), totals.users, totals.before[:, :-1]
+    users, before = totals.users, totals.before[:, :-1]
+    both = sides.any(axis=0)
     centred = before - users[:, None] * before[both].sum(axis=0) / users[both].sum()
     slopes = np.linalg.lstsq(np.hstack([centred, (sides * users).T])[both], values[both])[0]
     return centred @ slopes[: centred.shape[1]]

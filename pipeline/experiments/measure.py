@@ -25,7 +25,8 @@ def report(feed: Feed, name: str | None, cutoff: Cutoff, *, pre_days: int, rehea
     timeline = Timeline(swaps, feed.settings.timezone, rehearsal=rehearsal)
     if (first := timeline.first_day_of(name)) is None:
         known = ", ".join(dict.fromkeys(filter(None, (pointer.experiment for pointer in swaps)))) or "none"
-        raise InputError(f"No experiment {name and f'named {name} '}has been live. The record has: {known}.")
+        named = f"named {name} " if name else ""
+        raise InputError(f"No experiment {named}has been live. The record has: {known}.")
     # Only a damaged record of the experiment's own days could put users into the wrong arm.
     list(feed.workdir.ledger.swaps_during(cutoff.start_of(first), cutoff.instant))
     if not (periods := timeline.periods(name, days_between(first, cutoff.day))):
@@ -38,17 +39,19 @@ def report(feed: Feed, name: str | None, cutoff: Cutoff, *, pre_days: int, rehea
     if not totals.users.any():
         raise InputError(f"Nobody clicked from {before[0]} to {before[-1]}, before {name} began. Raise --pre-days.")
 
-    published = [pointer.arms for pointer in swaps if pointer.experiment == name]
-    arms = [arm.name for arm in published[0]]
+    pointers = [pointer for pointer in swaps if pointer.experiment == name]
+    latest_arms = pointers[0].arms
+    arms = [arm.name for arm in latest_arms]
     splits = [users_by_arm(totals, period, len(arms)) for period in periods]
     # The users in the log, and those in Redis: either can lose some of one arm.
-    splits.append(([arm.users for arm in published[0]], [percent_of(arm.points) for arm in published[0]]))
-    p_value = min(min(split_p_value(*split) for split in splits) * len(splits), 1)
+    splits.append(([arm.users for arm in latest_arms], [percent_of(arm.points) for arm in latest_arms]))
+    p_value = min(min(split_p_value(*split) for split in splits) * len(splits), 1)  # Bonferroni's correction
+    lifts = {arm: {metric: lift(totals, arms.index(arm), metric) for metric in METRICS} for arm in arms[1:]}
     figures = {
         "experiment": name,
         "feed": feed.settings.label,
         "rehearsal": rehearsal,
-        "setup": describe_arms(feed.artefacts, [pointer for pointer in swaps if pointer.experiment == name]),
+        "setup": describe_arms(feed.artefacts, pointers),
         "pre_period": [str(before[0]), str(before[-1])],
         "users": int(totals.users.sum()),
         "periods": [
@@ -56,11 +59,7 @@ def report(feed: Feed, name: str | None, cutoff: Cutoff, *, pre_days: int, rehea
             for period, (users, _) in zip(periods, splits, strict=False)
         ],
         "sample_ratio": {"ok": p_value >= SPLIT_ALARM, "p_value": p_value},
-        "arms": {
-            arm: {metric: lift(totals, number, metric) for metric in METRICS}
-            for number, arm in enumerate(arms)
-            if number
-        },
+        "arms": lifts,
         "by_day": clicks.lift_by_day(totals, arms),
         "by_slot": clicks.lift_by_slot(totals, arms, feed.settings.policy(feed.settings.tokens)),
     }
@@ -71,10 +70,12 @@ def _totals(feed: Feed, name: str, before: list[date], periods: list[Assignment]
     period_of = {day: number for number, days in enumerate([before, *(one.days for one in periods)]) for day in days}
     days = days_between(before[0], max(period_of))
     survey = survey_log(feed, Cutoff.after(days[-1], feed.settings.timezone), days=len(days))
+    first = before[-1] + DAY
     with feed.spark("sum the experiment's clicks"):
-        clicks, numbers = survey.clicks_since(days[0]), [period_of.get(day, -1) for day in days]
+        clicks = survey.clicks_since(days[0])
+        numbers = [period_of.get(day, -1) for day in days]
         users = query("user_periods", {"clicks": clicks}, first_day=days[0], periods=numbers)
-        users, first = query("points", {"users": users}, salt=name), before[-1] + DAY
+        users = query("points", {"users": users}, salt=name)
         rows = to_arrow(query("point_totals", {"users": users}))
         by_token = to_arrow(query("point_clicks", {"clicks": clicks, "users": users}, first_day=first))
     sums = np.zeros((len(periods) + 1, POINTS, len(METRICS)))

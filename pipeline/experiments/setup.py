@@ -10,7 +10,7 @@ from pipeline.workdir.pointer import Pointer, ServedArm
 
 
 def describe_arms(artefacts: Catalog, pointers: list[Pointer]) -> Json:
-    """`pointers` are the experiment's, the latest first. Rules are as they last were, and lists go by time."""
+    """Each arm's percents and bundles over time, and its last rules, from the experiment's pointers, latest first."""
     last = pointers[0]
     quotas = artefacts.manifest_or_none(Quotas, last.version)
     changes = quotas.split.arms if quotas and quotas.split else {}
@@ -27,7 +27,7 @@ def describe_arms(artefacts: Catalog, pointers: list[Pointer]) -> Json:
 
 
 def _quota(arm: ServedArm, slots: list[str], quotas: Quotas | None) -> Json:
-    """A pointer has no targets, so those are known only while the workdir has the version."""
+    """The arm's [quota]. A pointer has no targets, so those are known only while the workdir has the version."""
     if quotas:
         applied = quotas.policies[arm.name].quota
         return {"policy": applied.policy} | applied.model_dump(exclude_defaults=True)

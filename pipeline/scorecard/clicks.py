@@ -24,7 +24,7 @@ class NothingToScore(InputError):
 
 
 def active_histories(feed: Feed, cutoff: Cutoff, earliest: datetime) -> AbstractContextManager[HistoryFiles]:
-    """Up to the `cutoff` that ends the day, with all that a round at `earliest` or later could have known."""
+    """The histories up to the `cutoff` that ends the day, with all that a round from `earliest` on could have known."""
     settings, artefacts = feed.settings, feed.artefacts
     first_day = Cutoff(earliest, cutoff.zone).window(settings.clicks.lookback_days)[0]
 
@@ -46,7 +46,7 @@ def active_histories(feed: Feed, cutoff: Cutoff, earliest: datetime) -> Abstract
 
 
 def _find_base(feed: Feed, first_day: date, latest: datetime) -> Sequences | None:
-    """Of several at one cutoff the first built, since the others have late clicks that were not known in time."""
+    """The latest snapshot to start from. Of several at a cutoff, the first built: the others know late clicks."""
     settings, artefacts = feed.settings, feed.artefacts
     reading = reading_of(settings.clicks, settings.tokens, settings.timezone)
     fitting = (
@@ -55,4 +55,4 @@ def _find_base(feed: Feed, first_day: date, latest: datetime) -> Sequences | Non
         if snapshot.ends_day and snapshot.reading == reading and first_day <= snapshot.day and snapshot.cutoff <= latest
     )
     base = max(fitting, key=lambda snapshot: (snapshot.cutoff, -snapshot.finished), default=None)
-    return base and artefacts.load_if_valid(Sequences, base.name)
+    return artefacts.load_if_valid(Sequences, base.name) if base else None

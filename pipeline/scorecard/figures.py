@@ -1,71 +1,78 @@
 """From visits to a scorecard's means. Every user counts once, and their visits by their clicks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
 from feedquota_client.rounding import WHOLE
 from pipeline.quota.similarity import FEWEST_USERS, cosine, log_loss, mean_and_error
-from pipeline.scorecard.narrowing import cohorts_of
 from pipeline.scorecard.visits import SERVED, Visits
 from pipeline.workdir.scorecards import Baseline, CardFigures, Cohort
 
 _LEAST_SHORTFALL = 0.002  # in cosine. With many users, even a harmless one would be significant
+_COHORTS_PER_DOUBLING = 2
 
-_Measure = Callable[[Visits], np.ndarray]
 
+class _UserMeans:
+    """Averages values of the visits, which come as one array for each `Visits`."""
 
-class _Cases:
     def __init__(self, visits: list[Visits]) -> None:
         self._visits = visits
         _, self._user = np.unique(np.concatenate([one.user_id for one in visits]), return_inverse=True)
         clicks = np.concatenate([one.clicks for one in visits])
         self._weight = clicks / np.bincount(self._user, clicks)[self._user]
-        self.count = int(self._user.max()) + 1
+        self.users = int(self._user.max()) + 1
 
-    def each(self, measure: _Measure) -> np.ndarray:
-        return np.bincount(self._user, self._weight * np.concatenate(list(map(measure, self._visits))))
+    def by_user(self, values: Iterable[np.ndarray]) -> np.ndarray:
+        return np.bincount(self._user, self._weight * np.concatenate(list(values)))
 
-    def mean(self, measure: _Measure) -> float:
-        return float(self.each(measure).mean())
+    def overall(self, values: Iterable[np.ndarray]) -> float:
+        return float(self.by_user(values).mean())
 
-    def mean_mix(self, mix: _Measure) -> dict[str, float]:
-        """Versions may differ in their slots."""
-
-        def share_of(slot: str) -> _Measure:
-            return lambda one: mix(one) @ (np.array(one.slots) == slot)
-
+    def by_slot(self, mixes: list[np.ndarray]) -> dict[str, float]:
+        """Each slot's mean share. Versions may differ in their slots."""
+        named = [(mix, np.array(one.slots)) for mix, one in zip(mixes, self._visits, strict=True)]
         slots = dict.fromkeys(slot for one in self._visits for slot in one.slots)
-        return {slot: self.mean(share_of(slot)) for slot in slots}
+        return {slot: self.overall(mix @ (names == slot) for mix, names in named) for slot in slots}
+
+    def fit(self, metric: Callable[[np.ndarray, np.ndarray], np.ndarray], pages: str) -> np.ndarray:
+        """Each user's `metric` between those pages and their clicks."""
+        return self.by_user(metric(one.pages[pages], one.clicked) for one in self._visits)
 
 
 def figures_of(visits: list[Visits]) -> CardFigures:
-    """Of the visits that had a quota or, if none had, only of the clicks."""
-    with_quota = [one for one in visits if one.pages]
-    cases = _Cases(with_quota or visits)
-    clicked = CardFigures(cases=cases.count, clicked_shares=cases.mean_mix(lambda one: one.clicked))
-    if not with_quota:
+    """The figures of the visits that had a quota or, if none had, only those of the clicks."""
+    visits = [one for one in visits if one.pages] or visits
+    means = _UserMeans(visits)
+    clicked = CardFigures(cases=means.users, clicked_shares=means.by_slot([one.clicked for one in visits]))
+    if not visits[0].pages:
         return clicked
-    baselines = [name for name in with_quota[0].pages if all(name in one.pages for one in with_quota)]
+    served = [one.pages[SERVED] for one in visits]
+    baselines = [name for name in visits[0].pages if all(name in one.pages for one in visits)]
     return clicked.changed(
-        cosine=cases.mean(_fit(cosine, SERVED)),
-        log_loss=cases.mean(_fit(log_loss, SERVED)),
-        served_shares=cases.mean_mix(lambda one: one.pages[SERVED]),
-        zero_slot_share=cases.mean(lambda one: one.pages[SERVED].min(axis=1) < 0.5 / WHOLE),
-        effective_slots=cases.mean(_effective_slots),
-        fallback_share=cases.mean(lambda one: one.is_fallback),
-        baselines={name: _baseline(cases, name) for name in baselines if name != SERVED},
+        cosine=float(means.fit(cosine, SERVED).mean()),
+        log_loss=float(means.fit(log_loss, SERVED).mean()),
+        served_shares=means.by_slot(served),
+        zero_slot_share=means.overall(pages.min(axis=1) < 0.5 / WHOLE for pages in served),
+        effective_slots=means.overall(map(_effective_slots, visits)),
+        fallback_share=means.overall(one.is_fallback for one in visits),
+        baselines={name: _baseline(means, name) for name in baselines if name != SERVED},
     )
 
 
 def cohorts_in(visits: list[Visits]) -> dict[int, Cohort]:
-    """Of the visits that had a quota."""
-    cases = _Cases([one for one in visits if one.pages])
-    return cohorts_of(cases.each(lambda one: one.known_clicks), cases.each(_effective_slots))
+    """Group the users who had a quota by the length of their histories."""
+    visits = [one for one in visits if one.pages]
+    means = _UserMeans(visits)
+    known_clicks = means.by_user(one.known_clicks for one in visits)
+    effective_slots = means.by_user(map(_effective_slots, visits))
+    number = (_COHORTS_PER_DOUBLING * np.log2(1 + known_clicks.round())).astype(int)
+    members = {int(one): effective_slots[number == one] for one in np.unique(number)}
+    return {one: Cohort(cases=len(own), effective_slots=float(own.mean())) for one, own in members.items()}
 
 
 def is_below_baseline(figures: CardFigures) -> bool:
-    """Clearly, and by cosine: on whole counts, log loss mostly tells how many slots were rounded to zero."""
+    """True if the pages clearly lose by cosine. On whole counts, log loss mostly tells how many slots got zero."""
     baseline = figures.baselines.get("statistical")
     if baseline is None or figures.cases < FEWEST_USERS:
         return False
@@ -76,12 +83,8 @@ def _effective_slots(visits: Visits) -> np.ndarray:
     return np.exp(log_loss(visits.pages[SERVED], visits.pages[SERVED]))
 
 
-def _fit(metric: Callable[[np.ndarray, np.ndarray], np.ndarray], pages: str) -> _Measure:
-    return lambda one: metric(one.pages[pages], one.clicked)
-
-
-def _baseline(cases: _Cases, name: str) -> Baseline:
-    own = cases.each(_fit(cosine, name))
-    lead, error = mean_and_error(cases.each(_fit(cosine, SERVED)) - own, np.arange(cases.count))
-    loss = cases.mean(_fit(log_loss, name))
+def _baseline(means: _UserMeans, name: str) -> Baseline:
+    own = means.fit(cosine, name)
+    lead, error = mean_and_error(means.fit(cosine, SERVED) - own, np.arange(means.users))
+    loss = float(means.fit(log_loss, name).mean())
     return Baseline(cosine=float(own.mean()), log_loss=loss, cosine_lead=lead, standard_error=error)

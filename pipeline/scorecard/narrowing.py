@@ -2,18 +2,10 @@
 
 import numpy as np
 
-from pipeline.workdir.scorecards import Card, Cohort
+from pipeline.workdir.scorecards import Card
 
 _DAYS = 28
-_COHORTS_PER_DOUBLING = 2
 _ENOUGH_CASES = 100  # that two days have in common. On a small feed, half of the day's are enough
-
-
-def cohorts_of(known_clicks: np.ndarray, effective_slots: np.ndarray) -> dict[int, Cohort]:
-    """Groups a day's cases by the length of their histories."""
-    number = (_COHORTS_PER_DOUBLING * np.log2(1 + known_clicks.round())).astype(int)
-    members = {int(one): effective_slots[number == one] for one in np.unique(number)}
-    return {one: Cohort(cases=len(own), effective_slots=float(own.mean())) for one, own in members.items()}
 
 
 def narrowing(history: list[Card]) -> float:

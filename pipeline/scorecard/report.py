@@ -1,7 +1,5 @@
 """A scorecard as tables, and as an HTML page with the days before it."""
 
-from collections.abc import Callable
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -15,7 +13,7 @@ _MOST_SLOT_PANELS = 16
 
 
 def table(card: Card) -> list[dict[str, str]]:
-    """For all users together and, during an experiment, for each arm."""
+    """How each kind of page fitted, for all users together and, during an experiment, for each arm."""
     return [
         {
             "arm": name,
@@ -79,8 +77,9 @@ def html_report(feed: str, standing: CardInContext, history: list[Card]) -> str:
         Chapter("Served and clicked", "Means of the users' mixes.", slot_table(card), _slots(history)),
         Chapter("What was live", f"Clicks left out: {left_out}.", versions),
     ]
-    lead = f"{REHEARSAL * card.rehearsal}{baseline_summary(card, standing.days_below_baseline)}"
-    return render(f"Scorecard of {feed}, {card.day}{' (rehearsal)' * card.rehearsal}", lead, parts)
+    title = f"Scorecard of {feed}, {card.day}"
+    lead = baseline_summary(card, standing.days_below_baseline)
+    return render(f"{title} (rehearsal)", REHEARSAL + lead, parts) if card.rehearsal else render(title, lead, parts)
 
 
 def _groups(card: Card) -> list[tuple[str, CardFigures]]:
@@ -91,33 +90,26 @@ def _spell(value: float | None, form: str) -> str:
     return "-" if value is None else format(value, form)
 
 
-def _draw(plot: Axes, history: list[Card], value: Callable[[Card], float | None], label: str | None = None) -> None:
-    plot.plot(np.array([card.day for card in history]), np.array(list(map(value, history)), float), ".-", label=label)
+def _draw(plot: Axes, history: list[Card], values: list[float | None], label: str) -> None:
+    plot.plot(np.array([card.day for card in history]), np.array(values, float), ".-", label=label)
     days_on_x_axis(plot, history[0].day, history[-1].day)
 
 
 def _fit(history: list[Card]) -> Figure:
     figure, axes = panels(["cosine (higher is better)", "log loss (lower is better)"])
-
-    def of(metric: str, pages: str) -> Callable[[Card], float | None]:
-        return lambda card: getattr(card.fits.get(pages), metric, None)
-
     for plot, metric in zip(axes, ("cosine", "log_loss"), strict=True):
         for pages in history[-1].fits:
-            _draw(plot, history, of(metric, pages), pages)
+            _draw(plot, history, [getattr(card.fits.get(pages), metric, None) for card in history], pages)
     return legend_below(figure)
 
 
 def _narrowing(history: list[Card]) -> Figure:
     figure, (slots, zeros) = panels(["effective slots on a page", "users with a slot at zero"])
-
-    def of(metric: str, arm: str | None) -> Callable[[Card], float | None]:
-        return lambda card: getattr(card.arms.get(arm) if arm else card, metric, None)
-
     arms = [name for name, figures in history[-1].arms.items() if figures.served_shares]
     for plot, metric in ((slots, "effective_slots"), (zeros, "zero_slot_share")):
-        for arm in (None, *(arms if len(arms) > 1 else ())):
-            _draw(plot, history, of(metric, arm), arm or "all")
+        _draw(plot, history, [getattr(card, metric) for card in history], "all")
+        for arm in arms if len(arms) > 1 else ():
+            _draw(plot, history, [getattr(card.arms.get(arm), metric, None) for card in history], arm)
     slots.set_ylim(1, len(history[-1].served_shares) + 0.1)
     zeros.set_ylim(-0.02, 1.02)
     zeros.yaxis.set_major_formatter(PercentFormatter(1))
@@ -127,13 +119,9 @@ def _narrowing(history: list[Card]) -> Figure:
 def _slots(history: list[Card]) -> Figure:
     slots = list(history[-1].served_shares)[:_MOST_SLOT_PANELS]
     figure, axes = panels(slots)
-
-    def of(mix: str, slot: str) -> Callable[[Card], float | None]:
-        return lambda card: getattr(card, f"{mix}_shares").get(slot)
-
     for plot, slot in zip(axes, slots, strict=True):
-        for mix in ("served", "clicked"):
-            _draw(plot, history, of(mix, slot), mix)
+        _draw(plot, history, [card.served_shares.get(slot) for card in history], "served")
+        _draw(plot, history, [card.clicked_shares.get(slot) for card in history], "clicked")
         plot.set_ylim(0, 1.15 * plot.get_ylim()[1])
         plot.yaxis.set_major_formatter(PercentFormatter(1))
     return legend_below(figure)

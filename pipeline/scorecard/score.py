@@ -26,7 +26,7 @@ _SHOWN_DAYS = 90
 
 
 def scorecard(feed: Feed, cutoff: Cutoff, *, rehearsal: bool = False) -> Json:
-    """For the day that `cutoff` ends."""
+    """Score the day that `cutoff` ends."""
     cards = feed.workdir.scorecards
     card = _score(feed, cutoff, rehearsal)
     stored = cards.find(card.day, rehearsal=rehearsal)
@@ -42,13 +42,14 @@ def scorecard(feed: Feed, cutoff: Cutoff, *, rehearsal: bool = False) -> Json:
         cards.set_latest(_standing(feed, up_to_latest or history))
         export_metrics(feed, push=_may_push(feed))
     page = html_report(feed.settings.label, standing, history)
-    report = feed.workdir.reports.save_page(f"scorecard_{'rehearsal_' * rehearsal}{card.day}", page)
+    prefix = "scorecard_rehearsal" if rehearsal else "scorecard"
+    report = feed.workdir.reports.save_page(f"{prefix}_{card.day}", page)
     trends = standing.model_dump(include={"days_below_baseline", "narrowing"})
     return {"day": str(card.day)} | card.model_dump(mode="json", exclude={"cohorts"}) | trends | {"report": report}
 
 
 def _may_push(feed: Feed) -> bool:
-    """A copy of the workdir, or a former one, must not replace the owner's metrics at the gateway."""
+    """True for the namespace's owner. A copy of the workdir must not replace the owner's metrics at the gateway."""
     if not feed.settings.metrics.pushgateway:
         return False
     try:
@@ -74,18 +75,15 @@ def _score(feed: Feed, cutoff: Cutoff, rehearsal: bool) -> Card:
     visits, left_out = _visits(feed, cutoff, spans, versions)
     if not any(one.pages for one in visits):
         raise NothingToScore(f"Nobody clicked under a quota on {cutoff.day}, so there is nothing to score.")
-    overall, arms = figures_of(visits), dict.fromkeys(one.arm for one in visits)
+    overall = figures_of(visits)
+    arms = dict.fromkeys(one.arm for one in visits)
     return Card(
         **dict(overall),
         day=cutoff.day,
         rehearsal=rehearsal,
         below_baseline=is_below_baseline(overall),
         arms={arm: figures_of([one for one in visits if one.arm == arm]) for arm in arms},
-        versions=[
-            ServedVersion(version=pointer.version, start=_instant(start), end=_instant(end))
-            for pointer, start, end in spans
-            if pointer
-        ],
+        versions=[_served(span.pointer.version, span) for span in spans if span.pointer],
         missing_versions=missing,
         left_out=left_out,
         cohorts=cohorts_in(visits),
@@ -105,19 +103,21 @@ def _spans(feed: Feed, cutoff: Cutoff, rehearsal: bool) -> list[Span]:
 def _visits(
     feed: Feed, cutoff: Cutoff, spans: list[Span], versions: dict[str, Quotas | None]
 ) -> tuple[list[Visits], Counter[str]]:
-    """And the clicks that could not be judged, by reason."""
-    bundles, intervals, gaps, left_out = feed.workdir.bundles, [], [], Counter[str]()
+    """The day's visits, and the number of clicks that could not be judged, by reason."""
+    bundles = feed.workdir.bundles
 
     @cache
     def baseline(bundle_id: str | None) -> Bundle | None:
         return bundles.read(bundle_id) if bundle_id else bundles.current()
 
+    intervals, gaps = [], []
     for span in spans:
         if span.pointer and (quotas := versions[span.pointer.version]):
             intervals.append(ServingInterval(feed, span, quotas, baseline(quotas.bundle)))
         else:
             gaps.append(span)
     earliest = min(cutoff.start_of(cutoff.day), *(interval.knew_until for interval in intervals))
+    left_out = Counter[str]()
     with active_histories(feed, cutoff, earliest) as files:
         for user_ids, users in files.read_with_ids():
             for interval in intervals:
@@ -128,22 +128,20 @@ def _visits(
 
 
 def _history(feed: Feed, last: date, rehearsal: bool) -> list[Card]:
-    """Oldest first."""
+    """The recent cards up to `last`, oldest first."""
     cards = feed.workdir.scorecards
     days = (day for day in cards.days(rehearsal=rehearsal) if 0 <= (last - day).days < _SHOWN_DAYS)
     return list(filter(None, (cards.find(day, rehearsal=rehearsal) for day in days)))
 
 
 def _standing(feed: Feed, history: list[Card]) -> CardInContext:
-    card, bad_days = history[-1], {one.day for one in history if one.below_baseline}
+    card = history[-1]
+    bad_days = {one.day for one in history if one.below_baseline}
     in_a_row = next(age for age in range(len(history) + 1) if card.day - DAY * age not in bad_days)
-    return CardInContext(
-        card=card,
-        day_end=end_of_day(card.day, feed.settings.timezone),
-        days_below_baseline=in_a_row,
-        narrowing=narrowing(history),
-    )
+    day_end = end_of_day(card.day, feed.settings.timezone)
+    return CardInContext(card=card, day_end=day_end, days_below_baseline=in_a_row, narrowing=narrowing(history))
 
 
-def _instant(epoch_seconds: float) -> datetime:
-    return datetime.fromtimestamp(epoch_seconds, UTC)
+def _served(version: str, span: Span) -> ServedVersion:
+    start, end = (datetime.fromtimestamp(seconds, UTC) for seconds in (span.start, span.end))
+    return ServedVersion(version=version, start=start, end=end)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
 import numpy as np
@@ -63,7 +63,7 @@ class ServingInterval:
     def add(self, user_ids: np.ndarray, users: Histories) -> None:
         clicks = TokenCounter(clicks_during(self._span, users), len(self._folding.tokens)).sum()
         came = np.flatnonzero(self._folding.has_slot(clicks))
-        known = self._known(users.spans(users.offsets[came], users.offsets[came + 1]))
+        known = self._known(users.of_users(came))
         self._found.append((user_ids[came], clicks[came], known.lengths, self._statistical(known)))
 
     def visits(self) -> Iterator[Visits]:
@@ -103,25 +103,24 @@ class ServingInterval:
         return self._baseline.statistical.predict(known.renumbered(self._feed.settings.tokens, self._baseline.tokens))
 
     def _baselines(self, arm: ServedArm, statistical: np.ndarray) -> dict[str, np.ndarray]:
-        """Under the arm's own rules and targets, so that those cost every side alike."""
+        """The baselines' pages, under the arm's own rules and targets so that those cost every side alike."""
         if self._baseline is None:
             return {}
         applied = self._quotas.policies[arm.name]
-        policy = replace(
-            self._folding, tokens=self._baseline.tokens, settings=applied.quota, multipliers=applied.multipliers
-        )
+        policy = Policy(self._baseline.tokens, self._folding.modalities, applied.quota, applied.multipliers)
         population = np.tile(self._baseline.statistical.population, (len(statistical), 1))
         predicted = {"statistical": statistical, "population": population}
         return {name: policy.mean_page(policy.fold(probabilities)) for name, probabilities in predicted.items()}
 
     def _stored_rows(self, user_ids: np.ndarray) -> pa.Table:
-        """One for each user, and nulls for those whom the version does not know."""
-        artefacts, wanted = self._feed.artefacts, pa.array(user_ids, pa.string())
+        """The version's row for each user, with nulls for those whom the version does not know."""
+        artefacts = self._feed.artefacts
+        wanted = pa.array(user_ids, pa.string())
         found = rows_of_users(artefacts.data, artefacts.verify_and_purge(self._quotas), wanted) or _NO_ROWS
         return found.take(pc.index_in(wanted, found["user_id"]))
 
     def _arm_numbers(self, user_ids: np.ndarray, rows: pa.Table) -> np.ndarray:
-        """A reader finds the arm of an unknown user from their point."""
+        """Each user's arm. That of an unknown user follows from their point, as it does in a reader."""
         numbers = rows["arm"].fill_null(-1).to_numpy().copy()
         if (salt := self._pointer.experiment) is None:
             return np.zeros_like(numbers)
