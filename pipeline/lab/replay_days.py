@@ -5,8 +5,6 @@ import logging
 from datetime import date
 from pathlib import Path
 
-import numpy as np
-
 from pipeline.config import Settings
 from pipeline.config.clicks import normalise_name
 from pipeline.cutoff import DAY, Cutoff, epoch_ms
@@ -31,14 +29,14 @@ _log = logging.getLogger(__name__)
 
 
 def replay(feed: Feed, first: date, last: date, *, ranker: str | None, output: Path | None) -> Json:
-    settings, test = feed.settings, RankerTrial.of(feed, first, last)
+    settings = feed.settings
+    test = RankerTrial.of(feed, first, last)
     if (ranker := ranker or test.favourite) not in test.rankers:
         raise InputError(f"{ranker} is not trained yet. Run `feedquota lab ranker train`.")
     pages = _replay_of(settings, test.log)
     if not len(lists := pages.with_a_choice(test.lists)):
-        raise InputError(
-            f"No list from {first} to {last} is longer than a page of {pages.page_size}. Lower lab.page_size."
-        )
+        size = pages.page_size
+        raise InputError(f"No list from {first} to {last} is longer than a page of {size}. Lower lab.page_size.")
     bundle = _unseen_bundle(feed, pages, first)
     predictors = {
         "fixed": Population(bundle.statistical.population),
@@ -57,8 +55,9 @@ def replay(feed: Feed, first: date, last: date, *, ranker: str | None, output: P
 
 
 def _replay_of(settings: Settings, log: ImpressionLog) -> Replay:
-    """Without [modalities], a log that has others than the default ones gets a slot for each."""
-    found, modalities = log.items.modality.map(normalise_name), settings.modalities
+    """Set up a replay. Without [modalities], a log that has others than the default ones gets a slot for each."""
+    modalities = settings.modalities
+    found = log.items.modality.map(normalise_name)
     unknown = sorted(set(found) - set(map(normalise_name, [*modalities, *settings.clicks.ignore_modalities])))
     if unknown and ("modalities" in settings.model_fields_set or not 2 <= found.nunique() <= 64):
         raise InputError(f'The items have the modality "{unknown[0]}". Add it under [modalities].')
@@ -78,8 +77,8 @@ def _unseen_bundle(feed: Feed, pages: Replay, first: date) -> Bundle:
             return current
     _log.info("No current HSTU bundle stops before %s, so one is trained on this log's clicks and not kept.", first)
     cutoff = Cutoff.after(first - DAY, settings.timezone)
-    users = pages.clicks(pages.log.clicks.time < epoch_ms(cutoff.instant))
-    users = users.spans(*(edge[np.flatnonzero(users.lengths)] for edge in (users.offsets[:-1], users.offsets[1:])))
+    users = pages.clicks.where((pages.clicks.token >= 0) & (pages.clicks.time < epoch_ms(cutoff.instant)))
+    users = users.of_users(users.lengths > 0)
     data = TrainingData(HistoriesInMemory(users, pages.policy.tokens), period_of(settings, pages.log, cutoff))
     changes = {"modalities": pages.policy.modalities, "model": settings.model.model_copy(update={"kind": "hstu"})}
     bundle, _ = select_model(data, settings.model_copy(update=changes), {}, Checkpointing())

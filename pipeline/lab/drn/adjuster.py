@@ -35,7 +35,7 @@ _SCHEMA = "user_id STRING, probabilities ARRAY<DOUBLE>, state ARRAY<FLOAT>, acti
 
 
 def agent_for(settings: Settings, bundle: Bundle | None) -> Agent:
-    """An untrained agent trusts no move, so it keeps every quota."""
+    """The bundle's agent, or else an untrained one, which trusts no move and so keeps every quota."""
     if bundle and bundle.facts.config["slots"] == settings.slots:
         return replace(Agent.of(bundle), page_size=settings.quota.page_size)
     if bundle:
@@ -62,7 +62,7 @@ class DrnAdjuster:
 
     @cached_property
     def _network(self) -> str | None:
-        """Read once, and as late as can be, so that a slow round does not bring back the network before an update."""
+        """The current network, read once and late, so that a slow round does not undo an update."""
         return self._feed.workdir.lab(KIND).current_id()
 
     def identity(self, cutoff: Cutoff) -> str:
@@ -78,9 +78,8 @@ class DrnAdjuster:
         return self._feed.artefacts.build(Decisions, scores, inputs, self._write, rebuild=self._reuse == "none")
 
     def note(self, decisions: Decisions) -> Json:
-        return Note(
-            network=decisions.network, explore=self._feed.settings.quota.explore, decisions=decisions.ref
-        ).model_dump()
+        explore = self._feed.settings.quota.explore
+        return Note(network=decisions.network, explore=explore, decisions=decisions.ref).model_dump()
 
     def _write(self, draft: Draft[Decisions]) -> Decisions:
         settings, workdir, artefacts = self._feed.settings, self._feed.workdir, self._feed.artefacts
@@ -111,23 +110,17 @@ def _decide(
     agent: Agent, policy: Policy, slots: np.ndarray, now: datetime, batches: Iterator[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
     for users in batches:
-        probabilities, clicks = to_matrix(users["probabilities"], len(policy.tokens)), Histories.from_arrow(users)
+        probabilities = to_matrix(users["probabilities"], len(policy.tokens))
         sound = is_sound(probabilities)[:, None]
         shares = policy.fold(np.where(sound, probabilities, 0))
+        clicks = Histories.from_arrow(users)
         state = states(replace(clicks, token=slots[clicks.token]), shares, now)
-        action, random = (
-            agent.explore(state, users["luck"].to_numpy())
-            if policy.settings.explore
-            else (agent.best(state), np.zeros(len(users), bool))
-        )
-        yield pa.record_batch(
-            {
-                "user_id": users["user_id"],
-                # Scores that are not numbers stay so, for the round's checks to refuse.
-                "probabilities": to_lists(np.where(sound, agent.moved(shares, action), np.nan)),
-                "state": to_lists(state),
-                "action": action,
-                "random": random,
-                "move": pa.array(agent.action_names).take(action),
-            }
-        )
+        if policy.settings.explore:
+            action, random = agent.explore(state, users["luck"].to_numpy())
+        else:
+            action, random = agent.best(state), np.zeros(len(users), bool)
+        # Scores that are not numbers stay so, for the round's checks to refuse.
+        moved = np.where(sound, agent.moved(shares, action), np.nan)
+        move = pa.array(agent.action_names).take(action)
+        columns = [users["user_id"], to_lists(moved), to_lists(state), action, random, move]
+        yield pa.record_batch(columns, ["user_id", "probabilities", "state", "action", "random", "move"])

@@ -14,8 +14,8 @@ from pipeline.models.bundle import Bundle, Facts
 KIND = "drn"  # of its bundles, and the value of quota.policy
 EXPLORER_PERCENT = 20
 _RANDOM_SHARE = 0.5  # of the explorers. A perturbed network alone would never try what it does not trust
-_ALPHA = 0.1
-_DOUBT = 2  # standard errors by which a move must beat keeping the quota
+_ALPHA = 0.1  # the largest part of a weight by which it is perturbed
+_LEAST_LEAD = 2  # standard errors by which a move must beat keeping the quota
 _FEWEST_TRIES = 30
 _VALUES_AT_ONCE = 100_000
 
@@ -52,33 +52,34 @@ class Agent:
 
     @torch.no_grad()
     def perturbed(self) -> "Agent":
-        network, random = copy.deepcopy(self.network), torch.Generator().manual_seed(self.seed)
+        network = copy.deepcopy(self.network)
+        random = torch.Generator().manual_seed(self.seed)
         for weight in network.parameters():
             weight.mul_(1 + _ALPHA * (2 * torch.rand(weight.shape, generator=random) - 1))
         return replace(self, network=network)
 
     def possible(self, states: np.ndarray) -> np.ndarray:
-        """(users, actions). A slot can give only a share that it has."""
+        """(users, actions) true where a move is possible. A slot can give only a share that it has."""
         giver, taker = moves_between(len(self.slots)).T
         return (giver == taker) | (shares_in(states)[:, giver] >= 1 / self.page_size)
 
     def penalties(self, states: np.ndarray) -> torch.Tensor:
         """(users, actions) to add to the values: the less a move was tried, the less it is trusted."""
         tries = np.array(self.tries)
-        doubt = np.where(tries >= _FEWEST_TRIES, _DOUBT * self.noise / np.sqrt(tries.clip(1)), np.inf)
-        doubt[KEEP] = 0
-        return torch.from_numpy(np.where(self.possible(states), -doubt, -np.inf)).float()
+        penalty = np.where(tries >= _FEWEST_TRIES, _LEAST_LEAD * self.noise / np.sqrt(tries.clip(1)), np.inf)
+        penalty[KEEP] = 0
+        return torch.from_numpy(np.where(self.possible(states), -penalty, -np.inf)).float()
 
     @torch.no_grad()
     def best(self, states: np.ndarray) -> np.ndarray:
         parts = np.array_split(states, len(states) * len(self.tries) // _VALUES_AT_ONCE + 1)
-        return np.concatenate(
-            [(self.network(torch.from_numpy(part)) + self.penalties(part)).argmax(dim=1) for part in parts]
-        )
+        values = (self.network(torch.from_numpy(part)) + self.penalties(part) for part in parts)
+        return np.concatenate([part.argmax(dim=1) for part in values])
 
     def explore(self, states: np.ndarray, luck: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The explorers' actions, and which are random. `luck` is uniform in [0, 1) for each user."""
-        possible, is_random = self.possible(states).cumsum(axis=1), luck < _RANDOM_SHARE
+        is_random = luck < _RANDOM_SHARE
+        possible = self.possible(states).cumsum(axis=1)
         drawn = (possible > (luck / _RANDOM_SHARE * possible[:, -1])[:, None]).argmax(axis=1)
         return np.where(is_random, drawn, self.perturbed().best(states)), is_random
 

@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from functools import reduce
-from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -21,7 +20,8 @@ from pipeline.models.presets import SEQUENCE_LENGTH
 from pipeline.models.statistical import COHORT_STARTS, Statistical
 from pipeline.quota.draws import daily_draws, salt_of
 from pipeline.quota.policy import Policy
-from pipeline.quota.settings import Modality, QuotaSettings
+from pipeline.quota.settings import QuotaSettings
+from pipeline.records import Json
 from pipeline.reporting.page import Chapter, panels, render
 from pipeline.reporting.progress import progress_bar
 from pipeline.simulation.audience import SLOTS, Audience
@@ -33,18 +33,20 @@ _METRICS = {
     "retention": "share of users who come",
     "diversity": "modalities on a page (effective number)",
 }
-_START, _DAYS_BEFORE = datetime(2026, 3, 1, tzinfo=UTC), 14
+_START = datetime(2026, 3, 1, tzinfo=UTC)
+_DAYS_BEFORE = 14
 _EVEN = [1 / len(SLOTS)] * len(SLOTS)
 _PREDICTOR = Statistical(0, 14, 2, [_EVEN] * len(COHORT_STARTS), _EVEN)
-_POLICY = Policy(SLOTS, {slot: Modality(slot=slot) for slot in SLOTS}, QuotaSettings())
+_POLICY = Policy.of_slots(SLOTS, QuotaSettings())
 
 
-def simulate(days: int, users: int, hidden_share: float, seed: int) -> dict[str, Any]:
-    """Clicks are totals over the days. Retention and diversity are daily means."""
+def simulate(days: int, users: int, hidden_share: float, seed: int) -> Json:
+    """Run each policy. Clicks are totals over the days. Retention and diversity are daily means."""
     audience = Audience(users, hidden_share, seed)
     days_before = (_START - DAY * back for back in range(_DAYS_BEFORE, 0, -1))
     past = (audience.visit(_counts(audience.first_shares, day, seed), epoch_ms(day))[0] for day in days_before)
-    history, policies = reduce(Histories.followed_by, past), {}
+    history = reduce(Histories.followed_by, past)
+    policies = {}
     for name in POLICIES:
         daily = []
         with progress_bar(name, days) as advance:
@@ -54,25 +56,22 @@ def simulate(days: int, users: int, hidden_share: float, seed: int) -> dict[str,
         by_day = dict(zip(_METRICS, np.transpose(daily).tolist(), strict=True))
         means = {metric: float(np.mean(values)) for metric, values in by_day.items()}
         policies[name] = means | {"clicks_per_user": sum(by_day["clicks_per_user"]), "by_day": by_day}
-    return {
-        "simulated": True,
-        "days": days,
-        "users": users,
-        "hidden_share": hidden_share,
-        "seed": seed,
-        "policies": policies,
-    }
+    setup = {"simulated": True, "days": days, "users": users, "hidden_share": hidden_share, "seed": seed}
+    return setup | {"policies": policies}
 
 
 def _run(policy: str, audience: Audience, history: Histories, days: int, seed: int) -> Iterator[list[float]]:
-    agent, rng = Agent.untrained(SLOTS, _POLICY.rules.page_size, seed), np.random.default_rng([seed, 0])
+    agent = Agent.untrained(SLOTS, _POLICY.rules.page_size, seed)
+    rng = np.random.default_rng([seed, 0])
     memory: deque[Experience] = deque(maxlen=MEMORY_DAYS)
-    yesterday, users = None, len(history)
+    yesterday = None
+    users = len(history)
     for now in (_START + DAY * day for day in range(days)):
         shares = _PREDICTOR.predict(history)
         if policy != "plain":
             state = states(history, shares, now)
-            explorer, luck = rng.random(users) < EXPLORER_PERCENT / 100, rng.random(users)
+            explorer = rng.random(users) < EXPLORER_PERCENT / 100
+            luck = rng.random(users)
             if yesterday and policy == "drn":
                 memory.append(yesterday._replace(next_state=state))
                 agent = major_update(minor_update(agent, memory[-1]), memory, agent.seed + 1)
@@ -93,7 +92,7 @@ def _counts(shares: np.ndarray, now: datetime, seed: int) -> np.ndarray:
     return _POLICY.round(shares, daily_draws(points, salt_of(now.date())))[1]
 
 
-def table(figures: dict[str, Any]) -> list[dict[str, str]]:
+def table(figures: Json) -> list[dict[str, str]]:
     plain = figures["policies"]["plain"]["clicks_per_user"]
     return [
         {"policy": name}
@@ -103,15 +102,14 @@ def table(figures: dict[str, Any]) -> list[dict[str, str]]:
     ]
 
 
-def html_report(figures: dict[str, Any]) -> str:
+def html_report(figures: Json) -> str:
     lead = f"{figures['users']:,} simulated users, {figures['hidden_share']:.0%} of them with a hidden taste."
     text = "The exploring policy makes DRN's random moves, but never learns."
-    return render(
-        "Closed loop (simulated)", lead, [Chapter(f"{figures['days']} days", text, table(figures), _curves(figures))]
-    )
+    part = Chapter(f"{figures['days']} days", text, table(figures), _curves(figures))
+    return render("Closed loop (simulated)", lead, [part])
 
 
-def _curves(figures: dict[str, Any]) -> Figure:
+def _curves(figures: Json) -> Figure:
     figure, axes = panels(list(_METRICS.values()))
     for plot, metric in zip(axes, _METRICS, strict=True):
         for name, found in figures["policies"].items():

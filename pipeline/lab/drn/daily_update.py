@@ -22,9 +22,10 @@ _log = logging.getLogger(__name__)
 
 
 def update(feed: Feed, cutoff: Cutoff, *, rehearsal: bool = False, allow_drift: bool = False) -> Json:
-    """Each day is learnt from once. A network that fails to go live is taken back."""
-    shelf, ledger = feed.workdir.lab(KIND), feed.workdir.ledger
-    experiment, before = _next_experiment(ledger.experiment(), cutoff), shelf.current()
+    """Learn from a day, once only, and publish the new network. One that fails to go live is taken back."""
+    networks, ledger = feed.workdir.lab(KIND), feed.workdir.ledger
+    experiment = _next_experiment(ledger.experiment(), cutoff)
+    before = networks.current()
     planned = resolve_plan(feed, experiment=experiment).arms
     if not (arms := [arm.settings for arm in planned if isinstance(arm.adjuster, DrnAdjuster)]):
         raise InputError('Nobody is served by DRN. Set quota.policy = "drn", in the config or in a running arm.')
@@ -45,20 +46,20 @@ def update(feed: Feed, cutoff: Cutoff, *, rehearsal: bool = False, allow_drift: 
         network = before
     else:
         network = _learn(feed.with_settings(arms[0]), cutoff, before, rehearsal)
-    shelf.save(network)
-    shelf.set_current(network.id)
+    networks.save(network)
+    networks.set_current(network.id)
     try:
         changed = change_to(feed, experiment, allow_drift=allow_drift)
     except BaseException:
         notes = map(Note.of, next(ledger.swaps()).arms)
         if not any(note and note.network == network.id for note in notes):
-            shelf.set_current(before.id if before else None)
+            networks.set_current(before.id if before else None)
         raise
     return {"network": network.id, **network.facts.metrics, **changed}
 
 
 def _next_experiment(running: Experiment, cutoff: Cutoff) -> Experiment:
-    """A team's own experiment is left to run. Otherwise each day has a new salt, so that nobody explores for long."""
+    """The day's duel, with a new salt so that nobody explores for long. A team's own experiment is left to run."""
     if running.name and not re.fullmatch(r"drn-\d{4}-\d\d-\d\d", running.name):
         return running
     arms = {CONTROL: ArmSettings(), "explorer": ArmSettings(quota={"explore": True})}
@@ -68,12 +69,15 @@ def _next_experiment(running: Experiment, cutoff: Cutoff) -> Experiment:
 
 
 def _learn(feed: Feed, cutoff: Cutoff, before: Bundle | None, rehearsal: bool) -> Bundle:
-    agent, today = agent_for(feed.settings, before), transitions.record(feed, cutoff, rehearsal=rehearsal)
-    memory, won = transitions.recall(feed, cutoff.window(MEMORY_DAYS)), None
+    agent = agent_for(feed.settings, before)
+    today = transitions.record(feed, cutoff, rehearsal=rehearsal)
+    memory = transitions.recall(feed, cutoff.window(MEMORY_DAYS))
+    won = None
     if today is None:
         _log.info("No fresh round with DRN was live for half of %s, so that day adds no transitions.", cutoff.day)
-    elif today.users and today.network == (before and before.id):  # or the duel was another network's
-        agent, won = minor_update(agent, memory[-1]), perturbation_won(memory[-1])
+    elif today.users and today.network == (before.id if before else None):  # or the duel was another network's
+        won = perturbation_won(memory[-1])
+        agent = minor_update(agent, memory[-1])
     if memory:
         agent = major_update(agent, memory, seed=cutoff.day.toordinal())
     return agent.bundle(

@@ -21,7 +21,8 @@ def moves_between(slots: int) -> np.ndarray:
 class QNetwork(nn.Module):
     def __init__(self, slots: int) -> None:
         super().__init__()
-        features, moves = slots * SLOT_FEATURES + OTHER_FEATURES, moves_between(slots)
+        features = slots * SLOT_FEATURES + OTHER_FEATURES
+        moves = moves_between(slots)
         self.giver, self.taker = torch.from_numpy(moves).T
         self.value = nn.Sequential(nn.Linear(features, 2 * _WIDTH), nn.SiLU(), nn.Linear(2 * _WIDTH, 1))
         self.context = nn.Linear(features, _WIDTH)

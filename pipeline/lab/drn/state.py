@@ -5,7 +5,7 @@ from datetime import datetime
 import numpy as np
 
 from pipeline.cutoff import epoch_ms
-from pipeline.models.histories import Histories, offsets_of
+from pipeline.models.histories import Histories
 
 _WINDOW_HOURS = (1, 6, 24, 7 * 24, 365 * 24)
 SLOT_FEATURES = 1 + len(_WINDOW_HOURS)  # a state starts with these for each slot, the share first
@@ -18,7 +18,8 @@ _RETURN_GAP_MS = 30 * 60_000  # a click after this long a silence is a return
 
 def states(clicks: Histories, shares: np.ndarray, now: datetime) -> np.ndarray:
     """(users, features). The tokens of `clicks` are slots, or -1. `now` is in the local zone."""
-    (users, slots), windows = shares.shape, len(_WINDOW_HOURS)
+    users, slots = shares.shape
+    windows = len(_WINDOW_HOURS)
     window = np.searchsorted(np.array(_WINDOW_HOURS) * 3_600_000, epoch_ms(now) - clicks.time)
     is_counted = (clicks.token >= 0) & (window < windows)
     cell = ((clicks.user * slots + clicks.token) * windows + window)[is_counted]
@@ -34,14 +35,15 @@ def shares_in(states: np.ndarray) -> np.ndarray:
 
 
 def activeness(clicks: Histories, now: int) -> np.ndarray:
-    """It starts at a user's first click, decays, gains on each return, and is capped at 1."""
+    """Each user's activeness. It starts at their first click, decays, gains on each return, and is capped at 1."""
     starts_visit = np.diff(clicks.time, prepend=0) >= _RETURN_GAP_MS
-    starts_visit[clicks.offsets[:-1][clicks.lengths > 0]] = True
-    time, offsets = clicks.time[starts_visit], offsets_of(starts_visit)[clicks.offsets]
-    level, since, visits = np.zeros(len(clicks)), np.full(len(clicks), now), np.diff(offsets)
-    for visit in range(visits.max(initial=0)):
-        users = np.flatnonzero(visits > visit)
-        at = time[offsets[users] + visit]
+    starts_visit[clicks.starts[clicks.lengths > 0]] = True
+    visits = clicks.where(starts_visit)
+    level = np.zeros(len(clicks))
+    since = np.full(len(clicks), now)
+    for visit in range(visits.lengths.max(initial=0)):
+        users = np.flatnonzero(visits.lengths > visit)
+        at = visits.time[visits.starts[users] + visit]
         if visit == 0:
             level[users] = _FIRST_ACTIVENESS
         else:

@@ -10,9 +10,9 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from pipeline import revisions
-from pipeline.artefacts import manifests
 from pipeline.artefacts.catalog import artefact_name
 from pipeline.artefacts.drafts import Draft
+from pipeline.artefacts.manifests import Decisions, Transitions
 from pipeline.artefacts.store import Artefacts
 from pipeline.columns import to_matrix
 from pipeline.cutoff import Cutoff, epoch_ms
@@ -40,7 +40,7 @@ class _Stretch:
     length: timedelta
 
 
-def record(feed: Feed, cutoff: Cutoff, *, rehearsal: bool) -> manifests.Transitions | None:
+def record(feed: Feed, cutoff: Cutoff, *, rehearsal: bool) -> Transitions | None:
     """Store the transitions of the day that `cutoff` ends. None if no one policy with DRN served half of it."""
     ledger = feed.workdir.ledger
     swaps = ledger.readable_swaps() if rehearsal else ledger.swaps_during(cutoff.start_of(cutoff.day), cutoff.instant)
@@ -49,60 +49,49 @@ def record(feed: Feed, cutoff: Cutoff, *, rehearsal: bool) -> manifests.Transiti
     if pointer is None or stretch.length < _SHORTEST_STRETCH:
         return None
     write = partial(_write, feed, cutoff, stretch, pointer)
-    return feed.artefacts.build(manifests.Transitions, cutoff, _inputs(feed), write, rebuild=True)
+    return feed.artefacts.build(Transitions, cutoff, _inputs(feed), write, rebuild=True)
 
 
-def _write(
-    feed: Feed, cutoff: Cutoff, stretch: _Stretch, pointer: Pointer, draft: Draft[manifests.Transitions]
-) -> manifests.Transitions:
-    artefacts, arms = feed.artefacts, _drn_arms(pointer)
+def _write(feed: Feed, cutoff: Cutoff, stretch: _Stretch, pointer: Pointer, draft: Draft[Transitions]) -> Transitions:
+    artefacts = feed.artefacts
+    arms = _drn_arms(pointer)
     later = _build_decisions_at(feed, cutoff)
     clicks = survey_log(feed, cutoff).clicks_since(cutoff.day)
     with feed.spark("collect the transitions") as spark:
 
         def served(arm: ServedArm, note: Note) -> DataFrame:
-            users = spark.read.parquet(artefacts.data.uri(artefacts.load(manifests.Decisions, note.decisions)))
+            users = spark.read.parquet(artefacts.data.uri(artefacts.load(Decisions, note.decisions)))
             return members(users, pointer.experiment, arm.points).withColumn("explorer", F.lit(note.explore))
 
-        transitions = query(
-            "transitions",
-            {
-                "served": reduce(DataFrame.union, starmap(served, arms)),
-                "clicks": clicks,
-                "later": spark.read.parquet(artefacts.data.uri(later)),
-            },
-            start=epoch_ms(stretch.start),
-            end=epoch_ms(stretch.start + stretch.length),
-            chance=_SAMPLE_SIZE / sum(arm.users for arm, _ in arms),
-        )
-        write_parquet(transitions, draft.uri)
+        tables = {"served": reduce(DataFrame.union, starmap(served, arms)), "clicks": clicks}
+        tables["later"] = spark.read.parquet(artefacts.data.uri(later))
+        start, end = epoch_ms(stretch.start), epoch_ms(stretch.start + stretch.length)
+        chance = _SAMPLE_SIZE / sum(arm.users for arm, _ in arms)
+        write_parquet(query("transitions", tables, start=start, end=end, chance=chance), draft.uri)
     _, note = arms[0]
     return draft.manifest(version=pointer.version, network=note.network)
 
 
 def recall(feed: Feed, days: list[date]) -> list[Experience]:
     artefacts = feed.artefacts
-    cutoffs = (Cutoff.after(day, feed.settings.timezone) for day in days)
-    found = (
-        artefacts.manifest_or_none(manifests.Transitions, artefact_name(cutoff, _inputs(feed))) for cutoff in cutoffs
-    )
+    names = (artefact_name(Cutoff.after(day, feed.settings.timezone), _inputs(feed)) for day in days)
+    found = (artefacts.manifest_or_none(Transitions, name) for name in names)
     whole = (artefacts.verify_and_purge(day) for day in found if day)
     return [_read(artefacts, day) for day in whole if day.users]
 
 
-def _build_decisions_at(feed: Feed, cutoff: Cutoff) -> manifests.Decisions:
+def _build_decisions_at(feed: Feed, cutoff: Cutoff) -> Decisions:
     """Decide at the day's end, which gives the state that each user was in by then."""
     days_end = Round(feed)
     scores = score_users(feed, days_end.plan, days_end.sequences(cutoff))
     return DrnAdjuster(feed).adjust(scores)
 
 
-def _read(artefacts: Artefacts, day: manifests.Transitions) -> Experience:
+def _read(artefacts: Artefacts, day: Transitions) -> Experience:
     rows = artefacts.data.dataset(day).to_table().sort_by("user_id")
     columns = (rows[name] for name in Experience._fields)
-    return Experience(
-        *(to_matrix(one, len(one[0])) if pa.types.is_list(one.type) else one.to_numpy() for one in columns)
-    )
+    arrays = (to_matrix(one, len(one[0])) if pa.types.is_list(one.type) else one.to_numpy() for one in columns)
+    return Experience(*arrays)
 
 
 def _inputs(feed: Feed) -> list[object]:
@@ -118,7 +107,8 @@ def _longest_stretch(timeline: Timeline, cutoff: Cutoff) -> _Stretch:
             return None
         return pointer.experiment, [(arm.points, note.network) for arm, note in _drn_arms(pointer)]
 
-    start, stretches = midnight, []
+    start = midnight
+    stretches = []
     for key, run in groupby(timeline.hours_live(cutoff.day), lambda live: policy(live[0])):
         pointers, hours = zip(*run, strict=True)
         stretches.append(_Stretch(list(pointers) if key else [], start, timedelta(hours=sum(hours))))
@@ -128,7 +118,7 @@ def _longest_stretch(timeline: Timeline, cutoff: Cutoff) -> _Stretch:
 
 def _can_teach(feed: Feed, pointer: Pointer) -> bool:
     arms = _drn_arms(pointer)
-    retained = all(feed.artefacts.find(manifests.Decisions, note.decisions) for _, note in arms)
+    retained = all(feed.artefacts.find(Decisions, note.decisions) for _, note in arms)
     return bool(arms) and retained and pointer.slots == feed.settings.slots
 
 

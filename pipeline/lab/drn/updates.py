@@ -14,14 +14,16 @@ from pipeline.lab.drn.state import ACTIVENESS
 from pipeline.training.trainer import fit
 
 MEMORY_DAYS = 14
-_GAMMA, _BETA, _ETA = 0.4, 0.05, 0.05
+_DISCOUNT = 0.4  # the paper's gamma
+_ACTIVENESS_WEIGHT = 0.05  # its beta
+_MINOR_STEP = 0.05  # its eta
 _EPOCHS, _STEPS, _BATCH = 4, 60, 512  # the target network is copied before each epoch
 _MOST_HELD_OUT = 10_000
 _ROBOT_QUANTILE = 0.999
 
 
 class Experience(NamedTuple):
-    """One day's or several. Each is a user and a day."""
+    """The transitions of one day or several. Each is a user and a day."""
 
     state: np.ndarray
     action: np.ndarray
@@ -39,7 +41,7 @@ class Experience(NamedTuple):
 
 
 def perturbation_won(day: Experience) -> bool | None:
-    """None where there was no duel. Users who got a random action say nothing about either network."""
+    """Whether the perturbed network won, or None without a duel. Random actions say nothing about either network."""
     sides = day.explorer & ~day.random, ~day.explorer
     if not all(side.any() for side in sides):
         return None
@@ -53,19 +55,21 @@ def minor_update(agent: Agent, day: Experience) -> Agent:
         return agent
     network = copy.deepcopy(agent.network)
     for weight, perturbed in zip(network.parameters(), agent.perturbed().network.parameters(), strict=True):
-        weight.lerp_(perturbed, _ETA)
+        weight.lerp_(perturbed, _MINOR_STEP)
     return replace(agent, network=network)
 
 
 def major_update(agent: Agent, days: Sequence[Experience], seed: int) -> Agent:
     """Double DQN. Clicks are counted in units of their mean, so that the same settings fit any feed."""
-    memory, rng = Experience(*map(np.concatenate, zip(*days, strict=True))), np.random.default_rng(seed)
+    rng = np.random.default_rng(seed)
+    memory = Experience(*map(np.concatenate, zip(*days, strict=True)))
     clicks = memory.bounded_clicks
     memory = memory._replace(clicks=(clicks / (clicks.mean() or 1)).astype(np.float32))
     tries = np.bincount(memory.action[memory.random], minlength=len(agent.tries)).tolist()
     learner = _Learner(replace(agent, network=copy.deepcopy(agent.network), tries=tries))
     rows = rng.permutation(len(clicks))
-    held_out, rows = rows[: min(len(rows) // 10 + 1, _MOST_HELD_OUT)], rows[min(len(rows) // 10, _MOST_HELD_OUT) :]
+    held_out = rows[: min(len(rows) // 10 + 1, _MOST_HELD_OUT)]
+    rows = rows[min(len(rows) // 10, _MOST_HELD_OUT) :]
     # Half of each batch is random actions. Elsewhere an action's effect is tangled with the reasons for choosing it.
     pools = [pool for pool in (rows, rows[memory.random[rows]]) if len(pool)]
 
@@ -92,6 +96,6 @@ class _Learner(nn.Module):
         with torch.no_grad():
             best = (self.network(after) + self.agent.penalties(transitions.next_state)).argmax(dim=1, keepdim=True)
             future = target(after).gather(1, best)[:, 0] * after.any(dim=1)
-        reward = clicks + _BETA * after[:, ACTIVENESS]
+        reward = clicks + _ACTIVENESS_WEIGHT * after[:, ACTIVENESS]
         predicted = self.network(state).gather(1, action.long()[:, None])[:, 0]
-        return (predicted - reward - _GAMMA * future).square().mean()
+        return (predicted - reward - _DISCOUNT * future).square().mean()

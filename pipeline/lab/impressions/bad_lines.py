@@ -25,7 +25,7 @@ def numbered_lines(uri: str) -> Iterator[tuple[int, str]]:
 
 
 def tolerate(examples: Sequence[str], bad: int, total: int, max_share: float) -> None:
-    """Each example names its file, its line and its fault."""
+    """Warn of bad lines, or refuse too many. Each example names its file, its line and its fault."""
     listed = [f"  {example.removeprefix('file://')}" for example in examples[:SHOWN]]
     if bad > max_share * total:
         way_out = f"Correct them, or raise clicks.max_bad_share (now {max_share:g})."

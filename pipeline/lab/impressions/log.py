@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from dataclasses import dataclass, field
-from datetime import date, timedelta
+from datetime import date
 from functools import cached_property
 from zoneinfo import ZoneInfo
 
@@ -12,8 +12,8 @@ import pandas as pd
 
 from pipeline.cutoff import Cutoff, end_of_day, epoch_ms
 from pipeline.errors import InputError
-from pipeline.models.days import EPOCH, local_days
-from pipeline.models.histories import Histories, offsets_of
+from pipeline.models.days import date_of, local_days
+from pipeline.models.histories import Histories, joined_ranges, offsets_of
 from pipeline.workdir.erasures import Erased
 
 NEVER = np.iinfo(np.int64).max  # the publish time of an item that has none and was never shown
@@ -30,7 +30,7 @@ class Tables:
     earlier: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=["user_id", "item_id"]))
 
     def without(self, erased: Erased) -> "Tables":
-        """Less all that is known of each erased user from before their erasure."""
+        """The tables without all that is known of each erased user from before their erasure."""
         if not len(erased):
             return self
 
@@ -45,7 +45,7 @@ class Tables:
 
 
 class TimeIndex:
-    """Over events that are sorted by owner, then by time."""
+    """An index over events that are sorted by owner, then by time."""
 
     def __init__(self, owner: np.ndarray, time: np.ndarray) -> None:
         self._times, rank = np.unique(time, return_inverse=True)
@@ -92,26 +92,24 @@ class ImpressionLog:
         clicks = _clicks(shown, numbered(tables.earlier), zone)
 
         first_shown = shown.groupby("item").time.min().reindex(items.index, fill_value=NEVER)
-        items["published"] = np.where(
-            items.published.isna(), first_shown, items.published.astype("Int64").fillna(0)
-        ).astype(np.int64)
+        published = items.published.astype("Int64").fillna(0)
+        items["published"] = np.where(items.published.isna(), first_shown, published).astype(np.int64)
         items["words"] = [_words(text) for text in items.pop("text").fillna("")]
         profiles = tables.profiles.drop_duplicates("user_id", keep="last").set_index("user_id").reindex(user_ids)
+        click_offsets = offsets_of(np.bincount(clicks.user, minlength=len(user_ids)))
+        click_columns = clicks.item.to_numpy(int), clicks.time.to_numpy(int), clicks.duration.to_numpy(float)
         return cls(
             zone,
             items,
             profiles,
-            lists.user.to_numpy(),
-            lists.start.to_numpy(),
-            lists.end.to_numpy(),
-            offsets_of(np.bincount(rows.list)),
-            rows.item.to_numpy(),
-            rows.clicked.to_numpy(),
-            Histories(
-                offsets_of(np.bincount(clicks.user, minlength=len(user_ids))),
-                *(clicks[name].to_numpy(kind) for name, kind in {"item": int, "time": int, "duration": float}.items()),
-            ),
-            clicks.timed.to_numpy(bool),
+            user=lists.user.to_numpy(),
+            start=lists.start.to_numpy(),
+            end=lists.end.to_numpy(),
+            offsets=offsets_of(np.bincount(rows.list)),
+            item=rows.item.to_numpy(),
+            clicked=rows.clicked.to_numpy(),
+            clicks=Histories(click_offsets, *click_columns),
+            timed=clicks.timed.to_numpy(bool),
         )
 
     @cached_property
@@ -127,19 +125,18 @@ class ImpressionLog:
         return self.items.published.to_numpy()
 
     def rows_of(self, lists: np.ndarray) -> np.ndarray:
-        sizes = self.sizes[lists]
-        return np.arange(sizes.sum()) + np.repeat(self.offsets[lists] - offsets_of(sizes)[:-1], sizes)
+        return joined_ranges(self.offsets[lists], self.sizes[lists])
 
     def lists_between(self, first: date, cutoff: Cutoff) -> np.ndarray:
-        """Those that lie wholly between the start of `first` and the cutoff."""
+        """The lists that lie wholly between the start of `first` and the cutoff."""
         return np.flatnonzero((self.start >= epoch_ms(cutoff.start_of(first))) & (self.end < epoch_ms(cutoff.instant)))
 
     def days_with_clicks(self, cutoff: Cutoff) -> list[date]:
         starts = self.start[(self.click_counts > 0) & (self.end < epoch_ms(cutoff.instant))]
-        return [EPOCH + timedelta(day) for day in np.unique(local_days(starts, self.zone)).tolist()]
+        return [date_of(day) for day in np.unique(local_days(starts, self.zone)).tolist()]
 
     def clicks_before(self, lists: np.ndarray, time: np.ndarray) -> np.ndarray:
-        """For each list, where its user's clicks before `time` end in `self.clicks`."""
+        """Where in `self.clicks` the clicks of each list's user before `time` end."""
         return self._click_index.first_from(self.user[lists], time)
 
     @cached_property
@@ -150,7 +147,7 @@ class ImpressionLog:
 def day_start(days: np.ndarray, zone: ZoneInfo) -> np.ndarray:
     """The first epoch millisecond of each day number."""
     distinct, which = np.unique(days, return_inverse=True)
-    return np.array([epoch_ms(end_of_day(EPOCH + timedelta(day - 1), zone)) for day in distinct.tolist()], int)[which]
+    return np.array([epoch_ms(end_of_day(date_of(day - 1), zone)) for day in distinct.tolist()], int)[which]
 
 
 def _words(text: str) -> list[str]:
@@ -158,14 +155,13 @@ def _words(text: str) -> list[str]:
 
 
 def _clicks(shown: pd.DataFrame, earlier: pd.DataFrame, zone: ZoneInfo) -> pd.DataFrame:
-    """Clicks without a time are placed, in order, just before the day of their user's first list."""
+    """All clicks, by user. Those without a time are placed, in order, just before the day of the user's first list."""
     timed = shown[shown.clicked].sort_values(["user", "time", "place", "duration"])
     timed = timed.drop_duplicates(["user", "time", "item"]).assign(timed=True)
     earlier = earlier[(earlier.user >= 0) & (earlier.item >= 0)]
     if earlier.empty:
         return timed
     midnight = day_start(shown.groupby("user").day.min().to_numpy()[earlier.user], zone)
-    earlier = earlier.assign(
-        time=midnight - 1000 * (earlier.groupby("user").cumcount(ascending=False) + 1), timed=False
-    )
+    seconds_before = earlier.groupby("user").cumcount(ascending=False) + 1
+    earlier = earlier.assign(time=midnight - 1000 * seconds_before, timed=False)
     return pd.concat([earlier, timed]).sort_values("user", kind="stable")

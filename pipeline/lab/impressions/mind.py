@@ -44,7 +44,7 @@ def _parse(folder: str, name: str, width: int, parse: Callable[[list[str]], Any]
 
 
 def _fields(line: str, width: int) -> list[str]:
-    """Not as CSV: titles hold bare quotes. Empty fields past the format's width are only trailing tabs."""
+    """Split a line at its tabs, not as CSV: titles hold bare quotes. Empty fields past `width` are trailing tabs."""
     fields = [field.strip() for field in line.split("\t")]
     return fields if any(fields[width:]) else fields[:width]
 

@@ -34,15 +34,11 @@ class TableReader:
     zone: str
 
     def read(self, lab: LabSettings) -> Tables:
-        items = self._rows(
-            "items", lab.items, {"item_id": self._id, "modality": _name}, {"text": identifier, "published": self._time}
-        )
-        shown = self._rows(
-            "impressions",
-            lab.impressions,
-            {"user_id": self._id, "item_id": self._id, "event_time": self._time, "clicked": _flag},
-            {"list_id": _name, "duration": partial(as_seconds, unit=self.clicks.duration_unit)},
-        )
+        required: dict[str, Parser] = {"item_id": self._id, "modality": _name}
+        items = self._rows("items", lab.items, required, {"text": identifier, "published": self._time})
+        required = {"user_id": self._id, "item_id": self._id, "event_time": self._time, "clicked": _flag}
+        duration = partial(as_seconds, unit=self.clicks.duration_unit)
+        shown = self._rows("impressions", lab.impressions, required, {"list_id": _name, "duration": duration})
         shown = shown.where(~is_ignored(F.col("user_id"), self.clicks))
         check_ids("lab.impressions", shown.withColumnRenamed(FILE, "file"))
         known = items.where("fault IS NULL").select("item_id", F.lit(True).alias("known")).distinct()
@@ -59,7 +55,7 @@ class TableReader:
     def _rows(
         self, name: str, source: LabTable, required: Mapping[str, Parser], optional: Mapping[str, Parser]
     ) -> DataFrame:
-        """A column for each role, and fault, file and row."""
+        """Read a table into a column for each role, and each row's fault, file and place in that file."""
         parsers = {**required, **optional}
         if unknown := sorted(source.columns.keys() - parsers.keys()):
             raise InputError(f"lab.{name}.columns.{unknown[0]} is not a role. Use: {', '.join(parsers)}.")
@@ -79,9 +75,8 @@ class TableReader:
             for role, value in values.items():
                 text = F.coalesce(F.trim(first_of(found[role], lambda one: one.text)), F.lit(""))
                 matters = F.lit(role in required) | ~F.lower(text).isin(*BLANKS)
-                fault = fault.when(
-                    value.isNull() & matters, F.format_string('cannot read %s "%.40s"', F.lit(role), text)
-                )
+                message = F.format_string('cannot read %s "%.40s"', F.lit(role), text)
+                fault = fault.when(value.isNull() & matters, message)
             row = fields.exactly(ROW)
             place = F.coalesce(fields.exactly(FILE).column, F.lit(source.table)), row.column.cast("string")
             is_text = F.lit(row.type.typeName() == "string")
@@ -93,7 +88,8 @@ class TableReader:
     def _tables(self, name: str, source: LabTable, wanted: list[str]) -> list[Fields]:
         if source.table:
             return [Fields(self.spark.table(source.table), f"lab.{name}")]
-        folder, pattern = Location(self.folder), source.files or f"{name}*"
+        folder = Location(self.folder)
+        pattern = source.files or f"{name}*"
         if not (scans := list(FileReader(self.spark, folder, wanted).read(folder.files(pattern)))):
             raise InputError(f'{self.folder} holds no "{pattern}". Check lab.path and lab.{name}.files.')
         return [Fields(scan.table, f"lab.{name}") for scan in scans]
@@ -126,7 +122,7 @@ def _flag(value: Value) -> Column:
 
 
 def _place(row: Row) -> str:
-    """Spark keeps no line numbers, so a line of text is looked for in its file."""
+    """The row's file and line. Spark keeps no line numbers, so a line of text is looked for in its file."""
     uri = file_name(row[FILE])
     if row[ROW] is None:
         return uri

@@ -82,7 +82,8 @@ class ListBatch(NamedTuple):
 
 class Features:
     def __init__(self, log: ImpressionLog, vocabulary: Vocabulary) -> None:
-        self.log, items = log, log.items
+        self.log = log
+        items = log.items
         number = {word: place for place, word in enumerate(vocabulary.words, 1)}
         titles = [[number[word] for word in words if word in number][:_TITLE_WORDS] for words in items.words]
         width = max(1, *map(len, titles))
@@ -92,14 +93,11 @@ class Features:
             torch.tensor([title + [0] * (width - len(title)) for title in titles]),
         )
         self._profiles = _numbered(_traits(log.profiles), vocabulary.traits)
-        self._published = _calendar(np.where(log.published == NEVER, 0, log.published), log) + np.cumsum(
-            (0, *CALENDAR_SIZES[:-1])
-        )
+        first_rows = np.cumsum((0, *CALENDAR_SIZES[:-1]))  # of each field, in one table
+        self._published = _calendar(np.where(log.published == NEVER, 0, log.published), log) + first_rows
         self._clicked_at = np.vstack([(_calendar(log.clicks.time, log)[:, 2:4] + 1) * log.timed[:, None], [0, 0]])
-        # A last, empty click for padding to point at.
-        self._clicks = [
-            np.append(part, 0) for part in (log.clicks.token, log.clicks.time, log.clicks.duration, log.timed)
-        ]
+        columns = log.clicks.token, log.clicks.time, log.clicks.duration, log.timed
+        self._clicks = [np.append(column, 0) for column in columns]  # a last, empty click for padding to point at
         known = np.flatnonzero((self.items.id.numpy() > 0) & (log.published < NEVER))
         self._catalogue = known[np.argsort(log.published[known], kind="stable")]
         self._catalogue_place = np.zeros(len(items), int)
@@ -110,8 +108,10 @@ class Features:
         return np.minimum(log.clicks_before(lists, log.start[lists]) - log.clicks.offsets[log.user[lists]], HISTORY)
 
     def batch(self, lists: np.ndarray, rng: np.random.Generator | None = None) -> ListBatch:
-        """With `rng` it is for training. Without, it holds no outcome of these lists."""
-        log, now, lengths = self.log, self.log.start[lists, None], self.history_lengths(lists)
+        """The lists as tensors. With `rng` they are for training. Without, they hold no outcome of these lists."""
+        log = self.log
+        now = log.start[lists, None]
+        lengths = self.history_lengths(lists)
         back = np.arange(-max(lengths.max(), RECENT), 0)
         in_history = back >= -lengths[:, None]
         clicks = np.where(in_history, log.clicks_before(lists, log.start[lists])[:, None] + back, -1)
@@ -138,8 +138,8 @@ class Features:
         return torch.from_numpy(np.where(minutes < 0, 0, np.frexp(minutes.clip(1, 2 ** (AGE_BUCKETS - 2)))[1]))
 
     def _places(self, item: np.ndarray, filled: np.ndarray, distinct: np.ndarray, now: np.ndarray) -> Places:
-        row, published = torch.from_numpy(np.searchsorted(distinct, item)), torch.from_numpy(self._published[item])
-        return Places(row, torch.from_numpy(filled), self.ages(item, now), published)
+        row = torch.from_numpy(np.searchsorted(distinct, item))
+        return Places(row, torch.from_numpy(filled), self.ages(item, now), torch.from_numpy(self._published[item]))
 
     def _dwell(self, clicks: np.ndarray, now: np.ndarray) -> np.ndarray:
         """The logged duration, as far as it had run by `now`, or else the gap to the next click."""

@@ -33,7 +33,8 @@ def read_log(feed: Feed) -> ImpressionLog:
 
 
 def _read_tables(settings: Settings) -> Tables:
-    lab, zone = settings.lab, settings.clicks.timezone or settings.timezone
+    lab = settings.lab
+    zone = settings.clicks.timezone or settings.timezone
     folder = lab.path or settings.clicks.path or ""
     if not folder and (lab.format == "mind" or not (lab.impressions.table and lab.items.table)):
         raise InputError("The config names no impression log. Set lab.path.")
@@ -52,12 +53,12 @@ def period_of(settings: Settings, log: ImpressionLog, cutoff: Cutoff) -> Trainin
 
 def train(feed: Feed, cutoff: Cutoff, kinds: Sequence[str]) -> list[Json]:
     settings = feed.settings
-    log, trained = read_log(feed), []
+    log = read_log(feed)
+    trained = []
     for kind in kinds or MODELS:
         bundle = train_ranker(kind, log, period_of(settings, log, cutoff), settings.training)
-        shelf = feed.workdir.lab(kind)
-        shelf.save(bundle)
-        shelf.set_current(bundle.id)
+        feed.workdir.lab(kind).save(bundle)
+        feed.workdir.lab(kind).set_current(bundle.id)
         trained.append({"ranker": kind, "id": bundle.id, "validation_auc": bundle.facts.metrics["validation_auc"]})
     return trained
 

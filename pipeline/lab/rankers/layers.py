@@ -11,7 +11,7 @@ _MASKED = -1e4  # finite, so that a row with no position gives no NaN
 
 
 def embedding(rows: int, width: int = WIDTH) -> nn.Embedding:
-    """For `rows` names numbered from 1. The unknown name, 0, stays at zero."""
+    """An embedding for `rows` names numbered from 1. The unknown name, 0, stays at zero."""
     table = nn.Embedding(rows + 1, width, padding_idx=0)
     nn.init.normal_(table.weight[1:], std=0.1)
     return table
@@ -31,7 +31,7 @@ def weighted_sum(weights: Tensor, values: Tensor) -> Tensor:
 
 
 def dot(vectors: Tensor, query: Tensor) -> Tensor:
-    """(lists or 1, places, width) against (lists, width)."""
+    """(lists, places) dot products, of (lists or 1, places, width) vectors with a (lists, width) query."""
     return query @ vectors[0].T if len(vectors) == 1 else (vectors * query[:, None]).sum(dim=-1)
 
 
@@ -40,10 +40,10 @@ def id_dropout(ids: Tensor, training: bool) -> Tensor:
     return ids * (torch.rand(ids.shape) > DROPOUT) if training else ids
 
 
-def softmax_loss(scores: Tensor, clicked: Tensor, rivals: Tensor, is_rival: Tensor) -> Tensor:
-    """The mean cross-entropy of each click against its list's rivals."""
-    field = rivals.masked_fill(~is_rival, _MASKED).logsumexp(dim=-1, keepdim=True)
-    return F.softplus(field - scores)[clicked].mean()
+def softmax_loss(scores: Tensor, clicked: Tensor, negatives: Tensor, is_negative: Tensor) -> Tensor:
+    """The mean cross-entropy of each click against its list's negatives."""
+    log_sum = negatives.masked_fill(~is_negative, _MASKED).logsumexp(dim=-1, keepdim=True)
+    return F.softplus(log_sum - scores)[clicked].mean()
 
 
 class SelfAttention(nn.Module):

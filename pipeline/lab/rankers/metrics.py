@@ -7,7 +7,7 @@ METRICS = ("auc", "mrr", "ndcg_5", "ndcg_10")
 
 
 def list_metrics(owner: np.ndarray, clicked: np.ndarray, score: np.ndarray) -> pd.DataFrame:
-    """From each row's list, label and score: a row for each list that has both a click and a skip."""
+    """The metrics of each list that has both a click and a skip, from each row's list, label and score."""
     by_list = pd.Series(score).groupby(owner)
     first, last = (by_list.rank(method=method, ascending=False).to_numpy(int) for method in ("min", "max"))
     places = np.arange(1, last.max(initial=0) + 1)

@@ -1,5 +1,6 @@
 """Trains the neural rankers, and puts them behind the interface of a ranker."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from typing import Any
@@ -30,7 +31,8 @@ _PLACES_PER_BATCH = 16_384
 
 class NeuralRanker:
     def __init__(self, model: Any, features: Features) -> None:
-        self._model, self._features, self.retrieves = model.eval(), features, isinstance(model, Sdm)
+        self._model, self._features = model.eval(), features
+        self.retrieves = isinstance(model, Sdm)
 
     @classmethod
     def load(cls, bundle: Bundle, log: ImpressionLog) -> "NeuralRanker":
@@ -61,7 +63,7 @@ class NeuralRanker:
 def train_ranker(
     kind: str, log: ImpressionLog, period: TrainingPeriod, settings: TrainingSettings, **config: bool
 ) -> Bundle:
-    """Stops when the AUC of the validation days no longer rises."""
+    """Train a ranker until the AUC of the validation days no longer rises."""
     training = log.lists_between(period.first, Cutoff.after(period.validation - DAY, log.zone))
     vocabulary = Vocabulary.of(log, training)
     features = Features(log, vocabulary)
@@ -80,14 +82,15 @@ def train_ranker(
         shuffled = rng.permutation(training)
         # Lists of like size go together, which halves the padding.
         by_size = shuffled[np.argsort(np.frexp(log.sizes[shuffled])[1], kind="stable")]
-        steps = np.array_split(by_size, -(-len(by_size) // _LISTS_PER_STEP))
+        steps = np.array_split(by_size, math.ceil(len(by_size) / _LISTS_PER_STEP))
         with progress_bar(f"{kind}, epoch {epoch}", len(steps)) as advance:
             for step in rng.permutation(len(steps)):
                 yield features.batch(steps[step], rng)
                 advance(1)
 
     def one_less_auc(model: Any) -> float:
-        owner, clicked = np.repeat(validation, log.sizes[validation]), log.clicked[log.rows_of(validation)]
+        owner = np.repeat(validation, log.sizes[validation])
+        clicked = log.clicked[log.rows_of(validation)]
         scores = NeuralRanker(model, features).score(validation)
         return 1 - float(list_metrics(owner, clicked, scores).auc.mean()) if np.isfinite(scores).all() else np.nan
 

@@ -11,7 +11,8 @@ class DecayedCounts:
     def __init__(self, item: np.ndarray, time: np.ndarray, half_life: timedelta) -> None:
         """Clicks in any order, with times in epoch milliseconds."""
         order = np.lexsort((time, item))
-        item, time, self._half_life = item[order], time[order], half_life.total_seconds() * 1000
+        item, time = item[order], time[order]
+        self._half_life = half_life.total_seconds() * 1000
         self._index = TimeIndex(item, time)
         by_item = np.split(time / self._half_life, np.flatnonzero(np.diff(item)) + 1)
         # In logarithms, which cannot overflow. Place 0 stands for no click.
@@ -19,7 +20,7 @@ class DecayedCounts:
         self._item = np.concatenate([[-1], item])
 
     def read(self, item: np.ndarray, time: np.ndarray) -> np.ndarray:
-        """From the clicks strictly before `time`."""
+        """Each item's decayed count, from the clicks strictly before `time`."""
         latest = self._index.first_from(item, time)
         return np.exp2(np.where(self._item[latest] == item, self._levels[latest], -np.inf) - time / self._half_life)
 

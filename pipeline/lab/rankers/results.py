@@ -1,7 +1,6 @@
 """The rankers' figures on the lists of the test days."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,6 +9,7 @@ from pipeline.evaluation.metrics import compare, format_difference
 from pipeline.lab.impressions.log import ImpressionLog
 from pipeline.lab.rankers.metrics import METRICS, list_metrics, recall
 from pipeline.lab.rankers.ranker import Ranker
+from pipeline.records import Json
 
 BASELINE = "popularity"
 RECALL = "recall_50"
@@ -19,17 +19,20 @@ _MOST_RETRIEVALS = 10_000
 _SCORES_AT_ONCE = 2_000_000
 
 
-def ranker_results(log: ImpressionLog, rankers: Mapping[str, Ranker], lists: np.ndarray) -> dict[str, Any]:
-    rows, owner = log.rows_of(lists), np.repeat(lists, log.sizes[lists])
-    clicked, scores = log.clicked[rows], {name: ranker.score(lists) for name, ranker in rankers.items()}
+def ranker_results(log: ImpressionLog, rankers: Mapping[str, Ranker], lists: np.ndarray) -> Json:
+    owner = np.repeat(lists, log.sizes[lists])
+    rows = log.rows_of(lists)
+    clicked = log.clicked[rows]
+    scores = {name: ranker.score(lists) for name, ranker in rankers.items()}
 
-    def figures(kept: np.ndarray) -> tuple[int, dict[str, Any]]:
+    def figures(kept: np.ndarray) -> tuple[int, Json]:
         found = {name: list_metrics(owner[kept], clicked[kept], own[kept]) for name, own in scores.items()}
         return len(found[BASELINE]), compare(found, log.user[found[BASELINE].index], BASELINE)
 
     # A cold item has had no click before the test. Its clicks are judged against all that was skipped beside them.
     is_warm = np.isin(log.item[rows], log.clicks.token[log.clicks.time < log.start[lists].min()])
-    (judged, overall), (cold_lists, cold) = figures(np.ones(len(rows), bool)), figures(~(is_warm & clicked))
+    judged, overall = figures(np.ones(len(rows), bool))
+    cold_lists, cold = figures(~(is_warm & clicked))
     retrieved = _retrieval(log, {name: ranker for name, ranker in rankers.items() if ranker.retrieves}, lists)
     return {
         "lists": judged,
@@ -39,30 +42,33 @@ def ranker_results(log: ImpressionLog, rankers: Mapping[str, Ranker], lists: np.
     }
 
 
-def _retrieval(log: ImpressionLog, rankers: Mapping[str, Ranker], lists: np.ndarray) -> dict[str, Any]:
-    """From every item that had been published by each list's start."""
+def _retrieval(log: ImpressionLog, rankers: Mapping[str, Ranker], lists: np.ndarray) -> Json:
+    """Each ranker's recall among all items that had been published by each list's start."""
     lists = lists[log.click_counts[lists] > 0]
     lists = lists[:: len(lists) // _MOST_RETRIEVALS + 1]
     found: dict[str, list[float]] = {name: [] for name in rankers}
     step = _SCORES_AT_ONCE // len(log.items) + 1
     for some in (lists[first : first + step] for first in range(0, len(lists), step)):
-        rows, exists = log.rows_of(some), log.published <= log.start[some, None]
-        owner, item = np.repeat(np.arange(len(some)), log.click_counts[some]), log.item[rows[log.clicked[rows]]]
+        exists = log.published <= log.start[some, None]
+        owner = np.repeat(np.arange(len(some)), log.click_counts[some])
+        rows = log.rows_of(some)
+        item = log.item[rows[log.clicked[rows]]]
         for name, ranker in rankers.items():
             scores = np.where(exists, ranker.score_catalogue(some), -np.inf)
             found[name] += recall(scores, owner, item, _RECALL_DEPTH).tolist()
     return compare({name: pd.DataFrame({RECALL: own}) for name, own in found.items()}, log.user[lists], BASELINE)
 
 
-def ranker_table(figures: dict[str, Any], part: str | None = None) -> list[dict[str, str]]:
+def ranker_table(figures: Json, part: str | None = None) -> list[dict[str, str]]:
     """Rows for people to read. `part` is "cold" or "retrieval"."""
     metrics = (RECALL,) if part == "retrieval" else METRICS
+    main, heading = metrics[0], metrics[0].replace("_", "@")
     rows = []
     for name, overall in figures["rankers"].items():
         found = overall[part] if part else overall
-        if found and found[metrics[0]] is not None:
+        if found and found[main] is not None:
             row = {"ranker": name} | {metric.replace("_", "@"): f"{found[metric]:.4f}" for metric in metrics}
-            row[metrics[0].replace("_", "@")] += " [{:.4f}, {:.4f}]".format(*found["intervals"][metrics[0]])
-            paired = found[f"versus_{BASELINE}"][metrics[0]] if name != BASELINE else None
-            rows.append(row | {f"{metrics[0].replace('_', '@')} vs {BASELINE}": format_difference(paired)})
+            row[heading] += " [{:.4f}, {:.4f}]".format(*found["intervals"][main])
+            paired = found[f"versus_{BASELINE}"][main] if name != BASELINE else None
+            rows.append(row | {f"{heading} vs {BASELINE}": format_difference(paired)})
     return rows

@@ -3,20 +3,9 @@
 import torch
 from torch import Tensor, nn
 
+from pipeline.lab.rankers import layers
 from pipeline.lab.rankers.features import AGE_BUCKETS, RECENT, Items, ListBatch, Vocabulary
-from pipeline.lab.rankers.layers import (
-    DROPOUT,
-    WIDTH,
-    AdditivePool,
-    SelfAttention,
-    dot,
-    embedding,
-    id_dropout,
-    masked_softmax,
-    mean_word,
-    softmax_loss,
-    weighted_sum,
-)
+from pipeline.lab.rankers.layers import DROPOUT, WIDTH, AdditivePool, SelfAttention, dot, embedding, masked_softmax
 
 
 class Sdm(nn.Module):
@@ -43,10 +32,9 @@ class Sdm(nn.Module):
         assert batch.clicked is not None and batch.sampled
         items = self._items(batch.items)
         users = self._users(batch, items)
-        shown, sampled = (
-            self._scores(users, items[places.item], places.age) for places in (batch.shown, batch.sampled)
-        )
-        return softmax_loss(shown, batch.clicked, sampled, batch.sampled.filled)
+        shown = self._scores(users, items[batch.shown.item], batch.shown.age)
+        sampled = self._scores(users, items[batch.sampled.item], batch.sampled.age)
+        return layers.softmax_loss(shown, batch.clicked, sampled, batch.sampled.filled)
 
     def retrieve(self, batch: ListBatch, catalogue: Items, ages: Tensor) -> Tensor:
         """(lists, items) scores."""
@@ -56,8 +44,8 @@ class Sdm(nn.Module):
         return dot(items, users) + (users @ self.age.weight.T).gather(1, ages.long())
 
     def _items(self, items: Items) -> Tensor:
-        words = mean_word(self.word, items.words)
-        return self.id(id_dropout(items.id, self.training)) + self.modality(items.modality) + words
+        words = layers.mean_word(self.word, items.words)
+        return self.id(layers.id_dropout(items.id, self.training)) + self.modality(items.modality) + words
 
     def _users(self, batch: ListBatch, items: Tensor) -> Tensor:
         """(lists, width)"""
@@ -74,7 +62,7 @@ class Sdm(nn.Module):
         x = x + self.upper(self.dropout(x))[0]
         x = self.norm(self.short_attention(x, mask))
         # Without the profile itself, a user with no clicks would score every item alike.
-        return user + weighted_sum(masked_softmax(dot(x, user), mask), x)
+        return user + layers.weighted_sum(masked_softmax(dot(x, user), mask), x)
 
     def _long(self, user: Tensor, clicks: Tensor, modalities: Tensor, mask: Tensor) -> Tensor:
         query = user[:, None].expand_as(clicks)

@@ -4,19 +4,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from pipeline.lab.rankers import layers
 from pipeline.lab.rankers.features import CALENDAR_SIZES, HISTORY, Items, ListBatch, Places, Vocabulary
-from pipeline.lab.rankers.layers import (
-    DROPOUT,
-    WIDTH,
-    AdditivePool,
-    dot,
-    embedding,
-    id_dropout,
-    masked_softmax,
-    mean_word,
-    softmax_loss,
-    weighted_sum,
-)
+from pipeline.lab.rankers.layers import DROPOUT, WIDTH, AdditivePool, dot, embedding, masked_softmax
 from pipeline.models.hstu import DURATION_BUCKETS
 
 _TIME_WIDTH = 16  # for each of the calendar's fields
@@ -24,7 +14,7 @@ _SKIP_WEIGHT = 1.0  # lambda
 
 
 class Tcar(nn.Module):
-    """The switches are for ablations: dwell time is positive feedback, skips negative, and publish time neutral."""
+    """Ranks by dwell time (positive feedback), skips (negative) and publish time (neutral). Each can be ablated."""
 
     def __init__(
         self, vocabulary: Vocabulary, positive: bool = True, negative: bool = True, neutral: bool = True
@@ -52,22 +42,21 @@ class Tcar(nn.Module):
         items = self._items(batch.items)
         content, time = self._summaries(items, batch)
         shown, sampled = (self._scores(items, places, content, time) for places in (batch.shown, batch.sampled))
-        loss = softmax_loss(shown, batch.clicked, sampled, batch.sampled.filled)
+        loss = layers.softmax_loss(shown, batch.clicked, sampled, batch.sampled.filled)
         if self.negative:
             # Centred, or the model could satisfy this term by lowering every score alike, which a softmax ignores.
             centred = items - items[batch.sampled.item[0]].mean(dim=0)
             negatives = torch.cat([batch.shown.item, batch.nearby.item], dim=1)
             skipped = torch.cat([batch.shown.filled & ~batch.clicked, batch.nearby.filled], dim=1)
-            loss = (
-                loss
-                - _SKIP_WEIGHT * F.logsigmoid(1 - dot(centred[negatives], content))[skipped].sum() / batch.clicked.sum()
-            )
+            skip_likelihood = F.logsigmoid(1 - dot(centred[negatives], content))[skipped].sum()
+            loss = loss - _SKIP_WEIGHT * skip_likelihood / batch.clicked.sum()
         return loss
 
     def _items(self, items: Items) -> Tensor:
         """(items, 2 x width): the id's embedding, then the content vector."""
-        words = mean_word(self.word, items.words)
-        return torch.cat([self.id(id_dropout(items.id, self.training)), words + self.modality(items.modality)], dim=-1)
+        words = layers.mean_word(self.word, items.words)
+        ids = self.id(layers.id_dropout(items.id, self.training))
+        return torch.cat([ids, words + self.modality(items.modality)], dim=-1)
 
     def _summaries(self, items: Tensor, batch: ListBatch) -> tuple[Tensor, Tensor]:
         history, mask = batch.history, batch.history.filled
@@ -76,7 +65,7 @@ class Tcar(nn.Module):
         a = self.a(torch.sigmoid(self.item_to_a(clicks) + self.dwell(batch.dwell * self.positive)))[..., 0]
         moment = torch.cat([self.weekday(batch.clicked_at[..., 0]), self.hour(batch.clicked_at[..., 1])], dim=-1)
         b = (content * self.moment(moment)).sum(dim=-1)
-        summary = self.everyone + weighted_sum(masked_softmax(a, mask) + masked_softmax(b, mask), clicks)
+        summary = self.everyone + layers.weighted_sum(masked_softmax(a, mask) + masked_softmax(b, mask), clicks)
         return summary, self.time_pool(self._publish_time(history), mask & (history.age > 0), content)
 
     def _publish_time(self, places: Places) -> Tensor:
