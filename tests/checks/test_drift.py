@@ -62,7 +62,8 @@ def test_with_every_live_user_erased_the_next_round_says_that_it_cannot_judge(si
     site.write("dt=2026-03-02/new.csv", "user_id,event_time,modality\nnewcomer,2026-03-02 10:00,a\n")
     assert site.cli("erase", *(f"u{user}" for user in range(20))).code == 0
     report = site.cli("run", "--day", march(2), "--json").json
-    assert (report["outcome"], report["users"]) == ("published", 1)
+    assert report["outcome"] == "published"
+    assert report["users"] == 1
     assert any("no users left" in warning for warning in report["warnings"])
 
 

@@ -16,5 +16,6 @@ def test_repeated_rows_are_reported_and_change_nobodys_quota(site):
 
     again = site.cli("run", "--day", march(4), "--json").json
     assert site.quotas(again["version"]) == site.quotas(first["version"])
-    assert (first["repeats"], again["repeats"]) == (0, 20 * len(posts))
+    assert first["repeats"] == 0
+    assert again["repeats"] == 20 * len(posts)
     assert site.metrics()["feedquota_round_repeated_rows"] == 20 * len(posts)

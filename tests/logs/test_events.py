@@ -108,7 +108,9 @@ def test_init_proposes_a_config_with_which_the_doctor_understands_the_log(site):
     assert written["clicks"]["columns"] == COLUMNS
     assert written["modalities"] == {"video": "video", "mini_video": "mini_video", 'a_"live"': 'a_"live"'}
     clicks = load_settings(site.config).clicks
-    assert (clicks.where, clicks.partition_column, clicks.duration_unit) == ("event = 'Feed Clicked'", "date", "ms")
+    assert clicks.where == "event = 'Feed Clicked'"
+    assert clicks.partition_column == "date"
+    assert clicks.duration_unit == "ms"
 
     site.config.write_text(site.config.read_text().replace("redis://127.0.0.1:6379/0", "embedded"))
     found = {row["check"]: row["detail"] for row in json.loads(site.cli("doctor", "--day", march(2), "--json").out)}

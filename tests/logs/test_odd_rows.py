@@ -61,7 +61,8 @@ def test_rows_far_from_their_partitions_day_are_counted_and_warned_of(site):
     site.write("dt=2026-03-02/a.csv", HEADER + "".join(f"u,{time},video\n" for time in times))
     assert "skipping 3 rows" in build(site).err
     snapshot = site.snapshot(march(2))
-    assert (snapshot.rows, snapshot.rejects) == (1, {"far_from_partition": 3})
+    assert snapshot.rows == 1
+    assert snapshot.rejects == {"far_from_partition": 3}
 
 
 def test_a_scores_file_follows_the_same_rules_and_erase_finds_both_spellings(site):
@@ -80,8 +81,10 @@ def test_a_scores_file_follows_the_same_rules_and_erase_finds_both_spellings(sit
     second, _ = run()
     assert sorted(site.quotas(second)) == ["42", "43"]
     erased = site.cli("erase", "42.0", "--json").json
-    assert (erased["users"], erased["users_found"]) == (1, 1)
-    assert (sorted(site.quotas(first)), list(site.quotas(second))) == (["43.0", "Total"], ["43"])
+    assert erased["users"] == 1
+    assert erased["users_found"] == 1
+    assert sorted(site.quotas(first)) == ["43.0", "Total"]
+    assert list(site.quotas(second)) == ["43"]
 
     site.write("scores.csv", "user_id,article,video\nu,0,25,0,75\n")
     assert "have a score that is missing" in site.cli("run", "--day", march(2), "--scores", scores).err

@@ -70,7 +70,8 @@ def test_bad_rows_are_counted_by_reason_and_tolerated_up_to_the_limit(site):
     assert 'dt=2026-03-02: 2 of 100 rows have an unknown modality ("live": 2)' in result.err
     snapshot = site.configure(clicks={"max_bad_share": 0.06}).snapshot(march(2))
     single = dict.fromkeys(["unreadable_time", "missing_user", "malformed_line", "unreadable_duration"], 1)
-    assert (snapshot.rows, snapshot.rejects) == (94, single | {"unknown_modality": 2})
+    assert snapshot.rows == 94
+    assert snapshot.rejects == single | {"unknown_modality": 2}
 
 
 @pytest.mark.parametrize(
@@ -95,7 +96,8 @@ def test_bad_rows_are_counted_by_reason_and_tolerated_up_to_the_limit(site):
 def test_an_unreadable_log_ends_with_its_cause(site, name, text, complaint):
     site.write(name, text)
     result = site.cli("stage", "sequences", "--day", march(2))
-    assert (result.code, result.out) == (2, "")
+    assert result.code == 2
+    assert result.out == ""
     assert complaint in result.err
 
 

@@ -32,7 +32,9 @@ def test_rollback_works_with_the_disk_full_and_the_next_command_catches_the_work
     with full_disk():
         for _ in range(2):
             result = site.cli("rollback", "--json")
-            assert (result.json["version"], result.json["held"], articles(server)) == (versions[1], True, 2)
+            assert result.json["version"] == versions[1]
+            assert result.json["held"] is True
+            assert articles(server) == 2
         assert site.cli("stage", "publish", versions[2]).code == 3
         assert site.cli("resume").code != 0
     assert site.workdir.ledger.hold() is None
@@ -57,7 +59,9 @@ def test_rollback_works_with_every_file_torn_and_redis_over_maxmemory(site, serv
     (site.folder / "var/served/hold.json").write_bytes(b"{")
     server.client.config_set("maxmemory", 1)
     result = site.cli("rollback", "--json")
-    assert (result.json["version"], result.json["held"], articles(server)) == (versions[1], True, 2)
+    assert result.json["version"] == versions[1]
+    assert result.json["held"] is True
+    assert articles(server) == 2
     assert site.cli("versions").code == site.cli("resume").code == 0
 
 
@@ -65,7 +69,8 @@ def test_rollback_works_with_a_workdir_that_cannot_even_be_read(site, server, ve
     for method in ("entries", "has", "read", "write", "delete"):
         monkeypatch.setattr(Folder, method, mock.Mock(side_effect=OSError(5, "Input/output error")))
     assert site.cli("rollback", "--json").json["version"] == versions[1]
-    assert (site.cli("rollback", "--to", versions[2]).code, articles(server)) == (0, 3)
+    assert site.cli("rollback", "--to", versions[2]).code == 0
+    assert articles(server) == 3
 
 
 def test_buckets_that_somebody_overwrote_with_text_are_damage_like_any_other(site, server, versions):
@@ -75,8 +80,10 @@ def test_buckets_that_somebody_overwrote_with_text_are_damage_like_any_other(sit
     assert verified.code == 3
     assert all(part in verified.err for part in ("differ from the record", "previous version is not whole"))
     assert site.cli("erase", "somebody").code == 0
-    assert (site.cli("publish").code, articles(server)) == (0, 3)
-    assert (site.cli("rollback").code, articles(server)) == (0, 2)
+    assert site.cli("publish").code == 0
+    assert articles(server) == 3
+    assert site.cli("rollback").code == 0
+    assert articles(server) == 2
 
 
 def test_with_no_whole_copy_and_no_room_a_rollback_deletes_nothing_and_sets_no_hold(site, server, versions):
@@ -90,7 +97,8 @@ def test_with_no_whole_copy_and_no_room_a_rollback_deletes_nothing_and_sets_no_h
     assert site.status("version", "held") == (versions[2], False)
     server.client.config_set("maxmemory", 0)
     site.cli("rollback")
-    assert (len(served(server.url, 1000)), articles(server)) == (1000, 2)
+    assert len(served(server.url, 1000)) == 1000
+    assert articles(server) == 2
 
 
 @pytest.mark.parametrize("junk", ["junk", "[]", '{"format": 1}'])
@@ -99,8 +107,11 @@ def test_a_damaged_pointer_is_named_and_replaced(site, server, versions, junk, c
     server.client.set(f"{CONTROL}pointer", junk)
     for looking in (["status"], ["versions"], ["get", "u"]):
         result = site.cli(*looking)
-        assert (result.code, f"{CONTROL}pointer" in result.err) == (2, True)
-    assert (site.cli(command).code, articles(server), site.cli("verify").code) == (0, day, 0)
+        assert result.code == 2
+        assert f"{CONTROL}pointer" in result.err
+    assert site.cli(command).code == 0
+    assert articles(server) == day
+    assert site.cli("verify").code == 0
 
 
 @pytest.mark.parametrize("key", ["previous", "erased", "hold", "owner"])
@@ -109,7 +120,8 @@ def test_another_damaged_key_is_passed_over_or_has_a_way_out_that_works(site, se
     version = make_version(site, 4, (3, 4, 2, 1))
     if way_out := {"hold": "resume", "owner": "claim"}.get(key):
         refused = site.cli("stage", "publish", version.ref).err
-        assert (CONTROL + key in refused, f"feedquota {way_out}" in refused) == (True, True)
+        assert CONTROL + key in refused
+        assert f"feedquota {way_out}" in refused
         site.cli(way_out)
     assert publish(site.feed, version).outcome == "published"
 
@@ -140,7 +152,8 @@ def test_a_refused_version_is_listed_as_such_and_a_rollback_to_it_warns(site, ve
     assert "Warning" not in site.cli("rollback", "--to", versions[0]).err
     site.cli("stage", "publish", held)
     states = {row["version"]: row["state"] for row in site.cli("versions", "--json").json}
-    assert (states[refused], states[held]) == ("refused", "never served")
+    assert states[refused] == "refused"
+    assert states[held] == "never served"
     assert "share of article moves from 0.300 to 0.900" in site.cli("rollback", "--to", refused).err
     assert "may never have been checked" in site.cli("rollback", "--to", held).err
 
@@ -157,7 +170,8 @@ def test_a_gateway_that_does_not_speak_http_does_not_fail_a_round(site):
         threading.Thread(target=answer, daemon=True).start()
         site.configure(metrics={"pushgateway": f"http://127.0.0.1:{gateway.getsockname()[1]}"})
         result = site.cli("stage", "publish", make_version(site, 1).ref)
-    assert (result.code, r"-ERR \x1b[2J" in result.err) == (0, True)
+    assert result.code == 0
+    assert r"-ERR \x1b[2J" in result.err
 
 
 def test_on_a_full_disk_a_failed_round_shows_in_the_metrics(site, versions, monkeypatch):

@@ -62,10 +62,12 @@ def test_the_id_is_nowhere_and_stays_away_and_nobody_elses_quota_changes(site, s
         (["resume"], 1),
     ]:
         assert site.cli(*command).code == site.cli("verify").code == 0, command
-        assert (places_naming(USER, site, server), served(server.url, USERS)) == ([], without(before[day - 1], USER))
+        assert places_naming(USER, site, server) == []
+        assert served(server.url, USERS) == without(before[day - 1], USER)
         assert day == 1 or site.cli("get", "nobody", "--json").json == fallback
     assert site.cli("run", "--day", march(3)).code == 0
-    assert (places_naming(USER, site, server), bool(places_naming("u0000008", site, server))) == ([], True)
+    assert places_naming(USER, site, server) == []
+    assert places_naming("u0000008", site, server)
 
 
 def test_clicks_after_the_erasure_make_a_new_user(site):
@@ -109,9 +111,12 @@ def test_training_goes_on_without_a_user_who_is_erased_meanwhile(site, server):
         [(before, _)] = files.read_with_ids()
         site.workdir.checkpoints.save("run", b"weights")
         removed = site.cli("erase", USER, "--json").json
-        assert (removed["histories"], removed["checkpoints"], len(site.workdir.checkpoints)) == (1, 1, 0)
+        assert removed["histories"] == 1
+        assert removed["checkpoints"] == 1
+        assert len(site.workdir.checkpoints) == 0
         [(after, _)] = files.read_with_ids()
-        assert (set(before) - set(after), places_naming(USER, site, server)) == ({USER}, [])
+        assert set(before) - set(after) == {USER}
+        assert places_naming(USER, site, server) == []
     with whole_histories(site.feed, survey_log(site.feed, site.cutoff(march(3)))) as files:
         assert set(next(files.read_with_ids())[0]) == set(after)
 
@@ -124,7 +129,8 @@ def test_errors_and_a_teams_own_scores_do_not_name_the_user(site, server):
     assert site.cli("erase", USER, "--json").json["reports"] == 1
     assert site.cli(*run).code == 2
     scores.write_text(f"user_id,a,b\n{USER},1,2\nother,1,2\n")
-    assert (site.cli(*run, "--json").json["users"], places_naming(USER, site, server)) == (1, [])
+    assert site.cli(*run, "--json").json["users"] == 1
+    assert places_naming(USER, site, server) == []
 
 
 class TestWithoutSpark:
@@ -137,7 +143,9 @@ class TestWithoutSpark:
         version = make_version(site, 2, users=20_000)
         with midway(lambda: site.cli("erase", USER)):
             report = publish(site.feed, version)
-        assert (report.outcome, report.users, places_naming(USER, site, server)) == ("published", 19_999, [])
+        assert report.outcome == "published"
+        assert report.users == 19_999
+        assert places_naming(USER, site, server) == []
 
     def test_the_swap_itself_refuses_a_copy_from_before_the_erasure(self, site, server):
         [first] = publish_days(site, [1])
@@ -163,8 +171,10 @@ class TestWithoutSpark:
                     assert site.cli("erase", USER).code == 0
                 else:
                     assert site.cli("stage", "publish", versions[1]).code == 0
-                assert (places_naming(USER, site, server), served(server.url, 200)) == ([], expected), (name, call)
-                assert (site.status("users"), site.cli("verify").code) == ((199,), 0)
+                assert places_naming(USER, site, server) == [], (name, call)
+                assert served(server.url, 200) == expected, (name, call)
+                assert site.status("users") == (199,)
+                assert site.cli("verify").code == 0
                 if not was_killed:
                     break
             assert call > 2
@@ -179,7 +189,8 @@ class TestWithoutSpark:
         assert places_naming(USER, site, server) == []
         backup.restore_redis()
         assert "missed an erasure" in site.cli("verify").err
-        assert (site.cli(command, "--json").json["users"], places_naming(USER, site, server)) == (999, [])
+        assert site.cli(command, "--json").json["users"] == 999
+        assert places_naming(USER, site, server) == []
 
     def test_a_rollback_that_an_erasure_overtakes_goes_through(self, site, server):
         versions = publish_days(site, (1, 2))
@@ -193,7 +204,8 @@ class TestWithoutSpark:
         publish_days(site, (1, 2))
         site.cli("erase", "u0000008")
         assert "Erase them again" in successor.configure(redis={"url": server.url}).cli("claim").err
-        assert (successor.cli("rollback", "--json").json["users"], served(server.url, [USER])) == (998, {})
+        assert successor.cli("rollback", "--json").json["users"] == 998
+        assert served(server.url, [USER]) == {}
 
     @pytest.mark.parametrize("how", DAMAGES)
     @pytest.mark.parametrize("name", ["index.json", "*.parquet"])
@@ -207,7 +219,8 @@ class TestWithoutSpark:
         )
         damage(file, how)
         refused = site.cli("stage", "publish", third.ref)
-        assert (refused.code, str(file) in refused.err) == (2, True)
+        assert refused.code == 2
+        assert str(file) in refused.err
         assert site.cli("rollback", "--json").json["version"] == versions[0]
 
     def test_a_list_that_is_lost_altogether_is_missed_until_the_users_are_erased_again(self, site, server):
@@ -229,7 +242,8 @@ class TestWithoutSpark:
         sound = next((site.folder / "var" / versions[2].folder).rglob("*.parquet"))
         shutil.copy(sound, sound.with_name("copy.parquet"))
         assert f"{versions[1].ref} goes" in site.cli("erase", USER).err
-        assert (places_naming(USER, site, server), len(site.cli("versions", "--json").json)) == ([], 1)
+        assert places_naming(USER, site, server) == []
+        assert len(site.cli("versions", "--json").json) == 1
 
     def test_100000_ids_from_a_file_on_a_cluster_over_maxmemory_and_then_everybody(self, site, start_redis):
         nodes = start_cluster(start_redis, shards=2)
@@ -238,9 +252,11 @@ class TestWithoutSpark:
         file = site.folder / "ids.txt"
         file.write_text("\n".join(user_ids(100_000)))
         assert site.cli("erase", "--file", file, "--json").json["redis"] == 200_000
-        assert (list(served(nodes[0].url, 101_000)), site.cli("verify").code) == (user_ids(101_000)[100_000:], 0)
+        assert list(served(nodes[0].url, 101_000)) == user_ids(101_000)[100_000:]
+        assert site.cli("verify").code == 0
         site.cli("erase", *user_ids(101_000)[100_000:])
-        assert (site.cli("rollback", "--json").json["users"], site.cli("verify").code) == (0, 0)
+        assert site.cli("rollback", "--json").json["users"] == 0
+        assert site.cli("verify").code == 0
 
     def test_the_embedded_redis_forgets_the_user_too(self, site, server):
         user = "ZQXJKVWY"  # which the dump's compression leaves as it is

@@ -40,7 +40,8 @@ def test_scores_that_are_not_numbers_never_become_a_version(site):
     bundle.weights["blocks.0.out.weight"][:] = np.nan
     add_bundle(site.feed, bundle)
     result = site.cli("run", "--day", march(1), "--allow-drift")
-    assert (result.code, site.cli("versions", "--json").json) == (3, [])
+    assert result.code == 3
+    assert site.cli("versions", "--json").json == []
     assert "scores that are not numbers" in result.err
 
 
@@ -78,7 +79,8 @@ def test_adding_a_modality_while_a_reader_follows(site, server):
         explained = site.cli("get", "u0000001", "--explain", "--json").json
         assert {"time": "2026-03-03T12:00:00+00:00", "token": "live", "duration": None} in explained["clicks"]
         assert sum(explained["probabilities"].values()) == pytest.approx(1, abs=1e-4)
-        assert (explained["rules"]["live"]["floor"], explained["rules"]["live"]["tokens"]) == (1, {"live": 1})
+        assert explained["rules"]["live"]["floor"] == 1
+        assert explained["rules"]["live"]["tokens"] == {"live": 1}
 
         site.cli("rollback")
         wait_until(lambda: seen[-1].version == before)

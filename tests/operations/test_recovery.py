@@ -25,7 +25,8 @@ def test_rollback_holds_publishing_until_resume_and_repeating_it_goes_no_further
     copies = server.copies()
     for _ in range(2):
         rolled = site.cli("rollback", "--by", "on-call", "--reason", "too few videos", "--json").json
-        assert (rolled["version"], rolled["held"]) == (versions[2], True)
+        assert rolled["version"] == versions[2]
+        assert rolled["held"] is True
     assert site.cli("rollback", "--json").json["hold"] == rolled["hold"]
     assert server.copies() <= copies
     assert site.metrics()["feedquota_hold_since_timestamp_seconds"] > 0
@@ -43,7 +44,8 @@ def test_rollback_holds_publishing_until_resume_and_repeating_it_goes_no_further
 def test_going_further_back_keeps_the_reason_for_the_hold(site, versions):
     site.cli("rollback", "--reason", "too few videos")
     further = site.cli("rollback", "--to", versions[0], "--json").json
-    assert (further["version"], further["hold"]["reason"]) == (versions[0], "too few videos")
+    assert further["version"] == versions[0]
+    assert further["hold"]["reason"] == "too few videos"
 
 
 def test_rollback_restores_any_listed_version_from_the_record(site, versions):
@@ -92,7 +94,8 @@ def test_an_older_day_never_replaces_what_was_last_live(site, server, versions, 
     if emptied:
         server.client.flushall()
     result = site.cli("stage", "publish", versions[0])
-    assert (result.code, site.status("version")) == (0, (versions[3],))
+    assert result.code == 0
+    assert site.status("version") == (versions[3],)
     assert "feedquota refresh" in result.err
 
 
@@ -117,7 +120,8 @@ def test_alert_rules_use_metrics_that_are_exported_and_a_refusal_shows_in_them(s
     assert set(re.findall(r"feedquota_(?!scorecard|reader)\w+", rules)) <= site.metrics().keys()
     assert site.metrics()["feedquota_round_failed"] == 0
     assert site.cli("stage", "publish", make_version(site, 5, users=10).ref).code == 3
-    assert (site.metrics()["feedquota_round_failed"], site.metrics()["feedquota_live_users"]) == (1, 1000)
+    assert site.metrics()["feedquota_round_failed"] == 1
+    assert site.metrics()["feedquota_live_users"] == 1000
 
 
 def test_metrics_are_pushed_to_a_gateway_with_its_login(site):
@@ -136,6 +140,7 @@ def test_metrics_are_pushed_to_a_gateway_with_its_login(site):
         site.configure(metrics={"pushgateway": f"http://me:pw@127.0.0.1:{gateway.server_port}"})
         publish(site.feed, make_version(site, 1))
     [(path, login, body)] = received
-    assert (path, login) == ("/metrics/job/feedquota/feed/feedquota", "Basic bWU6cHc=")
+    assert path == "/metrics/job/feedquota/feed/feedquota"
+    assert login == "Basic bWU6cHc="
     assert b'feedquota_live_users{feed="feedquota"} 1000' in body
     assert publish(site.feed, make_version(site, 2)).outcome == "published"  # the gateway is gone

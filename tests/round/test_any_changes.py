@@ -115,9 +115,12 @@ class Deployment:
         rebuilt = rebuild.quotas(rebuild.scores(rebuild.sequences(cutoff)))
 
         ours, theirs = (site.artefacts.lineage_of_version(report.version) for site in (self.site, twin))
-        assert (rebuilt.name, rebuilt.users, rebuilt.arms) == (report.version, ours.quotas.users, ours.quotas.arms)
+        assert rebuilt.name == report.version
+        assert rebuilt.users == ours.quotas.users
+        assert rebuilt.arms == ours.quotas.arms
         assert self.site.rows(ours.sequences) == twin.rows(theirs.sequences)
-        assert (ours.sequences.volumes, ours.sequences.users) == (theirs.sequences.volumes, theirs.sequences.users)
+        assert ours.sequences.volumes == theirs.sequences.volumes
+        assert ours.sequences.users == theirs.sequences.users
         in_redis = {user: list(counts.values()) for user, (counts, _) in served(self.server.url, USERS).items()}
         assert in_redis == {user: row["counts"] for user, row in twin.rows(rebuilt).items()}
         assert self.site.quotas(report.version) == twin.rows(rebuilt)

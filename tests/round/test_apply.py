@@ -27,7 +27,8 @@ def test_a_floor_goes_live_through_the_checks_without_the_log_or_the_model(site,
     assert site.cli("apply", "--json").json["outcome"] == "unchanged"
 
     refused = site.configure(quota={"floors": {"article": 6}}).cli("apply")
-    assert (refused.code, "The served share of article moves" in refused.err) == (3, True)
+    assert refused.code == 3
+    assert "The served share of article moves" in refused.err
     assert site.status("version") == (first["version"],)
 
     applied, quotas = site.cli("apply", "--allow-drift", "--json").json, served(server.url, USERS)

@@ -56,7 +56,8 @@ def test_a_refresh_scores_only_changed_users_equals_a_full_round_and_drops_those
     assert site.artefacts.lineage_of_version(report["version"]).sequences.base.startswith("20260304T100000Z")
     full = site.twin("full")
     whole = full.cli("refresh", "--cutoff", "2026-03-04T20:00+08:00", "--json").json
-    assert (whole["version"], whole["users_reused"]) == (report["version"], 0)
+    assert whole["version"] == report["version"]
+    assert whole["users_reused"] == 0
     assert site.quotas(report["version"]) == full.quotas(whole["version"])
     quotas = QuotaReader.from_url(server.url, deadline=5).get_many(["expires", "erased"])
     assert [quota.reason for quota in quotas] == ["unknown_user"] * 2

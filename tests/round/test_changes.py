@@ -63,7 +63,8 @@ def test_a_deletion_goes_back_to_the_log_only_for_a_full_sequence(site, files_re
         deleted.unlink()
         files_read.clear()
         rows = site.rows(site.snapshot(march(2)))
-        assert (files_read, [len(rows[user]["time"]) for user in sorted(rows)]) == (read, lengths)
+        assert files_read == read
+        assert [len(rows[user]["time"]) for user in sorted(rows)] == lengths
 
 
 def test_a_refresh_reads_only_new_files_and_stores_only_the_users_who_changed(site, files_read):
@@ -73,16 +74,22 @@ def test_a_refresh_reads_only_new_files_and_stores_only_the_users_who_changed(si
     day = site.snapshot(march(2))
     write(site, 3, "morning", ("clicks", 8, 0), ("new", 8, 0))
     morning = snapshot_at(site, 3, 9)
-    assert (morning.base, morning.stored_rows, morning.users) == (day.name, 4, 4)
+    assert morning.base == day.name
+    assert morning.stored_rows == 4
+    assert morning.users == 4
     write(site, 3, "noon", ("new", 11, 0), ("new", 11, 0))
     files_read.clear()
     noon = snapshot_at(site, 3, 12)
-    assert (files_read, noon.base, noon.stored_rows, noon.users) == ({"noon"}, morning.name, 1, 4)
+    assert files_read == {"noon"}
+    assert noon.base == morning.name
+    assert noon.stored_rows == 1
+    assert noon.users == 4
     assert site.rows(noon) == site.rows(snapshot_at(site, 3, 12, rebuild=True))
 
     write(site, 3, "again", ("new", 8, 0), ("clicks", 8, 0))
     repeated = snapshot_at(site, 3, 13)
-    assert (repeated.stored_rows, repeated.volumes[march(3)].repeats) == (0, 3)
+    assert repeated.stored_rows == 0
+    assert repeated.volumes[march(3)].repeats == 3
 
 
 def test_a_file_that_reaches_past_a_cutoff_is_the_only_one_that_the_next_refresh_reads_again(site, files_read):
@@ -94,7 +101,8 @@ def test_a_file_that_reaches_past_a_cutoff_is_the_only_one_that_the_next_refresh
         write(site, 2, name, (name, hour - 1, 0), (name, hour + 1, 0))
         files_read.clear()
         refreshed = snapshot_at(site, 2, hour)
-        assert (files_read, refreshed.stored_rows) == (read, 2)
+        assert files_read == read
+        assert refreshed.stored_rows == 2
     assert site.rows(refreshed) == site.rows(snapshot_at(site, 2, 15, rebuild=True))
 
 
@@ -104,12 +112,14 @@ def test_a_robot_is_found_across_files_and_old_pieces_are_joined_without_changin
     for part in range(2):
         write(site, 1, part, ("robot", part, 0), ("robot", part, 1), ("human", part, 0))
         apart = survey_log(site.feed, site.cutoff(march(1)))
-    assert (apart.days[march(1)].robots.total(), apart.volumes[march(1)].by_token) == (4, {"video": 2})
+    assert apart.days[march(1)].robots.total() == 4
+    assert apart.volumes[march(1)].by_token == {"video": 2}
     monkeypatch.setattr(pieces, "_APART_SECONDS", 0)
     survey_log(site.feed, site.cutoff(march(1)))
     joined = survey_log(site.feed, site.cutoff(march(1)))
     assert [len(one.days[march(1)].arrivals) for one in (apart, joined)] == [2, 1]
-    assert (joined.fingerprints, joined.volumes) == (apart.fingerprints, apart.volumes)
+    assert joined.fingerprints == apart.fingerprints
+    assert joined.volumes == apart.volumes
 
 
 def test_a_refresh_keeps_the_days_multipliers_until_the_policy_changes(site, server):
@@ -125,11 +135,14 @@ def test_a_refresh_keeps_the_days_multipliers_until_the_policy_changes(site, ser
     clicker = min(before)
     write(site, 2, "morning", *((clicker, 8, item) for item in range(100)))
     scored, quotas, multipliers = refresh(10)
-    assert (scored, quotas.base, multipliers) == (1, day.name, day.policies["default"].multipliers)
+    assert scored == 1
+    assert quotas.base == day.name
+    assert multipliers == day.policies["default"].multipliers
     assert [user for user, quota in served(server.url, 100).items() if quota != before[user]] == [clicker]
     assert len(site.cli("get", clicker, "--explain", "--json").json["clicks"]) > 100
 
     site.configure(quota={"targets": {"video": {"max": 0.25}}})
     scored, quotas, solved_again = refresh(11)
-    assert (scored, quotas.base) == (0, None)
+    assert scored == 0
+    assert quotas.base is None
     assert solved_again != multipliers

@@ -63,10 +63,8 @@ def test_rates_serve_what_is_clicked_for_how_often_it_is_shown_and_read_each_day
     assert "starved" in site.cli("get", "watcher", "--explain").out
     unlogged = site.cli("get", "unlogged", "--explain", "--json").json
     article, commercial = (unlogged["probabilities"][token] for token in ("article", "commercial"))
-    assert (unlogged["rates"], unlogged["shares"]["article"]) == (
-        {},
-        pytest.approx(article / (1 - commercial), abs=1e-4),
-    )
+    assert unlogged["rates"] == {}
+    assert unlogged["shares"]["article"] == pytest.approx(article / (1 - commercial), abs=1e-4)
 
     write_day(site, 1, SHOWN | {"post": 40})
     version = site.cli("run", "--day", march(3), "--json").json["version"]
@@ -117,7 +115,8 @@ def test_rates_as_an_arm_meet_a_target_and_are_covered_by_erasure_and_retention(
 def test_missing_or_bad_impressions_are_refused_by_name_and_nothing_goes_live(site):
     def refusal():
         result = site.cli("run", "--day", march(1))
-        assert (result.code, site.workdir.ledger.last_live()) == (2, None)
+        assert result.code == 2
+        assert site.workdir.ledger.last_live() is None
         return result.err
 
     write_day(site, 1, {"story": 9})

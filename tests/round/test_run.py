@@ -20,9 +20,11 @@ def test_a_round_gives_every_user_a_page_and_reruns_and_failures_leave_it_alone(
     server.client.set("other:key", "kept")
     report = site.cli("run", "--day", march(2), "--json").json
     users = set(pq.read_table(site.clicks)["user_id"].to_pylist())
-    assert (report["outcome"], report["users"]) == ("published", len(users))
+    assert report["outcome"] == "published"
+    assert report["users"] == len(users)
     for quota in QuotaReader.from_url(server.url, deadline=5).get_many(users):
-        assert (quota.source, sum(quota.counts.values())) == ("model", 10)
+        assert quota.source == "model"
+        assert sum(quota.counts.values()) == 10
         assert quota.counts["article"] >= 2
         assert quota.counts["video"] <= 3
     status = site.cli("status", "--json").json
@@ -55,7 +57,8 @@ def test_stages_chain_by_their_references_and_embedded_redis_keeps_what_they_pub
     user, row = next(iter(site.quotas(ref).items()))
     quota = site.cli("get", user, "--json").json
     assert list(quota) == ["user_id", "counts", "shares", "source", "reason", "stale", "day", "version", "arm"]
-    assert (quota["source"], list(quota["counts"].values())) == ("model", row["counts"])
+    assert quota["source"] == "model"
+    assert list(quota["counts"].values()) == row["counts"]
 
 
 @pytest.fixture
@@ -122,7 +125,8 @@ def test_a_robot_neither_sinks_the_round_nor_counts_as_drift(site):
 def test_an_endless_user_id_or_count_is_refused(site):
     site.write("log.csv", f"user_id,event_time,modality\n{'x' * 513},2026-03-01 10:00,video\nu,2026-03-01 10:00,post")
     result = site.cli("run", "--day", march(1))
-    assert (result.code, "more than 512 bytes" in result.err) == (2, True)
+    assert result.code == 2
+    assert "more than 512 bytes" in result.err
     assert site.cli("get", "u", "--count", 10**12).code == 2
 
 

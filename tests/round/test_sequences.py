@@ -43,7 +43,8 @@ def test_row_order_does_not_matter_and_equal_times_are_not_grouped_by_token(site
     other = site.twin("other").configure(clicks={"path": "clicks"})
     other.write("b.csv", HEADER + "".join(random.Random(0).sample(lines, len(lines))))
     first, second = site.snapshot(march(1)), other.snapshot(march(1))
-    assert (first.name, site.rows(first)) == (second.name, other.rows(second))
+    assert first.name == second.name
+    assert site.rows(first) == other.rows(second)
     tokens = site.rows(first)["u"]["token"]
     assert len(tokens) == 100
     assert sum(a != b for a, b in pairwise(tokens)) > 30
@@ -70,7 +71,8 @@ def test_clicks_either_side_of_midnight_fall_on_the_right_days_whatever_the_mach
         monkeypatch.undo()
         time.tzset()
     midnight = ms("2026-03-01 16:00")
-    assert (first["local"]["time"], first["utc"]["time"]) == ([midnight - 1000], [midnight - 1])
+    assert first["local"]["time"] == [midnight - 1000]
+    assert first["utc"]["time"] == [midnight - 1]
     assert second["local"]["time"] == second["utc"]["time"] == [midnight]
 
 

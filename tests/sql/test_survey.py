@@ -72,7 +72,10 @@ def test_a_group_has_the_span_of_all_its_files_and_hours(spark):
         alike | {"file": str(at), "quarter": at, "earliest": at, "latest": at + 5} for at in (NOON, NOON + 3_600_000)
     ]
     [group] = survey(spark, counts=counts)
-    assert (group.rows, group.without_item, group.earliest, group.latest) == (4, 2, NOON, NOON + 3_600_005)
+    assert group.rows == 4
+    assert group.without_item == 2
+    assert group.earliest == NOON
+    assert group.latest == NOON + 3_600_005
 
 
 def test_a_file_with_rows_between_the_cutoff_and_the_end_of_its_day_is_counted_apart(spark):

@@ -27,5 +27,6 @@ def build(site, day=2):
 def refusal(site, day=2):
     """The message of a round that is refused as bad input."""
     result = build(site, day)
-    assert (result.code, result.out) == (2, ""), result.err
+    assert result.code == 2, result.err
+    assert result.out == "", result.err
     return result.err

@@ -57,13 +57,16 @@ def test_a_round_and_a_rollback_give_the_clean_result_or_name_the_file(site, ser
         (round_of_the_next_day, every_case if THOROUGH else few_cases, True),
     ]:
         clean = outcome(command)[1]
-        assert len(clean) > 20 and clean != before
+        assert len(clean) > 20
+        assert clean != before
         for file, how in cases:
             result, found = outcome(command, file, how)
             if result.code and may_refuse:
-                assert (str(file) in result.err, found in (before, {})) == (True, True), (file, how, result.err)
+                assert str(file) in result.err, (file, how, result.err)
+                assert found in (before, {}), (file, how, result.err)
             else:
-                assert (result.code, found == clean) == (0, True), (file, how, result.err)
+                assert result.code == 0, (file, how, result.err)
+                assert found == clean, (file, how, result.err)
 
 
 def test_a_snapshot_that_has_lost_a_file_is_not_built_upon(site):
@@ -71,11 +74,13 @@ def test_a_snapshot_that_has_lost_a_file_is_not_built_upon(site):
     file = next((site.folder / "var" / yesterday.folder).glob("*.parquet"))
     file.unlink()
     refused = site.cli("stage", "scores", yesterday.ref)
-    assert (refused.code, f"{file} is missing" in refused.err) == (2, True)
+    assert refused.code == 2
+    assert f"{file} is missing" in refused.err
     result = site.cli("stage", "sequences", "--day", march(2))
     assert f"{file} is missing" in result.err
     today = site.artefacts.load(Sequences, result.out.strip())
-    assert (today.merged_from, site.rows(today)) == (None, expected.rows(expected.snapshot(march(2))))
+    assert today.merged_from is None
+    assert site.rows(today) == expected.rows(expected.snapshot(march(2)))
 
 
 def test_what_a_writer_left_behind_is_not_data_and_a_stray_file_is_named(bare_site, server):

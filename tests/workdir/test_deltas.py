@@ -37,7 +37,8 @@ def folder_of(site, version):
 def test_a_delta_counts_all_its_users_and_only_it_has_the_newer_format(site, chain):
     assert [version.users for version in chain] == [100, 100, 100]
     totals = tally(site.artefacts.data, site.artefacts.verify_and_purge(chain[2])).arms[0]
-    assert (totals.users, totals.places[0]) == (100, 83 * 1 + 6 * 2 + 11 * 3)
+    assert totals.users == 100
+    assert totals.places[0] == 83 * 1 + 6 * 2 + 11 * 3
     stored = [json.loads((folder_of(site, version) / "manifest.json").read_text()) for version in chain]
     assert [manifest["format"] for manifest in stored] == [1, 2, 2]
 
@@ -67,7 +68,9 @@ def test_erased_users_leave_every_layer_and_each_count_follows(site, server, cha
     for version, rows in zip(chain, before, strict=True):
         left = {user: row for user, row in rows.items() if user not in erased}
         mended = site.artefacts.load(Quotas, version.name)
-        assert (site.rows(mended), mended.users, mended.arms[0].users) == (left, len(left), len(left))
+        assert site.rows(mended) == left
+        assert mended.users == len(left)
+        assert mended.arms[0].users == len(left)
     assert [place for user in erased for place in places_naming(user, site, server)] == []
 
 

@@ -19,7 +19,9 @@ def test_a_scheme_that_only_spark_knows_names_the_way_out(location):
 @pytest.mark.parametrize("workdir", ["s3://key:hunter2@bucket/a", "s3a://key:hun/ter2@bucket/a"])
 def test_keys_in_the_workdirs_uri_are_refused_and_not_repeated(bare_site, workdir):
     done = bare_site.configure(workdir=workdir).cli("models", "list")
-    assert done.code == 2 and "AWS_SECRET_ACCESS_KEY" in done.err and "ter2" not in done.err
+    assert done.code == 2
+    assert "AWS_SECRET_ACCESS_KEY" in done.err
+    assert "ter2" not in done.err
 
 
 @pytest.mark.parametrize("workdir", ["dbfs:/a", "DBFS:/a", "s3:/bucket/a", "s3:bucket/a", "gs:/bucket/a"])

@@ -37,7 +37,9 @@ def test_a_rollback_passes_over_unknown_settings_and_keeps_the_pointers_unknown_
 def test_a_record_that_cannot_be_read_is_named_and_not_shown(bare_site, versions, content):
     (bare_site.folder / "var/served/hold.json").write_text(content)
     result = bare_site.cli("status")
-    assert (result.code, "served/hold.json" in result.err, "secret" in result.err) == (2, True, False)
+    assert result.code == 2
+    assert "served/hold.json" in result.err
+    assert "secret" not in result.err
 
 
 def test_stop_clears_an_experiment_that_cannot_be_read(bare_site, versions):
