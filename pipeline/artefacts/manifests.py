@@ -162,7 +162,7 @@ class Scores(Artefact):
     scoring: str | None = None  # equal keys give equal scores for equal sequences
     tokens: list[str]
     scored: int  # users whose score was not reused
-    trend: dict[str, float] = {}  # a multiplier for each token, which the stored probabilities do not have yet
+    trend: dict[str, float] = {}  # a factor for each token, which the stored probabilities do not have yet
 
 
 class Decisions(Artefact):

@@ -55,7 +55,7 @@ def ramp(feed: Feed, percents: Mapping[str, float], *, allow_drift: bool = False
 
 
 def stop(feed: Feed, *, allow_drift: bool = False) -> Json:
-    """It stands even if it cannot go live yet. The checks let the arms' users move, but not everybody else."""
+    """End the experiment, even if that cannot go live yet. The checks let the arms' users move, but nobody else."""
     _catch_up(feed)
     ledger = feed.workdir.ledger
     live = next(ledger.readable_swaps(), None)

@@ -96,7 +96,7 @@ def once_after(owner, name, event, call=1):
     assert next(calls) > call
 
 
-@pytest.mark.parametrize("moment", [(snapshots, "write_parquet", 1), (Erasures, "stamp", 2)])
+@pytest.mark.parametrize("moment", [(snapshots, "write_parquet", 1), (Erasures, "commit_stamp", 2)])
 def test_a_round_in_flight_starts_its_step_again_and_does_not_bring_the_user_back(site, server, moment):
     site.cli("run", "--day", march(1))
     owner, name, call = moment

@@ -106,7 +106,7 @@ def test_a_live_delta_whose_manifest_is_restored_still_has_its_base(site):
 def test_a_full_chain_starts_again_from_its_whole_artefact(site):
     versions = [make_version(site, 1, users=USERS)]
     for day in range(2, MOST_DELTAS + 4):
-        base = site.artefacts.base_for_delta(Quotas, f"{site.cutoff(march(day)).label}-", lambda _: True)
+        base = site.artefacts.load_base(Quotas, f"{site.cutoff(march(day)).label}-", lambda _: True)
         versions.append(make_version(site, day, users=USERS[:day], over=base))
     assert [len(version.layers) - 1 for version in versions] == [*range(MOST_DELTAS + 1), 1, 2]
 
