@@ -4,9 +4,9 @@ from itertools import product
 
 import numpy as np
 
+from benchmarks.loop import Users, after_a_day, by_clicks, by_oracle, by_rates, run_loop
 from pipeline.cli.common import show_rows
 from pipeline.quota.rates import Seen
-from pipeline.simulation.loop import Users, after_a_day, by_clicks, by_oracle, by_rates, run_loop
 
 SEEDS = (0, 1, 2)
 FATIGUES = (1, 0.93, 0.8)

@@ -8,13 +8,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks.loop import by_clicks, run_loop
 from feedquota_client.keys import POINTS, Keys
 from feedquota_client.version import Version
 from pipeline.cutoff import DAY, days_between
 from pipeline.quota.draws import daily_draws, salt_of
 from pipeline.quota.policy import Policy
 from pipeline.quota.settings import Modality, QuotaSettings
-from pipeline.simulation.loop import by_clicks, run_loop
 
 POLICY = Policy(["a", "b", "c"], {slot: Modality(slot=slot) for slot in "abc"}, QuotaSettings())
 

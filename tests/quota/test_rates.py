@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+from benchmarks.loop import by_clicks, by_oracle, by_rates, run_loop
 from feedquota_client.rounding import Rules
 from pipeline.quota.rates import Seen, optimistic_rates, shares_by_rate, starved_slots
-from pipeline.simulation.loop import by_clicks, by_oracle, by_rates, run_loop
 
 EVERYBODY = Seen(np.full((1, 4), 1e9), np.full((1, 4), 1e8))
 
