@@ -5,7 +5,7 @@ from collections.abc import Callable
 from itertools import count
 from typing import TypeVar
 
-from pipeline.artefacts.sweep import discard_outdated_drafts
+from pipeline.artefacts.sweep import discard_outdated_attempts
 from pipeline.errors import FeedquotaError
 from pipeline.feed import Feed
 
@@ -22,8 +22,9 @@ def retry_if_erased(feed: Feed, work: Callable[[], _Result], *, gives_up: bool =
         try:
             return work()
         except Exception:
-            if not (feed.has_opened_workdir and feed.workdir.erasures.catch_up()):
+            if not (feed.has_opened_workdir and feed.workdir.erasures.has_grown()):
                 raise
         _log.info("Users were erased meanwhile, so this step starts again without them.")
-        discard_outdated_drafts(feed.artefacts)
+        feed.workdir.erasures.catch_up()
+        discard_outdated_attempts(feed.artefacts)
     raise FeedquotaError(f"Users were erased {_MOST_STARTS} times while this ran. Erase in fewer batches, then rerun.")

@@ -3,12 +3,18 @@
 import itertools
 from unittest import mock
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
+from pipeline.artefacts.manifests import Sequences
+from pipeline.cutoff import epoch_ms
 from pipeline.errors import FeedquotaError, InputError
 from pipeline.restarts import retry_if_erased
+from pipeline.round.round import Round
 from tests.support.faults import places_naming
-from tests.support.versions import make_version, midway, publish_days, served
+from tests.support.site import march
+from tests.support.versions import make_version, midway, publish, publish_days, served
 
 USER = "u0000007"
 
@@ -31,6 +37,28 @@ def test_a_round_that_starts_again_reports_no_failure(bare_site):
         assert bare_site.cli("stage", "publish", version.ref).code == 0
     [report] = (bare_site.folder / "var/reports").iterdir()
     assert report.name.endswith("-published.json")
+
+
+def test_an_erasure_during_the_publishing_does_not_have_the_earlier_stages_run_again(bare_site):
+    this_round, stages = Round(bare_site.feed), mock.Mock(return_value=make_version(bare_site, 1, users=20_000))
+    with midway(lambda: bare_site.cli("erase", USER)):
+        report = this_round.perform(lambda: this_round.publish(stages()))
+    assert report.users == 19_999
+    assert stages.call_count == 1
+
+
+def test_a_round_finishes_a_killed_erasure_that_it_has_to_extend_and_reports_once(bare_site, server):
+    def write(draft):
+        pq.write_to_dataset(pa.table({"user_id": [USER, "other"]}), draft.uri.removeprefix("file://"))
+        return draft.manifest(reading="", tokens=[], fingerprints={}, volumes={}, merged_from=None, rows=2, rejects={})
+
+    cutoffs = [bare_site.cutoff(march(day)) for day in (1, 2)]
+    for cutoff in cutoffs:
+        bare_site.artefacts.build(Sequences, cutoff, [], write)
+    bare_site.workdir.erasures.record([USER], epoch_ms(cutoffs[1].instant) - 1000)
+    assert publish(bare_site.feed, make_version(bare_site, 2, users=["other"])).outcome == "published"
+    assert places_naming(USER, bare_site, server) == []
+    assert len(list((bare_site.folder / "var/reports").iterdir())) == 1
 
 
 def test_a_failure_is_raised_at_once_unless_users_were_erased_since_the_start(bare_site):

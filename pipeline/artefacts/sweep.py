@@ -29,7 +29,7 @@ def sweep(artefacts: Artefacts, kind: type[Artefact], name: str) -> None:
     artefacts.attempts.discard_outdated(kind, name)
 
 
-def discard_outdated_drafts(artefacts: Artefacts) -> None:
+def discard_outdated_attempts(artefacts: Artefacts) -> None:
     """Delete what overtaken work went on writing after the erasure had passed by."""
     for kind, name in outdated(artefacts):
         artefacts.attempts.discard_outdated(kind, name)

@@ -40,4 +40,5 @@ class Tickets:
 
     def give_date(self, kind: type[Artefact], name: str) -> None:
         """Start the age of what a job that died early left: only folders, which have no date in an object store."""
-        self._folder.write(f"{kind.kind}/{name}/first_seen", b"")
+        if self._folder.entries(f"{kind.kind}/{name}"):  # or else another command has just deleted it
+            self._folder.write(f"{kind.kind}/{name}/first_seen", b"")

@@ -36,7 +36,7 @@ def run(
     """Run one day's round and publish it."""
     cutoff = context.obj.end_of(day)
     daily = Round(context.obj.feed, allow_empty_day=allow_empty_day, allow_drift=allow_drift)
-    report = daily.attempt(lambda: daily.run_on_own_scores(cutoff, scores) if scores else daily.run(cutoff))
+    report = daily.perform(lambda: daily.run_on_own_scores(cutoff, scores) if scores else daily.run(cutoff))
     show(report.as_printed(), as_json)
 
 
@@ -46,7 +46,7 @@ def refresh(
     """Run a round on the clicks so far, scoring only the users whose sequence changed."""
     end = _cutoff_at(context, cutoff or "now")
     rolling = Round(context.obj.feed, allow_drift=allow_drift)
-    report = rolling.attempt(lambda: rolling.run(end))
+    report = rolling.perform(lambda: rolling.run(end))
     show(report.as_printed(), as_json)
 
 
@@ -87,7 +87,7 @@ def sequences(
         raise InputError("--day and --cutoff both say where the clicks end. Give one of them.")
     end = _cutoff_at(context, cutoff) if cutoff else context.obj.end_of(day)
     this_round = Round(context.obj.feed, allow_empty_day=allow_empty_day)
-    built = this_round.attempt(lambda: this_round.sequences(end))
+    built = this_round.perform(lambda: this_round.sequences(end))
     _answer(context, built.ref)
 
 
@@ -96,7 +96,7 @@ def scores(context: typer.Context, ref: Ref) -> None:
     """Score the sequences with the current bundle."""
     artefacts = context.obj.feed.artefacts
     this_round = Round(context.obj.feed)
-    scored = this_round.attempt(lambda: this_round.scores(artefacts.require(Sequences, ref)))
+    scored = this_round.perform(lambda: this_round.scores(artefacts.require(Sequences, ref)))
     _answer(context, scored.common.ref)
 
 
@@ -105,7 +105,7 @@ def quotas(context: typer.Context, ref: Ref) -> None:
     """Turn the scores into shares and counts."""
     artefacts = context.obj.feed.artefacts
     this_round = Round(context.obj.feed)
-    allocated = this_round.attempt(lambda: this_round.quotas(RoundScores(artefacts.load(Scores, ref))))
+    allocated = this_round.perform(lambda: this_round.quotas(RoundScores(artefacts.load(Scores, ref))))
     _answer(context, allocated.ref)
 
 
@@ -114,7 +114,7 @@ def publish(context: typer.Context, ref: Ref, allow_drift: AllowDrift = False) -
     """Check the quotas and make them live."""
     version = context.obj.feed.artefacts.require(Quotas, ref)
     this_round = Round(context.obj.feed, allow_drift=allow_drift)
-    report = this_round.attempt(lambda: this_round.publish(version))
+    report = this_round.perform(lambda: this_round.publish(version))
     _answer(context, report.version or "")
 
 

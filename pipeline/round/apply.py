@@ -24,15 +24,11 @@ def republish(feed: Feed, *, allow_drift: bool = False) -> Report | None:
         if earlier.source is None:
             break
         change = Round(feed, reuse="any", allow_drift=allow_drift)
-        report = change.attempt(partial(_replace, feed, change, earlier, live.ticket, config_read))
+        quotas = change.perform(partial(change.quotas_again, earlier), reports_failure=False)
+        feed.artefacts.tickets.stamp(quotas, live.ticket)
+        with applying_policy(feed, config_read):
+            report = change.perform(partial(change.publish, quotas))
         replanned = live
         if report.outcome != "superseded":  # by a round that may have begun before the change
             break
     return report
-
-
-def _replace(feed: Feed, change: Round, earlier: Quotas, ticket: int, config_read: int) -> Report:
-    quotas = change.quotas_again(earlier)
-    feed.artefacts.tickets.stamp(quotas, ticket)
-    with applying_policy(feed, config_read):
-        return change.publish(quotas)

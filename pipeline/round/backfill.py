@@ -37,7 +37,7 @@ def backfill(
                 feed, reuse="none" if rebuild else "current", allow_empty_day=allow_empty_day, allow_drift=allow_drift
             )
             try:
-                outcome = day.attempt(partial(day.run, cutoff)).outcome
+                outcome = day.perform(partial(day.run, cutoff)).outcome
             except Refused as refusal:
                 if day.candidate is None:
                     raise

@@ -11,7 +11,6 @@ from pipeline.feed import Feed
 from pipeline.publishing import Publisher, Writers
 from pipeline.round.outdated import decline_outdated_policy, decline_outdated_split
 from pipeline.round.report import report_round
-from pipeline.round.tidying import tidy_workdir
 from pipeline.workdir.reports import Outcome, Report
 
 _log = logging.getLogger(__name__)
@@ -39,7 +38,6 @@ def publish(feed: Feed, quotas: Quotas, *, allow_drift: bool = False) -> Report:
             "A later round is live, so this one is only recorded. To serve a correction, run `feedquota refresh`."
         )
     report = report_round(feed, ended.quotas, ended.outcome, ended.verdict, publish_seconds=time.time() - started)
-    tidy_workdir(feed)
     decline_outdated_split(feed, quotas)  # it may have changed during the publish
     return report
 

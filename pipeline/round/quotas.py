@@ -1,5 +1,6 @@
 """The third stage: each user's arm, shares and counts."""
 
+import time
 from collections.abc import Mapping
 from functools import partial
 
@@ -48,6 +49,7 @@ def _write_version(
     if first:
         multipliers = {arm: policy.multipliers for arm, policy in first.policies.items()}
     allocations = [_allocation(arm, artefacts.verify_and_purge(scores.of(arm)), cutoff) for arm in plan.arms]
+    started = time.time()  # an adjuster's artefacts have times of their own
     allocations = [meet_targets(feed, plan, allocation, multipliers) for allocation in allocations]
     # Redis may have a copy of the version that this one replaces.
     buckets = draft.replaces.buckets if draft.replaces else bucket_count(scores.common.users)
@@ -63,7 +65,7 @@ def _write_version(
     arms = quotas.arms
     if first:
         arms = [arm.changed(fallback=before.fallback) for arm, before in zip(arms, first.arms, strict=True)]
-    return quotas.changed(arms=arms, recipe=recipe)
+    return quotas.changed(arms=arms, recipe=recipe, started=started)
 
 
 def _recipe(feed: Feed, plan: Plan, allocations: list[Allocation], buckets: int) -> str | None:

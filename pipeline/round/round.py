@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable
 from functools import cached_property
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from pipeline.artefacts.manifests import Kind, Quotas, Sequences
 from pipeline.cutoff import Cutoff
@@ -15,6 +15,7 @@ from pipeline.round.outdated import OutdatedPlan
 from pipeline.round.plan import Plan, RoundScores, resolve_plan, scores_behind
 from pipeline.round.publish import publish
 from pipeline.round.report import report_failure
+from pipeline.round.tidying import tidy_workdir
 from pipeline.workdir.reports import Report
 
 _log = logging.getLogger(__name__)
@@ -25,27 +26,26 @@ MOST_PLANS = 10
 
 
 class Round:
-    """A stage imports its own code when it runs, so that publishing finished quotas needs no Spark."""
+    """It publishes once. A stage imports its own code when it runs, so that publishing needs no Spark."""
 
     def __init__(
         self, feed: Feed, *, reuse: Reuse = "current", allow_empty_day: bool = False, allow_drift: bool = False
     ) -> None:
         self._feed, self._reuse = feed, reuse
         self._allow_empty_day, self._allow_drift = allow_empty_day, allow_drift
-        self.candidate: Quotas | None = None  # the version that was last offered for publishing
+        self.candidate: Quotas | None = None  # the version that it has offered for publishing
+        self._report: Report | None = None  # once that has been decided on
 
-    def attempt(self, steps: Callable[[], _Result]) -> _Result:
+    def perform(self, steps: Callable[[], _Result], *, reports_failure: bool = True) -> _Result:
         """Run `steps` as a command does: again if an erasure overtakes them, and with a report if they fail."""
 
-        def start() -> _Result:
-            self.candidate = None
-            return steps()
+        def start_or_resume() -> _Result:
+            return cast(_Result, self.publish(self.candidate)) if self.candidate else steps()
 
         try:
-            return retry_if_erased(self._feed, start)
+            return retry_if_erased(self._feed, start_or_resume)
         except Exception as error:
-            # A change of the live round's policy or split counts as a round only once it has a version.
-            if self.candidate or self._reuse != "any":
+            if reports_failure:
                 report_failure(self._feed, error, self.candidate)
             raise
 
@@ -97,12 +97,19 @@ class Round:
         return self.quotas(scores_behind(self._feed.artefacts, self.plan, earlier))
 
     def publish(self, quotas: Quotas) -> Report:
-        """Check the quotas and make them live. If the split or the policy has changed, they are made again first."""
+        """Check the quotas, make them live, and tidy the workdir."""
+        self._report = self._report or self._go_live(quotas)
+        tidy_workdir(self._feed)
+        return self._report
+
+    def _go_live(self, quotas: Quotas) -> Report:
+        """Publish the quotas. If the split or the policy has changed, they are made again first."""
         for _ in range(MOST_PLANS):
             self.candidate = quotas
             try:
                 return publish(self._feed, quotas, allow_drift=self._allow_drift)
             except OutdatedPlan as outdated:
+                self.candidate = None
                 quotas = Round(self._feed.with_settings(outdated.settings), reuse="any").quotas_again(quotas)
         raise FeedquotaError(f"The plan changed {MOST_PLANS} times during this round. Rerun once it is settled.")
 

@@ -12,17 +12,15 @@ _log = logging.getLogger(__name__)
 
 
 def tidy_workdir(feed: Feed) -> None:
-    """Prune it, and finish an erasure that was killed. A failure does not change the round's outcome."""
+    """Prune it, and finish an erasure that was killed. A failure that no erasure caused is only a warning."""
     try:
         prune(feed)
         feed.workdir.texts.clear()
         for kind, name in outdated(feed.artefacts):
             sweep(feed.artefacts, kind, name)
         feed.workdir.erasures.pack()
-    except Exception as error:
-        if feed.workdir.erasures.catch_up():  # that erasure sweeps the workdir itself
-            return
-        if not isinstance(error, FeedquotaError | OSError):
+    except (FeedquotaError, OSError) as error:
+        if feed.workdir.erasures.has_grown():
             raise
         _log.warning("Warning: the workdir is not tidied until the next round. %s", error)
 

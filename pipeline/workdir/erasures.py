@@ -66,14 +66,17 @@ class Erasures:
         if self._obeyed is None:
             self._obeyed = self._seen.stamp
 
-    def catch_up(self) -> bool:
-        """Look again. True if users were erased since this command first looked, or since it last caught up."""
-        if self._obeyed is None:
-            return False
+    def has_grown(self) -> bool:
+        """True if users were erased since this command first looked, or since it last caught up."""
         with suppress(InputError, OSError):  # whatever uses the list next says so
+            return self._obeyed is not None and self._obeyed != self._read_index().stamp
+        return False
+
+    def catch_up(self) -> None:
+        """Obey the list as it is now. The erasures so far are then no reason to start again."""
+        with suppress(InputError, OSError):
             self.look_again()
-        obeyed_before, self._obeyed = self._obeyed, self.latest
-        return self.latest != obeyed_before
+            self._obeyed = self.latest
 
     def confirm(self, erased_through: int = 0) -> None:
         """Raise unless the list is as it was, and has the erasures that something is known to obey."""

@@ -29,7 +29,7 @@ def user_ids(users):
 def publish(feed, quotas, *, allow_drift=False):
     """The last stage, as its command runs it."""
     last_stage = Round(feed, allow_drift=allow_drift)
-    return last_stage.attempt(lambda: last_stage.publish(quotas))
+    return last_stage.perform(lambda: last_stage.publish(quotas))
 
 
 def make_version(site, day, counts=(1, 4, 3, 2), users=1000, slots=SLOTS, over=None, gone=(), **changes):

@@ -20,10 +20,12 @@ from pipeline.feed import Feed
 from pipeline.lab.drn.adjuster import DrnAdjuster, Note
 from pipeline.lab.drn.updates import Experience
 from pipeline.round.allocation import members
+from pipeline.round.plan import resolve_plan
 from pipeline.round.round import Round
 from pipeline.round.scores import score_users
 from pipeline.sequences.window import survey_log
 from pipeline.spark import query, write_parquet
+from pipeline.split import NO_EXPERIMENT
 from pipeline.workdir.pointer import Pointer, ServedArm
 from pipeline.workdir.timeline import Timeline
 
@@ -82,8 +84,8 @@ def recall(feed: Feed, days: list[date]) -> list[Experience]:
 
 def _build_decisions_at(feed: Feed, cutoff: Cutoff) -> Decisions:
     """Decide at the day's end, which gives the state that each user was in by then."""
-    days_end = Round(feed)
-    scores = score_users(feed, days_end.plan, days_end.sequences(cutoff))
+    plan = resolve_plan(feed, experiment=NO_EXPERIMENT)  # `feed` has an arm's settings already
+    scores = score_users(feed, plan, Round(feed).sequences(cutoff))
     return DrnAdjuster(feed).adjust(scores)
 
 
