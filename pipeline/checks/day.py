@@ -75,16 +75,25 @@ class DayJudge:
             found += replace(self, usual=self._usual_for(today, token)).odd_share(today, token)
         return sorted(found, key=lambda anomaly: -anomaly.surprise)
 
-    def can_judge(self, today: DaySoFar) -> bool:
-        return self._usual_total(self._by_hour() * today.elapsed) >= FEWEST_CLICKS
+    def why_not_judged(self, today: DaySoFar) -> str | None:
+        if len(self.usual) < FEWEST_USUAL_DAYS:
+            return f"fewer than {FEWEST_USUAL_DAYS} other days have {FEWEST_CLICKS}"
+        if self._usual_total(self._by_hour() * today.elapsed) < FEWEST_CLICKS:
+            return f"those hours usually have fewer than {FEWEST_CLICKS}"
+        return None
 
-    def silent_since(self, today: DaySoFar) -> int | None:
-        """The hour since which a day that is not over has lacked much, which may only be late."""
+    def silence(self, today: DaySoFar) -> Iterator[str]:
+        """Warn if a day that is not over has lacked much since some hour, which may only be late."""
+        if len(self.usual) < FEWEST_USUAL_DAYS:
+            return
         usual = self._by_hour()
         arrived = self._arrived(today, usual)
         missing = self._usual_total(usual * (today.elapsed - arrived))
-        is_much = missing >= FEWEST_CLICKS and missing > self.limits.max_silent_share * self._usual_total(usual)
-        return int(np.count_nonzero(arrived)) if is_much else None
+        if missing >= FEWEST_CLICKS and missing > self.limits.max_silent_share * self._usual_total(usual):
+            yield (
+                f"{today.day} has next to no {self.noun} since {np.count_nonzero(arrived):02}:00. They may be late, "
+                "so the checks cannot judge those hours until the day is over."
+            )
 
     def _odd_totals(self, today: DaySoFar) -> list[Anomaly]:
         """Judge the total, also against the same weekday, which can excuse a quiet day or show a multiplied one."""

@@ -1,7 +1,7 @@
 """Judges every day of a log whose rows differ from those that the live version was made from."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from datetime import date, datetime, time
 from itertools import takewhile
@@ -80,11 +80,11 @@ class LogJudge:
             today, before = new.so_far(day), live.so_far(day)
             judge = DayJudge(_nearest(passed, day), self.tokens, self.limits, self.noun)
             anomalies = self._new_anomalies(judge, today, before)
-            if not anomalies and (reason := self._why_not_judged(judge, today)):
+            if not anomalies and (reason := judge.why_not_judged(today)):
                 unjudged[reason].append(day)
             faults = [f"{anomaly.text} {limit_note(self.limits, anomaly.limit)}" for anomaly in anomalies]
             findings.include(Findings(faults, spoiled_after=_spoiled_after(anomalies, today, live)))
-            findings.warnings += self._silence(judge, today)
+            findings.warnings += judge.silence(today)
             if today.is_whole and not anomalies:
                 passed[day] = today.volume
         if expired:
@@ -95,13 +95,6 @@ class LogJudge:
         for reason, days in unjudged.items():
             findings.warnings.append(f"The checks cannot judge the {self.noun} of {_listed(days)}: {reason}.")
         return findings
-
-    def _why_not_judged(self, judge: DayJudge, today: DaySoFar) -> str | None:
-        if len(judge.usual) < FEWEST_USUAL_DAYS:
-            return f"fewer than {FEWEST_USUAL_DAYS} other days have {FEWEST_CLICKS}"
-        if not judge.can_judge(today):
-            return f"those hours usually have fewer than {FEWEST_CLICKS}"
-        return None
 
     def _new_anomalies(self, judge: DayJudge, today: DaySoFar, before: DaySoFar) -> list[Anomaly]:
         """The day's anomalies, less those that went live already, unless they have grown much worse."""
@@ -121,13 +114,6 @@ class LogJudge:
             return []
         text = f"{today} has {found:,} {self.noun}, {found / had:.2f} times the {had:,} that the live version has"
         return [Anomaly(text, "min_volume" if has_shrunk else "max_volume", found / had)]
-
-    def _silence(self, judge: DayJudge, today: DaySoFar) -> Iterator[str]:
-        if len(judge.usual) >= FEWEST_USUAL_DAYS and (hour := judge.silent_since(today)) is not None:
-            yield (
-                f"{today.day} has next to no {self.noun} since {hour:02}:00. They may be late, so the checks cannot "
-                "judge those hours until the day is over."
-            )
 
 
 def _expired_days(new: LogDays, live: LogDays) -> list[date]:
