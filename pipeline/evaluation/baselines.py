@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from pipeline.models.histories import Histories, Predictor
 from pipeline.models.statistical import TokenCounter
@@ -36,10 +37,10 @@ class Rollout:
         clicked = histories.lengths > 0
         result = self.next_click.predict(histories).astype(float)
         histories = histories.of_users(clicked)
-        same_user = np.diff(histories.user, prepend=-1) == 0
-        gaps = np.where(same_user, np.diff(histories.time, prepend=0), np.nan)
-        gap = np.nan_to_num(_medians(gaps, histories)).astype(np.int64)
-        duration = _medians(histories.duration, histories)
+        user = histories.user
+        gaps = pd.Series(histories.time).groupby(user).diff()
+        gap = gaps.groupby(user).median().fillna(0).to_numpy(np.int64)
+        duration = pd.Series(histories.duration).groupby(user).median().to_numpy()
         counts = np.zeros((len(histories), result.shape[1]))
         rng = np.random.default_rng(0)
         for _ in range(self.paths or 1):
@@ -56,11 +57,3 @@ class Rollout:
 
 def _sample(probabilities: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return (rng.random((len(probabilities), 1)) > probabilities.cumsum(axis=1)[:, :-1]).sum(axis=1)
-
-
-def _medians(values: np.ndarray, histories: Histories) -> np.ndarray:
-    """The median of each user's known values, or NaN."""
-    ordered = values[np.lexsort((values, histories.user))]
-    known = np.maximum(np.bincount(histories.user, ~np.isnan(values)).astype(int), 1)
-    lower, upper = ordered[histories.starts + (known - 1) // 2], ordered[histories.starts + known // 2]
-    return (lower + upper) / 2

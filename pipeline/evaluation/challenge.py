@@ -1,12 +1,11 @@
 """Trains a challenger and, where that is switched on, promotes it or the statistical predictor if it has won."""
 
 import logging
-from dataclasses import asdict
 
 from pipeline.cutoff import DAY, Cutoff
 from pipeline.evaluation.evaluate import evaluate, has_seen
 from pipeline.evaluation.metrics import format_difference
-from pipeline.evaluation.promotion import Differences
+from pipeline.evaluation.promotion import choose_winner, is_clearly_worse
 from pipeline.evaluation.results import BASELINE, CURRENT
 from pipeline.feed import Feed
 from pipeline.quota.similarity import FEWEST_USERS
@@ -40,17 +39,23 @@ def judge(feed: Feed, challenger_id: str, cutoff: Cutoff) -> Json:
         return outcome | {"reason": f"the current bundle was trained on every day up to {cutoff.day}"}
 
     figures = evaluate(feed, unseen[0], unseen[-1], bundle_ids=[challenger_id], baseline=challenger)
-    losses = {name: figures["predictors"][name]["log_loss"] for name in (challenger_id, CURRENT, BASELINE)}
+    predictors = figures["predictors"]
+    losses = {name: predictors[name]["log_loss"] for name in (challenger_id, CURRENT, BASELINE)}
     outcome |= {"log_loss": losses, "report": figures["report"]}
     if figures["users"] < FEWEST_USERS:
         return outcome | {"reason": f"too few users to judge on: {figures['users']} of {FEWEST_USERS}"}
 
-    differences = _differences(figures, challenger_id)
-    outcome |= {"differences": asdict(differences), "lost_to_statistical": differences.current_loses}
-    if differences.current_loses:
-        by = format_difference(differences.current_vs_statistical)
+    differences = {
+        "challenger_vs_current": predictors[challenger_id][f"versus_{CURRENT}"]["log_loss"],
+        "challenger_vs_statistical": predictors[challenger_id][f"versus_{BASELINE}"]["log_loss"],
+        "current_vs_statistical": predictors[CURRENT][f"versus_{BASELINE}"]["log_loss"],
+    }
+    current_loses = is_clearly_worse(differences["current_vs_statistical"])
+    outcome |= {"differences": differences, "lost_to_statistical": current_loses}
+    if current_loses:
+        by = format_difference(differences["current_vs_statistical"])
         _log.warning("Warning: the current bundle %s loses to the statistical predictor: log loss %s.", current.id, by)
-    winner, reason = differences.winner()
+    winner, reason = choose_winner(**differences)
     if winner == "current":
         return outcome | {"reason": "it is the current bundle already" if current.id == challenger_id else reason}
 
@@ -60,15 +65,6 @@ def judge(feed: Feed, challenger_id: str, cutoff: Cutoff) -> Json:
     promote(feed, successor)
     reason += f", so {successor} takes its place"
     return outcome | {"promoted": successor == challenger_id, "current": successor, "reason": reason}
-
-
-def _differences(figures: Json, challenger_id: str) -> Differences:
-    challenger, current = figures["predictors"][challenger_id], figures["predictors"][CURRENT]
-    return Differences(
-        challenger_vs_current=challenger[f"versus_{CURRENT}"]["log_loss"],
-        challenger_vs_statistical=challenger[f"versus_{BASELINE}"]["log_loss"],
-        current_vs_statistical=current[f"versus_{BASELINE}"]["log_loss"],
-    )
 
 
 def _obstacle(feed: Feed, judged_id: str) -> str | None:

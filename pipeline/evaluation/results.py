@@ -68,7 +68,6 @@ def _add_means(found: dict[str, Json], values: dict[tuple[str, str], np.ndarray]
 
 
 def table(figures: Json, group: str | None = None) -> list[dict[str, str]]:
-    """Rows for people to read."""
     rows = []
     for name, label in distinct(figures).items():
         overall = figures["predictors"][name]

@@ -39,10 +39,8 @@ class DailyRules:
         """(cases, slots) counts, by closest rounding under the rules of each case's day."""
         counts = np.zeros(shares.shape, int)
         for period in self.periods:
-            rules = period.rules
             own = np.isin(days, list(map(day_number, period.days)))
-            whole = vectorised.quantise(shares[own])
-            counts[own] = vectorised.round_counts(whole, rules.page_size, rules.floors, rules.caps)
+            counts[own] = vectorised.mean_counts(vectorised.quantise(shares[own]), period.rules, "closest")
         return counts
 
     def describe(self) -> list[Json]:

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from pipeline.evaluation.challenge import judge
-from pipeline.evaluation.promotion import Differences
+from pipeline.evaluation.promotion import choose_winner
 from pipeline.scoring.bundles import add_bundle
 from pipeline.split import NO_EXPERIMENT
 from tests.support.site import march, random_bundle
@@ -28,12 +28,12 @@ def paired(difference, margin):
 )
 def test_the_winner_follows_from_the_intervals(challenger, current, winner):
     """The figures are log losses above the baseline's."""
-    differences = Differences(*(paired(one, 0.0016) for one in (challenger - current, challenger, current)))
-    assert differences.winner()[0] == winner
+    differences = (paired(one, 0.0016) for one in (challenger - current, challenger, current))
+    assert choose_winner(*differences)[0] == winner
 
 
 def test_a_difference_too_small_to_move_a_quota_is_a_tie_however_sure():
-    assert Differences(paired(-0.0002, 0), paired(0, 0), paired(0.0002, 0)).winner()[0] == "current"
+    assert choose_winner(paired(-0.0002, 0), paired(0, 0), paired(0.0002, 0))[0] == "current"
 
 
 def with_facts(site, bundle, **changes):
