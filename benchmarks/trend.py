@@ -15,8 +15,7 @@ from pipeline.config import Settings
 from pipeline.cutoff import Cutoff
 from pipeline.models.days import DAY_MS, EPOCH, day_number
 from pipeline.models.histories import Histories, offsets_of
-from pipeline.models.trend import DailyClicks
-from pipeline.training.data import HistoriesInMemory, TrainingData, TrainingPeriod
+from pipeline.training.data import TrainingData, TrainingPeriod
 from pipeline.training.selection import select_model
 from pipeline.training.trainer import Checkpointing
 from pipeline.training.trend import choose_trend
@@ -54,12 +53,12 @@ def keeps_trend(users: Histories, days: int, with_counts_head: bool) -> bool:
     clicks = {day: dict(zip(TOKENS, own, strict=True)) for day, own in zip(dates, counts.tolist(), strict=True)}
     settings = Settings(modalities={token: token for token in TOKENS}, model={"kind": "counts"})
     period = TrainingPeriod.split(dates, CUTOFF, None, settings.clicks.lookback_days)
-    data, policy = TrainingData(HistoriesInMemory(users, TOKENS), period), settings.policy(TOKENS)
+    data, policy = TrainingData(lambda rng: [users], TOKENS, period), settings.policy(TOKENS)
     if with_counts_head:
         bundle, _ = select_model(data, settings, clicks, Checkpointing())
         return bundle.facts.trend is not None
     statistical, _ = tune_statistical(data)
-    choice = choose_trend(data, policy, statistical, DailyClicks(clicks, TOKENS, policy.fold), statistical.population)
+    choice = choose_trend(data, policy, statistical, clicks, statistical.population)
     return choice.kept is not None
 
 

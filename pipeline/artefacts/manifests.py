@@ -77,7 +77,6 @@ class Artefact(Record):
 
     @property
     def folder(self) -> str:
-        """The folder that has its data."""
         return f"{self.ref}/{self.attempt}"
 
     def built_under(self, ticket: int) -> bool:

@@ -58,8 +58,8 @@ def seconds_of(work: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
-def fastest(work: Callable[[], object], repeats: int = _REPEATS) -> float:
-    return min(seconds_of(work) for _ in range(repeats))
+def fastest(work: Callable[[], object]) -> float:
+    return min(seconds_of(work) for _ in range(_REPEATS))
 
 
 @torch.inference_mode()

@@ -21,7 +21,7 @@ from pipeline.quota.policy import Policy
 from pipeline.quota.settings import Modality
 from pipeline.records import Json
 from pipeline.scoring.predictors import load_predictor
-from pipeline.training.data import HistoriesInMemory, TrainingData
+from pipeline.training.data import TrainingData
 from pipeline.training.selection import select_model
 from pipeline.training.trainer import Checkpointing
 
@@ -30,7 +30,7 @@ _log = logging.getLogger(__name__)
 
 def replay(feed: Feed, first: date, last: date, *, ranker: str | None, output: Path | None) -> Json:
     settings = feed.settings
-    test = RankerTrial.of(feed, first, last)
+    test = RankerTrial(feed, first, last)
     if (ranker := ranker or test.favourite) not in test.rankers:
         raise InputError(f"{ranker} is not trained yet. Run `feedquota lab ranker train`.")
     pages = _replay_of(settings, test.log)
@@ -79,7 +79,7 @@ def _unseen_bundle(feed: Feed, pages: Replay, first: date) -> Bundle:
     cutoff = Cutoff.after(first - DAY, settings.timezone)
     users = pages.clicks.where((pages.clicks.token >= 0) & (pages.clicks.time < epoch_ms(cutoff.instant)))
     users = users.of_users(users.lengths > 0)
-    data = TrainingData(HistoriesInMemory(users, pages.policy.tokens), period_of(settings, pages.log, cutoff))
+    data = TrainingData(lambda rng: [users], pages.policy.tokens, period_of(settings, pages.log, cutoff))
     changes = {"modalities": pages.policy.modalities, "model": settings.model.model_copy(update={"kind": "hstu"})}
     bundle, _ = select_model(data, settings.model_copy(update=changes), {}, Checkpointing())
     return bundle

@@ -102,12 +102,9 @@ class Hstu(nn.Module):
         nn.init.normal_(self.token.weight, std=0.3)
         nn.init.normal_(self.duration.weight, std=0.1)
 
-    def embed(self, clicks: Clicks) -> Tensor:
-        return self.dropout(self.token(clicks.token) + self.duration(clicks.duration_bucket))
-
     def forward(self, clicks: Clicks) -> Tensor:
         """(batch, length, width): the state after each click."""
-        x = self.embed(clicks)
+        x = self.dropout(self.token(clicks.token) + self.duration(clicks.duration_bucket))
         position = torch.arange(x.shape[1], device=x.device)
         distance = (position[:, None] - position).clamp(min=0)
         # Gaps run from click i itself. The paper's code uses the next click's time, which a batch job cannot know.

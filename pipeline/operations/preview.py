@@ -27,7 +27,7 @@ def preview(feed: Feed, proposed: Settings) -> Json:
         raise InputError(f"{feed.settings.workdir} has no live round to try a policy on. Run `feedquota run` first.")
     scores = artefacts.verify_and_purge(scores)
     with feed.spark("sample the scores") as spark:
-        sample = ActivitySample.draw(artefacts, scores, read_table(spark, artefacts, scores))
+        sample = ActivitySample(artefacts, scores, read_table(spark, artefacts, scores))
     live = Policy(scores.tokens, quotas.modalities, quotas.policies[quotas.arms[0].name].quota, trend=scores.trend)
     for adjusted in sorted({live.settings.policy, proposed.quota.policy} - {"plain"}):
         _log.warning('Warning: a preview leaves out the moves of the policy "%s", both before and after.', adjusted)

@@ -37,6 +37,11 @@ class Policy:
         known = [(token, self.modalities[token]) for token in self.tokens if token in self.modalities]
         return {slot: {token: one.weight for token, one in known if one.slot == slot} for slot in self.slots}
 
+    @property
+    def weights(self) -> np.ndarray:
+        """The folding as a (slots, tokens) matrix."""
+        return np.array([[slot.get(token, 0) for token in self.tokens] for slot in self.folding.values()], float)
+
     def over_slots(self) -> "Policy":
         """The same policy for shares that are folded already."""
         return replace(Policy.of_slots(self.slots, self.settings), multipliers=self.multipliers)
@@ -74,8 +79,7 @@ class Policy:
         return shares * sound, counts
 
     def _weighted(self, probabilities: np.ndarray) -> np.ndarray:
-        weights = np.array([[slot.get(token, 0) for token in self.tokens] for slot in self.folding.values()], float)
-        weights *= [self.trend.get(token, 1) for token in self.tokens]
+        weights = self.weights * [self.trend.get(token, 1) for token in self.tokens]
         # Not a BLAS product, whose rounding can depend on the number of rows.
         return np.einsum("ut,st->us", probabilities.astype(np.float64), weights)
 

@@ -1,7 +1,7 @@
 """Counts what each user was shown and clicked. Only the days that are new or have changed are read from the logs."""
 
 import logging
-from datetime import date, timedelta
+from datetime import date
 
 from pyspark.sql import DataFrame
 
@@ -12,7 +12,7 @@ from pipeline.artefacts.manifests import Exposures
 from pipeline.cutoff import Cutoff
 from pipeline.digest import digest
 from pipeline.feed import Feed
-from pipeline.models.days import EPOCH, day_number
+from pipeline.models.days import date_of, day_number
 from pipeline.sequences.survey import Survey
 from pipeline.sequences.window import accept, take_survey
 from pipeline.spark import query, write_parquet
@@ -83,7 +83,7 @@ class ExposureWindow:
         totals = {column: {day: [0] * len(tokens) for day in self._fingerprints} for column in ("shown", "clicked")}
         for row in query("exposure_totals", {"exposures": written}).collect():
             for column, by_day in totals.items():
-                by_day[EPOCH + timedelta(row.day)][row.token] = row[column]
+                by_day[date_of(row.day)][row.token] = row[column]
         return totals
 
 

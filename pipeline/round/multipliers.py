@@ -38,7 +38,7 @@ def meet_targets(feed: Feed, plan: Plan, allocation: Allocation, known: ByArm) -
         artefacts, source = feed.artefacts, allocation.source
         with feed.spark("meet the traffic targets") as spark:
             users = members(read_table(spark, artefacts, source), plan.experiment.name, allocation.arm.points)
-            sample = ActivitySample.draw(artefacts, source, users.select("user_id", "probabilities"))
+            sample = ActivitySample(artefacts, source, users.select("user_id", "probabilities"))
         multipliers = sample.solve(allocation.policy_for_source).multipliers
     return replace(allocation, policy=replace(allocation.policy, multipliers=multipliers))
 

@@ -5,21 +5,21 @@ from dataclasses import dataclass, field
 from pipeline.artefacts.manifests import Quotas, Scores
 from pipeline.artefacts.store import Artefacts
 from pipeline.artefacts.tickets import take_ticket
-from pipeline.config import Settings
 from pipeline.feed import Feed
-from pipeline.round.adjusters import Adjuster, Reuse, adjuster_for
-from pipeline.split import Experiment, Ranges
+from pipeline.round.adjusters import Reuse, adjuster_for
+from pipeline.split import Experiment
 
 
-@dataclass(frozen=True)
 class Arm:
-    name: str
-    points: Ranges
-    settings: Settings  # the config, with this arm's changes to [model] and [quota]
-    has_quota: bool
-    has_own_scores: bool
-    bundle: str | None  # if it names one of its own
-    adjuster: Adjuster | None
+    def __init__(self, feed: Feed, experiment: Experiment, name: str, reuse: Reuse) -> None:
+        changes = experiment.changes_of(name, feed.settings.quota)
+        self.name = name
+        self.points = experiment.points_of(name)
+        self.settings = feed.settings.for_arm(f"The arm {name}", changes)  # with its changes to [model] and [quota]
+        self.has_quota = changes.has_quota
+        self.has_own_scores = changes.has_own_scores
+        self.bundle = changes.bundle  # if it names one of its own
+        self.adjuster = adjuster_for(feed.with_settings(self.settings), reuse) if self.has_quota else None
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ def resolve_plan(feed: Feed, *, experiment: Experiment | None = None, reuse: Reu
     """Settle the plan, by default for the running experiment if there is one."""
     ticket = take_ticket()
     experiment = experiment or feed.workdir.ledger.experiment()
-    arms = [_arm(feed, experiment, name, reuse) for name in experiment.arms]
+    arms = [Arm(feed, experiment, name, reuse) for name in experiment.arms]
     return Plan(experiment, arms, feed.workdir.bundles.current_id(), ticket, rebuild=reuse == "none")
 
 
@@ -59,17 +59,3 @@ def scores_behind(artefacts: Artefacts, plan: Plan, earlier: Quotas) -> RoundSco
         if used and (valid := artefacts.load_if_valid(Scores, used.name)):
             scores.own[name] = valid
     return scores
-
-
-def _arm(feed: Feed, experiment: Experiment, name: str, reuse: Reuse) -> Arm:
-    changes = experiment.changes_of(name, feed.settings.quota)
-    settings = feed.settings.for_arm(f"The arm {name}", changes)
-    return Arm(
-        name=name,
-        points=experiment.points_of(name),
-        settings=settings,
-        has_quota=changes.has_quota,
-        has_own_scores=changes.has_own_scores,
-        bundle=changes.bundle,
-        adjuster=adjuster_for(feed.with_settings(settings), reuse) if changes.has_quota else None,
-    )

@@ -1,7 +1,7 @@
 """The policy "rates" in a round: each user's shares from their exposures, worked out inside Spark."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from datetime import date
 from functools import partial
 
@@ -75,7 +75,7 @@ class RatesAdjuster:
     def _write(self, exposures: Exposures, draft: Draft[Decisions]) -> Decisions:
         scores: Scores = draft.source
         settings, artefacts = self._feed.settings, self._feed.artefacts
-        rater = _Rater.of(settings.policy(scores.tokens, scores.trend), exposures)
+        rater = _Rater(settings.policy(scores.tokens, scores.trend), exposures)
         rater.refuse_clicks_without_impressions(str(settings.impressions.source))
         with self._feed.spark("set the shares from the rates") as spark:
             scored, seen = (read_table(spark, artefacts, made) for made in (scores, exposures))
@@ -84,23 +84,16 @@ class RatesAdjuster:
         return draft.manifest(bundle=scores.bundle, tokens=settings.slots, exposures=exposures.name)
 
 
-@dataclass(frozen=True)
 class _Rater:
-    policy: Policy  # for the scores, which stand where a user was shown nothing
-    weights: np.ndarray  # (slots, tokens of the exposures)
-    last_day: int
-    everybody: Seen
-
-    @classmethod
-    def of(cls, policy: Policy, exposures: Exposures) -> "_Rater":
-        folding = replace(policy, tokens=exposures.tokens).folding.values()
-        weights = np.array([[slot.get(token, 0) for token in exposures.tokens] for slot in folding], float)
+    def __init__(self, policy: Policy, exposures: Exposures) -> None:
+        self.policy = policy  # for the scores, which stand where a user was shown nothing
+        self.weights = replace(policy, tokens=exposures.tokens).weights
+        self.last_day = day_number(exposures.day)
 
         def decayed(by_day: dict[date, list[int]]) -> np.ndarray:
             return np.sum([DAILY_DECAY ** (exposures.day - day).days * np.array(by_day[day]) for day in by_day], 0)
 
-        everybody = _by_slot(weights, decayed(exposures.shown)[None], decayed(exposures.clicked)[None])
-        return cls(policy, weights, day_number(exposures.day), everybody)
+        self.everybody = self._by_slot(decayed(exposures.shown)[None], decayed(exposures.clicked)[None])
 
     def refuse_clicks_without_impressions(self, source: str) -> None:
         [shown], [clicked] = self.everybody.shown, self.everybody.clicked
@@ -146,9 +139,9 @@ class _Rater:
         def by_token(counts: np.ndarray) -> np.ndarray:
             return np.bincount(user * tokens + token, decay * counts, len(users) * tokens).reshape(-1, tokens)
 
-        return _by_slot(self.weights, by_token(shown), by_token(clicked))
+        return self._by_slot(by_token(shown), by_token(clicked))
 
-
-def _by_slot(weights: np.ndarray, shown: np.ndarray, clicked: np.ndarray) -> Seen:
-    """Fold tokens into slots. A token's weight counts for its clicks, and not for its impressions."""
-    return Seen(np.einsum("ut,st->us", shown, 1.0 * (weights > 0)), np.einsum("ut,st->us", clicked, weights))
+    def _by_slot(self, shown: np.ndarray, clicked: np.ndarray) -> Seen:
+        """Fold tokens into slots. A token's weight counts for its clicks, and not for its impressions."""
+        weights = self.weights
+        return Seen(np.einsum("ut,st->us", shown, 1.0 * (weights > 0)), np.einsum("ut,st->us", clicked, weights))

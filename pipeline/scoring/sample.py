@@ -1,9 +1,7 @@
 """A bounded sample of scored users, for what has to be solved or judged on the driver."""
 
-from dataclasses import dataclass
 from datetime import timedelta
 
-import numpy as np
 from pyspark.sql import DataFrame
 
 from pipeline.artefacts.manifests import Decisions, Scores
@@ -20,14 +18,8 @@ _SIZE = 200_000  # a share then has a standard error of about 0.0003
 _ACTIVITY_WINDOW = timedelta(days=14)
 
 
-@dataclass(frozen=True)
 class ActivitySample:
-    probabilities: np.ndarray  # (rows, tokens)
-    users: np.ndarray  # how many users each row stands for
-    activity: np.ndarray  # and how much of their activity
-
-    @classmethod
-    def draw(cls, artefacts: Artefacts, scores: Scores | Decisions, users: DataFrame) -> "ActivitySample":
+    def __init__(self, artefacts: Artefacts, scores: Scores | Decisions, users: DataFrame) -> None:
         """Sample `users`, which are rows of `scores`. A team's own scores have no clicks, so all weigh alike."""
         if snapshot := artefacts.require_snapshot_behind(scores):
             sequences = read_table(users.sparkSession, artefacts, artefacts.verify_and_purge(snapshot))
@@ -38,11 +30,10 @@ class ActivitySample:
         rows = rows.sort_by("user_id")  # so that sums, and with them the multipliers, repeat exactly
         probabilities = to_matrix(rows["probabilities"], len(scores.tokens))
         sound = is_sound(probabilities)
-        return cls(probabilities[sound], rows["users"].to_numpy()[sound], rows["activity"].to_numpy()[sound])
-
-    @property
-    def traffic(self) -> Traffic:
-        return Traffic(self.activity, self.users)
+        self.probabilities = probabilities[sound]  # (rows, tokens)
+        self.users = rows["users"].to_numpy()[sound]  # how many users each row stands for
+        self.activity = rows["activity"].to_numpy()[sound]  # and how much of their activity
+        self.traffic = Traffic(self.activity, self.users)
 
     def solve(self, policy: Policy) -> Policy:
         return meet_targets(policy, policy.fold(self.probabilities), self.traffic)

@@ -1,7 +1,6 @@
 """A simulated click log over the eight default tokens."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 from zoneinfo import ZoneInfo
@@ -29,19 +28,13 @@ def user_ids(first: int, users: int) -> pa.Array:
     return pc.binary_join_element_wise("u", numbers, "")
 
 
-@dataclass
 class _SimulatedUsers:
-    ids: pa.Array
-    sessions_per_day: np.ndarray  # long-tailed
-    swipes: np.ndarray  # the chance that a session turns into an immersive run
-    lasting_taste: np.ndarray  # (users, 4) logits
-    drift: np.ndarray
-
-    @classmethod
-    def draw(cls, first: int, users: int, rng: np.random.Generator) -> "_SimulatedUsers":
-        taste = _POPULAR_TASTE + rng.normal(0, 1, (users, 4))
-        ids = user_ids(first, users)
-        return cls(ids, rng.lognormal(-0.9, 1.1, users), rng.beta(2, 4, users), taste, rng.normal(0, 0.6, (users, 4)))
+    def __init__(self, first: int, users: int, rng: np.random.Generator) -> None:
+        self.ids = user_ids(first, users)
+        self.lasting_taste = _POPULAR_TASTE + rng.normal(0, 1, (users, 4))  # logits
+        self.sessions_per_day = rng.lognormal(-0.9, 1.1, users)  # long-tailed
+        self.swipes = rng.beta(2, 4, users)  # the chance that a session turns into an immersive run
+        self.drift = rng.normal(0, 0.6, (users, 4))
 
     def age_one_day(self, rng: np.random.Generator) -> None:
         self.drift = 0.95 * self.drift + rng.normal(0, 0.19, self.drift.shape)
@@ -51,7 +44,7 @@ def simulate(users: int, days: list[date], zone: ZoneInfo, seed: int = 0) -> Ite
     """Each day's clicks, in one table for every 250,000 users. A user makes about six clicks a day."""
     for first in range(0, users, _USERS_PER_FILE):
         rng = np.random.default_rng([seed, first])
-        population = _SimulatedUsers.draw(first, min(_USERS_PER_FILE, users - first), rng)
+        population = _SimulatedUsers(first, min(_USERS_PER_FILE, users - first), rng)
         for day in days:
             start, end = (epoch_ms(end_of_day(when, zone)) for when in (day - DAY, day))
             yield day, _one_day(population, start, end, rng)

@@ -38,7 +38,6 @@ class TrainingPeriod:
         return cls(days[0], days[-validation_days], cutoff, lookback_days)
 
     def facts(self, kind: str, config: dict[str, Any], metrics: dict[str, Any], **of_kind: Any) -> Facts:
-        """The facts of a bundle that was trained on this period."""
         return Facts(kind, config, self.cutoff.zone.key, str(self.first), str(self.cutoff.day), metrics, **of_kind)
 
     @property
@@ -50,9 +49,8 @@ class TrainingPeriod:
 class HistoryFiles:
     read_file: Callable[[str], pa.Table]
     paths: list[str]
-    tokens: list[str]
 
-    def read(self, rng: np.random.Generator | None = None) -> Iterator[Histories]:
+    def read(self, rng: np.random.Generator | None) -> Iterator[Histories]:
         return map(Histories.from_arrow, self._batches(rng))
 
     def read_with_ids(self) -> Iterator[tuple[np.ndarray, Histories]]:
@@ -64,22 +62,10 @@ class HistoryFiles:
 
 
 @dataclass(frozen=True)
-class HistoriesInMemory:
-    users: Histories
-    tokens: list[str]
-
-    def read(self, rng: np.random.Generator | None = None) -> Iterator[Histories]:
-        yield self.users
-
-
-@dataclass(frozen=True)
 class TrainingData:
-    files: HistoryFiles | HistoriesInMemory
+    read: Callable[[np.random.Generator | None], Iterable[Histories]]  # a file at a time, shuffled by any generator
+    tokens: list[str]
     period: TrainingPeriod
-
-    @property
-    def tokens(self) -> list[str]:
-        return self.files.tokens
 
     @property
     def validation_day(self) -> int:
@@ -89,7 +75,7 @@ class TrainingData:
         return Cases.of(users, len(self.tokens), self.period.cutoff.zone, SEQUENCE_LENGTH, self.period.lookback_days)
 
     def all_cases(self) -> Iterator[Cases]:
-        return map(self.cases, self.files.read())
+        return map(self.cases, self.read(None))
 
     def training_cases(self) -> Iterator[Cases]:
         return (cases.where(cases.day < self.validation_day) for cases in self.all_cases())
@@ -100,7 +86,7 @@ class TrainingData:
     def own_users(self, rng: np.random.Generator | None = None) -> Iterator[Histories]:
         """This process's share of each file."""
         own = slice(process_rank(), None, process_count())
-        return (users.of_users(own) for users in self.files.read(rng))
+        return (users.of_users(own) for users in self.read(rng))
 
 
 def first_chunks(cases: Iterable[Cases], most: int) -> Iterator[Cases]:

@@ -46,7 +46,7 @@ def in_files(feed: Feed, survey: Survey, collect: Callable[[], DataFrame], click
     try:
         written = artefacts.build(WholeHistories, cutoff, inputs, write)
         read_file = partial(_read_file, feed.settings.workdir, name)
-        yield HistoryFiles(read_file, artefacts.data.names(written), survey.log.tokens)
+        yield HistoryFiles(read_file, artefacts.data.names(written))
     finally:
         artefacts.discard(WholeHistories, name)
 

@@ -8,11 +8,10 @@ import torch
 from torch import nn
 
 from pipeline.config import Settings
-from pipeline.errors import InputError
 from pipeline.models.bundle import Bundle
 from pipeline.models.counts import COUNTS, CountsPredictor
 from pipeline.models.histories import Predictor
-from pipeline.models.trend import ClicksByDay, DailyClicks
+from pipeline.models.trend import ClicksByDay
 from pipeline.records import Json
 from pipeline.scoring.engine import Engine
 from pipeline.scoring.predictors import HstuPredictor, load_predictor
@@ -47,18 +46,13 @@ class _BundleBuilder:
     def __init__(self, data: TrainingData, settings: Settings) -> None:
         self._data, self._settings = data, settings
         self._policy = settings.policy(data.tokens)
-        statistical, loss = tune_statistical(self._data)
+        statistical, loss = tune_statistical(data)
         metrics = {"validation_loss": loss, "statistical_loss": loss}
-        facts = self._data.period.facts("statistical", {}, metrics, tokens=self._data.tokens, statistical=statistical)
+        facts = data.period.facts("statistical", {}, metrics, tokens=data.tokens, statistical=statistical)
         self.bundle = Bundle(facts, {})
         self.parts: list[Json] = []
-        self._validation = Validation(self._data, self._policy, self._data.validation_day)
-        if not self._validation.chunks:
-            raise InputError(
-                "No returning user clicked on a token with a slot on the validation days, so there is nothing to "
-                "judge a model on. Check [modalities], or raise training.validation_days."
-            )
-        self._counting = CountsPredictor(statistical, self._data.period.cutoff.zone)
+        self._validation = Validation(data, self._policy, data.validation_day)
+        self._counting = CountsPredictor(statistical, data.period.cutoff.zone)
         self._predicted = self._baseline = self._validation.predict(statistical)
         self._report("statistical", 1, None, None, statistical)
 
@@ -96,9 +90,8 @@ class _BundleBuilder:
             self._add_weights(hstu)
 
     def add_trend(self, clicks: ClicksByDay) -> None:
-        daily_clicks = DailyClicks(clicks, self._data.tokens, self._policy.fold)
         population = self.bundle.statistical.population
-        choice = choose_trend(self._data, self._policy, self._predictor(), daily_clicks, population)
+        choice = choose_trend(self._data, self._policy, self._predictor(), clicks, population)
         self._change(trend=choice.kept)
         self._report("trend", choice.kept.strength if choice.kept else 0, choice.gain, choice.doubt, None)
 

@@ -64,4 +64,4 @@ def _prepared(feed: Feed, cutoff: Cutoff) -> Iterator[tuple[TrainingData, Clicks
     network = model.preset, model.horizon, feed.settings.modalities
     run = digest(snapshot_name(survey), steering, network, launched_processes(), *revision, *erased)
     with whole_histories(feed, survey) as files:
-        yield TrainingData(files, period), clicks_by_token(survey.volumes), run
+        yield TrainingData(files.read, survey.log.tokens, period), clicks_by_token(survey.volumes), run

@@ -8,7 +8,7 @@ import numpy as np
 
 from pipeline.models.days import date_of, day_number
 from pipeline.models.histories import Predictor
-from pipeline.models.trend import DailyClicks, Trend
+from pipeline.models.trend import ClicksByDay, DailyClicks, Trend
 from pipeline.quota.policy import Policy
 from pipeline.training.data import TrainingData
 from pipeline.training.drift import chance_without_drift
@@ -30,16 +30,17 @@ class TrendChoice:
 
 
 def choose_trend(
-    data: TrainingData, policy: Policy, predictor: Predictor, daily_clicks: DailyClicks, population: list[float]
+    data: TrainingData, policy: Policy, predictor: Predictor, clicks: ClicksByDay, population: list[float]
 ) -> TrendChoice:
     """The trend that adds most to `predictor`, if the population's mix drifts and following it gains clearly."""
-    days = [day for day in sorted(daily_clicks.clicks) if policy.has_slot(daily_clicks.total(day, 1)[None]).all()]
+    daily_clicks = DailyClicks(clicks, data.tokens, policy.fold)
+    days = [day for day in sorted(clicks) if policy.has_slot(daily_clicks.total(day, 1)[None]).all()]
     trends = _candidates(data.period.lookback_days)
     if not (days and trends):
         return TrendChoice(None, None, "too few days to judge on")
     judged = Validation(data, policy, _first_judged_day(days, data.period.validation))
     predicted = judged.predict(predictor)
-    eves = [date_of(day - 1) for day in np.unique(judged.day).tolist()]
+    eves = [date_of(day - 1) for day in judged.days.tolist()]
 
     def daily_gains(trend: Trend) -> np.ndarray:
         factors = np.array([daily_clicks.factors(trend, eve, population) for eve in eves])

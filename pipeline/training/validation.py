@@ -2,10 +2,10 @@
 
 import timeit
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
+from pipeline.errors import InputError
 from pipeline.models.histories import Predictor
 from pipeline.quota.policy import Policy
 from pipeline.quota.similarity import log_loss
@@ -48,24 +48,16 @@ class Validation:
         self._policy = policy
         judged = (cases.where((cases.day >= first_day) & policy.has_slot(cases.clicks)) for cases in data.all_cases())
         self.chunks = list(first_chunks(judged, _MOST_CASES))
-
-    @cached_property
-    def day(self) -> np.ndarray:
-        return np.concatenate([chunk.day for chunk in self.chunks])
-
-    @cached_property
-    def day_of_case(self) -> np.ndarray:
-        """Each case's day, numbered from 0."""
-        return np.unique(self.day, return_inverse=True)[1]
-
-    @cached_property
-    def _user(self) -> np.ndarray:
+        if not self.chunks:
+            raise InputError(
+                "No returning user clicked on a token with a slot on the validation days, so there is nothing to "
+                "judge a model on. Check [modalities], or raise training.validation_days."
+            )
+        day = np.concatenate([chunk.day for chunk in self.chunks])
+        self.days, self.day_of_case = np.unique(day, return_inverse=True)
         user = np.concatenate([chunk.user for chunk in self.chunks])
-        return np.cumsum(np.diff(user, prepend=user[0]) != 0)  # each file numbers its own from 0
-
-    @cached_property
-    def _clicks(self) -> np.ndarray:
-        return np.concatenate([chunk.clicks for chunk in self.chunks])
+        self._user = np.cumsum(np.diff(user, prepend=user[0]) != 0)  # each file numbers its own from 0
+        self._clicks = np.concatenate([chunk.clicks for chunk in self.chunks])
 
     def predict(self, predictor: Predictor) -> np.ndarray:
         return np.concatenate([predictor.predict(chunk.histories) for chunk in self.chunks]).astype(float)
@@ -102,8 +94,8 @@ class Validation:
     def _raked(self, shares: np.ndarray, true: np.ndarray) -> np.ndarray:
         """Each day's shares, scaled by slot until their mean is that day's true one."""
         shares = shares + 1e-12  # a slot may have no token
-        for day in np.unique(self.day):
-            own = self.day == day
+        for day in range(len(self.days)):
+            own = self.day_of_case == day
             for _ in range(_RAKING_STEPS):
                 scaled = shares[own] * (true[own].sum(axis=0) + 1) / (shares[own].sum(axis=0) + 1)
                 shares[own] = scaled / scaled.sum(axis=1, keepdims=True)

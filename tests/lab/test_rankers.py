@@ -89,13 +89,13 @@ def test_no_score_depends_on_a_lists_own_outcome_on_later_events_or_on_its_batch
     other.loc[len(shown)] = shown.iloc[-1].to_dict() | {"item_id": "F", "list_id": "later", "time": now + HOUR}
     past = shown.assign(clicked=shown.clicked ^ (shown.time < now))
 
-    first = ImpressionLog.of(tables, UTC)
+    first = ImpressionLog(tables, UTC)
     vocabulary = Vocabulary.of(first, np.flatnonzero(first.start < now))
     torch.manual_seed(0)
     model = MODELS[kind](vocabulary) if kind in MODELS else None
 
     def scores(rows, *, alone=False):
-        log = ImpressionLog.of(replace(tables, shown=rows.sample(frac=1, random_state=0)), UTC)
+        log = ImpressionLog(replace(tables, shown=rows.sample(frac=1, random_state=0)), UTC)
         ranker = NeuralRanker(model, Features(log, vocabulary)) if model else Popularity(log, timedelta(hours=4))
         [own] = np.flatnonzero(log.start == now)
         lists = np.array([own] if alone else [own, *range(len(log.start))])

@@ -23,7 +23,7 @@ def test_pages_match_a_list_worked_by_hand():
     # Yesterday the user clicked on a post. Today's click on a video comes too late to count.
     rows = [("p1", DAY - 1, True), *((item, DAY + 5, item in ("p2", "v2")) for item in kinds)]
     shown = pd.DataFrame(rows, columns=["item_id", "time", "clicked"]).assign(user_id="u", list_id=None, duration=1.0)
-    log, tokens = ImpressionLog.of(Tables(shown, items), ZoneInfo("UTC")), ["ad", "post", "video"]
+    log, tokens = ImpressionLog(Tables(shown, items), ZoneInfo("UTC")), ["ad", "post", "video"]
     policy = Policy(tokens, {token: Modality(slot=token.replace("ad", "")) for token in tokens}, QuotaSettings())
     replay = Replay(log, np.array([0, 1, 1, 2, 2]), policy, page_size=2, lookback_days=9)
     lists = replay.with_a_choice(np.arange(2))

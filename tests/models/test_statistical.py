@@ -11,7 +11,7 @@ from pipeline.cutoff import Cutoff
 from pipeline.models.days import DAY_MS, EPOCH, Cases, day_number, local_days
 from pipeline.models.histories import Histories
 from pipeline.models.statistical import COHORT_STARTS, Statistical
-from pipeline.training.data import HistoriesInMemory, TrainingData, TrainingPeriod
+from pipeline.training.data import TrainingData, TrainingPeriod
 from pipeline.training.tuning import tune_statistical
 from tests.support.histories import random_histories
 
@@ -38,7 +38,7 @@ def test_the_prior_is_a_mean_of_user_days_before_validation():
         np.cumsum([0, *map(len, users)]), np.concatenate(users), days * DAY_MS, np.full(len(days), np.nan)
     )
     period = TrainingPeriod(EPOCH, date(1970, 1, 3), Cutoff.after(date(1970, 1, 3), ZoneInfo("UTC")), 90)
-    tuned, _ = tune_statistical(TrainingData(HistoriesInMemory(histories, ["a", "b"]), period))
+    tuned, _ = tune_statistical(TrainingData(lambda rng: [histories], ["a", "b"], period))
     assert tuned.population == pytest.approx([0.9, 0.1], abs=0.001)
 
 

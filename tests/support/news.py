@@ -62,4 +62,4 @@ def write_news(folder, plant="topics", days=6, users=250, seed=0):
 
 
 def read_news(folder):
-    return ImpressionLog.of(read_mind(str(folder), ZoneInfo("UTC"), 0), ZoneInfo("UTC"))
+    return ImpressionLog(read_mind(str(folder), ZoneInfo("UTC"), 0), ZoneInfo("UTC"))

@@ -12,9 +12,8 @@ from pipeline.cutoff import Cutoff
 from pipeline.models.bundle import Bundle
 from pipeline.models.days import DAY_MS, day_number
 from pipeline.models.histories import Histories, offsets_of
-from pipeline.models.trend import DailyClicks
 from pipeline.scoring.predictors import load_predictor
-from pipeline.training.data import HistoriesInMemory, TrainingData, TrainingPeriod
+from pipeline.training.data import TrainingData, TrainingPeriod
 from pipeline.training.selection import select_model
 from pipeline.training.trainer import Checkpointing
 from pipeline.training.trend import choose_trend
@@ -60,21 +59,22 @@ def prepared(log):
     for (number, own), count in Counter(zip(day.tolist(), token.tolist(), strict=True)).items():
         clicks[days[number]][TOKENS[own]] = count
     period = TrainingPeriod.split(days, Cutoff.after(days[-1], ZoneInfo("UTC")), None, 90)
-    return TrainingData(HistoriesInMemory(users, TOKENS), period), clicks
+    return TrainingData(lambda rng: [users], TOKENS, period), clicks
 
 
 def train(kind, log, **training):
     data, clicks = prepared(log)
     settings = Settings(modalities=MODALITIES, model={"kind": kind}, training=training)
     bundle, parts = select_model(data, settings, clicks, Checkpointing())
-    return Bundle.read("trained", bundle.files().get), {part["part"]: part for part in parts}, data.files.users
+    [users] = data.read(None)
+    return Bundle.read("trained", bundle.files().get), {part["part"]: part for part in parts}, users
 
 
 def trend_choice(log):
     """On top of the statistical predictor, which is quick."""
     data, clicks = prepared(log)
     statistical, _ = tune_statistical(data)
-    return choose_trend(data, POLICY, statistical, DailyClicks(clicks, TOKENS, POLICY.fold), statistical.population)
+    return choose_trend(data, POLICY, statistical, clicks, statistical.population)
 
 
 @pytest.mark.parametrize(("order", "kind"), [(2, "hstu"), (0, "statistical")])
@@ -138,6 +138,6 @@ def test_a_correction_gets_credit_for_moving_everybody_only_when_enough_days_bea
     tokens[:, -days:, :2] = 0
     data, _ = prepared((tokens, repeats))
     validation = Validation(data, POLICY, day_number(march(13 - days)))
-    even = np.full((len(validation.day), 3), 1 / 3)
+    even = np.full((len(validation.day_of_case), 3), 1 / 3)
     best = validation.best_correction(even, even * [2, 0.5, 0.5])
     assert (best.gain.mean > 0.01) == is_credited

@@ -4,7 +4,6 @@ import re
 import unicodedata
 from dataclasses import dataclass, field
 from datetime import date
-from functools import cached_property
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -56,24 +55,10 @@ class TimeIndex:
         return np.searchsorted(self._keys, owner * (len(self._times) + 1) + np.searchsorted(self._times, time))
 
 
-@dataclass(frozen=True)
 class ImpressionLog:
     """Users, items and lists are numbered. List l shows the rows from offsets[l] up to offsets[l + 1]."""
 
-    zone: ZoneInfo
-    items: pd.DataFrame  # item_id, modality, words, published
-    profiles: pd.DataFrame  # a row for each user, indexed by their id
-    user: np.ndarray  # (lists,)
-    start: np.ndarray  # (lists,) nothing from this time on may help to rank the list
-    end: np.ndarray
-    offsets: np.ndarray
-    item: np.ndarray  # (rows,)
-    clicked: np.ndarray
-    clicks: Histories  # with items as the tokens
-    timed: np.ndarray  # (clicks,) false where the time is only a stand-in
-
-    @classmethod
-    def of(cls, tables: Tables, zone: ZoneInfo) -> "ImpressionLog":
+    def __init__(self, tables: Tables, zone: ZoneInfo) -> None:
         if tables.shown.empty:
             raise InputError("The impression log has no usable rows. Check lab.path and lab.impressions.")
         items = tables.items.drop_duplicates("item_id", keep="last").sort_values("item_id", ignore_index=True)
@@ -98,31 +83,22 @@ class ImpressionLog:
         profiles = tables.profiles.drop_duplicates("user_id", keep="last").set_index("user_id").reindex(user_ids)
         click_offsets = offsets_of(np.bincount(clicks.user, minlength=len(user_ids)))
         click_columns = clicks.item.to_numpy(int), clicks.time.to_numpy(int), clicks.duration.to_numpy(float)
-        return cls(
-            zone,
-            items,
-            profiles,
-            user=lists.user.to_numpy(),
-            start=lists.start.to_numpy(),
-            end=lists.end.to_numpy(),
-            offsets=offsets_of(np.bincount(rows.list)),
-            item=rows.item.to_numpy(),
-            clicked=rows.clicked.to_numpy(),
-            clicks=Histories(click_offsets, *click_columns),
-            timed=clicks.timed.to_numpy(bool),
-        )
 
-    @cached_property
-    def sizes(self) -> np.ndarray:
-        return np.diff(self.offsets)
-
-    @cached_property
-    def click_counts(self) -> np.ndarray:
-        return np.diff(offsets_of(self.clicked)[self.offsets])
-
-    @cached_property
-    def published(self) -> np.ndarray:
-        return self.items.published.to_numpy()
+        self.zone = zone
+        self.items = items  # item_id, modality, words, published
+        self.published = items.published.to_numpy()
+        self.profiles = profiles  # a row for each user, indexed by their id
+        self.user = lists.user.to_numpy()  # (lists,)
+        self.start = lists.start.to_numpy()  # (lists,) nothing from this time on may help to rank the list
+        self.end = lists.end.to_numpy()
+        self.sizes = np.bincount(rows.list)
+        self.offsets = offsets_of(self.sizes)
+        self.item = rows.item.to_numpy()  # (rows,)
+        self.clicked = rows.clicked.to_numpy()
+        self.click_counts = np.diff(offsets_of(self.clicked)[self.offsets])
+        self.clicks = Histories(click_offsets, *click_columns)  # with items as the tokens
+        self.timed = clicks.timed.to_numpy(bool)  # (clicks,) false where the time is only a stand-in
+        self._click_index = TimeIndex(self.clicks.user, self.clicks.time)
 
     def rows_of(self, lists: np.ndarray) -> np.ndarray:
         return joined_ranges(self.offsets[lists], self.sizes[lists])
@@ -138,10 +114,6 @@ class ImpressionLog:
     def clicks_before(self, lists: np.ndarray, time: np.ndarray) -> np.ndarray:
         """Where in `self.clicks` the clicks of each list's user before `time` end."""
         return self._click_index.first_from(self.user[lists], time)
-
-    @cached_property
-    def _click_index(self) -> TimeIndex:
-        return TimeIndex(self.clicks.user, self.clicks.time)
 
 
 def day_start(days: np.ndarray, zone: ZoneInfo) -> np.ndarray:

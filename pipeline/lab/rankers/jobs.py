@@ -2,10 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import date
-
-import numpy as np
 
 from pipeline import spark
 from pipeline.config import Settings
@@ -18,8 +15,7 @@ from pipeline.lab.impressions.mind import read_mind
 from pipeline.lab.impressions.table import TableReader
 from pipeline.lab.rankers.neural import MODELS, NeuralRanker, train_ranker
 from pipeline.lab.rankers.popularity import Popularity
-from pipeline.lab.rankers.ranker import Ranker
-from pipeline.lab.rankers.results import BASELINE, ranker_results
+from pipeline.lab.rankers.results import BASELINE, Ranker, ranker_results
 from pipeline.lab.report import html_report
 from pipeline.records import Json
 from pipeline.training.data import TrainingPeriod
@@ -29,7 +25,7 @@ _log = logging.getLogger(__name__)
 
 def read_log(feed: Feed) -> ImpressionLog:
     tables = _read_tables(feed.settings).without(feed.workdir.erasures.after(0))
-    return ImpressionLog.of(tables, feed.settings.timezone)
+    return ImpressionLog(tables, feed.settings.timezone)
 
 
 def _read_tables(settings: Settings) -> Tables:
@@ -63,36 +59,29 @@ def train(feed: Feed, cutoff: Cutoff, kinds: Sequence[str]) -> list[Json]:
     return trained
 
 
-@dataclass(frozen=True)
 class RankerTrial:
     """The lists of the test days, and every ranker that is ready for them."""
 
-    log: ImpressionLog
-    lists: np.ndarray
-    rankers: dict[str, Ranker]
-    favourite: str  # by the validation days' AUC
-    days: dict[str, str]
-
-    @classmethod
-    def of(cls, feed: Feed, first: date, last: date) -> "RankerTrial":
+    def __init__(self, feed: Feed, first: date, last: date) -> None:
         settings = feed.settings
         cutoff = cutoff_of_test(settings, first, last)
         bundles = {kind: bundle for kind in MODELS if (bundle := feed.workdir.lab(kind).current())}
         refuse_seen(bundles.values(), first, settings.timezone)
         if missing := [kind for kind in MODELS if kind not in bundles]:
             _log.info("Not trained yet: %s. See `feedquota lab ranker train`.", ", ".join(missing))
-        log = read_log(feed)
-        if not len(lists := log.lists_between(first, cutoff)):
+        self.log = read_log(feed)
+        self.lists = self.log.lists_between(first, cutoff)
+        if not len(self.lists):
             raise InputError(f"The impression log has no list from {first} to {last}. Check the days and the timezone.")
-        rankers: dict[str, Ranker] = {BASELINE: Popularity(log, settings.lab.half_life)}
-        rankers |= {kind: NeuralRanker.load(bundle, log) for kind, bundle in bundles.items()}
-        favourite = max(bundles, key=lambda kind: bundles[kind].facts.metrics["validation_auc"], default=BASELINE)
-        return cls(log, lists, rankers, favourite, {"from": str(first), "to": str(last)})
+        self.rankers: dict[str, Ranker] = {BASELINE: Popularity(self.log, settings.lab.half_life)}
+        self.rankers |= {kind: NeuralRanker.load(bundle, self.log) for kind, bundle in bundles.items()}
+        self.favourite = max(bundles, key=lambda kind: bundles[kind].facts.metrics["validation_auc"], default=BASELINE)
+        self._days = {"from": str(first), "to": str(last)}
 
     def figures(self) -> Json:
-        return self.days | ranker_results(self.log, self.rankers, self.lists)
+        return self._days | ranker_results(self.log, self.rankers, self.lists)
 
 
 def evaluate(feed: Feed, first: date, last: date) -> Json:
-    figures = RankerTrial.of(feed, first, last).figures()
+    figures = RankerTrial(feed, first, last).figures()
     return figures | {"report": feed.workdir.reports.save_page(f"rankers_{first}_{last}", html_report(figures))}

@@ -1,6 +1,7 @@
 """The rankers' figures on the lists of the test days."""
 
 from collections.abc import Mapping
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,6 @@ import pandas as pd
 from pipeline.evaluation.metrics import compare, format_difference
 from pipeline.lab.impressions.log import ImpressionLog
 from pipeline.lab.rankers.metrics import METRICS, list_metrics, recall
-from pipeline.lab.rankers.ranker import Ranker
 from pipeline.records import Json
 
 BASELINE = "popularity"
@@ -17,6 +17,18 @@ RECALL = "recall_50"
 _RECALL_DEPTH = 50
 _MOST_RETRIEVALS = 10_000
 _SCORES_AT_ONCE = 2_000_000
+
+
+class Ranker(Protocol):
+    """What every ranker offers. Each is made for one log, and sees only what came before a list's start."""
+
+    retrieves: bool
+
+    def score(self, lists: np.ndarray) -> np.ndarray:
+        """(rows,) for the items of the lists, in the order of `log.rows_of(lists)`."""
+
+    def score_catalogue(self, lists: np.ndarray) -> np.ndarray:
+        """(lists, items). Only for one that `retrieves`."""
 
 
 def ranker_results(log: ImpressionLog, rankers: Mapping[str, Ranker], lists: np.ndarray) -> Json:
