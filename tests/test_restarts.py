@@ -31,6 +31,21 @@ def test_a_version_that_is_being_put_back_goes_live_without_the_user(bare_site, 
     assert places_naming(USER, bare_site, server) == []
 
 
+def test_a_rollback_that_starts_again_keeps_to_the_version_that_it_chose(bare_site, server):
+    [good] = publish_days(bare_site, [1], users=20_000)
+    [copy] = server.copies()
+    publish_days(bare_site, [2], users=20_000)
+    server.client.delete(f"feedquota:{copy}:0")  # so that it has to be written again
+
+    def erase_and_publish():
+        bare_site.cli("erase", USER)
+        publish_days(bare_site, [3], users=20_000)
+
+    with midway(erase_and_publish):
+        result = bare_site.cli("rollback", "--json")
+    assert result.json["version"] == good
+
+
 def test_a_round_that_starts_again_reports_no_failure(bare_site):
     version = make_version(bare_site, 1, users=20_000)
     with midway(lambda: bare_site.cli("erase", USER)):

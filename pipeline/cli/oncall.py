@@ -94,7 +94,7 @@ def rollback(
     """Make an earlier version live, and hold publishing until `resume`."""
     from pipeline.operations.recovery import rollback
 
-    rollback(context.obj.feed, to=to, by=by or getpass.getuser(), reason=reason)
+    rollback(context.obj.feed, to=to, by=by or getpass.getuser(), reason=reason, settled=context.meta)
     status(context, as_json)
 
 

@@ -35,25 +35,27 @@ def erase(feed: Feed, users: Collection[str], *, dry_run: bool = False, restart_
     for log in feed.settings.logs:
         users = _in_every_spelling(users, log)
     with feed.publisher() as publisher:
-        count_once = cache(lambda: {"dry_run": dry_run} | _count(feed, publisher, users))
         if dry_run:
             publisher.is_owner(refuse_vacant=True)
-            return count_once()
+            return {"dry_run": True} | _count(feed, publisher, users)
         is_owner = publisher.verify_owner()
         hold_obeys = feed.workdir.texts.obeyed()  # from before, since a round may move it on and leave the hold
         _record(feed, publisher, users, restart_list)
+    counts: Json = {}
 
-        def remove() -> None:
+    def remove() -> None:
+        with feed.publisher() as publisher:
             publisher.eraser.announce()
-            count_once()  # before anything is removed
+            if not counts:  # a later start would miss what has been removed
+                counts.update(_count(feed, publisher, users))
             _clear_what_is_served(feed, publisher, hold_obeys)
             if is_owner:
                 export_metrics(feed, publisher=publisher)
-            _sweep(feed.artefacts, KINDS, "Other artefacts")
+        _sweep(feed.artefacts, KINDS, "Other artefacts")
 
-        # Each new start is for another erasure, or for this one if it landed late and was extended. So it ends.
-        retry_if_erased(feed, remove, gives_up=False)
-        return count_once()
+    # Each new start is for another erasure, or for this one if it landed late and was extended. So it ends.
+    retry_if_erased(feed, remove, gives_up=False)
+    return {"dry_run": False} | counts
 
 
 def _in_every_spelling(users: Collection[str], clicks: ClickSettings) -> Collection[str]:

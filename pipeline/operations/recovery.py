@@ -5,9 +5,12 @@ from pipeline.records import Json
 from pipeline.reporting.metrics import export_metrics
 
 
-def rollback(feed: Feed, *, to: str | None, by: str, reason: str | None) -> None:
+def rollback(feed: Feed, *, to: str | None, by: str, reason: str | None, settled: Json) -> None:
+    """Go back to an earlier version. `settled` outlasts a restart, by when another version may be the previous one."""
     with feed.publisher() as publisher:
-        publisher.recovery.rollback(to=to, by=by, reason=reason)
+        if "hold" not in settled:
+            settled["hold"] = publisher.recovery.prepare_rollback(to=to, by=by, reason=reason)
+        publisher.recovery.rollback(settled["hold"])
         export_metrics(feed, publisher=publisher)
 
 

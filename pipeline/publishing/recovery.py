@@ -24,8 +24,8 @@ class Recovery:
         self._namespace = namespace
         self._control, self._serving, self._workdir = namespace.control, namespace.serving, namespace.workdir
 
-    def rollback(self, *, to: str | None, by: str, reason: str | None) -> None:
-        """Make an earlier version live and hold publishing. If it cannot do both, it does neither."""
+    def prepare_rollback(self, *, to: str | None, by: str, reason: str | None) -> Hold:
+        """Choose the version to go back to, and return the hold that names it."""
         self._namespace.verify_owner()
         version = to.removeprefix(f"{Quotas.kind}/") if to else self._previous_version()
         if not version:
@@ -34,7 +34,10 @@ class Recovery:
             )
         if to:
             self._warn_unless_it_passed_the_checks(version)
-        hold = self._hold_at(version, by, reason)
+        return self._hold_at(version, by, reason)
+
+    def rollback(self, hold: Hold) -> None:
+        """Make the hold's version live and hold publishing. If it cannot do both, it does neither."""
 
         def change() -> None:
             self._namespace.verify_owner()
