@@ -86,13 +86,13 @@ def test_the_hold_loses_the_ids_and_nothing_else(bare_site, erased_first):
 def test_the_hold_loses_an_id_although_a_round_tidies_up_in_the_middle_of_the_erasure(bare_site, server):
     publish_days(bare_site, (1, 2))
     bare_site.cli("rollback", "--reason", f"ticket 1427: {CORE}")
-    count_rows = erase._count_rows
+    count = erase._count
 
     def beside_a_round(*arguments):
         tidy_workdir(bare_site.feed)
-        return count_rows(*arguments)
+        return count(*arguments)
 
-    with mock.patch.object(erase, "_count_rows", beside_a_round):
+    with mock.patch.object(erase, "_count", beside_a_round):
         assert bare_site.cli("erase", CORE).code == 0
     assert places_naming(CORE, bare_site, server) == []
 
