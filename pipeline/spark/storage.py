@@ -27,10 +27,9 @@ def follow_aws_variables(spark: SparkSession) -> None:
     if access.endpoint:
         wanted |= {"endpoint": access.endpoint, "endpoint.region": access.region, "path.style.access": "true"}
     hadoop = spark.sparkContext._jsc.hadoopConfiguration()
-    given = spark.sparkContext.getConf()
     hadoop.setIfUnset("fs.s3.impl", "org.apache.hadoop.fs.s3a.S3AFileSystem")  # a platform may have its own
     for name, value in wanted.items():
-        if value and not given.contains(f"spark.hadoop.fs.s3a.{name}"):
+        if value and not spark.sparkContext._conf.contains(f"spark.hadoop.fs.s3a.{name}"):
             hadoop.set(f"fs.s3a.{name}", value)
 
 
