@@ -1,17 +1,20 @@
+import gc
 import os
 import shutil
 from contextlib import ExitStack, closing
+from functools import cache
 from pathlib import Path
-from zoneinfo import ZoneInfo
+from unittest import mock
 
 import pytest
+import typer
 from hypothesis import settings
 
-from pipeline.config.spark import SparkSettings
-from pipeline.spark import session
 from tests.support.airflow import Airflow
+from tests.support.finished import Finished, two_days_served
 from tests.support.proxy import Proxy
 from tests.support.servers import RedisServer
+from tests.support.shared_spark import JAVA_OPTIONS, start_spark
 from tests.support.site import Site
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -24,22 +27,26 @@ for name in [name for name in os.environ if name.startswith(("FEEDQUOTA_", "AIRF
 # Threads that spin while they wait would starve Spark, which shares the cores.
 os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
 
-# Tests run many tiny queries, for which compiling well costs more than it saves.
-os.environ["JAVA_TOOL_OPTIONS"] = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:ReservedCodeCacheSize=256m"
+os.environ["JAVA_TOOL_OPTIONS"] = " ".join(JAVA_OPTIONS)
+
+# Or every process that a test starts would compile the pipeline again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection walks through all that was imported
+
+
+@pytest.fixture(scope="session", autouse=True)
+def commands_built_once():
+    """typer would inspect every command's signature again for each command that a test runs."""
+    with mock.patch.object(typer.main, "get_command", cache(typer.main.get_command)):
+        yield
 
 
 @pytest.fixture(scope="session")
 def spark(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("spark")
-    conf = {
-        "spark.sql.shuffle.partitions": 2,
-        "spark.sql.codegen.cache.maxEntries": 1000,
-        "spark.sql.warehouse.dir": str(folder / "warehouse"),
-        "spark.hadoop.javax.jdo.option.ConnectionURL": f"jdbc:derby:{folder}/metastore;create=true",
-        # A zone that no test's config has, so that nothing passes by using the machine's.
-        "spark.driver.extraJavaOptions": f"-Duser.timezone=America/St_Johns -Dderby.system.home={folder}",
-    }
-    return session(SparkSettings(master="local[2]", conf=conf), ZoneInfo("UTC"), hive=True)
+    return start_spark(tmp_path_factory.mktemp("spark"))
 
 
 @pytest.fixture
@@ -75,6 +82,26 @@ def bare_site(tmp_path, server):
 @pytest.fixture
 def site(bare_site, spark):
     return bare_site
+
+
+@pytest.fixture
+def no_grace(monkeypatch):
+    """A replaced copy goes at once, and not after the seconds for which a reader may keep its pointer.
+
+    Otherwise an erasure just after a swap waits for them to pass.
+    """
+    monkeypatch.setattr("pipeline.publishing.copies.POINTER_CACHE_SECONDS", 0)
+
+
+@pytest.fixture(scope="session")
+def finished_once(tmp_path_factory, spark):
+    return cache(lambda prepare: Finished(tmp_path_factory.mktemp("finished"), prepare))
+
+
+@pytest.fixture
+def finished(finished_once, server):
+    """`finished(prepare)` is a site as `prepare(site)` left it, on the test's own Redis. A worker runs each once."""
+    return lambda prepare=two_days_served: finished_once(prepare).restore(server)
 
 
 @pytest.fixture(scope="session")

@@ -1,12 +1,9 @@
 """Damage to a simulated log, by each way that a round can go live."""
 
-import shutil
-
 import pandas as pd
 import pytest
 
-from tests.support.servers import RedisServer
-from tests.support.site import Site, march
+from tests.support.site import march
 
 
 def relabelled(rows):
@@ -44,27 +41,16 @@ def rewrite(site, day, change):
     change(pd.read_parquet(file_of(site, day))).to_parquet(file_of(site, day), index=False)
 
 
-@pytest.fixture(scope="module")
-def deployed(tmp_path_factory, spark):
-    """Five days are served, and the sixth is in the log."""
-    folder = tmp_path_factory.mktemp("bad-days")
-    server = RedisServer(folder)
-    site = Site(folder / "site", server.url).configure(model={"kind": "statistical"}, checks={"max_share_change": None})
+def five_days_served(site):
+    """The sixth is in the log."""
+    site.configure(model={"kind": "statistical"}, checks={"max_share_change": None})
     site.simulate(days=6, users=300).add_model()
-    shutil.copytree(site.clicks, folder / "healthy")
-    assert site.cli("run", "--day", march(5)).code == 0
-    yield site
-    server.stop()
+    site.run(5)
 
 
 @pytest.fixture
-def site(deployed):
-    """With the log healthy, and the fifth day live."""
-    [live] = deployed.status("version")
-    yield deployed
-    shutil.rmtree(deployed.clicks)
-    shutil.copytree(deployed.folder.parent / "healthy", deployed.clicks)
-    assert deployed.cli("rollback", "--to", live).code == deployed.cli("resume").code == 0
+def site(finished):
+    return finished(five_days_served)
 
 
 @pytest.mark.parametrize(

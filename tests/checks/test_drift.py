@@ -29,15 +29,20 @@ def write_clicks(site, day, hour, token, count=1):
     site.write(f"dt={march(day)}/{hour}{token}.csv", f"user_id,event_time,modality\n{rows}")
 
 
-@pytest.fixture
-def live(site):
+def an_even_day_served(site):
     site.configure(model={"kind": "statistical"}, modalities={"a": "a", "b": "b"}).add_model()
     write_clicks(site, 1, 10, "a", 5)
     write_clicks(site, 1, 10, "b", 5)
-    return site.cli("run", "--day", march(1), "--json").json["version"]
+    site.run(1)
 
 
-def test_refreshes_cannot_drift_in_small_steps_and_a_rollback_goes_to_before_the_first(site, live):
+@pytest.fixture
+def site(finished):
+    return finished(an_even_day_served)
+
+
+def test_refreshes_cannot_drift_in_small_steps_and_a_rollback_goes_to_before_the_first(site):
+    [live] = site.status("version")
     results = []
     while not results or results[-1].code == 0:
         hour = len(results) + 1
@@ -50,7 +55,7 @@ def test_refreshes_cannot_drift_in_small_steps_and_a_rollback_goes_to_before_the
     assert site.cli("rollback", "--json").json["version"] == live
 
 
-def test_a_live_cutoff_in_the_future_blocks_no_real_round(site, live, server):
+def test_a_live_cutoff_in_the_future_blocks_no_real_round(site, server):
     tomorrow = f"{datetime.now(UTC) + timedelta(days=1):%FT%TZ}"
     pointer = server.client.get("feedquota:{control}:pointer")
     server.client.set("feedquota:{control}:pointer", pointer.replace("2026-03-02T00:00:00Z", tomorrow))
@@ -58,7 +63,7 @@ def test_a_live_cutoff_in_the_future_blocks_no_real_round(site, live, server):
     assert site.cli("run", "--day", march(2), "--json").json["outcome"] == "published"
 
 
-def test_with_every_live_user_erased_the_next_round_says_that_it_cannot_judge(site, live):
+def test_with_every_live_user_erased_the_next_round_says_that_it_cannot_judge(site):
     site.write("dt=2026-03-02/new.csv", "user_id,event_time,modality\nnewcomer,2026-03-02 10:00,a\n")
     assert site.cli("erase", *(f"u{user}" for user in range(20))).code == 0
     report = site.cli("run", "--day", march(2), "--json").json

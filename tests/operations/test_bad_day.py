@@ -73,7 +73,7 @@ def test_rollback_works_with_a_workdir_that_cannot_even_be_read(site, server, ve
     assert articles(server) == 3
 
 
-def test_buckets_that_somebody_overwrote_with_text_are_damage_like_any_other(site, server, versions):
+def test_buckets_that_somebody_overwrote_with_text_are_damage_like_any_other(site, server, versions, no_grace):
     for pointer in list(site.workdir.ledger.swaps())[:2]:
         server.client.mset({f"feedquota:{pointer.copy_name}:{bucket}": "text" for bucket in range(pointer.buckets)})
     verified = site.cli("verify")

@@ -23,13 +23,21 @@ from tests.support.versions import make_version, midway, publish, publish_days, 
 USER, USERS = "u0000007", 60
 
 
-@pytest.fixture
-def site(site, server):
+def with_the_users_clicks(site):
     site.configure(model={"kind": "statistical"}, checks={"max_user_change": 5, "max_share_change": 1})
-    site.configure(redis={"url": with_least_rights(server)}).simulate(days=3, users=USERS).add_model()
+    site.simulate(days=3, users=USERS).add_model()
     rows = "".join(f"{USER},{march(day)} 12:00,post\n" for day in (1, 2, 3))
     site.write("more.csv", f"user_id,event_time,modality\n{rows}")
     return site
+
+
+def first_day_served(site):
+    with_the_users_clicks(site).run(1)
+
+
+@pytest.fixture
+def site(site, server, no_grace):
+    return with_the_users_clicks(site).configure(redis={"url": with_least_rights(server)})
 
 
 def without(quotas, *users):
@@ -97,8 +105,8 @@ def once_after(owner, name, event, call=1):
 
 
 @pytest.mark.parametrize("moment", [(snapshots, "write_parquet", 1), (Erasures, "commit_stamp", 2)])
-def test_a_round_in_flight_starts_its_step_again_and_does_not_bring_the_user_back(site, server, moment):
-    site.cli("run", "--day", march(1))
+def test_a_round_in_flight_starts_its_step_again_and_does_not_bring_the_user_back(finished, server, moment):
+    site = finished(first_day_served).configure(redis={"url": with_least_rights(server)})
     owner, name, call = moment
     with once_after(owner, name, lambda: site.cli("erase", USER), call):
         assert site.cli("run", "--day", march(2), "--json").json["outcome"] == "published"
@@ -133,9 +141,15 @@ def test_errors_and_a_teams_own_scores_do_not_name_the_user(site, server):
     assert places_naming(USER, site, server) == []
 
 
+def test_an_erasure_outwaits_the_copy_that_is_left_for_readers_with_an_old_pointer(bare_site, server):
+    publish_days(bare_site, (1, 2, 3), users=10)
+    assert bare_site.cli("erase", USER).code == 0
+    assert places_naming(USER, bare_site, server) == []
+
+
 class TestWithoutSpark:
     @pytest.fixture
-    def site(self, bare_site, server):
+    def site(self, bare_site, server, no_grace):
         return bare_site.configure(redis={"url": with_least_rights(server)})
 
     def test_a_publisher_in_flight_publishes_the_mended_version(self, site, server):
@@ -156,7 +170,7 @@ class TestWithoutSpark:
     @pytest.mark.parametrize("finisher", ["erase", "round"])
     def test_killed_at_any_write_it_is_finished_by_a_rerun_or_the_next_round(self, site, server, finisher):
         versions = publish_days(site, (1, 2), users=200)
-        time.sleep(2.3)  # or each erasure would wait for the readers of an older copy
+        time.sleep(0.25)  # or each erasure would wait for Redis to drop an older copy
         backup, expected = Backup(site, server), without(served(server.url, 200), USER)
 
         def die():
@@ -211,12 +225,9 @@ class TestWithoutSpark:
     @pytest.mark.parametrize("name", ["index.json", "*.parquet"])
     def test_a_damaged_list_stops_new_copies_but_no_swap_to_a_kept_one(self, site, server, name, how):
         versions = publish_days(site, (1, 2))
-        with mock.patch("time.sleep"):
-            site.cli("erase", USER)
-        third, [file] = (
-            make_version(site, 3, users=user_ids(1000)[10:]),
-            site.folder.glob(f"var/served/erasures/{name}"),
-        )
+        site.cli("erase", USER)
+        third = make_version(site, 3, users=user_ids(1000)[10:])
+        [file] = site.folder.glob(f"var/served/erasures/{name}")
         damage(file, how)
         refused = site.cli("stage", "publish", third.ref)
         assert refused.code == 2

@@ -15,6 +15,8 @@ from tests.support.erasers import PROCESSES, is_an_erasure, start_erasure
 from tests.support.faults import damage, places_naming
 from tests.support.versions import make_version, publish, publish_days, served, user_ids
 
+pytestmark = pytest.mark.usefixtures("no_grace")
+
 USERS = user_ids(40)
 LOCK = "feedquota:{control}:turn"
 

@@ -20,6 +20,8 @@ from tests.support.faults import THOROUGH, damage, places_naming
 from tests.support.site import march
 from tests.support.versions import publish_days
 
+pytestmark = pytest.mark.usefixtures("no_grace")
+
 CORE = "Zq7Xw"  # stands nowhere by chance, and no spelling changes it
 AWKWARD = ["o'brien", "dG9rZW4xMjM=", "<bob@example.com>", "auth0|5f7c8ec7", "ann lee", "张三", 'a"b\\n\n%41+']
 SPELLINGS = [

@@ -48,19 +48,30 @@ def full_disk():
         yield
 
 
+def dump_redis(server):
+    """The keys that are there to stay."""
+    with redis.Redis(port=server.port) as client:
+        return {key: client.dump(key) for key in client.scan_iter(count=1000) if client.pttl(key) == -1}
+
+
+def restore_redis(server, keys):
+    commands = server.client.pipeline().flushall()
+    for key, value in keys.items():
+        commands.restore(key, 0, value)
+    commands.execute()
+
+
 class Backup:
     """Of a site's workdir and its Redis."""
 
     def __init__(self, site, server):
-        self._workdir, self._copy = site.folder / "var", site.folder / "backup"
-        self._redis = redis.Redis(port=server.port)
-        shutil.copytree(self._workdir, self._copy)
-        self._keys = {key: self._redis.dump(key) for key in self._redis.scan_iter() if self._redis.pttl(key) == -1}
+        self._workdir = site.folder / "var"
+        self._copy = shutil.copytree(self._workdir, site.folder / "backup")
+        self._server = server
+        self._keys = dump_redis(server)
 
     def restore_redis(self):
-        self._redis.flushall()
-        for key, value in self._keys.items():
-            self._redis.restore(key, 0, value)
+        restore_redis(self._server, self._keys)
 
     def restore(self):
         shutil.rmtree(self._workdir)

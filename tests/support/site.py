@@ -135,6 +135,10 @@ class Site:
                 code = stop.code
         return Result(code, out.getvalue(), err.getvalue())
 
+    def run(self, day, *options):
+        """The report of the round for that day of March, which must succeed."""
+        return self.cli("run", "--day", march(day), "--json", *options).json
+
     def status(self, *keys):
         found = self.cli("status", "--json").json
         return tuple(found[key] for key in keys)

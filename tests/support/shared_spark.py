@@ -1,0 +1,69 @@
+"""The one Spark of each test process, tuned for thousands of queries on a few rows each.
+
+Tests that start Spark in a process of their own get the product's settings.
+"""
+
+from contextlib import contextmanager
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+from pipeline.config.spark import SparkSettings
+from pipeline.spark import session
+
+JAVA_OPTIONS = [
+    # Compiling well costs more than it saves.
+    "-XX:TieredStopAtLevel=1",
+    "-XX:ReservedCodeCacheSize=256m",
+    "-XX:+UseSerialGC",
+    "-XX:+UseTransparentHugePages",
+    "-XX:+UnlockDiagnosticVMOptions",
+    "-XX:-BytecodeVerificationRemote",
+    "-Djdk.lang.Process.launchMechanism=vfork",  # Hadoop runs chmod for every file that it writes
+]
+
+# Planning and generating code take far longer than the rows do. tests/sql/ runs each query without these.
+SHORTCUTS = {
+    "spark.sql.adaptive.enabled": "false",
+    "spark.sql.shuffle.partitions": "1",  # as adaptive execution would have it. Scans and scoring still have two tasks
+    "spark.sql.codegen.wholeStage": "false",
+    "spark.sql.codegen.factoryMode": "NO_CODEGEN",
+    "spark.sql.constraintPropagation.enabled": "false",
+    "spark.sql.subexpressionElimination.enabled": "false",
+    "spark.sql.legacy.ctePrecedencePolicy": "LEGACY",  # inlines a WITH once, and not at every later step
+    "spark.sql.lightweightPlanChangeValidation": "false",
+}
+
+_CONF = {
+    "spark.sql.codegen.cache.maxEntries": 1000,
+    "spark.sql.artifact.isolation.enabled": "false",  # or each query looks its classes up again
+    "spark.sql.maxPlanStringLength": 0,  # plans are printed for a UI that is off
+    "spark.sql.ui.explainMode": "simple",
+    "spark.sql.dataFrameQueryContext.enabled": "false",
+    "spark.broadcast.compress": "false",
+    "spark.shuffle.compress": "false",
+    "spark.python.daemon.module": "tests.support.spark_daemon",
+}
+
+
+def start_spark(folder):
+    own = {
+        "spark.executorEnv.PYTHONPATH": str(Path(__file__).parents[2]),  # for spark_daemon
+        "spark.sql.warehouse.dir": str(folder / "warehouse"),
+        "spark.hadoop.javax.jdo.option.ConnectionURL": f"jdbc:derby:{folder}/metastore;create=true",
+        # A zone that no test's config has, so that nothing passes by using the machine's.
+        "spark.driver.extraJavaOptions": f"-Xmn256m -Duser.timezone=America/St_Johns -Dderby.system.home={folder}",
+    }
+    return session(SparkSettings(master="local[2]", conf=_CONF | SHORTCUTS | own), ZoneInfo("UTC"), hive=True)
+
+
+@contextmanager
+def without_shortcuts(spark):
+    """Queries are planned and compiled as they are in production."""
+    for key in SHORTCUTS:
+        spark.conf.unset(key)
+    spark.conf.set("spark.sql.shuffle.partitions", "2")
+    try:
+        yield
+    finally:
+        for key, value in SHORTCUTS.items():
+            spark.conf.set(key, value)
