@@ -29,7 +29,7 @@ def follow_aws_variables(spark: SparkSession) -> None:
     hadoop = spark.sparkContext._jsc.hadoopConfiguration()
     hadoop.setIfUnset("fs.s3.impl", "org.apache.hadoop.fs.s3a.S3AFileSystem")  # a platform may have its own
     for name, value in wanted.items():
-        if value and not spark.sparkContext._conf.contains(f"spark.hadoop.fs.s3a.{name}"):
+        if value and not spark.sparkContext.getConf().contains(f"spark.hadoop.fs.s3a.{name}"):
             hadoop.set(f"fs.s3a.{name}", value)
 
 
