@@ -107,6 +107,6 @@ class Hdfs(fs.FSSpecHandler):
     open_input_stream = open_input_file
 
     def copy_file(self, src: str, dest: str) -> None:
-        """Copy it in place. hdfs-native would write a draft under the user's home folder, and leave it if killed."""
+        """Copy the bytes. hdfs-native's own copy gives its draft a path that the name node refuses."""
         with self.open_input_file(src) as original, self.open_output_stream(dest, None) as copy, _os_errors():
             shutil.copyfileobj(original, copy, _COPY_BYTES)
