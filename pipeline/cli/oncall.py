@@ -11,6 +11,7 @@ import typer
 from feedquota_client.rounding import LARGEST_COUNT
 from pipeline.cli.common import AsJson, named_numbers, show, show_rows
 from pipeline.errors import InputError
+from pipeline.operations import recovery
 from pipeline.records import Json
 
 
@@ -92,40 +93,35 @@ def rollback(
     as_json: AsJson = False,
 ) -> None:
     """Make an earlier version live, and hold publishing until `resume`."""
-    from pipeline.operations.recovery import rollback
-
-    rollback(context.obj.feed, to=to, by=by or getpass.getuser(), reason=reason, settled=context.meta)
+    with recovery.recovering(context.obj.feed) as redis:
+        if "hold" not in context.meta:  # it outlasts a restart, by when another version may be the previous one
+            context.meta["hold"] = redis.prepare_rollback(to=to, by=by or getpass.getuser(), reason=reason)
+        redis.rollback(context.meta["hold"])
     status(context, as_json)
 
 
 def resume(context: typer.Context, as_json: AsJson = False) -> None:
     """Lift the hold, so that the next round goes live."""
-    from pipeline.operations.recovery import resume
-
-    resume(context.obj.feed)
+    with recovery.recovering(context.obj.feed) as redis:
+        redis.resume()
     status(context, as_json)
 
 
 def publish(context: typer.Context, as_json: AsJson = False) -> None:
     """Refill an emptied or damaged Redis with what was last live, hold included."""
-    from pipeline.operations.recovery import refill
-
-    refill(context.obj.feed)
+    with recovery.recovering(context.obj.feed) as redis:
+        redis.refill()
     status(context, as_json)
 
 
 def verify(context: typer.Context, as_json: AsJson = False) -> None:
     """Compare every user in Redis with the record. Exits 3 if they differ."""
-    from pipeline.operations.recovery import verify
-
-    show(verify(context.obj.feed), as_json)
+    show(recovery.verify(context.obj.feed), as_json)
 
 
 def claim(context: typer.Context, as_json: AsJson = False) -> None:
     """Take over the Redis namespace from the workdir that owns it, which can then no longer publish there."""
-    from pipeline.operations.recovery import claim
-
-    show(claim(context.obj.feed), as_json)
+    show(recovery.claim(context.obj.feed), as_json)
 
 
 def erase(

@@ -1,6 +1,6 @@
 """How the log is understood, for someone who is setting it up. It is of most use when the log is refused."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 
 from pyspark.sql import Row
 from pyspark.sql import functions as F
@@ -62,4 +62,4 @@ def _rows(survey: Survey, partition: Partition) -> list[str]:
 
 
 def _local(survey: Survey, epoch_ms: int) -> str:
-    return f"{datetime.fromtimestamp(epoch_ms // 1000, UTC).astimezone(survey.log.cutoff.zone):%Y-%m-%d %H:%M:%S}"
+    return f"{datetime.fromtimestamp(epoch_ms // 1000, survey.log.cutoff.zone):%Y-%m-%d %H:%M:%S}"

@@ -1,28 +1,19 @@
 """The commands that set Redis right, or check it. None of them needs Spark."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from pipeline.feed import Feed
+from pipeline.publishing import Recovery
 from pipeline.records import Json
 from pipeline.reporting.metrics import export_metrics
 
 
-def rollback(feed: Feed, *, to: str | None, by: str, reason: str | None, settled: Json) -> None:
-    """Go back to an earlier version. `settled` outlasts a restart, by when another version may be the previous one."""
+@contextmanager
+def recovering(feed: Feed) -> Iterator[Recovery]:
+    """Yield the means to change what is served, and export the metrics once that is done."""
     with feed.publisher() as publisher:
-        if "hold" not in settled:
-            settled["hold"] = publisher.recovery.prepare_rollback(to=to, by=by, reason=reason)
-        publisher.recovery.rollback(settled["hold"])
-        export_metrics(feed, publisher=publisher)
-
-
-def resume(feed: Feed) -> None:
-    with feed.publisher() as publisher:
-        publisher.recovery.resume()
-        export_metrics(feed, publisher=publisher)
-
-
-def refill(feed: Feed) -> None:
-    with feed.publisher() as publisher:
-        publisher.recovery.refill()
+        yield publisher.recovery
         export_metrics(feed, publisher=publisher)
 
 

@@ -4,5 +4,6 @@ from pipeline.publishing.buckets import BUCKETS_PER_PART
 from pipeline.publishing.embedded import embedded_redis
 from pipeline.publishing.namespace import Writers
 from pipeline.publishing.publisher import Publisher, inspect_shards, require_live
+from pipeline.publishing.recovery import Recovery
 
-__all__ = ["BUCKETS_PER_PART", "Publisher", "Writers", "embedded_redis", "inspect_shards", "require_live"]
+__all__ = ["BUCKETS_PER_PART", "Publisher", "Recovery", "Writers", "embedded_redis", "inspect_shards", "require_live"]

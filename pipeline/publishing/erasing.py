@@ -45,10 +45,8 @@ class Eraser:
 
     def __init__(self, namespace: Namespace) -> None:
         self._namespace = namespace
-
-    def announced(self) -> int:
-        """The stamp of the erasures that Redis was told of."""
-        return self._namespace.control.erased_through()
+        self.announced = namespace.control.erased_through
+        self.redact_hold = namespace.serving.redact_hold
 
     def next_instant(self) -> int:
         """The instant, in epoch ms, for an erasure that is recorded now."""
@@ -57,7 +55,7 @@ class Eraser:
 
     def announce(self) -> None:
         """Have the swap refuse any new copy that does not obey the whole list."""
-        if self._namespace.owners.ownership().is_ours:
+        if self._namespace.owners.is_ours():
             self._namespace.announce_erasures()
 
     def find(self, erased: Erased) -> Iterator[str]:
@@ -66,10 +64,6 @@ class Eraser:
             for found in _find_users(self._namespace.redis, pointer, erased):
                 for users in found.values():
                     yield from users
-
-    def redact_hold(self, obeyed: int) -> None:
-        """Take the users who were erased beyond that stamp out of the hold."""
-        self._namespace.serving.redact_hold(obeyed)
 
     def purge(self) -> None:
         """Take every erased user out of the kept copies, and delete all other copies."""

@@ -16,6 +16,7 @@ from pipeline.publishing.buckets import Part
 from pipeline.publishing.connection import Connection
 from pipeline.publishing.control import Control, SwapResult
 from pipeline.publishing.copies import Copies, Lease
+from pipeline.publishing.failover import durably
 from pipeline.publishing.ownership import OwnerRegistry
 from pipeline.publishing.patches import Patch, Unpatchable
 from pipeline.publishing.room import bytes_per_user, refuse_unfit_shards
@@ -54,10 +55,10 @@ class Namespace:
         Returns False for an empty namespace that is not the workdir's yet, which only writing a copy there takes. If
         the workdir owns another, that would give it up, so only what `may_move` is let in.
         """
-        ownership = self.owners.ownership(refuse_vacant=not may_move)
-        if ownership.is_ours:
+        is_ours = self.owners.is_ours(refuse_vacant=not may_move)
+        if is_ours:
             self._move_in()
-        return ownership.is_ours
+        return is_ours
 
     def announce_erasures(self) -> None:
         """Have the swap refuse any new copy that does not obey the whole list."""
@@ -151,14 +152,15 @@ class Namespace:
         if result == "erased":
             raise ErasedMeanwhile
         if result == "disowned":
-            self.owners.ownership()  # which raises if another workdir has taken it
+            self.owners.is_ours()  # which raises if another workdir has taken it
             raise FeedquotaError("Redis lost the namespace's owner while this ran. Nothing was swapped; rerun.")
         if result == "swapped":
             self.serving.catch_up_ledger()
         return result
 
-    def tidy(self) -> None:
-        """Delete old copies. Wait until the replicas have the pointer, or a failover could bring back the last one."""
+    def publish_durably(self, change: Callable[[], object], *, needs_replicas: bool = True) -> None:
+        """Make a change `durably`, and only then delete old copies, or a failover could bring back their pointer."""
+        durably(self.control, change, needs_replicas=needs_replicas)
         try:
             self.copies.clean_up()
         except FeedquotaError as error:

@@ -37,10 +37,6 @@ class Ownership(Enum):
     UNUSED = auto()  # empty, and the workdir has never published
     VACANT = auto()  # empty, while the workdir owns a namespace elsewhere
 
-    @property
-    def is_ours(self) -> bool:
-        return self in (Ownership.OURS, Ownership.UNMARKED)
-
 
 class OwnerRegistry:
     def __init__(self, control: Control, artefacts: Artefacts) -> None:
@@ -52,8 +48,11 @@ class OwnerRegistry:
         url = settings.url.get_secret_value() if settings.url else ""
         self._address = digest(_without_secrets(url), re.findall(r"[?&]db=(\d+)", url), settings.namespace)
 
-    def ownership(self, *, refuse_vacant: bool = False) -> Ownership:
-        """Whose the namespace is. Raises NotOwner if it is another workdir's or, with `refuse_vacant`, VACANT."""
+    def is_ours(self, *, refuse_vacant: bool = False) -> bool:
+        """False if nobody owns the namespace. Raises NotOwner if another does or, with `refuse_vacant`, if VACANT."""
+        return self._ownership(refuse_vacant) in (Ownership.OURS, Ownership.UNMARKED)
+
+    def _ownership(self, refuse_vacant: bool = False) -> Ownership:
         owner, ours = self._owner(), self._ledger.owner_token()
         if owner is None:
             return self._ownership_without_owner(ours, refuse_vacant)
@@ -72,13 +71,13 @@ class OwnerRegistry:
     def secure(self) -> bytes:
         """Give the token to the side that lacks it. Returns the owner's key, which a swap must find unchanged."""
         stored = self._control.stored("owner")
-        if self.ownership() is Ownership.OURS and stored:
+        if self._ownership() is Ownership.OURS and stored:
             return stored
         with self._control.turn():
             try:
-                self._mark(self.ownership())
+                self._mark(self._ownership())
             except OSError as error:
-                if self.ownership() is Ownership.VACANT:
+                if self._ownership() is Ownership.VACANT:
                     raise
                 _log.warning("Warning: could not record that this workdir owns the namespace. %s", error)
             return self._control.stored("owner")
@@ -88,7 +87,7 @@ class OwnerRegistry:
         with self._control.turn():
             former = None
             try:
-                former = self._control.read("owner", Owner)
+                former = self._owner()
             except Damaged:
                 _log.warning("Warning: the record of the former owner is damaged.")
             self._renew()

@@ -12,7 +12,6 @@ from pipeline.publishing.clock import by_redis_clock, outranks
 from pipeline.publishing.connection import Connection, Info
 from pipeline.publishing.control import Control
 from pipeline.publishing.erasing import Eraser, purge_kept_copies
-from pipeline.publishing.failover import durably
 from pipeline.publishing.namespace import Namespace, Writers
 from pipeline.publishing.recovery import Recovery
 from pipeline.publishing.restore import restore_last_live
@@ -32,31 +31,20 @@ class Publisher:
     """Tells what is served, and makes versions live. `recovery` and `eraser` have the on-call commands' work."""
 
     def __init__(self, url: str, settings: RedisSettings, artefacts: Artefacts) -> None:
-        self._namespace = Namespace(Connection(url, settings), artefacts)
-        self.recovery = Recovery(self._namespace)
-        self.eraser = Eraser(self._namespace)
-
-    def close(self) -> None:
-        self._namespace.redis.close()
-
-    # Questions, which change nothing
-
-    def now(self) -> int:
-        """Redis's clock, in epoch microseconds."""
-        return self._namespace.redis.now()
-
-    def is_owner(self, *, refuse_vacant: bool = False) -> bool:
-        """Whether the workdir owns the namespace, as against nobody. Raises NotOwner if another one does."""
-        return self._namespace.owners.ownership(refuse_vacant=refuse_vacant).is_ours
+        self._namespace = namespace = Namespace(Connection(url, settings), artefacts)
+        self.recovery = Recovery(namespace)
+        self.eraser = Eraser(namespace)
+        self.now = namespace.redis.now
+        self.is_owner = namespace.owners.is_ours
+        self.last_live = namespace.serving.last_live
+        self.verify_owner = namespace.verify_owner
+        self.durably = namespace.publish_durably
+        self.close = namespace.redis.close
 
     def live(self, *, lenient: bool = False) -> Pointer | None:
         """What Redis serves. If it is `lenient`, a damaged pointer counts as none."""
         control = self._namespace.control
         return control.live() if lenient else control.read("pointer", Pointer)
-
-    def last_live(self) -> Pointer | None:
-        """What Redis serves or, if it has lost data, what the ledger says that it should."""
-        return self._namespace.serving.last_live()
 
     def hold(self, *, ask_ledger: bool = True) -> Hold | None:
         return self._namespace.serving.hold() if ask_ledger else self._namespace.control.read("hold", Hold)
@@ -74,20 +62,9 @@ class Publisher:
         if self.is_owner():
             self._namespace.workdir.erasures.confirm(self.eraser.announced())
 
-    # Changes
-
-    def verify_owner(self, *, may_move: bool = False) -> bool:
-        """Refuse another workdir's namespace, and catch Redis and the ledger up with each other."""
-        return self._namespace.verify_owner(may_move=may_move)
-
     def catch_up_ledger(self) -> bool:
         """Record what only Redis knows, and leave Redis as it is. Returns whether there was anything."""
         return self._namespace.serving.catch_up_ledger(quietly=True)
-
-    def durably(self, change: Callable[[], object]) -> None:
-        """Make a change that publishes, and again after a failover. Then delete the copies that it has replaced."""
-        durably(self._namespace.control, change)
-        self._namespace.tidy()
 
     def prepare(self, quotas: Quotas) -> Prepared:
         """Bring Redis and the quotas up to date, and find out whether they still have to be published."""

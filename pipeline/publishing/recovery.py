@@ -43,8 +43,7 @@ class Recovery:
             self._namespace.verify_owner()
             restore_with_hold(self._namespace, hold)
 
-        durably(self._control, change, needs_replicas=False)
-        self._namespace.tidy()
+        self._namespace.publish_durably(change, needs_replicas=False)
 
     def resume(self) -> None:
         def change() -> None:
@@ -62,8 +61,7 @@ class Recovery:
             self._namespace.verify_owner(may_move=True)
             restore_last_live(self._namespace)
 
-        durably(self._control, change)
-        self._namespace.tidy()
+        self._namespace.publish_durably(change)
 
     def claim(self) -> str | None:
         """Take the namespace over, with its live version and its hold. Returns the workdir that owned it."""
@@ -81,7 +79,7 @@ class Recovery:
 
     def verify(self) -> Pointer:
         """Compare the pointer, the hold and every user in Redis with the workdir. Returns what is live."""
-        if self._namespace.owners.ownership().is_ours:
+        if self._namespace.owners.is_ours():
             self._serving.catch_up_ledger(quietly=True)
         live, last = self._control.live(), self._serving.last_live()
         if last is None:
@@ -107,7 +105,7 @@ class Recovery:
 
     def _is_ours(self) -> bool:
         with suppress(Refused, Damaged):
-            return self._namespace.owners.ownership().is_ours
+            return self._namespace.owners.is_ours()
         return False
 
     def _hold_at(self, version: str, by: str, reason: str | None) -> Hold:
