@@ -25,7 +25,7 @@ class Record(BaseModel):
 
     @property
     def stored_format(self) -> int:
-        return 1
+        return self.newest_format
 
     def changed(self, **fields: Any) -> Self:
         return self.model_copy(update=fields)

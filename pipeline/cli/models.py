@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from pipeline.cli.common import AsJson, Day, FirstTestDay, LastTestDay, Through, named_numbers, show, show_rows
+from pipeline.scoring import bundles
 
 models = typer.Typer(no_args_is_help=True, help="List, promote, import and challenge bundles.")
 
@@ -73,8 +74,6 @@ def challenge(context: typer.Context, day: Day = None, as_json: AsJson = False) 
 @models.command("list")
 def list_bundles(context: typer.Context, as_json: AsJson = False) -> None:
     """List the bundles in the workdir."""
-    from pipeline.scoring import bundles
-
     hidden = () if as_json else ("tokens", "timezone", "trend")
     listed = bundles.list_bundles(context.obj.feed)
     show_rows(({key: value for key, value in row.items() if key not in hidden} for row in listed), as_json)
@@ -85,8 +84,6 @@ def promote(
     context: typer.Context, bundle: Annotated[str, typer.Argument(help="A bundle's id.")], as_json: AsJson = False
 ) -> None:
     """Make a bundle the current one, from the next round on."""
-    from pipeline.scoring import bundles
-
     show(bundles.promote(context.obj.feed, bundle), as_json)
 
 
@@ -97,8 +94,6 @@ def import_bundle(
     as_json: AsJson = False,
 ) -> None:
     """Add a bundle that was trained on another host."""
-    from pipeline.scoring import bundles
-
     _show_new(bundles.import_bundle(context.obj.feed, folder), as_json)
 
 

@@ -12,6 +12,8 @@ from feedquota_client.rounding import LARGEST_COUNT
 from pipeline.cli.common import AsJson, named_numbers, show, show_rows
 from pipeline.errors import InputError
 from pipeline.operations import recovery
+from pipeline.operations.explain import explain as explain_quota
+from pipeline.operations.lookup import get_quotas
 from pipeline.records import Json
 
 
@@ -29,8 +31,6 @@ def get(
     as_json: AsJson = False,
 ) -> None:
     """Show a user's quota, as the mixing service gets it."""
-    from pipeline.operations.lookup import get_quotas
-
     supply = {slot: int(number) for slot, number in named_numbers(available or [], "SLOT=N").items()}
     [quota] = get_quotas(context.obj.feed, [user], count, request_id)
     if unknown := sorted(supply.keys() - quota.counts.keys() if quota.counts else ()):
@@ -41,8 +41,6 @@ def get(
     if not explain:
         show(shown, as_json)
         return
-
-    from pipeline.operations.explain import explain as explain_quota
 
     why = explain_quota(context.obj.feed, quota, request_id)
     if as_json:

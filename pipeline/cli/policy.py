@@ -10,6 +10,8 @@ import typer
 from pipeline.cli.common import AllowDrift, AsJson, Rehearsal, day_option, named_numbers, show, show_tables
 from pipeline.config.arms import ArmSettings
 from pipeline.errors import InputError, printable
+from pipeline.experiments import changes
+from pipeline.round.apply import republish
 from pipeline.section import merged
 
 experiment = typer.Typer(no_args_is_help=True, help="Start, ramp, stop and report on an A/B test.")
@@ -22,7 +24,7 @@ Percents = Annotated[
 
 def preview(
     context: typer.Context,
-    changes: Annotated[
+    overrides: Annotated[
         list[str] | None,
         typer.Option("--set", metavar="TOML", help="Change [quota], as in targets.article.min=0.15. May be repeated."),
     ] = None,
@@ -33,7 +35,7 @@ def preview(
 
     settings = context.obj.feed.settings
     try:
-        quota = merged(settings.quota.model_dump(), tomllib.loads("\n".join(changes or [])))
+        quota = merged(settings.quota.model_dump(), tomllib.loads("\n".join(overrides or [])))
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"""--set is not TOML: {error}. Write it like --set 'rounding="sampled"'.""") from None
     show(preview(context.obj.feed, settings.for_arm("--set", ArmSettings(quota=quota))), as_json)
@@ -41,8 +43,6 @@ def preview(
 
 def apply(context: typer.Context, allow_drift: AllowDrift = False, as_json: AsJson = False) -> None:
     """Publish the config's quota policy on the live round's scores, through the checks. It reads no clicks."""
-    from pipeline.round.apply import republish
-
     feed = context.obj.feed
     report = republish(feed, allow_drift=allow_drift)
     if report is None:
@@ -92,24 +92,18 @@ def start(
     as_json: AsJson = False,
 ) -> None:
     """Give some of the users to each arm, at once."""
-    from pipeline.experiments import changes
-
     show(changes.start(context.obj.feed, name, named_numbers(arms, _FORM), allow_drift=allow_drift), as_json)
 
 
 @experiment.command()
 def ramp(context: typer.Context, arms: Percents, allow_drift: AllowDrift = False, as_json: AsJson = False) -> None:
     """Change an arm's share of the users, without rescoring. An arm that grows loses nobody."""
-    from pipeline.experiments import changes
-
     show(changes.ramp(context.obj.feed, named_numbers(arms, _FORM), allow_drift=allow_drift), as_json)
 
 
 @experiment.command()
 def stop(context: typer.Context, allow_drift: AllowDrift = False, as_json: AsJson = False) -> None:
     """Give everybody the current bundle and the config's [quota] again."""
-    from pipeline.experiments import changes
-
     show(changes.stop(context.obj.feed, allow_drift=allow_drift), as_json)
 
 

@@ -48,6 +48,9 @@ class ClickLog:
         self.source = open_source(spark, settings, partition_days, (cutoff.start_of(first_day), cutoff.instant))
         self._rows: dict[tuple[frozenset[Partition], frozenset[str] | None], DataFrame] = {}
 
+    def survey_key(self, *subject: object) -> str:
+        return digest(self.name, self.reading, revisions.SURVEYS, *subject)
+
     def name_of(self, day: date) -> str:
         """That day's folder, if it has just one."""
         folder = f"{self.name}/{self.settings.partition_column}={day}"

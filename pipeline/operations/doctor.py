@@ -12,8 +12,9 @@ from pipeline.publishing import inspect_shards
 from pipeline.records import Json
 from pipeline.scoring.bundles import current_bundle
 from pipeline.scoring.predictors import load_predictor
+from pipeline.sequences.fitness import refuse_empty_day
 from pipeline.sequences.survey import Survey
-from pipeline.sequences.window import accept, require_clicks_of_the_day, take_survey
+from pipeline.sequences.window import accept, take_survey
 from pipeline.spark import find_java
 from pipeline.workdir.scratch import Reply
 
@@ -42,7 +43,7 @@ def examine(feed: Feed, cutoff: Cutoff) -> Iterator[Json]:
         survey = take_survey(feed, cutoff)
         with feed.spark("read the click log"):
             view.update(describe_log(survey))
-        require_clicks_of_the_day(feed, accept(feed, survey))
+        refuse_empty_day(accept(feed, survey), feed.settings.checks.exceptions)
         return _counts(survey)
 
     def impressions() -> str:

@@ -3,6 +3,7 @@
 import logging
 import re
 from collections import Counter
+from collections.abc import Container
 from datetime import date
 
 from pipeline.config.clicks import LONGEST_USER_ID, MOST_DAILY_CLICKS, REQUIRED_COLUMNS
@@ -74,10 +75,10 @@ def check_survey(survey: Survey) -> None:
         )
 
 
-def refuse_empty_day(survey: Survey) -> None:
+def refuse_empty_day(survey: Survey, exceptions: Container[date]) -> None:
     log = survey.log
     last = log.cutoff.day
-    if not survey.days[last].clicks:
+    if log.cutoff.ends_day and last not in exceptions and not survey.days[last].clicks:
         latest = max((when for when, day in survey.days.items() if day.clicks), default=None)
         before = f" (the latest before it are on {latest})" if latest else ""
         raise InputError(

@@ -9,10 +9,8 @@ from itertools import groupby
 
 from pyspark.sql import DataFrame
 
-from pipeline import revisions
 from pipeline.config.clicks import MOST_DAILY_CLICKS
 from pipeline.cutoff import DAY, Cutoff, epoch_ms
-from pipeline.digest import digest
 from pipeline.logs.log import ClickLog
 from pipeline.logs.partitions import Partition
 from pipeline.models.days import DAY_MS
@@ -42,7 +40,7 @@ def survey_pieces(log: ClickLog, saved: Surveys, *, rescan: bool) -> Pieces:
     to_scan: dict[Partition, set[str]] = {}
     for partition in log.source.states:
         marks = log.marks(partition)
-        record = saved.find(_key(log, partition), SurveyedPartition) if marks and not rescan else None
+        record = saved.find(log.survey_key(partition), SurveyedPartition) if marks and not rescan else None
         own = [piece for piece in (record.pieces if record else ()) if marks.issuperset(piece.marks)]
         closed = [piece for piece in own if not piece.cut_at and _is_before(piece, log.cutoff)]
         pieces.by_partition[partition] = closed
@@ -50,7 +48,7 @@ def survey_pieces(log: ClickLog, saved: Surveys, *, rescan: bool) -> Pieces:
         pieces.cut_earlier += cut
         to_keep[partition] = _old_ones_joined(closed) + cut[-_MOST_CUT:]
         if len(to_keep[partition]) < len(closed + cut):
-            pieces.unsaved[_key(log, partition)] = SurveyedPartition(pieces=to_keep[partition])
+            pieces.unsaved[log.survey_key(partition)] = SurveyedPartition(pieces=to_keep[partition])
         if (new := marks.difference(*(piece.marks for piece in closed))) or not marks:
             to_scan[partition] = new
     for partition, piece in _scan(log, to_scan) if to_scan else ():
@@ -58,16 +56,12 @@ def survey_pieces(log: ClickLog, saved: Surveys, *, rescan: bool) -> Pieces:
         if piece.marks:
             others = [other for other in to_keep[partition] if not piece.cut_at or other.cut_at != piece.cut_at]
             to_keep[partition] = [*others, piece if piece.cut_at else _for_any_cutoff(piece)]
-            pieces.unsaved[_key(log, partition)] = SurveyedPartition(pieces=to_keep[partition])
+            pieces.unsaved[log.survey_key(partition)] = SurveyedPartition(pieces=to_keep[partition])
     return pieces
 
 
 def _for_any_cutoff(piece: Piece) -> Piece:
     return piece.changed(groups=[group.changed(after_cutoff=False) for group in piece.groups])
-
-
-def _key(log: ClickLog, partition: Partition) -> str:
-    return digest(log.name, log.reading, revisions.SURVEYS, partition)
 
 
 def _is_before(piece: Piece, cutoff: Cutoff) -> bool:

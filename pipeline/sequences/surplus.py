@@ -8,7 +8,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from datetime import date
 
-from pipeline import revisions
 from pipeline.artefacts.manifests import HOURS
 from pipeline.config.clicks import MOST_DAILY_CLICKS
 from pipeline.cutoff import epoch_ms
@@ -26,7 +25,7 @@ def count_repeats(log: ClickLog, days: Mapping[date, SurveyedDay], saved: Survey
     for when, day in days.items():
         if day.without_item == day.clicks:
             continue
-        known = saved.find(_key(log, "repeats", when), Repeats) if saved else None
+        known = saved.find(log.survey_key("repeats", when), Repeats) if saved else None
         if hours := _changed_hours(day, known):
             stale[when] = hours
         day.repeats = _cells(cell for cell in (known.counts if known else ()) if cell[1] not in hours)
@@ -37,14 +36,15 @@ def count_repeats(log: ClickLog, days: Mapping[date, SurveyedDay], saved: Survey
         day = days[when]
         day.repeats += _cells(cell for cell in found[when] if cell[1] in hours)
         counts = [(token, hour, rows) for (token, hour), rows in day.repeats.items()]
-        records[_key(log, "repeats", when)] = Repeats(fingerprint=day.fingerprint, hours=_hours(day), counts=counts)
+        key = log.survey_key("repeats", when)
+        records[key] = Repeats(fingerprint=day.fingerprint, hours=_hours(day), counts=counts)
     return records
 
 
 def count_robots(log: ClickLog, days: Mapping[date, SurveyedDay], saved: Surveys | None) -> dict[str, Record]:
     """Count the robots' clicks, a whole day at a time, and only where one user may have that many rows."""
     keys = {
-        when: _key(log, "robots", when, day.fingerprint)
+        when: log.survey_key("robots", when, day.fingerprint)
         for when, day in days.items()
         if sum(arrival.piece.busiest[when] for arrival in day.arrivals) > MOST_DAILY_CLICKS
     }
@@ -57,10 +57,6 @@ def count_robots(log: ClickLog, days: Mapping[date, SurveyedDay], saved: Surveys
         days[when].robots = _cells(counts)
         days[when].has_busy_user = bool(counts)
     return {keys[when]: RobotClicks(counts=found[when]) for when in unknown}
-
-
-def _key(log: ClickLog, *subject: object) -> str:
-    return digest(log.name, log.reading, revisions.SURVEYS, *subject)
 
 
 def _changed_hours(day: SurveyedDay, known: Repeats | None) -> set[int]:

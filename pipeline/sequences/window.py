@@ -44,15 +44,9 @@ def survey_day(feed: Feed, cutoff: Cutoff, *, allow_empty_day: bool = False, res
     with _spark_to_read(feed, feed.settings.clicks):
         check_survey(survey)
     if not allow_empty_day:
-        require_clicks_of_the_day(feed, survey)
+        refuse_empty_day(survey, feed.settings.checks.exceptions)
     survey.save()
     return survey
-
-
-def require_clicks_of_the_day(feed: Feed, survey: Survey) -> None:
-    cutoff = survey.log.cutoff
-    if cutoff.ends_day and cutoff.day not in feed.settings.checks.exceptions:
-        refuse_empty_day(survey)
 
 
 def _spark_to_read(feed: Feed, log: ClickSettings) -> AbstractContextManager[SparkSession]:

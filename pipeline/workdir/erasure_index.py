@@ -29,10 +29,6 @@ class ErasureHeader(Record):
     latest: int = 0
     crc32: int = 0
 
-    @property
-    def stored_format(self) -> int:
-        return 2
-
 
 class Erasure(NamedTuple):
     instant: int  # in epoch ms
