@@ -1,11 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 STATICCHECK := honnef.co/go/tools/cmd/staticcheck@v0.8.2
-IN_PARALLEL := --numprocesses 2 --dist loadfile --no-loadscope-reorder
+IN_PARALLEL := --numprocesses 2 --dist worksteal
 WITH_SPARK_3.5 := PYTHONPATH="$(CURDIR)/.toolchains/spark-3.5$${PYTHONPATH:+:$$PYTHONPATH}" $(BIN)
 export PATH := $(CURDIR)/.toolchains/bin:$(PATH)
 
-.PHONY: install demo airflow replay test test-slow lint build-clients test-clients test-s3 test-cluster
+.PHONY: install demo airflow replay test test-quick test-slow lint build-clients test-clients test-s3 test-cluster
 .PHONY: install-spark-3.5 test-spark-3.5-quick test-spark-3.5
 
 install: .venv/installed
@@ -38,6 +38,11 @@ replay: install
 test: install
 	@scripts/install-prometheus
 	$(BIN)/pytest $(IN_PARALLEL) -m 'not slow'
+
+# For the inner loop: the tests that start no Spark, Redis or Airflow, and train no model.
+test-quick: install
+	@scripts/install-prometheus
+	$(BIN)/pytest $(IN_PARALLEL) -m 'not slow and not heavy'
 
 # Killed rounds, torchrun, the benchmarks' commands and the public logs.
 test-slow: install

@@ -33,6 +33,18 @@ os.environ["JAVA_TOOL_OPTIONS"] = " ".join(JAVA_OPTIONS)
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "heavy: left out of `make test-quick`")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """`make test-quick` leaves out what is heavy. That is every test which starts a server, and those marked so."""
+    for item in items:
+        if any(name in ("spark", "start_redis") or "airflow" in name for name in item.fixturenames):
+            item.add_marker("heavy")
+
+
 def pytest_collection_finish():
     gc.freeze()  # or every full collection walks through all that was imported
 

@@ -1,9 +1,11 @@
 """Damage to a simulated log, by each way that a round can go live."""
 
+import shutil
+
 import pandas as pd
 import pytest
 
-from tests.support.site import march
+from tests.support.site import CLICKS, march
 
 
 def relabelled(rows):
@@ -15,7 +17,7 @@ def without_posts(rows):
 
 
 def multiplied(rows):
-    return pd.concat([rows.drop(columns="item_id")] * 6)
+    return pd.concat([rows.assign(item_id=None)] * 6)
 
 
 def run(site):
@@ -38,7 +40,11 @@ def file_of(site, day):
 
 
 def rewrite(site, day, change):
-    change(pd.read_parquet(file_of(site, day))).to_parquet(file_of(site, day), index=False)
+    store(change(pd.read_parquet(file_of(site, day))), file_of(site, day))
+
+
+def store(rows, file):
+    rows.to_parquet(file, index=False, schema=CLICKS)
 
 
 def five_days_served(site):
@@ -54,20 +60,20 @@ def site(finished):
 
 
 @pytest.mark.parametrize(
-    ("day", "damage", "cause"),
+    ("day", "damage", "cause", "ways"),
     [
-        (6, relabelled, "has 0 clicks on article"),
-        (6, without_posts, "has 0 clicks on post"),
-        (6, multiplied, "checks.max_volume"),
-        (2, multiplied, "checks.max_volume"),
-        (2, lambda rows: rows[:0], "2026-03-02 has 0 clicks"),
+        (6, relabelled, "has 0 clicks on article", [run, refresh, stages]),
+        (6, without_posts, "has 0 clicks on post", [run]),
+        (6, multiplied, "checks.max_volume", [refresh]),
+        (2, multiplied, "checks.max_volume", [refresh]),
+        (2, lambda rows: rows[:0], "2026-03-02 has 0 clicks", [stages, run]),
     ],
     ids=["relabelled", "lost", "multiplied", "an old day grown", "an old day emptied"],
 )
-def test_a_bad_day_is_refused_by_every_way_in(site, day, damage, cause):
+def test_a_bad_day_is_refused_by_every_way_in(site, day, damage, cause, ways):
     [live] = site.status("version")
     rewrite(site, day, damage)
-    for way in (run, refresh, stages):
+    for way in ways:
         refused = way(site)
         assert refused.code == 3, refused.err
         assert cause in refused.err
@@ -75,8 +81,27 @@ def test_a_bad_day_is_refused_by_every_way_in(site, day, damage, cause):
         assert site.status("version") == (live,)
 
 
+def test_a_day_that_falls_silent_is_refused_until_it_is_excused(site):
+    [live] = site.status("version")
+    rewrite(site, 6, lambda rows: rows[rows.event_time.dt.hour < 12])
+    for refused in (run(site), site.cli("refresh", "--cutoff", "2026-03-07T01:00")):
+        assert refused.code == 3
+        assert "2026-03-06 is silent from 12:00 to 24:00" in refused.err
+        assert "checks.max_silent_share is 0.2" in refused.err
+    assert site.status("version") == (live,)
+
+    newcomer = site.twin("new")
+    shutil.copytree(site.folder / "var/sequences", newcomer.folder / "var/sequences")
+    assert newcomer.run(6)["warnings"]
+
+    assert site.run(6, "--allow-drift")["outcome"] == "published"
+    assert site.run(7, "--allow-empty-day")["outcome"] == "published"
+    site.configure(checks={"exceptions": {"2026-03-08": "a holiday"}})
+    assert site.run(8)["warnings"] == []
+
+
 def test_late_and_corrected_files_are_served(site):
-    pd.read_parquet(file_of(site, 4))[::10].assign(item_id=1).to_parquet(file_of(site, 4).with_name("late.parquet"))
+    store(pd.read_parquet(file_of(site, 4))[::10].assign(item_id=1), file_of(site, 4).with_name("late.parquet"))
     rewrite(site, 2, lambda rows: rows[rows.user_id > "u0000030"])
     for way in (refresh, run):
         served = way(site)

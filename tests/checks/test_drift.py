@@ -25,8 +25,7 @@ def test_a_new_slot_is_no_drift_by_itself():
 
 
 def write_clicks(site, day, hour, token, count=1):
-    rows = "".join(f"u{user},{march(day)} {hour:02}:00,{token}\n" for user in range(20) for _ in range(count))
-    site.write(f"dt={march(day)}/{hour}{token}.csv", f"user_id,event_time,modality\n{rows}")
+    site.add_clicks(day, f"{hour}{token}", [(f"u{user}", hour, token) for user in range(20)] * count)
 
 
 def an_even_day_served(site):
@@ -64,7 +63,7 @@ def test_a_live_cutoff_in_the_future_blocks_no_real_round(site, server):
 
 
 def test_with_every_live_user_erased_the_next_round_says_that_it_cannot_judge(site):
-    site.write("dt=2026-03-02/new.csv", "user_id,event_time,modality\nnewcomer,2026-03-02 10:00,a\n")
+    site.add_clicks(2, "new", [("newcomer", 10, "a")])
     assert site.cli("erase", *(f"u{user}" for user in range(20))).code == 0
     report = site.cli("run", "--day", march(2), "--json").json
     assert report["outcome"] == "published"

@@ -26,8 +26,8 @@ USER, USERS = "u0000007", 60
 def with_the_users_clicks(site):
     site.configure(model={"kind": "statistical"}, checks={"max_user_change": 5, "max_share_change": 1})
     site.simulate(days=3, users=USERS).add_model()
-    rows = "".join(f"{USER},{march(day)} 12:00,post\n" for day in (1, 2, 3))
-    site.write("more.csv", f"user_id,event_time,modality\n{rows}")
+    for day in (1, 2, 3):
+        site.add_clicks(day, "more", [(USER, 12, "post", 1)])
     return site
 
 

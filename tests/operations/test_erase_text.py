@@ -160,10 +160,10 @@ def test_a_bad_row_that_an_error_cuts_short_names_nobody_before_or_after_the_era
 
 
 def test_an_id_that_looks_like_a_placeholder_leaves_the_surveys(site, server):
-    rows = "user_id,event_time,modality\nAnonymous,2026-03-0{0} 12:00,post\nother,2026-03-0{0} 12:00,post\n"
-    site.write("dt=2026-03-01/a.csv", rows.format(1))
+    clicks = [("Anonymous", 12, "post"), ("other", 12, "post")]
+    site.add_clicks(1, "a", clicks)
     site.snapshot(march(1))
     site.cli("erase", "Anonymous")
-    site.write("dt=2026-03-02/a.csv", rows.format(2))
+    site.add_clicks(2, "a", clicks)
     site.snapshot(march(2))
     assert places_naming("Anonymous", site, server) == []

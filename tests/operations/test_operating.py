@@ -1,8 +1,6 @@
 """Checks, the doctor, explanations and a new modality, through the command line."""
 
 import numpy as np
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
 import pytest
 
 from pipeline.quota.settings import DEFAULT_MODALITIES
@@ -10,29 +8,6 @@ from pipeline.scoring.bundles import add_bundle
 from tests.support.servers import wait_until
 from tests.support.site import march, random_bundle
 from tests.support.versions import assert_whole, polling
-
-
-def test_a_damaged_day_is_refused_until_it_is_mended_or_excused(site):
-    site.simulate(days=5, users=400).add_model()
-    file = site.clicks / "dt=2026-03-05/part-0.parquet"
-    whole = pq.ParquetFile(file).read()
-    live = site.cli("run", "--day", march(4), "--json").json["version"]
-
-    pq.write_table(whole.filter(pc.less(pc.hour(whole["event_time"]), 12)), file)
-    for command in (["run", "--day", march(5)], ["refresh", "--cutoff", "2026-03-06T01:00"]):
-        refused = site.cli(*command)
-        assert refused.code == 3
-        assert "2026-03-05 is silent from 12:00 to 24:00" in refused.err
-        assert "checks.max_silent_share is 0.2" in refused.err
-    assert site.cli("status", "--json").json["version"] == live
-    assert site.twin("new").cli("run", "--day", march(5), "--json").json["warnings"]
-
-    pq.write_table(whole.filter(pc.not_equal(whole["modality"], "video")), file)
-    assert "has 0 clicks on video" in site.cli("run", "--day", march(5)).err
-    assert site.cli("run", "--day", march(5), "--allow-drift", "--json").json["outcome"] == "published"
-    assert site.cli("run", "--day", march(6), "--allow-empty-day").code == 0
-    site.configure(checks={"exceptions": {"2026-03-07": "a holiday"}})
-    assert site.cli("run", "--day", march(7), "--json").json["warnings"] == []
 
 
 def test_scores_that_are_not_numbers_never_become_a_version(site):
@@ -61,8 +36,8 @@ def test_doctor_names_what_is_wrong(site, server):
 def test_adding_a_modality_while_a_reader_follows(site, server):
     """The procedure of docs/runbook.md."""
     site.configure(training={"max_epochs": 2, "batch_clicks": 256}).simulate(days=3).add_model()
-    rows = [f"u{user:07},{march(day)} 12:00,live\n" for user in range(40) for day in (1, 2, 3)]
-    site.write("live.csv", "user_id,event_time,modality\n" + "".join(rows))
+    for day in (1, 2, 3):
+        site.add_clicks(day, "live", [(f"u{user:07}", 12, "live", 1) for user in range(40)])
     run = ("run", "--day", march(3), "--json")
     assert site.cli(*run).code == 2
     site.configure(clicks={"ignore_modalities": ["live"]}).cli(*run)

@@ -6,10 +6,9 @@ import numpy as np
 import pytest
 
 from feedquota_client import QuotaReader
+from tests.support.finished import USERS
 from tests.support.site import march
 from tests.support.versions import make_version, publish, served, user_ids
-
-USERS = 60
 
 
 def on_pages(url):
@@ -18,10 +17,13 @@ def on_pages(url):
     return np.mean([list(quota.counts.values()) for quota in quotas if quota.source == "model"], axis=0) / 1000
 
 
-def test_a_floor_goes_live_through_the_checks_without_the_log_or_the_model(site, server):
-    site.simulate(days=1, users=USERS).add_model()
-    assert site.cli("apply").code == 2
-    first = site.cli("run", "--day", march(1), "--json").json
+def test_there_is_nothing_to_apply_a_policy_to_before_the_first_round(bare_site):
+    assert bare_site.cli("apply").code == 2
+
+
+def test_a_floor_goes_live_through_the_checks_without_the_log_or_the_model(finished, server):
+    site = finished().configure(checks={"max_share_change": 0.15})
+    first = site.cli("status", "--json").json
     shutil.rmtree(site.clicks)
     shutil.rmtree(site.folder / "var/bundles")
     assert site.cli("apply", "--json").json["outcome"] == "unchanged"
@@ -46,23 +48,21 @@ def test_a_floor_goes_live_through_the_checks_without_the_log_or_the_model(site,
 
 
 @pytest.mark.parametrize("publisher", ["a later task", "a process that read the old config"])
-def test_a_round_that_began_before_apply_does_not_undo_it(site, server, publisher):
-    site.configure(model={"kind": "statistical"}).simulate(days=2, users=USERS).add_model()
-    site.cli("run", "--day", march(1))
-    with_old_config, earlier = site.feed, site.build(march(2))
+def test_a_round_that_began_before_apply_does_not_undo_it(finished, server, publisher):
+    site = finished()
+    with_old_config = site.feed
+    earlier = site.build(march(3))
     assert site.configure(quota={"caps": {"video": 1}}).cli("apply", "--allow-drift").code == 0
     publish(site.feed if publisher == "a later task" else with_old_config, earlier, allow_drift=True)
-    assert site.status("day") == (str(march(2)),)
+    assert site.status("day") == (str(march(3)),)
     assert max(counts["video"] for counts, _ in served(server.url, USERS).values()) == 1
 
-    site.configure(quota={"caps": {"video": 2}}).cli("run", "--day", march(2), "--allow-drift")
+    site.configure(quota={"caps": {"video": 2}}).run(3, "--allow-drift")
     assert max(counts["video"] for counts, _ in served(server.url, USERS).values()) == 2
 
 
-def test_an_exception_excuses_a_days_clicks_but_not_a_new_policy(site):
-    site.configure(model={"kind": "statistical"}, checks={"exceptions": {str(march(1)): "a holiday"}})
-    site.simulate(days=1, users=USERS).add_model()
-    site.cli("run", "--day", march(1))
+def test_an_exception_excuses_a_days_clicks_but_not_a_new_policy(finished):
+    site = finished().configure(checks={"exceptions": {str(march(2)): "a holiday"}, "max_share_change": 0.15})
     assert site.configure(quota={"floors": {"post": 9}}).cli("apply").code == 3
 
 

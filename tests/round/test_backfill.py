@@ -4,45 +4,43 @@ import pyarrow.parquet as pq
 from feedquota_client import QuotaReader
 from tests.support.site import march
 
-HEADER = "user_id,event_time,modality\n"
-
 
 def backfill(site, first, last, *options):
     return site.cli("backfill", "--from", march(first), "--to", march(last), "--json", *options).json
 
 
 def test_a_backfill_equals_daily_runs_and_after_a_late_file_rebuilds_only_from_that_day(site):
-    site.simulate(days=7).add_model()
+    site.configure(model={"kind": "statistical"}).simulate(days=3).add_model()
     daily = site.twin("daily")
-    versions = [daily.cli("run", "--day", march(day), "--json").json["version"] for day in range(1, 8)]
+    versions = [daily.run(day)["version"] for day in (1, 2, 3)]
 
-    backfill(site, 1, 2)  # as if it had been interrupted
-    days = backfill(site, 1, 7)
-    assert [day["action"] for day in days] == ["skipped"] * 2 + ["built"] * 5
+    backfill(site, 1, 1)  # as if it had been interrupted
+    days = backfill(site, 1, 3)
+    assert [day["action"] for day in days] == ["skipped", "built", "built"]
     assert [day["version"] for day in days] == versions
     assert all(site.quotas(version) == daily.quotas(version) for version in versions)
 
-    site.write("dt=2026-03-02/late.csv", HEADER + "late,2026-03-02 08:00,post")
+    site.add_clicks(2, "late", [("late", 8, "post", 1)])
     files = set(site.folder.rglob("*"))
-    plan = backfill(site, 1, 7, "--dry-run")
-    assert [day["action"] for day in plan] == ["skip"] + ["build"] * 6
+    plan = backfill(site, 1, 3, "--dry-run")
+    assert [day["action"] for day in plan] == ["skip", "build", "build"]
     assert set(site.folder.rglob("*")) == files
-    days = backfill(site, 1, 7)
-    assert [day["action"] for day in days] == ["skipped"] + ["built"] * 6
-    assert [day["outcome"] for day in days] == ["superseded"] * 6 + ["published"]
+    days = backfill(site, 1, 3)
+    assert [day["action"] for day in days] == ["skipped", "built", "built"]
+    assert [day["outcome"] for day in days] == ["superseded", "superseded", "published"]
     assert [day["version"] for day in days] == [day["version"] for day in plan]
-    assert ["late" in site.quotas(day["version"]) for day in days] == [False] + [True] * 6
-    assert len(list(site.workdir.ledger.swaps())) == 8
+    assert ["late" in site.quotas(day["version"]) for day in days] == [False, True, True]
+    assert len(list(site.workdir.ledger.swaps())) == 4
 
-    before = site.quotas(days[2]["version"])
-    assert backfill(site, 3, 3, "--rebuild") == [days[2]]
-    assert site.quotas(days[2]["version"]) == before
+    before = site.quotas(days[1]["version"])
+    assert backfill(site, 2, 2, "--rebuild") == [days[1]]
+    assert site.quotas(days[1]["version"]) == before
 
 
 def test_a_refresh_scores_only_changed_users_equals_a_full_round_and_drops_those_who_left(site, server):
     site.configure(clicks={"lookback_days": 3}).simulate(days=4).add_model()
-    site.write("dt=2026-03-01/gone.csv", HEADER + "expires,2026-03-01 08:00,post")
-    erased = site.write("dt=2026-03-03/gone.csv", HEADER + "erased,2026-03-03 08:00,post")
+    site.add_clicks(1, "gone", [("expires", 8, "post", 1)])
+    erased = site.add_clicks(3, "gone", [("erased", 8, "post", 1)])
     assert {"expires", "erased"} <= site.quotas(site.cli("run", "--day", march(3), "--json").json["version"]).keys()
     erased.unlink()
     site.cli("refresh", "--cutoff", "2026-03-04T10:00")

@@ -10,13 +10,10 @@ from pipeline.sequences.window import survey_log
 from tests.support.site import march
 from tests.support.versions import served
 
-HEADER = "user_id,event_time,modality,item_id\n"
-
 
 def write(site, day, name, *clicks):
     """Each click is a user, an hour and an item."""
-    lines = (f"{user},{march(day)} {hour:02}:00:00,video,{item}\n" for user, hour, item in clicks)
-    return site.write(f"dt={march(day)}/{name}.csv", HEADER + "".join(lines))
+    return site.add_clicks(day, name, [(user, hour, "video", item) for user, hour, item in clicks])
 
 
 def snapshot_at(site, day, hour, **options):
@@ -29,14 +26,14 @@ def files_read(monkeypatch):
     names, read = set(), FileReader.read
 
     def watched(reader, files):
-        names.update(file.name.rpartition("/")[2].removesuffix(".csv") for file in files)
+        names.update(file.name.rpartition("/")[2].removesuffix(".parquet") for file in files)
         return read(reader, files)
 
     monkeypatch.setattr(FileReader, "read", watched)
     return names
 
 
-@pytest.mark.parametrize(("item", "also_read"), [("x", set()), ("", {"evening"})], ids=["items", "no items"])
+@pytest.mark.parametrize(("item", "also_read"), [(1, set()), (None, {"evening"})], ids=["items", "no items"])
 def test_late_clicks_cost_the_files_of_their_hours_or_without_items_of_their_day(site, files_read, item, also_read):
     write(site, 1, "first", ("a", 1, item), ("b", 1, item))
     write(site, 2, "second", ("a", 5, item), ("b", 5, item))
@@ -46,10 +43,11 @@ def test_late_clicks_cost_the_files_of_their_hours_or_without_items_of_their_day
     write(site, 2, "late", ("a", 3, item), ("a", 5, item), ("c", 4, item))
     write(site, 3, "third", ("a", 1, item))
     files_read.clear()
-    rows = site.rows(site.snapshot(march(3)))
+    snapshot = site.snapshot(march(3))
+    rows = site.rows(snapshot)
     assert files_read == {"late", "second", "third", *also_read}
     assert {user: len(row["time"]) for user, row in rows.items()} == {"a": 4 if item else 5, "b": 2, "c": 1, "d": 1}
-    assert site.snapshot(march(3)).volumes[march(2)].repeats == (1 if item else 0)
+    assert snapshot.volumes[march(2)].repeats == (1 if item else 0)
     assert rows == site.rows(site.snapshot(march(3), rebuild=True))
 
 

@@ -1,12 +1,14 @@
 import os
 import shutil
+from collections import Counter
 
+import pyarrow.parquet as pq
 import pytest
 
 from pipeline.artefacts.manifests import Exposures
 from pipeline.operations.readiness import clicks_are_ready
 from pipeline.round.tidying import prune
-from tests.support.site import march
+from tests.support.site import Site, march
 
 # Everybody is shown mostly video. By user, the clicks that they make on a day.
 SHOWN = {"article": 10, "video": 70, "mini_video": 10, "post": 10}
@@ -20,21 +22,22 @@ CLICKED = {
 
 def write_day(site, day, shown=SHOWN):
     def rows(counts_by_user):
-        return "".join(
-            f"{user},{march(day)} 10:00,{token}\n" * count
-            for user, counts in counts_by_user.items()
-            for token, count in counts.items()
-        )
+        return [(user, 10, token) for user, counts in counts_by_user.items() for token in Counter(counts).elements()]
 
-    site.write(f"dt={march(day)}/log.csv", "user_id,event_time,modality\n" + rows(CLICKED))
-    logged = dict.fromkeys(CLICKED.keys() - {"unlogged"}, shown)
-    site.write(f"../shown/dt={march(day)}/log.csv", "who,event_time,modality\n" + rows(logged))
+    site.add_clicks(day, "log", rows(CLICKED))
+    write_impressions(site, day, rows(dict.fromkeys(CLICKED.keys() - {"unlogged"}, shown)))
+
+
+def write_impressions(site, day, rows):
+    """Their log has a name of its own for the user's column."""
+    file = Site(site.folder / "impressions").add_clicks(day, "log", rows)
+    pq.write_table(pq.ParquetFile(file).read().rename_columns({"user_id": "who"}), file)
 
 
 @pytest.fixture
 def site(site):
-    site.configure(impressions={"path": str(site.folder / "shown"), "columns": {"user_id": "who"}})
-    site.configure(quota={"policy": "rates"}, checks={"max_share_change": 1}).add_model()
+    site.configure(impressions={"path": str(site.folder / "impressions/clicks"), "columns": {"user_id": "who"}})
+    site.configure(model={"kind": "statistical"}, quota={"policy": "rates"}, checks={"max_share_change": 1}).add_model()
     return site
 
 
@@ -77,7 +80,7 @@ def test_rates_serve_what_is_clicked_for_how_often_it_is_shown_and_read_each_day
     assert twin.rows(twin.build(march(3))) == site.quotas(version)
 
     # A change of rules reads neither log.
-    for log in ("shown", "clicks"):
+    for log in ("impressions", "clicks"):
         (site.folder / log).rename(site.folder / f"{log}.away")
     site.configure(quota={"floors": {"mini_video": 1}, "caps": {"video": 6}})
     counts = [row["counts"] for row in site.quotas(site.cli("apply", "--json").json["version"]).values()]
@@ -121,13 +124,15 @@ def test_missing_or_bad_impressions_are_refused_by_name_and_nothing_goes_live(si
 
     write_day(site, 1, {"story": 9})
     assert "impressions.ignore_modalities" in refusal()
-    site.write("../shown/dt=2026-03-01/log.csv", "who,event_time,modality\nstranger,2026-03-01 10:00,post\n")
+    write_impressions(site, 1, [("stranger", 10, "post")])
     assert "impressions.columns.user_id" in refusal()
-    site.write("dt=2026-03-01/more.csv", "user_id,event_time,modality\n" + "reader,2026-03-01 11:00,post\n" * 100)
+    site.add_clicks(1, "more", [("reader", 11, "post")] * 100)
     write_day(site, 1, {"video": 9})
     assert "no impressions of the slot post" in refusal()
-    shutil.rmtree(site.folder / "shown/dt=2026-03-01")
+    shutil.rmtree(site.folder / "impressions/clicks/dt=2026-03-01")
     assert "has no impressions from" in refusal()
-    assert not clicks_are_ready(site.configure(impressions={"ready_marker": "shown/{day}"}).settings, march(1))
+    assert not clicks_are_ready(
+        site.configure(impressions={"ready_marker": "impressions/clicks/{day}"}).settings, march(1)
+    )
     site.configure(impressions={"path": None})
     assert '"rates" needs a log of what was shown, and [impressions] names none' in site.cli("status").err

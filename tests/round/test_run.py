@@ -2,9 +2,7 @@ import json
 import subprocess
 import sys
 
-import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -109,14 +107,12 @@ def test_an_unreachable_redis_is_one_message_without_the_password(bare_site, com
 
 
 def test_a_robot_neither_sinks_the_round_nor_counts_as_drift(site):
-    site.simulate(days=5).add_model()
+    site.configure(model={"kind": "statistical"}).simulate(days=5).add_model()
     assert site.cli("run", "--day", march(4)).code == 0
-    start = int(site.cutoff(march(4)).instant.timestamp() * 1000)
-    times = start + 500 * np.arange(100_000)
-    robot = {"user_id": pa.repeat("robot", len(times)), "event_time": times, "modality": pa.repeat("post", len(times))}
-    pq.write_table(pa.table(robot), site.clicks / "dt=2026-03-05/robot.parquet")
+    robot = site.add_clicks(5, "robot", [("robot", click / 2000, "post") for click in range(25_000)])
+    times = pq.ParquetFile(robot).read()["event_time"].cast("int64").to_pylist()
     result = site.cli("run", "--day", march(5), "--json")
-    assert "100,000 clicks come from users with over 20,000 a day" in result.err
+    assert "25,000 clicks come from users with over 20,000 a day" in result.err
     assert site.rows(site.artefacts.lineage_of_version(result.json["version"]).sequences)["robot"]["time"] == list(
         times[-210:]
     )
@@ -139,11 +135,11 @@ def test_tasks_may_have_a_fraction_of_a_core(bare_site):
     assert json.loads(subprocess.check_output(command))["outcome"] == "published"
 
 
-def test_a_slow_round_does_not_undo_a_promotion_that_a_later_round_has_served(site):
-    site.configure(model={"kind": "statistical"}).simulate(days=1, users=50).add_model()
+def test_a_slow_round_does_not_undo_a_promotion_that_a_later_round_has_served(finished):
+    site = finished()
     slow = Round(site.feed)
     assert slow.plan.bundle
-    sequences = slow.sequences(site.cutoff(march(1)))
+    sequences = slow.sequences(site.cutoff(march(2)))
     promoted = site.cli("models", "promote", site.add_model(seed=1), "--json").json["id"]
-    assert site.cli("run", "--day", march(1), "--json").json["bundle"] == promoted
+    assert site.cli("run", "--day", march(2), "--json").json["bundle"] == promoted
     assert slow.publish(slow.quotas(slow.scores(sequences))).outcome == "superseded"

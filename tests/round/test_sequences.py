@@ -19,8 +19,8 @@ def ms(text):
 def test_incremental_snapshot_equals_a_rebuild_as_clicks_arrive_overflow_and_expire(site):
     site.configure(clicks={"lookback_days": 2}).simulate(days=3)
     for day in (1, 2, 3):
-        basket = f"heavy,{march(day)} 10:00:00,video\nheavy,{march(day)} 10:00:00,post\n" * 70
-        site.write(f"dt={march(day)}/heavy.csv", HEADER + basket + f"only-{day},{march(day)} 09:00:00,post\n")
+        basket = [("heavy", 10, "video"), ("heavy", 10, "post")] * 70
+        site.add_clicks(day, "heavy", [*basket, (f"only-{day}", 9, "post")])
     snapshots = [site.snapshot(march(day)) for day in (1, 2, 3)]
     assert [snapshot.merged_from for snapshot in snapshots] == [None, snapshots[0].name, snapshots[1].name]
 
@@ -31,17 +31,17 @@ def test_incremental_snapshot_equals_a_rebuild_as_clicks_arrive_overflow_and_exp
     assert rows["heavy"]["time"] == [ms("2026-03-02 10:00")] * 70 + [ms("2026-03-03 10:00")] * 140
     assert {user for user in rows if user.startswith("only")} == {"only-2", "only-3"}
 
-    (site.clicks / "dt=2026-03-02/heavy.csv").unlink()
+    (site.clicks / "dt=2026-03-02/heavy.parquet").unlink()
     corrected = site.snapshot(march(3))
     assert len(site.rows(corrected)["heavy"]["time"]) == 140
     assert corrected.merged_from == rebuilt.name
 
 
 def test_row_order_does_not_matter_and_equal_times_are_not_grouped_by_token(site):
-    lines = [f"u,2026-03-01 10:00:00,{modality}\n" for modality in ["video", "post"] * 50]
-    site.write("a.csv", HEADER + "".join(lines))
+    clicks = [("u", 10, token) for token in ["video", "post"] * 50]
+    site.add_clicks(1, "a", clicks)
     other = site.twin("other").configure(clicks={"path": "clicks"})
-    other.write("b.csv", HEADER + "".join(random.Random(0).sample(lines, len(lines))))
+    other.add_clicks(1, "b", random.Random(0).sample(clicks, len(clicks)))
     first, second = site.snapshot(march(1)), other.snapshot(march(1))
     assert first.name == second.name
     assert site.rows(first) == other.rows(second)
@@ -109,8 +109,8 @@ def test_a_query_gets_the_window_as_bound_parameters(site, spark):
     assert list(site.rows(site.snapshot(march(2)))) == ["in"]
 
 
-def test_rewriting_a_partition_with_the_same_rows_invalidates_nothing(site):
-    site.simulate(days=2, users=50)
+def test_rewriting_a_partition_with_the_same_rows_invalidates_nothing(finished):
+    site = finished()
     first = site.snapshot(march(2))
     shutil.move(site.clicks / "dt=2026-03-01/part-0.parquet", site.clicks / "dt=2026-03-01/compacted.parquet")
     assert site.snapshot(march(2)) == first

@@ -44,8 +44,7 @@ def test_a_trend_moves_everybody_and_yet_a_refresh_scores_only_those_who_clicked
 def test_a_trend_that_tips_a_small_page_is_refused_only_if_the_mean_page_tips(site):
     def write_day(day, favourite, other):
         tokens = [favourite] * 3 + [other] * 2
-        rows = (f"u{user},{march(day)} 10:00,{token}\n" for user in range(100) for token in tokens)
-        site.write(f"dt={march(day)}/log.csv", "user_id,event_time,modality\n" + "".join(rows))
+        site.add_clicks(day, "log", [(f"u{user}", 10, token) for user in range(100) for token in tokens])
 
     site.configure(modalities={"a": "a", "b": "b"}, quota={"page_size": 1}, checks={"max_share_change": 0.1})
     for day, order in enumerate(("ba", "ab", "ba"), 1):

@@ -5,9 +5,10 @@ import io
 import json
 import shutil
 from dataclasses import asdict, dataclass
-from datetime import date, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import torch
 from prometheus_client.parser import text_string_to_metric_families
@@ -26,6 +27,16 @@ from pipeline.scoring.bundles import add_bundle
 from pipeline.sequences.snapshots import build_sequences
 from pipeline.simulation.clicks import write_clicks
 from pipeline.workdir import Workdir
+
+CLICKS = pa.schema(
+    {
+        "user_id": pa.string(),
+        "event_time": pa.timestamp("ms", "UTC"),
+        "modality": pa.string(),
+        "item_id": pa.int64(),
+        "duration": pa.float32(),
+    }
+)
 
 
 def march(day):
@@ -111,6 +122,20 @@ class Site:
         path = self.clicks / name
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(text.encode())
+        return path
+
+    def add_clicks(self, day, name, clicks):
+        """Each click is a user, an hour of that day of March in UTC, a token and perhaps an item.
+
+        The file has the columns of a simulated one. Spark plans such a scan in half the time that CSV takes.
+        """
+        midnight = datetime.combine(march(day), time(), UTC)
+        rows = [
+            dict(zip(CLICKS.names, (user, midnight + timedelta(hours=hour), *rest), strict=False))
+            for user, hour, *rest in clicks
+        ]
+        path = self.write(f"dt={march(day)}/{name}.parquet", "")
+        pq.write_table(pa.Table.from_pylist(rows, CLICKS), path)
         return path
 
     def add_model(self, seed=0):

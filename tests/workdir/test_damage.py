@@ -70,7 +70,8 @@ def test_a_round_and_a_rollback_give_the_clean_result_or_name_the_file(site, ser
 
 
 def test_a_snapshot_that_has_lost_a_file_is_not_built_upon(site):
-    expected, yesterday = site.twin("clean"), site.snapshot(march(1))
+    expected = site.twin("clean")
+    yesterday = site.snapshot(march(1))
     file = next((site.folder / "var" / yesterday.folder).glob("*.parquet"))
     file.unlink()
     refused = site.cli("stage", "scores", yesterday.ref)
