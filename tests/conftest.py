@@ -1,6 +1,5 @@
 import gc
 import os
-import shutil
 from contextlib import ExitStack, closing
 from functools import cache
 from pathlib import Path
@@ -10,7 +9,6 @@ import pytest
 import typer
 from hypothesis import settings
 
-from tests.support.airflow import Airflow
 from tests.support.finished import Finished, two_days_served
 from tests.support.proxy import Proxy
 from tests.support.servers import RedisServer
@@ -114,20 +112,6 @@ def finished_once(tmp_path_factory, spark):
 def finished(finished_once, server):
     """`finished(prepare)` is a site as `prepare(site)` left it, on the test's own Redis. A worker runs each once."""
     return lambda prepare=two_days_served: finished_once(prepare).restore(server)
-
-
-@pytest.fixture(scope="session")
-def migrated_database(tmp_path_factory):
-    airflow = Airflow(tmp_path_factory.mktemp("airflow"))
-    airflow.run("airflow", "db", "migrate")
-    return airflow.home
-
-
-@pytest.fixture
-def airflow(migrated_database, tmp_path):
-    home = tmp_path / "airflow"
-    shutil.copytree(migrated_database, home, ignore=shutil.ignore_patterns("airflow.cfg", "logs"))
-    return Airflow(home)
 
 
 @pytest.fixture(scope="session")

@@ -43,6 +43,8 @@ LAUNCH = """
 import pathlib, signal, sys
 from pipeline.launching.launcher import launch
 from pipeline.feed import Feed
+from pipeline.launching import child
+child._GRACE_SECONDS = 0.3
 if sys.argv[2] == "handled":  # as in an Airflow task
     signal.signal(signal.SIGTERM, lambda *_: print("told"))
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -96,7 +98,6 @@ def test_a_launched_command_answers_with_what_it_printed(launching_site):
     [
         (["verify"], FeedquotaError, "Nothing has been published"),
         (["run", "--day", "soon"], InputError, '"soon" is not a day'),
-        (["rnu"], InputError, "No such command 'rnu'"),
     ],
 )
 def test_a_launched_command_that_fails_says_why(launching_site, arguments, error, message):
@@ -105,10 +106,27 @@ def test_a_launched_command_that_fails_says_why(launching_site, arguments, error
     assert failure.type is error
 
 
+def test_the_installed_command_can_be_the_launcher_and_an_argument_stays_one_word(bare_site):
+    bare_site.configure(airflow={"launcher": [str(Path(sys.executable).with_name("feedquota"))]})
+    with pytest.raises(InputError, match="names no finished quotas"):
+        launch(bare_site.feed, "stage", "publish", "x; y")
+
+
+def test_a_silent_launcher_is_noticed(bare_site):
+    with pytest.raises(FeedquotaError, match="left no reply"):
+        launch(bare_site.configure(airflow={"launcher": ["true"]}).feed, "stage", "publish", "x")
+
+
 def reply_to(site, *arguments):
     with suppress(ZeroDivisionError):
         site.cli("--reply-to", "task", *arguments)
     return site.workdir.replies.take("task")
+
+
+def test_a_command_that_does_not_exist_is_answered_too(bare_site):
+    reply = reply_to(bare_site, "rnu")
+    assert reply.exit_code == InputError.exit_code
+    assert "No such command 'rnu'" in reply.text
 
 
 def test_a_command_that_only_sets_its_exit_code_fails_with_what_it_printed(bare_site):
@@ -145,7 +163,7 @@ def test_a_command_on_this_machine_gets_the_tasks_settings_though_the_config_has
     feed = bare_site.configure(airflow={"launcher": [sys.executable]}).feed
     bare_site.config.write_text("half saved")
     with pytest.raises(InputError, match="names no finished quotas"):
-        launch(feed, "stage", "publish", "x")
+        launch(feed, "stage", "publish", "x; y")
 
 
 @pytest.mark.parametrize(

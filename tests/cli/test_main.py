@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 from importlib import metadata
@@ -6,19 +7,32 @@ import pytest
 
 from pipeline.config import load_settings
 from pipeline.quota.settings import DEFAULT_MODALITIES
-from tests.support.versions import make_version, publish
+from tests.support.training import train_briefly
+from tests.support.versions import publish_days
+
+WITHOUT_SPARK_OR_TORCH = """
+import contextlib, io, json, sys
+sys.modules.update(torch=None, pyspark=None)
+from pipeline.cli.main import main
+answers = {}
+for command in sys.argv[2:]:
+    with contextlib.redirect_stdout(io.StringIO()) as output:
+        try:
+            main(["--config", sys.argv[1], *command.split()])
+        except SystemExit as stop:
+            assert stop.code == 0, command
+    answers[command] = output.getvalue()
+print(json.dumps(answers))
+"""
 
 
-@pytest.mark.parametrize(
-    "command", [["get", "u0000001", "--explain"], ["status"], ["rollback"], ["publish"], ["verify"]]
-)
-def test_on_call_commands_start_neither_spark_nor_torch(bare_site, command):
-    versions = [make_version(bare_site, day) for day in (1, 2)]
-    for version in versions:
-        publish(bare_site.feed, version)
-    script = "import sys; sys.modules.update(torch=None, pyspark=None); from pipeline.cli.main import main; main()"
-    output = subprocess.check_output([sys.executable, "-c", script, "--config", bare_site.config, *command], text=True)
-    assert versions[command != ["rollback"]].name in output
+def test_on_call_commands_start_neither_spark_nor_torch(bare_site):
+    previous, live = publish_days(bare_site, (1, 2))
+    expected = {"get u0000001 --explain": live, "status": live, "publish": live, "verify": live, "rollback": previous}
+    command = [sys.executable, "-c", WITHOUT_SPARK_OR_TORCH, bare_site.config, *expected]
+    answers = json.loads(subprocess.check_output(command))
+    for words, version in expected.items():
+        assert version in answers[words]
 
 
 def test_the_version_is_the_installed_one_and_needs_no_config(bare_site):
@@ -41,6 +55,7 @@ def test_a_bad_day_exits_2(bare_site, day):
 
 
 def test_demo_shows_quotas_and_ignores_the_environments_redis(site, server, monkeypatch):
+    train_briefly(monkeypatch)
     monkeypatch.setenv("FEEDQUOTA_REDIS__URL", server.url)
     assert site.cli("demo", "--folder", site.folder).code == 2
     result = site.cli("demo", "--folder", site.folder / "demo", "--users", 100)

@@ -10,6 +10,7 @@ from tests.cluster.daemons import installed
 from tests.cluster.hadoop import Hadoop
 from tests.cluster.remote import Timeout
 from tests.cluster.s3_server import BUCKET, S3Server
+from tests.support.airflow import Airflow
 
 # A developer's own cloud and cluster must never leak into a test.
 for name in [name for name in os.environ if name.startswith(("AWS_", "HADOOP_", "YARN_"))]:
@@ -54,6 +55,11 @@ def hdfs(hadoop):
 @pytest.fixture(params=["s3", "hdfs"])
 def remote(request):
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def airflow(tmp_path):
+    return Airflow(tmp_path / "airflow")
 
 
 @pytest.fixture

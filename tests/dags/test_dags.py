@@ -1,8 +1,7 @@
-"""The DAGs without a scheduler. One Airflow process runs them all, so that Spark starts once."""
+"""The DAGs without a scheduler. One Airflow process runs them all, on the tests' Spark."""
 
-import shutil
 import signal
-import sys
+import tarfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
@@ -11,32 +10,17 @@ from pathlib import Path
 import pytest
 
 from pipeline.cutoff import DAY
-from pipeline.errors import FeedquotaError, InputError
 from pipeline.lab.drn.adjuster import Note
-from pipeline.launching.launcher import launch
 from pipeline.operations.readiness import clicks_are_ready
 from pipeline.workdir.pointer import Hold
+from tests.releases import surface
+from tests.support import lent_spark
 from tests.support.airflow import Airflow
 from tests.support.servers import wait_until
 from tests.support.site import march
 from tests.support.versions import publish_days, served
 
 KINDS = ["daily", "drn", "erase", "rolling", "training"]
-
-
-@pytest.fixture(scope="module")
-def shared_airflow(migrated_database, tmp_path_factory):
-    home = shutil.copytree(migrated_database, tmp_path_factory.mktemp("dags") / "airflow")
-    (home / "airflow.cfg").unlink(missing_ok=True)
-    airflow = Airflow(home)
-    airflow.environment["FEEDQUOTA_SPARK__CONF"] = '{"spark.sql.shuffle.partitions": 2}'
-    return airflow
-
-
-@pytest.fixture(scope="module")
-def worker(shared_airflow):
-    with shared_airflow.worker() as worker:
-        yield worker
 
 
 @pytest.fixture
@@ -78,14 +62,6 @@ def test_the_scorecard_neither_fails_a_run_nor_hides_a_failed_one(worker, site):
     assert site.workdir.scorecards.days() == [march(2)]
 
 
-def test_a_launcher_hands_back_the_stages_own_error_and_a_silent_one_is_noticed(bare_site):
-    for launcher in ([sys.executable], [str(Path(sys.executable).with_name("feedquota"))]):
-        with pytest.raises(InputError, match="names no finished quotas"):
-            launch(bare_site.configure(airflow={"launcher": launcher}).feed, "stage", "publish", "x; y")
-    with pytest.raises(FeedquotaError, match="left no reply"):
-        launch(bare_site.configure(airflow={"launcher": ["true"]}).feed, "stage", "publish", "x")
-
-
 def test_the_rolling_dag_does_not_retry_a_refusal(worker, site):
     site.add_model()
     site.write("log.csv", f"user_id,event_time,modality\nu,{int(time.time()) - 600},video")
@@ -106,9 +82,10 @@ def test_the_training_dag_keeps_the_last_days_from_its_challenger_and_promotes_i
     assert site.workdir.bundles.current_id().startswith("20260305-")
 
 
-def test_the_drn_dag_publishes_a_network_and_its_perturbation(worker, site):
-    site.configure(quota={"policy": "drn"}).simulate(days=1).add_model()
-    assert worker.run_dag(site.config, "feedquota_daily", day="2026-03-01")[0] == "success"
+def test_the_drn_dag_publishes_a_network_and_its_perturbation_through_a_launcher(worker, site):
+    site.configure(model={"kind": "statistical"}, quota={"policy": "drn"}).simulate(days=1).add_model()
+    site.run(1)
+    site.configure(airflow={"launcher": lent_spark.LAUNCHER})
     assert worker.run_dag(site.config, "feedquota_drn", day="2026-03-01")[0] == "success"
     network, arms = site.workdir.lab("drn").current_id(), site.workdir.ledger.last_live().arms
     assert network.startswith("20260301-")
@@ -123,13 +100,31 @@ def test_the_erase_dag_takes_ids_and_a_file_and_no_id_passes_for_a_flag(worker, 
     assert list(served(server.url, users)) == ["stays"]
 
 
+def test_no_released_dag_param_task_or_import_is_gone(worker, site):
+    kinds = "dags", "params of", "tasks of", "python pipeline.scheduling"
+    surface.assert_as_listed(surface.dags(worker, site), *kinds)
+
+
+def test_the_dag_files_that_users_copied_from_release_2_still_run(worker, airflow, site, tmp_path):
+    """All load, and the two with sensors run. The others call only what these do."""
+    with tarfile.open(surface.LISTED.with_name("release-2.tar.gz")) as archive:
+        archive.extractall(tmp_path / "release-2")
+    site.configure(model={"kind": "statistical"}, quota={"policy": "drn"}).simulate(days=1, users=50).add_model()
+    with airflow.with_dag_files(tmp_path / "release-2/dags"):
+        assert worker.parse(site.config)["errors"] == {}
+        for dag in ("feedquota_daily", "feedquota_drn"):
+            assert worker.run_dag(site.config, dag, day="2026-03-01")[0] == "success"
+    assert site.cli("status", "--json").json["experiment"] == "drn-2026-03-01"
+
+
 def assert_timeout_is_reported(site):
     assert "sequences ran longer than airflow.stage_timeout" in site.workdir.reports.last().error
     assert site.metrics()["feedquota_round_failed"] == 1
 
 
 def test_a_launched_stage_that_times_out_is_ended_reported_and_retried(worker, site):
-    site.configure(airflow={"launcher": ["sh", "-c", "exec sleep 600"], "stage_timeout": 2})
+    hang_in_sequences = 'case "$*" in *sequences*) exec sleep 600; esac'
+    site.configure(airflow={"launcher": ["sh", "-c", hang_in_sequences], "stage_timeout": 2})
     state, tasks = worker.run_dag(site.config, "feedquota_daily", day="2026-03-01")
     assert state == "failed"
     assert tasks["sequences"] == ["failed", 2]
@@ -138,13 +133,14 @@ def test_a_launched_stage_that_times_out_is_ended_reported_and_retried(worker, s
 
 
 @pytest.mark.slow
-def test_a_timeout_stops_a_query_that_runs_in_the_task(shared_airflow, site, tmp_path):
+def test_a_timeout_stops_a_query_that_runs_in_the_task(site, tmp_path):
     begin, hang = "'java.io.File', 'createTempFile', 'begun', ''", "'java.lang.Thread', 'sleep', 200000L"
     query = f"SELECT concat(java_method({begin}), java_method({hang})) AS user_id, event_time, modality FROM log"
     site.write("log.csv", "user_id,event_time,modality\nu,2026-03-01 10:00:00,post")
     site.configure(clicks={"query": query, "views": {"log": "log.csv"}}, airflow={"retries": 0})
     site.configure(spark={"conf": {"spark.driver.extraJavaOptions": f"-Djava.io.tmpdir={tmp_path}"}})
-    with ThreadPoolExecutor() as thread, shared_airflow.worker() as worker:  # its own, since it loses its Spark
+    airflow = Airflow(tmp_path / "airflow")  # with a Spark of its own, which it loses
+    with ThreadPoolExecutor() as thread, airflow.worker() as worker:
         run = thread.submit(worker.run_dag, site.config, "feedquota_daily", day="2026-03-01")
         wait_until(lambda: run.done() or any(tmp_path.glob("begun*")), seconds=180)
         worker.process.send_signal(signal.SIGALRM)  # as Airflow's timer does
@@ -153,12 +149,12 @@ def test_a_timeout_stops_a_query_that_runs_in_the_task(shared_airflow, site, tmp
     assert_timeout_is_reported(site)
 
 
-def test_a_logical_date_of_today_means_yesterday_and_of_the_past_its_own_day(worker, shared_airflow, site):
-    site.configure(feed="dates", clicks={"delay": 0}, airflow={"launcher": ["false"]})
+def test_a_logical_date_of_today_means_yesterday_and_of_the_past_its_own_day(worker, airflow, site):
+    site.configure(feed="days", clicks={"delay": 0})
     now = datetime.now(UTC)
     for logical_date in ("2026-03-02T15:30Z", now.isoformat()):
-        worker.run_dag(site.config, "feedquota_dates_daily", logical_date)
-    days = shared_airflow.query("SELECT value FROM xcom WHERE dag_id = 'feedquota_dates_daily' ORDER BY value")
+        worker.run_dag(site.config, "feedquota_days_daily", logical_date, only="wait_for_clicks")
+    days = airflow.query("SELECT value FROM xcom WHERE dag_id = 'feedquota_days_daily' ORDER BY value")
     assert days == [('"2026-03-02"',), (f'"{now.date() - DAY}"',)]
 
 

@@ -20,25 +20,25 @@ from pipeline import shipped
 from pipeline.cutoff import yesterday
 from pipeline.simulation.clicks import write_clicks
 from pipeline.workdir import Workdir
-from tests.support.airflow import Airflow
 from tests.support.servers import RedisServer, free_port, wait_until
 from tests.support.site import Site
 from tests.support.versions import make_version, publish
 
 ZONE = ZoneInfo("Asia/Shanghai")
+PLUGIN = Path(__file__).parents[1] / "support/airflow_plugin.py"
 RUNBOOK = Path(__file__).parents[2] / "docs/runbook.md"
 
 SHARED = """
 timezone = "Asia/Shanghai"
 redis.url = "{url}"
 clicks = {{ path = "clicks", delay = 0 }}
-model = {{ precision = "fp32", kernels = "portable" }}
+model.kind = "statistical"
 checks = {{ max_share_change = 1, max_user_change = 1 }}
 airflow = {{ retries = 1, retry_delay = 0, on_failure_callback = "team.page" }}
 """
 FEEDS = {
     "news": "",
-    "video": 'quota.page_size = 6\nairflow = { launcher = ["python"], asset = "clicks", asset_uri = "lake://clicks" }',
+    "video": 'quota.page_size = 6\nairflow = { asset = "clicks", asset_uri = "lake://clicks" }',
     "dates": 'airflow.launcher = ["false"]',  # its runs find their day and then fail, which needs no Spark
     "broken": "quota.pagesize = 6",
 }
@@ -77,14 +77,21 @@ def running(airflow, config):
         "AIRFLOW__API__BASE_URL": f"http://127.0.0.1:{port}",
         "AIRFLOW__API_AUTH__JWT_SECRET": "only-for-this-test" * 4,
         "AIRFLOW__CORE__PARALLELISM": "2",
+        "AIRFLOW__SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME": "0.3",
     }
-    commands = [
-        ["api-server", "--apps", "execution", "--host", "127.0.0.1", "--port", str(port)],
-        ["scheduler", "--skip-serve-logs"],
-    ]
+    plugins = config / "plugins"
+    plugins.mkdir()
+    shutil.copy(PLUGIN, plugins)
     with (airflow.home / "services.log").open("w") as log:
-        options = {"env": environment, "stdout": log, "stderr": log, "start_new_session": True}
-        services = [subprocess.Popen(["airflow", *command], **options) for command in commands]
+
+        def start(command, **variables):
+            options = {"stdout": log, "stderr": log, "start_new_session": True}
+            return subprocess.Popen(["airflow", *command.split()], env=environment | variables, **options)
+
+        services = [
+            start(f"api-server --apps execution --host 127.0.0.1 --port {port}"),
+            start("scheduler --skip-serve-logs", AIRFLOW__CORE__PLUGINS_FOLDER=str(plugins)),
+        ]
     try:
         yield
     finally:
@@ -100,6 +107,10 @@ def runs(airflow, feed, task):
         f"FROM dag_run WHERE dag_id = 'feedquota_{feed}_daily' AND state IN ('success', 'failed')"
     )
     return sorted((kind, state, json.loads(value or '""')) for kind, state, value in rows)
+
+
+def count_runs(airflow):
+    return [len(runs(airflow, feed, "")) for feed in FEEDS]
 
 
 def ask_for_runs(worker, folder, days):
@@ -121,11 +132,9 @@ def ask_for_runs(worker, folder, days):
 
 
 @pytest.fixture(scope="module")
-def scheduled(migrated_database, tmp_path_factory, spark):
+def scheduled(airflow, worker, tmp_path_factory):
     folder, days = tmp_path_factory.mktemp("feeds"), [yesterday(ZONE) - timedelta(days=back) for back in (2, 1, 0)]
-    airflow = Airflow(shutil.copytree(migrated_database, folder / "airflow"))
-    (airflow.home / "airflow.cfg").unlink(missing_ok=True)
-    airflow.environment["AIRFLOW__CORE__DAGS_FOLDER"] = str(dags := shutil.copytree(shipped.DAGS, folder / "dags"))
+    dags = shutil.copytree(shipped.DAGS, folder / "dags")
     (dags / "team.py").write_text(TEAM)
     write_clicks(folder / "clicks", 100, days, ZONE)
 
@@ -140,13 +149,14 @@ def scheduled(migrated_database, tmp_path_factory, spark):
         earlier = make_version(sites["news"], 1, users=100)
         publish(sites["news"].feed, earlier)
 
-        with airflow.worker() as worker:
+        with airflow.with_dag_files(dags):
             ask_for_runs(worker, folder, days)
-        (dags / "pages.txt").unlink()
-        with running(airflow, folder):
-            wait_until(lambda: [len(runs(airflow, feed, "")) for feed in FEEDS] == [1, 1, 5, 0], seconds=500)
+            (airflow.dags / "pages.txt").unlink()
+            with running(airflow, folder):
+                wait_until(lambda: count_runs(airflow) == [1, 1, 5, 0], seconds=500, pause=0.3)
+            pages = (airflow.dags / "pages.txt").read_text()
         yield SimpleNamespace(
-            airflow=airflow, server=server, days=days, dags=dags, built=built, earlier=earlier.name, **sites
+            airflow=airflow, server=server, days=days, pages=pages, built=built, earlier=earlier.name, **sites
         )
     finally:
         server.stop()
@@ -168,7 +178,7 @@ def test_backfilled_manual_and_scheduled_runs_each_get_their_day(scheduled):
 
 
 def test_the_teams_callback_hears_of_each_last_failure_and_a_dead_launcher_leaves_a_report(scheduled):
-    pages = [line.split() for line in (scheduled.dags / "pages.txt").read_text().splitlines()]
+    pages = [line.split() for line in scheduled.pages.splitlines()]
     # The run that the backfill took over had used two tries.
     assert sorted(tries for _, task, tries in pages if task == "sequences") == list("22224")
     assert {tuple(page[:2]) for page in pages} == {

@@ -9,6 +9,7 @@ import pytest
 from pipeline.evaluation import evaluate as job
 from pipeline.evaluation.trial import run_trial
 from tests.support.site import march
+from tests.support.training import train_briefly
 
 HEADER = "user_id,event_time,modality\n"
 
@@ -74,6 +75,7 @@ def test_past_days_keep_their_own_rules_and_a_predictor_stands_once(site):
 
 
 def test_clicks_on_and_after_a_day_change_no_prediction_for_it(site, monkeypatch):
+    train_briefly(monkeypatch)
     trials = []
     monkeypatch.setattr(job, "run_trial", lambda *arguments: trials.append(run_trial(*arguments)) or trials[-1])
     site.configure(training={"max_epochs": 1}).simulate(days=5)

@@ -8,10 +8,19 @@ from tests.support.site import march
 from tests.support.versions import make_version
 
 
+def one_day_served(site):
+    site.configure(model={"kind": "statistical"}, arms={"same": {}}).simulate(days=1, users=50).add_model()
+    site.run(1)
+
+
+@pytest.fixture
+def site(finished):
+    return finished(one_day_served)
+
+
 @pytest.fixture
 def live(site):
-    site.configure(model={"kind": "statistical"}, arms={"same": {}}).simulate(days=1, users=50).add_model()
-    return site.cli("run", "--day", march(1), "--json").json["version"]
+    return site.workdir.ledger.live_version()
 
 
 def status(site):

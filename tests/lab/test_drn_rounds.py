@@ -16,10 +16,12 @@ from pipeline.round.plan import resolve_plan
 from pipeline.split import NO_EXPERIMENT
 from pipeline.workdir.timeline import Timeline
 from tests.support.site import march
+from tests.support.training import train_briefly
 from tests.support.versions import make_pointer
 
 
-def test_drn_explores_learns_from_everybody_served_and_obeys_rules_checks_and_holds(site, server):
+def test_drn_explores_learns_from_everybody_served_and_obeys_rules_checks_and_holds(site, server, monkeypatch):
+    train_briefly(monkeypatch)
     site.configure(quota={"floors": {"article": 1}, "caps": {"video": 7}}).simulate(days=3, users=600).add_model()
 
     def run(day):
@@ -117,7 +119,8 @@ def test_a_plain_round_imports_nothing_of_the_lab_or_the_mixer(bare_site):
     assert not imported & {"pipeline.lab", "pipeline.mixing"}
 
 
-def test_the_closed_loop_repeats_with_its_seed_and_plots_each_policy(bare_site):
+def test_the_closed_loop_repeats_with_its_seed_and_plots_each_policy(bare_site, monkeypatch):
+    train_briefly(monkeypatch)
     first, again, other = (
         bare_site.cli("lab", "simulate", "--days", 3, "--users", 500, "--seed", seed, "--json").json
         for seed in (1, 1, 2)

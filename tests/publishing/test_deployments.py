@@ -12,7 +12,7 @@ from tests.support.faults import PUBLISHER_ACL, READER_ACL, with_least_rights
 from tests.support.servers import free_port, wait_until
 from tests.support.versions import assert_whole, make_version, midway, polling, publish, user_ids
 
-USERS = 20_000
+USERS = 5000
 
 
 def assert_publishes_reads_and_rolls_back(site, url, reader_url=None):

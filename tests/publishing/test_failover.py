@@ -97,18 +97,24 @@ def test_a_swap_that_a_replica_has_not_confirmed_fails_a_publish_but_not_a_rollb
     assert "0 of 1 replicas" in rolled_back.err
 
 
+@pytest.fixture
+def impatient(monkeypatch):
+    """Each connection waits this long for the frozen server."""
+    monkeypatch.setattr("pipeline.publishing.connection._SEED_SECONDS", 0.5)
+
+
 def assert_commands_work(site, url):
     versions = publish_days(site.configure(redis={"url": url, "timeout": 1.5}), [3])
     assert site.cli("get", "u0000001", "--json").json["version"] == versions[0]
 
 
-def test_a_frozen_first_sentinel_is_passed_over(group, start_redis):
+def test_a_frozen_first_sentinel_is_passed_over(group, start_redis, impatient):
     frozen = start_redis(sentinel=True)
     frozen.freeze()
     assert_commands_work(group.site, group.url.replace("@", f"@127.0.0.1:{frozen.port},"))
 
 
-def test_a_frozen_first_node_of_a_cluster_is_passed_over(bare_site, start_redis):
+def test_a_frozen_first_node_of_a_cluster_is_passed_over(bare_site, start_redis, impatient):
     node, frozen = start_cluster(start_redis, shards=1, spare=1)
     frozen.freeze()
     assert_commands_work(bare_site, f"redis://127.0.0.1:{frozen.port},127.0.0.1:{node.port}")

@@ -13,7 +13,7 @@ from pipeline.publishing import buckets, namespace
 from tests.support.servers import wait_until
 from tests.support.versions import assert_whole, make_version, midway, polling, publish, user_ids
 
-USERS = 20_000
+USERS = 5000
 
 
 @pytest.fixture
@@ -88,7 +88,7 @@ def test_a_bucket_that_goes_missing_before_the_swap_is_refused(site, server, who
     def lose_a_bucket():
         server.client.delete(f"feedquota:{(server.copies() - {live}).pop()}:0")
 
-    with midway(lose_a_bucket), pytest.raises(Refused, match="1 of 512 buckets"):
+    with midway(lose_a_bucket), pytest.raises(Refused, match="1 of 128 buckets"):
         publish(site.feed, whole_second)
     assert server.copies() == {live}
 
@@ -134,7 +134,8 @@ def test_a_rollback_during_a_publish_wins(site, server, make, second):
     assert_settled(site, server, third)
 
 
-def test_a_reader_with_an_old_pointer_reloads_it_when_its_buckets_are_gone(site, server, second):
+def test_a_reader_with_an_old_pointer_reloads_it_when_its_buckets_are_gone(site, server, second, monkeypatch):
+    monkeypatch.setattr("feedquota_client.keys.POINTER_CACHE_SECONDS", 600)
     reader, [old] = QuotaReader.from_url(server.url, deadline=5), server.copies()
     publish(site.feed, second)
     server.client.delete(*server.client.keys(f"feedquota:{old}:*"))
@@ -144,8 +145,8 @@ def test_a_reader_with_an_old_pointer_reloads_it_when_its_buckets_are_gone(site,
 def test_the_cap_paces_a_publish_without_bursts(site, whole_second, monkeypatch):
     pauses = []
     monkeypatch.setattr(buckets, "time", SimpleNamespace(monotonic=lambda: sum(pauses), sleep=pauses.append))
-    publish(site.configure(redis={"max_users_per_second": 1000}).feed, whole_second)
-    assert sum(pauses) == pytest.approx(USERS / 1000)
+    publish(site.configure(redis={"max_users_per_second": 250}).feed, whole_second)
+    assert sum(pauses) == pytest.approx(USERS / 250)
     assert max(pauses) < 5
 
 

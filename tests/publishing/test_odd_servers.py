@@ -20,6 +20,11 @@ POINTER = "feedquota:{control}:pointer"
 
 
 @pytest.fixture
+def small_parts():
+    """Not here: 10,000 users would have so many parts that Spark would write them."""
+
+
+@pytest.fixture
 def site(bare_site):
     return bare_site
 

@@ -58,7 +58,7 @@ def test_a_claim_passes_the_namespace_on_and_the_former_owner_becomes_the_strang
 
 def test_a_claim_during_a_publish_keeps_it_from_swapping(site, stranger, server, versions):
     with midway(lambda: stranger.cli("claim")), pytest.raises(Refused, match="belongs to"):
-        publish(site.feed, make_version(site, 3, (2, 4, 3, 1), users=20_000), allow_drift=True)
+        publish(site.feed, make_version(site, 3, (2, 4, 3, 1), users=5000), allow_drift=True)
     assert stranger.status("version") == (versions[1],)
     assert len(server.copies()) == 2
 

@@ -13,7 +13,7 @@ from tests.support.faults import places_naming
 from tests.support.servers import wait_until
 from tests.support.versions import assert_whole, make_version, midway, polling, publish, served, user_ids
 
-USERS = user_ids(20_000)
+USERS = user_ids(5000)
 DIE_AFTER_THE_FIRST_PART = """
 import os, signal
 from pipeline.cli.main import main
@@ -80,7 +80,7 @@ def test_a_patch_sends_a_fraction_of_the_bytes_of_a_whole_copy(site, server, ref
 def test_a_patch_undoes_what_only_the_live_versions_deltas_did(site, server, day, refresh):
     publish(site.feed, refresh)
     sibling = make_version(site, 3, (1, 5, 3, 1), USERS[5:9], over=day)
-    assert bytes_to_publish(site, server, sibling) < 250_000
+    assert bytes_to_publish(site, server, sibling) < 62_500
     assert set(served(server.url, [*USERS, "新"])) == set(USERS)
 
 
@@ -95,7 +95,7 @@ def test_a_patch_undoes_what_only_the_live_versions_deltas_did(site, server, day
     ids=["lost bucket", "stray user", "wrong type", "no right to COPY"],
 )
 def test_a_live_copy_that_cannot_be_patched_is_replaced_whole(site, server, refresh, caplog, damage):
-    damage(server.client, live_bucket(site, 300))
+    damage(server.client, live_bucket(site, 75))
     assert publish(site.feed, refresh).outcome == "published"
     assert "cannot be patched" in caplog.text
     with site.feed.publisher() as publisher:
@@ -106,7 +106,7 @@ def test_a_live_copy_that_cannot_be_patched_is_replaced_whole(site, server, refr
 def test_a_patched_bucket_that_goes_before_the_swap_is_not_served(site, server, refresh):
     [live] = server.copies()
     with midway(lambda: server.client.delete(f"feedquota:{(server.copies() - {live}).pop()}:0")):
-        assert bytes_to_publish(site, server, refresh) > 1_000_000
+        assert bytes_to_publish(site, server, refresh) > 250_000
 
 
 def test_a_wrong_value_lasts_only_until_the_next_whole_version(site, server, refresh):
@@ -132,11 +132,11 @@ def test_a_publisher_that_is_killed_while_patching_disturbs_no_reader_and_leaves
         assert len(server.copies()) == 2
         wait_until(lambda: len(server.copies()) == 1)
     assert {(quota.source, quota.version) for quota in seen} == {("model", day.name)}
-    assert bytes_to_publish(site.configure(redis={"lease": 60}), server, refresh) < 250_000
+    assert bytes_to_publish(site.configure(redis={"lease": 60}), server, refresh) < 62_500
 
 
 def test_the_cap_counts_only_the_users_that_are_sent(site, refresh, monkeypatch):
     pauses = []
     monkeypatch.setattr(buckets, "time", SimpleNamespace(monotonic=lambda: sum(pauses), sleep=pauses.append))
     publish(site.configure(redis={"max_users_per_second": 1000}).feed, refresh)
-    assert sum(pauses) == pytest.approx(1.003)
+    assert sum(pauses) == pytest.approx(0.253)

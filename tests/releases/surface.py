@@ -56,19 +56,6 @@ _KEYED_BY_DATA |= {"shares_before", "shares_after", "monthly_ratios"}
 _ALIKE = {"predictors", "rankers", "policies", "by_length"}
 _BUNDLE_ID = re.compile(r"\d{8}-[0-9a-f]{8}")
 
-_IN_AIRFLOW = """
-import json
-from airflow.dag_processing.dagbag import DagBag
-from tests.releases.surface import parameters_in
-groups = parameters_in("pipeline.scheduling")
-dags = DagBag().dags
-groups["dags"] = list(dags)
-for name, dag in dags.items():
-    groups |= {f"params of {name}": list(dag.params), f"tasks of {name}": dag.task_ids}
-with open("surface.json", "w") as file:
-    json.dump(groups, file)
-"""
-
 
 def commands(command=None, words="feedquota"):
     command = command or typer.main.get_command(app)
@@ -125,10 +112,18 @@ def python_names():
     return {group: names for module in modules for group, names in parameters_in(module).items()}
 
 
-def dags(airflow, site):
-    airflow.environment["PYTHONPATH"] = f"{airflow.environment.get('PYTHONPATH', '')}:{Path(__file__).parents[2]}"
-    airflow.run("python", "-c", _IN_AIRFLOW, site=site)
-    return json.loads((airflow.home / "surface.json").read_text())
+def dags(worker, site):
+    return worker.call(site.config, "tests.releases.surface:dags_in_airflow")
+
+
+def dags_in_airflow():
+    from airflow.dag_processing.dagbag import DagBag
+
+    found = DagBag().dags
+    groups = parameters_in("pipeline.scheduling") | {"dags": list(found)}
+    for name, dag in found.items():
+        groups |= {f"params of {name}": list(dag.params), f"tasks of {name}": dag.task_ids}
+    return groups
 
 
 def outputs(site):
@@ -210,6 +205,22 @@ def _collect_keys(groups, group, value, parent=""):
             _collect_keys(groups, f"{group}{step}.", item, step)
 
 
+def missing_from(groups, wanted):
+    return [
+        f"{group}: {name}" for group, names in wanted.items() for name in names if name not in groups.get(group, ())
+    ]
+
+
+def assert_as_listed(found, *kinds, but=()):
+    listed = json.loads(LISTED.read_text())
+    listed = {group: names for group, names in listed.items() if group.startswith(kinds) and not group.startswith(but)}
+    assert listed
+    gone = missing_from(found, listed)
+    assert not gone, f"released names are gone: {gone}"
+    new = missing_from(listed, found)
+    assert not new, f"list the new names with `python -m tests.releases.surface`: {new}"
+
+
 def add_to_list(found):
     listed = json.loads(LISTED.read_text()) if LISTED.exists() else {}
     merged = {group: sorted({*listed.get(group, ()), *found.get(group, ())}) for group in sorted({*listed, *found})}
@@ -223,7 +234,7 @@ if __name__ == "__main__":
         server = RedisServer(folder)
         try:
             site = Site(folder / "site", server.url)
-            airflow = Airflow(folder)
-            add_to_list(commands() | settings() | python_names() | dags(airflow, site) | outputs(site))
+            with Airflow(folder).worker() as worker:
+                add_to_list(commands() | settings() | python_names() | dags(worker, site) | outputs(site))
         finally:
             server.stop()

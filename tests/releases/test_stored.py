@@ -1,4 +1,7 @@
-"""What each release stored opens whole, reads the same, and goes on. store_deployments.py made the archives."""
+"""What each release stored opens whole, reads the same, and goes on. store_deployments.py made the archives.
+
+The DAG files of release 2 are run in tests/dags/.
+"""
 
 import json
 import os
@@ -14,6 +17,7 @@ import pytest
 from feedquota_client import QuotaReader
 from tests.support.faults import DAMAGES, damage, places_naming
 from tests.support.site import Site
+from tests.support.training import train_briefly
 
 RELEASE_OF = {"held_experiment": "release-1", "drn": "release-1", "refreshed": "release-2", "rates": "release-2"}
 DEPLOYMENTS = list(RELEASE_OF)
@@ -135,7 +139,8 @@ def test_the_hold_holds_and_the_experiment_ramps_without_scoring_and_stops(open_
     assert list(site.cli("status", "--json").json["arms"]) == ["default"]
 
 
-def test_drn_goes_on_learning_from_the_stored_transitions(open_stored, spark):
+def test_drn_goes_on_learning_from_the_stored_transitions(open_stored, spark, monkeypatch):
+    train_briefly(monkeypatch)
     site = open_stored("drn")
     [stored] = (json.loads(file.read_text()) for file in site.folder.glob("var/transitions/*/manifest.json"))
     served = site.answers["commands"]["status"]["users"]
@@ -171,13 +176,3 @@ def test_release_2s_reader_reads_what_is_published_now(open_stored, unpacked, sp
     assert [one for one in then if one[0] == "model"] == [
         [quota.source, quota.counts, quota.arm] for quota in now if quota.source == "model"
     ]
-
-
-def test_the_dag_files_that_users_copied_still_run(unpacked, airflow, bare_site):
-    """All load, and the two with sensors run. The others call only what these do."""
-    airflow.environment["AIRFLOW__CORE__DAGS_FOLDER"] = str(unpacked / "release-2/dags")
-    site = bare_site.configure(model={"kind": "statistical"}, quota={"policy": "drn"}, airflow={"retry_delay": 0})
-    site.simulate(days=1, users=50).add_model()
-    for dag in ("feedquota_daily", "feedquota_drn"):
-        assert airflow.run_dag(site, dag, day="2026-03-01")[0] == "success"
-    assert site.cli("status", "--json").json["experiment"] == "drn-2026-03-01"

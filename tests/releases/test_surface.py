@@ -1,25 +1,17 @@
-"""No released name goes. surface.json lists them, and surface.py finds those of the code."""
+"""No released name goes. surface.json lists them, and surface.py finds those of the code.
+
+The DAGs' names are tested in tests/dags/, where Airflow runs.
+"""
 
 import json
 
 import pytest
 
 from tests.releases import surface
+from tests.releases.surface import assert_as_listed, missing_from
+from tests.support.training import train_briefly
 
 LISTED = json.loads(surface.LISTED.read_text())
-
-
-def missing_from(groups, wanted):
-    return [
-        f"{group}: {name}" for group, names in wanted.items() for name in names if name not in groups.get(group, ())
-    ]
-
-
-def assert_as_listed(found, *kinds, but=()):
-    listed = {group: names for group, names in LISTED.items() if group.startswith(kinds) and not group.startswith(but)}
-    assert listed
-    assert missing_from(found, listed) == [], "released names are gone"
-    assert missing_from(listed, found) == [], "list the new names with `python -m tests.releases.surface`"
 
 
 def test_commands_flags_and_arguments():
@@ -34,11 +26,8 @@ def test_python_names_and_their_parameters():
     assert_as_listed(surface.python_names(), "python", but="python pipeline.scheduling")
 
 
-def test_dags_with_their_params_tasks_and_imports(airflow, bare_site):
-    assert_as_listed(surface.dags(airflow, bare_site), "dags", "params of", "tasks of", "python pipeline.scheduling")
-
-
-def test_json_keys_and_metrics(site):
+def test_json_keys_and_metrics(site, monkeypatch):
+    train_briefly(monkeypatch)
     # One way only: a GPU, or other figures, can add keys.
     wanted = {group: names for group, names in LISTED.items() if group.startswith(("json of", "labels of"))}
     assert missing_from(surface.outputs(site), wanted) == []

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import sqlite3
 import subprocess
 import sys
@@ -10,26 +11,38 @@ import psutil
 
 from pipeline import shipped
 
-WORKER = Path(__file__).with_name("airflow_worker.py")
+ROOT = Path(__file__).parents[2]
+
+# Airflow builds many lasting objects as it starts, and would spend a third of that time looking for garbage among them.
+LOCAL_SETTINGS = "import gc; gc.set_threshold(200_000)"
 
 
 class Airflow:
-    """A real Airflow on SQLite, in processes of its own."""
+    """A real Airflow on SQLite, in processes of its own. It has a copy of the shipped DAG files."""
 
     def __init__(self, home):
         self.home = home
+        self.dags = shutil.copytree(shipped.DAGS, home / "dags")
+        (home / "config").mkdir()
+        (home / "config/airflow_local_settings.py").write_text(LOCAL_SETTINGS)
+        self.query("PRAGMA journal_mode = WAL")  # or readers and writers hold each other up for seconds
         self.environment = os.environ | {
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+            "PYTHONPATH": os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(ROOT)])),
             "AIRFLOW_HOME": str(home),
-            "AIRFLOW__CORE__DAGS_FOLDER": str(shipped.DAGS),
             "AIRFLOW__CORE__LOAD_EXAMPLES": "false",
         }
 
-    def run(self, *command, site=None):
-        environment = self.environment | ({"FEEDQUOTA_CONFIG": str(site.config)} if site else {})
-        done = subprocess.run(list(map(str, command)), env=environment, cwd=self.home, capture_output=True, text=True)
-        assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
-        return done.stdout
+    @contextmanager
+    def with_dag_files(self, folder):
+        """Puts these in place of the shipped ones."""
+        kept = self.dags.rename(self.home / "shipped")
+        shutil.copytree(folder, self.dags)
+        try:
+            yield
+        finally:
+            shutil.rmtree(self.dags)
+            kept.rename(self.dags)
 
     def run_dag(self, site, name, **params):
         """The run's state, and each task's state and number of tries."""
@@ -39,10 +52,9 @@ class Airflow:
 
     @contextmanager
     def worker(self):
-        """One process for many requests. Its output is in worker.log."""
+        """One process for many requests, which first creates the database. Its output is in worker.log."""
         reading, writing = os.pipe()
-        # -P, or this file would be imported as airflow.
-        command = [sys.executable, "-P", WORKER, str(writing)]
+        command = [sys.executable, "-m", "tests.support.airflow_worker", str(writing)]
         with (self.home / "worker.log").open("a") as log, os.fdopen(reading) as answers:
             options = {"env": self.environment, "cwd": self.home, "stdout": log, "stderr": log, "text": True}
             process = subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=[writing], **options)
@@ -73,12 +85,17 @@ class Worker:
         """The ids of the "dags", and the import "errors" by file."""
         return self._ask(config, "parse")
 
-    def run_dag(self, config, name, logical_date=None, **params):
-        return self._ask(config, "run_dag", name, params, logical_date)
+    def run_dag(self, config, name, logical_date=None, only=".*", **params):
+        """Tasks whose ids do not match `only` are marked as done."""
+        return self._ask(config, "run_dag", name, params, logical_date, only)
 
     def command(self, config, *words):
         """As `airflow WORDS`."""
         self._ask(config, "command", words)
+
+    def call(self, config, function):
+        """What the function returns there. It is named as in "module:function"."""
+        return self._ask(config, "call", function)
 
     def _ask(self, config, action, *arguments):
         print(json.dumps([str(config), action, arguments]), file=self.process.stdin, flush=True)

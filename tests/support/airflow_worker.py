@@ -1,7 +1,8 @@
-"""Runs in a process of its own, and does what each line of stdin asks. Airflow and Spark then start only once."""
+"""Runs in a process of its own, and does what each line of stdin asks. Airflow then starts only once."""
 
 import json
 import os
+import pkgutil
 import sys
 import traceback
 from datetime import datetime
@@ -9,6 +10,8 @@ from datetime import datetime
 from airflow.cli.cli_parser import get_parser
 from airflow.dag_processing.dagbag import BundleDagBag
 from airflow.settings import DAGS_FOLDER
+
+from tests.support import lent_spark
 
 
 def _bag():
@@ -25,10 +28,11 @@ def parse():
     return {"dags": sorted(bag.dags), "errors": bag.import_errors}
 
 
-def run_dag(name, params, logical_date):
+def run_dag(name, params, logical_date, only):
     bag = _bag()
     assert name in bag.dags, bag.import_errors
-    run = bag.dags[name].test(run_conf=params, logical_date=logical_date and datetime.fromisoformat(logical_date))
+    logical_date = datetime.fromisoformat(logical_date) if logical_date else None
+    run = bag.dags[name].test(run_conf=params, logical_date=logical_date, mark_success_pattern=f"(?!{only}).*")
     return [run.state, {task.task_id: [task.state, task.try_number] for task in run.get_task_instances()}]
 
 
@@ -37,7 +41,13 @@ def command(words):
     arguments.func(arguments)
 
 
+def call(function):
+    return pkgutil.resolve_name(function)()
+
+
 if __name__ == "__main__":
+    command(["db", "migrate"])
+    lent_spark.join()
     with os.fdopen(int(sys.argv[1]), "w") as answers:
         for line in sys.stdin:
             os.environ["FEEDQUOTA_CONFIG"], action, arguments = json.loads(line)

@@ -69,6 +69,7 @@ def scraping(folder, exposition):
     config = {"global": {"scrape_interval": "500ms"}, "scrape_configs": [job], "rule_files": [str(ALERTS)]}
     (folder / "prometheus.yml").write_text(json.dumps(config))
     options = [f"--config.file={folder}/prometheus.yml", f"--storage.tsdb.path={folder}/tsdb"]
+    options.append("--scrape.discovery-reload-interval=200ms")  # or the first scrape comes after 5 s
 
     def ask(query):
         url = f"http://{address}/api/v1/query?{urlencode({'query': query})}"

@@ -17,13 +17,13 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def wait_until(condition, seconds=30):
+def wait_until(condition, seconds=30, pause=0.02):
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
         with suppress(redis.RedisError):
             if result := condition():
                 return result
-        time.sleep(0.02)
+        time.sleep(pause)
     raise AssertionError(f"{condition} did not come true in {seconds} s")
 
 

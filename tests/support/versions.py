@@ -20,6 +20,7 @@ from pipeline.workdir.pointer import Pointer
 from tests.support.site import march
 
 SLOTS = ["article", "video", "mini_video", "post"]
+BUCKETS_PER_PART = 128
 
 
 def user_ids(users):
@@ -45,7 +46,7 @@ def make_version(site, day, counts=(1, 4, 3, 2), users=1000, slots=SLOTS, over=N
     if over:
         known = site.rows(over)
         table = table.append_column("change", [[-1 if user in gone else int(user not in known) for user in ids]])
-    table = table.append_column("part", pa.compute.divide(table["bucket"], 128))
+    table = table.append_column("part", pa.compute.divide(table["bucket"], BUCKETS_PER_PART))
     rules = {"page_size": 10, "floors": [0] * len(slots), "caps": [10] * len(slots)}
     arm = {"name": "default", "bundle": None, "points": [[0, 10_000]], "users": len(ids), "rounding": "closest"}
     policy = {"scores": "scores/none", "folding": {slot: {slot: 1} for slot in slots}, "multipliers": {}}
@@ -60,7 +61,7 @@ def make_version(site, day, counts=(1, 4, 3, 2), users=1000, slots=SLOTS, over=N
             arms=[arm | rules | {"fallback": shares} | changes],
             policies={"default": policy},
             buckets=buckets,
-            buckets_per_part=128,
+            buckets_per_part=BUCKETS_PER_PART,
         )
         return tally(artefacts.data, version).quotas
 

@@ -20,6 +20,7 @@ from pipeline.training.trend import choose_trend
 from pipeline.training.tuning import tune_statistical
 from pipeline.training.validation import Validation, blend
 from tests.support.site import march
+from tests.support.training import train_briefly
 
 TOKENS = ["a", "b", "c"]
 MODALITIES = {name: name for name in TOKENS}
@@ -108,7 +109,8 @@ def test_with_nothing_to_learn_the_default_serves_exactly_the_statistical_answer
 
 @pytest.mark.parametrize("seed", [0, 1])
 @pytest.mark.parametrize("drift", [0, 0.15])
-def test_the_trend_turns_on_under_population_drift_and_stays_off_without(drift, seed):
+def test_the_trend_turns_on_under_population_drift_and_stays_off_without(drift, seed, monkeypatch):
+    train_briefly(monkeypatch)
     bundle, _, _ = train("counts", simulate(400, 42, seed, drift=drift))
     assert (bundle.facts.trend is not None) == (drift > 0)
     assert bundle.facts.trend_for("statistical") is None
@@ -124,7 +126,8 @@ def test_drift_is_found_among_daily_shocks():
     assert [choice.doubt for choice in choices] == [None] * 5
 
 
-def test_one_lucky_validation_day_keeps_no_trend_and_the_reason_is_given():
+def test_one_lucky_validation_day_keeps_no_trend_and_the_reason_is_given(monkeypatch):
+    train_briefly(monkeypatch)
     usual, _ = simulate(300, 6, seed=0)
     usual[:, -2:, :2] = 0  # on the last two days, half of everybody's clicks go to one token
     bundle, parts, _ = train("counts", (usual, np.ones_like(usual)))

@@ -15,12 +15,14 @@ from pipeline.scoring.predictors import load_predictor
 from pipeline.workdir.scratch import Checkpoints
 from tests.support.servers import free_port
 from tests.support.site import Site, march
+from tests.support.training import train_briefly
 
 CYCLE = ["a", "b", "c"]
 
 
-def test_a_model_learns_a_planted_pattern_and_a_seed_repeats_it(site):
+def test_a_model_learns_a_planted_pattern(site, monkeypatch):
     """Every user cycles through a, b, c, which counting clicks cannot predict."""
+    train_briefly(monkeypatch)
     clicks = [
         (f"u{user}", pd.Timestamp(march(1)) + pd.Timedelta(hours=4 * step), CYCLE[(user + step) % 3])
         for user in range(150)
@@ -35,7 +37,6 @@ def test_a_model_learns_a_planted_pattern_and_a_seed_repeats_it(site):
     )
     trained = site.cli("train", "--through", march(6), "--json").json
     assert trained["current"]
-    assert site.cli("train", "--through", march(6), "--json").json["id"] == trained["id"]
 
     token = np.array([0, 1, 2, 0, 1, 2, 0, 1, 2, 0, 1, 2, 0, 1, 2])
     histories = Histories(
@@ -82,8 +83,9 @@ def test_a_damaged_newer_or_unrelated_bundle_is_refused(bare_site, tmp_path):
     assert bare_site.workdir.bundles.ids() == []
 
 
-def test_an_interrupted_training_resumes_and_ends_on_the_same_bundle(site, monkeypatch):
-    site.configure(training={"max_epochs": 3}).simulate(days=4)
+def test_an_interrupted_training_resumes_and_ends_on_the_bundle_that_its_seed_gives_elsewhere(site, monkeypatch):
+    train_briefly(monkeypatch)
+    site.configure(training={"max_epochs": 3}).simulate(days=4, users=80)
     unbroken = site.twin("unbroken").cli("train", "--through", march(4), "--json").json["id"]
     save = Checkpoints.save
 
