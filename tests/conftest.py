@@ -6,6 +6,7 @@ from pathlib import Path
 from unittest import mock
 
 import pytest
+import torch
 import typer
 from hypothesis import settings
 
@@ -24,6 +25,8 @@ for name in [name for name in os.environ if name.startswith(("FEEDQUOTA_", "AIRF
 
 # Threads that spin while they wait would starve Spark, which shares the cores.
 os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
+os.environ["OMP_NUM_THREADS"] = "1"
+torch.set_num_threads(1)
 
 os.environ["JAVA_TOOL_OPTIONS"] = " ".join(JAVA_OPTIONS)
 

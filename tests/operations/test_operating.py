@@ -42,7 +42,7 @@ def test_adding_a_modality_while_a_reader_follows(site, server):
     assert site.cli(*run).code == 2
     site.configure(clicks={"ignore_modalities": ["live"]}).cli(*run)
 
-    with polling(server.url, 40) as seen:
+    with polling(server.url, 40, pause=0.03) as seen:
         modalities = {token: modality.slot for token, modality in DEFAULT_MODALITIES.items()}
         site.configure(clicks={"ignore_modalities": None}, modalities=modalities | {"live": ""})
         before = site.cli(*run).json["version"]

@@ -36,4 +36,7 @@ class Finished:
         shutil.rmtree(self._site.folder)
         shutil.copytree(self._original, self._site.folder)
         restore_redis(server, self._keys)
-        return deepcopy(self._site).configure(redis={"url": server.url})
+        site = deepcopy(self._site).configure(redis={"url": server.url})
+        if site.workdir.ledger.last_live():
+            assert site.cli("publish").code == 0  # the workdir learns its Redis's new address
+        return site

@@ -7,11 +7,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
+from py4j.java_gateway import JavaClass, JavaMember, JVMView
+
 from pipeline.config.spark import SparkSettings
 from pipeline.spark import session
 
 JAVA_OPTIONS = [
-    # Compiling well costs more than it saves.
+    # In a JVM that runs a round or two, compiling well costs more than it saves.
     "-XX:TieredStopAtLevel=1",
     "-XX:ReservedCodeCacheSize=256m",
     "-XX:+UseSerialGC",
@@ -21,10 +23,20 @@ JAVA_OPTIONS = [
     "-Djdk.lang.Process.launchMechanism=vfork",  # Hadoop runs chmod for every file that it writes
 ]
 
+# This JVM lives long enough to gain from the optimising compiler, if that keeps to the hottest code and inlines little.
+_LONG_LIVED = (
+    "-XX:TieredStopAtLevel=4 -XX:ReservedCodeCacheSize=400m "
+    "-XX:Tier4InvocationThreshold=15000 -XX:Tier4MinInvocationThreshold=2000 -XX:Tier4CompileThreshold=40000 "
+    "-XX:MaxInlineLevel=3 -XX:FreqInlineSize=60 -XX:InlineSmallCode=600 "
+    "-XX:LoopUnrollLimit=0 -XX:LoopOptsCount=5 -XX:-UseLoopPredicate -XX:-DoEscapeAnalysis "
+    "-Xms2g -Xmn600m -XX:MetaspaceSize=400m"  # growing to these would take many full collections
+)
+
 # Planning and generating code take far longer than the rows do. tests/sql/ runs each query without these.
 SHORTCUTS = {
     "spark.sql.adaptive.enabled": "false",
-    "spark.sql.shuffle.partitions": "1",  # as adaptive execution would have it. Scans and scoring still have two tasks
+    "spark.sql.shuffle.partitions": "1",  # as adaptive execution would have it. Scoring still has two tasks
+    "spark.sql.files.minPartitionNum": "1",
     "spark.sql.codegen.wholeStage": "false",
     "spark.sql.codegen.factoryMode": "NO_CODEGEN",
     "spark.sql.constraintPropagation.enabled": "false",
@@ -42,16 +54,32 @@ _CONF = {
     "spark.broadcast.compress": "false",
     "spark.shuffle.compress": "false",
     "spark.python.daemon.module": "tests.support.spark_daemon",
+    "spark.executorEnv.SPARK_SIMPLIFIED_TRACEBACK": "1",  # as queries set it, or RDDs would get a daemon of their own
 }
 
 
+def _remember_lookups(owner, kind):
+    """py4j would ask Java again for every use of a class or a static method, which is half of all that it asks."""
+    look_up = owner.__getattr__
+
+    def remembering(self, name):
+        found = look_up(self, name)
+        if isinstance(found, kind):
+            setattr(self, name, found)
+        return found
+
+    owner.__getattr__ = remembering
+
+
 def start_spark(folder):
+    _remember_lookups(JVMView, JavaClass)
+    _remember_lookups(JavaClass, JavaMember)
     own = {
         "spark.executorEnv.PYTHONPATH": str(Path(__file__).parents[2]),  # for spark_daemon
         "spark.sql.warehouse.dir": str(folder / "warehouse"),
         "spark.hadoop.javax.jdo.option.ConnectionURL": f"jdbc:derby:{folder}/metastore;create=true",
         # A zone that no test's config has, so that nothing passes by using the machine's.
-        "spark.driver.extraJavaOptions": f"-Xmn256m -Duser.timezone=America/St_Johns -Dderby.system.home={folder}",
+        "spark.driver.extraJavaOptions": f"{_LONG_LIVED} -Duser.timezone=America/St_Johns -Dderby.system.home={folder}",
     }
     return session(SparkSettings(master="local[2]", conf=_CONF | SHORTCUTS | own), ZoneInfo("UTC"), hive=True)
 

@@ -106,14 +106,14 @@ def publish_days(site, days, users=1000):
 
 
 @contextmanager
-def polling(url, users=1000):
+def polling(url, users=1000, pause=0.003):
     """Yields the list of what a reader gets meanwhile. It fails if the reader raises."""
     reader, seen, errors, done = QuotaReader.from_url(url, deadline=1), [], [], threading.Event()
     ids = user_ids(users)[:: max(users // 20, 1)]
 
     def poll():
         try:
-            while not done.wait(0.003):
+            while not done.wait(pause):
                 seen.extend(reader.get_many(ids))
         except Exception as error:
             errors.append(error)

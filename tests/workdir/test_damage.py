@@ -9,67 +9,76 @@ import pytest
 
 from pipeline.artefacts.manifests import Quotas, Sequences
 from tests.support.faults import DAMAGES, THOROUGH, Backup, damage, files_of
+from tests.support.finished import USERS
 from tests.support.site import march
 from tests.support.versions import make_version, publish_days, served
 
-USERS = 60
+
+def two_arms_served_and_a_user_erased(site):
+    site.configure(model={"kind": "statistical"}, checks={"max_user_change": 5, "max_share_change": 1})
+    site.configure(quota={"targets": {"post": {"min": 0.3}}}, arms={"wide": {"quota": {"page_size": 20}}})
+    site.simulate(days=3, users=USERS).add_model()
+    site.cli("experiment", "start", "trial", "wide=50")
+    for day in (1, 2):
+        site.run(day)
+    assert site.cli("erase", "u0000001").code == 0
 
 
 @pytest.fixture
-def site(site):
-    site.configure(model={"kind": "statistical"}, checks={"max_user_change": 5, "max_share_change": 1})
-    site.simulate(days=3, users=USERS).add_model()
-    return site
+def site(finished):
+    return finished(two_arms_served_and_a_user_erased)
 
 
-def test_a_round_and_a_rollback_give_the_clean_result_or_name_the_file(site, server):
-    site.configure(quota={"targets": {"post": {"min": 0.3}}}, arms={"wide": {"quota": {"page_size": 20}}})
-    site.cli("experiment", "start", "trial", "wide=50")
-    for day in (1, 2):
-        site.cli("run", "--day", march(day))
-    site.cli("erase", "u0000001")
-    backup, chance = Backup(site, server), random.Random(0)
+def every_case(site):
+    return list(itertools.product(files_of(site), DAMAGES))
 
-    def emptied_redis_and_rollback():
+
+def assert_clean_result_or_file_named(site, server, command, cases, *, may_refuse=True):
+    backup = Backup(site, server)
+    chance = random.Random(0)
+    before = served(server.url, USERS)
+    assert command().code == 0
+    clean = served(server.url, USERS)
+    assert len(clean) > 20
+    assert clean != before
+    for file, how in cases:
+        backup.restore()
+        damage(file, how, chance.random())
+        result = command()
+        found = served(server.url, USERS)
+        if result.code and may_refuse:
+            assert str(file) in result.err, (file, how, result.err)
+            assert found in (before, {}), (file, how, result.err)
+        else:
+            assert result.code == 0, (file, how, result.err)
+            assert found == clean, (file, how, result.err)
+
+
+def test_a_round_gives_the_clean_result_or_names_the_file(site, server):
+    # A round takes seconds, so usually it meets one of each kind of file that it builds on, with one kind of damage.
+    built_on = [file for file in files_of(site) if not re.search("20260302|reports|ticket|metrics|/quotas", str(file))]
+    one_of_a_kind = {(file.relative_to(site.folder).parts[1], file.suffix, len(file.name)): file for file in built_on}
+    cases = every_case(site) if THOROUGH else list(zip(one_of_a_kind.values(), itertools.cycle(DAMAGES)))
+    assert_clean_result_or_file_named(site, server, lambda: site.cli("run", "--day", march(3)), cases)
+
+
+def test_a_rollback_gives_the_clean_result(site, server):
+    assert_clean_result_or_file_named(site, server, lambda: site.cli("rollback"), every_case(site), may_refuse=False)
+
+
+def test_a_rollback_on_an_emptied_redis_gives_the_clean_result_or_names_the_file(site, server):
+    def empty_redis_and_roll_back():
         server.client.flushall()
         return site.cli("rollback")
 
-    def round_of_the_next_day():
-        return site.cli("run", "--day", march(3))
-
-    def outcome(command, file=None, how=None):
-        backup.restore()
-        if file:
-            damage(file, how, chance.random())
-        return command(), served(server.url, USERS)
-
-    before, files = served(server.url, USERS), files_of(site)
-    every_case = [(file, how) for file in files for how in DAMAGES]
     # Once Redis is empty too, nothing can tell that a swap's record was ever there.
-    leaving_a_trace = [(file, how) for file, how in every_case if (file.parent.name, how) != ("swaps", "deleted")]
-    # A round takes seconds, so usually it meets one of each kind of file that it builds on, with one kind of damage.
-    built_on = [file for file in files if not re.search("20260302|reports|ticket|metrics|/quotas", str(file))]
-    one_of_a_kind = {(file.relative_to(site.folder).parts[1], file.suffix, len(file.name)): file for file in built_on}
-    few_cases = list(zip(one_of_a_kind.values(), itertools.cycle(DAMAGES)))
-    for command, cases, may_refuse in [
-        (lambda: site.cli("rollback"), every_case, False),
-        (emptied_redis_and_rollback, leaving_a_trace, True),
-        (round_of_the_next_day, every_case if THOROUGH else few_cases, True),
-    ]:
-        clean = outcome(command)[1]
-        assert len(clean) > 20
-        assert clean != before
-        for file, how in cases:
-            result, found = outcome(command, file, how)
-            if result.code and may_refuse:
-                assert str(file) in result.err, (file, how, result.err)
-                assert found in (before, {}), (file, how, result.err)
-            else:
-                assert result.code == 0, (file, how, result.err)
-                assert found == clean, (file, how, result.err)
+    cases = [(file, how) for file, how in every_case(site) if (file.parent.name, how) != ("swaps", "deleted")]
+    assert_clean_result_or_file_named(site, server, empty_redis_and_roll_back, cases)
 
 
-def test_a_snapshot_that_has_lost_a_file_is_not_built_upon(site):
+def test_a_snapshot_that_has_lost_a_file_is_not_built_upon(bare_site, spark):
+    site = bare_site.simulate(days=2, users=USERS)
+    site.add_model()
     expected = site.twin("clean")
     yesterday = site.snapshot(march(1))
     file = next((site.folder / "var" / yesterday.folder).glob("*.parquet"))
