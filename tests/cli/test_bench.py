@@ -22,6 +22,7 @@ assert all(keys <= result[kind].keys() and result[kind]["max_abs_error"] < 0.01 
 """
 
 
+@pytest.mark.heavy
 def test_the_scoring_benchmark_needs_only_torch_and_numpy():
     subprocess.run([sys.executable, "-c", BARE_HOST], check=True)
 

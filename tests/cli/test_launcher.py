@@ -88,22 +88,17 @@ def test_a_password_is_shown_to_the_launched_command_alone(bare_site):
     assert "hunter2" not in f"{settings.model_dump_json()} {settings.model_dump(mode='json')} {settings!r}"
 
 
-def test_a_launched_command_answers_with_what_it_printed(launching_site):
+def test_a_launched_command_gets_the_tasks_settings_and_answers_with_what_it_printed(launching_site):
     [version] = publish_days(launching_site, [1])
-    assert json.loads(launch(launching_site.feed, "verify", "--json"))["version"] == version
+    feed = launching_site.feed
+    launching_site.config.write_text("half saved")
+    assert json.loads(launch(feed, "verify", "--json"))["version"] == version
 
 
-@pytest.mark.parametrize(
-    ("arguments", "error", "message"),
-    [
-        (["verify"], FeedquotaError, "Nothing has been published"),
-        (["run", "--day", "soon"], InputError, '"soon" is not a day'),
-    ],
-)
-def test_a_launched_command_that_fails_says_why(launching_site, arguments, error, message):
-    with pytest.raises(error, match=message) as failure:
-        launch(launching_site.feed, *arguments)
-    assert failure.type is error
+def test_a_launched_command_that_fails_says_why(launching_site):
+    with pytest.raises(FeedquotaError, match="Nothing has been published") as failure:
+        launch(launching_site.feed, "verify")
+    assert failure.type is FeedquotaError
 
 
 def test_the_installed_command_can_be_the_launcher_and_an_argument_stays_one_word(bare_site):
@@ -123,10 +118,13 @@ def reply_to(site, *arguments):
     return site.workdir.replies.take("task")
 
 
-def test_a_command_that_does_not_exist_is_answered_too(bare_site):
-    reply = reply_to(bare_site, "rnu")
+@pytest.mark.parametrize(
+    ("arguments", "message"), [(["run", "--day", "soon"], '"soon" is not a day'), (["rnu"], "No such command 'rnu'")]
+)
+def test_a_mistake_in_the_arguments_is_answered_too(bare_site, arguments, message):
+    reply = reply_to(bare_site, *arguments)
     assert reply.exit_code == InputError.exit_code
-    assert "No such command 'rnu'" in reply.text
+    assert message in reply.text
 
 
 def test_a_command_that_only_sets_its_exit_code_fails_with_what_it_printed(bare_site):
@@ -157,13 +155,6 @@ def test_a_driver_needs_neither_config_nor_variables_and_no_password_is_shown(
     assert "hunter2" not in arguments
     assert (tmp_path / "mode").read_text() == "600\n"
     assert not Path(arguments.split()[0]).exists()
-
-
-def test_a_command_on_this_machine_gets_the_tasks_settings_though_the_config_has_changed(bare_site):
-    feed = bare_site.configure(airflow={"launcher": [sys.executable]}).feed
-    bare_site.config.write_text("half saved")
-    with pytest.raises(InputError, match="names no finished quotas"):
-        launch(feed, "stage", "publish", "x; y")
 
 
 @pytest.mark.parametrize(

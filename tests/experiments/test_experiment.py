@@ -10,6 +10,7 @@ from pipeline.artefacts.manifests import Scores
 from pipeline.round.outdated import OutdatedPlan
 from pipeline.round.publish import publish
 from pipeline.scoring import sample
+from tests.support.shared_spark import without_shortcuts
 from tests.support.site import march
 
 
@@ -82,6 +83,13 @@ def test_an_experiment_from_start_to_report(site, server):
     assert "has run before" in site.cli("experiment", "start", "launch", "new=5").err
 
 
+@pytest.fixture
+def compiled_queries(spark):
+    with without_shortcuts(spark):
+        yield
+
+
+@pytest.mark.usefixtures("compiled_queries")
 def test_a_target_solved_on_a_sample_holds_for_everybody_as_previewed(site, server, monkeypatch):
     site.simulate(days=1, users=40_000).add_model()
     monkeypatch.setattr(sample, "_SIZE", 10_000)

@@ -36,6 +36,7 @@ def kuairand(real_logs):
     return sums.index[known].astype(str).tolist(), days[known]
 
 
+@pytest.mark.heavy
 def test_about_one_in_twenty_intervals_exclude_zero_over_200_aa_splits_of_a_real_log_with_a_ramp(kuairand):
     users, days = kuairand
     periods, wrong = [period([1, 2, 3], 10), period([4, 5, 6, 7], 50)], dict.fromkeys(METRICS, 0)

@@ -49,6 +49,7 @@ def test_a_state_counts_each_slots_clicks_in_each_window():
     assert np.expm1(2 * by_slot[:, 1:]).round().tolist() == [[1, 2, 2, 2, 3], [0, 0, 1, 2, 2]]
 
 
+@pytest.mark.heavy
 def test_the_network_gives_up_clicks_today_where_that_earns_more_tomorrow():
     # A casual user clicks once, or not at all under A_TO_B, which makes them loyal. A loyal user clicks 6 times, and
     # stays so except under B_TO_A, which earns 7. With gamma 0.4, loyal is worth 10 and casual 4, so greed loses twice.

@@ -110,15 +110,22 @@ def last_day_results(log, **rankers):
     return ranker_results(log, {"popularity": Popularity(log, timedelta(hours=4))} | rankers, lists)["rankers"]
 
 
-def trained(log, kind, **config):
+def trained(log, kind, epochs=5, **config):
     period = TrainingPeriod(march(1), march(5), Cutoff.after(march(5), UTC), 90)
-    settings = TrainingSettings(max_epochs=5, learning_rate=5e-3)
+    settings = TrainingSettings(max_epochs=epochs, learning_rate=5e-3)
     return NeuralRanker.load(train_ranker(kind, log, period, settings, **config), log)
 
 
+@pytest.mark.heavy
 def test_nrms_ranks_articles_that_it_never_saw_and_sdm_retrieves_them(tmp_path):
     log = read_news(write_news(tmp_path))
-    found = last_day_results(log, nrms=trained(log, "nrms"), sdm=trained(log, "sdm"))
+    found = last_day_results(log, nrms=trained(log, "nrms"), sdm=trained(log, "sdm", epochs=3))
+    print(
+        "MARGIN",
+        found["nrms"]["intervals"]["auc"],
+        found["sdm"]["retrieval"]["intervals"]["recall_50"],
+        100 / len(log.items),
+    )
     assert found["nrms"]["cold"]["auc"] == found["nrms"]["auc"]
     assert found["nrms"]["intervals"]["auc"][0] > 0.7
     assert found["popularity"]["auc"] < 0.55

@@ -72,9 +72,12 @@ def commands(command=None, words="feedquota"):
 
 
 def _choices(annotation):
-    """Of an enum, or of a list of them."""
-    enums = (kind for kind in (annotation, *get_args(annotation)) if isinstance(kind, EnumType))
-    return [choice.value for enum in enums for choice in enum]
+    """Of an enum or a Literal, which may be optional or in a list."""
+    if isinstance(annotation, EnumType):
+        return [choice.value for choice in annotation]
+    if get_origin(annotation) is Literal:
+        return list(get_args(annotation))
+    return [choice for inner in get_args(annotation) for choice in _choices(inner)]
 
 
 def settings(section=None, name="the config"):

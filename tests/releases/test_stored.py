@@ -160,9 +160,8 @@ def test_an_erasure_and_a_scorecard_of_release_2_still_count(open_stored, spark,
 def test_release_2s_reader_reads_what_is_published_now(open_stored, unpacked, spark):
     site = open_stored("refreshed")
     site.cli("resume")
-    for hour in (21, 22):
-        refreshed = site.cli("refresh", "--cutoff", f"2026-03-05T{hour}:00")
-    assert "Patched" in refreshed.err
+    assert site.cli("apply").code == 0  # a whole copy with today's rounding
+    assert "Patched" in site.cli("refresh", "--cutoff", "2026-03-05T21:00").err
     script = (
         "import json, sys, feedquota_client as client; "
         "quotas = client.QuotaReader.from_url(sys.argv[1], deadline=10).get_many(sys.argv[2:]); "

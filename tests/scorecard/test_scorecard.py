@@ -145,17 +145,18 @@ def test_a_shuffled_version_fires_the_alert_and_the_dashboard_shows_it(site, ser
     assert site.cli("scorecard", "--day", march(4), "--json").json == card
 
     metrics, worse = site.folder / "var/metrics/feedquota.prom", "FeedquotaWorseThanBaseline"
-    for day, firing in ((7, []), (5, []), (6, [worse])):
-        assert site.cli("scorecard", "--day", march(day), "--json").json["below_baseline"]
-        assert_firing(tmp_path, held_steady(metrics), {"5m": firing}, among=worse)
-
-    assert set(re.findall(r"feedquota_scorecard\w+", ALERTS.read_text())) <= site.metrics().keys()
 
     def exposition():
         return metrics.read_bytes() + f'feedquota_reader_lookups_total{{source="model"}} {time.time()}\n'.encode()
 
     dashboard = json.loads((ROOT / "examples/dashboard.json").read_text())
     with scraping(tmp_path, exposition) as ask:
+        for day, firing in ((7, []), (5, []), (6, [worse])):
+            assert site.cli("scorecard", "--day", march(day), "--json").json["below_baseline"]
+            assert_firing(tmp_path, held_steady(metrics), {"5m": firing}, among=worse)
+
+        assert set(re.findall(r"feedquota_scorecard\w+", ALERTS.read_text())) <= site.metrics().keys()
+
         queries = [target["expr"] for panel in dashboard["panels"] for target in panel["targets"]]
         assert len(queries) > 10
         assert [query for query in queries if not ask(query.replace("$feed", "feedquota"))] == []

@@ -36,9 +36,11 @@ def run(script, **environment):
     assert done.returncode == 0, done.stderr.decode()[-3000:]
 
 
+@pytest.mark.heavy
 def test_the_kernel_matches_the_reference_in_the_interpreter():
     run(INTERPRET, TRITON_INTERPRET="1")
 
 
+@pytest.mark.heavy
 def test_the_kernel_compiles_to_tensor_core_code_for_an_h100(tmp_path):
     run(COMPILE, TRITON_CACHE_DIR=str(tmp_path))

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import threading
 from contextlib import contextmanager
+from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import urlencode
@@ -51,7 +52,11 @@ def held_steady(metrics_file):
 
 @contextmanager
 def scraping(folder, exposition):
-    """A server that scrapes what `exposition` returns. Gives a function from a query to its series."""
+    """A server that scrapes what `exposition` returns. Gives a function from a query to its series.
+
+    The first scrape comes after five seconds, so start it early. The first query waits for fresh ones.
+    """
+    scrapes = []
 
     class Exporter(BaseHTTPRequestHandler):
         def do_GET(self):
@@ -59,6 +64,7 @@ def scraping(folder, exposition):
             self.send_header("Content-Type", "text/plain; version=0.0.4")
             self.end_headers()
             self.wfile.write(exposition())
+            scrapes.append(self.path)
 
         def log_message(self, *arguments):
             pass
@@ -69,22 +75,20 @@ def scraping(folder, exposition):
     config = {"global": {"scrape_interval": "500ms"}, "scrape_configs": [job], "rule_files": [str(ALERTS)]}
     (folder / "prometheus.yml").write_text(json.dumps(config))
     options = [f"--config.file={folder}/prometheus.yml", f"--storage.tsdb.path={folder}/tsdb"]
-    options.append("--scrape.discovery-reload-interval=200ms")  # or the first scrape comes after 5 s
+
+    @cache
+    def wait_for_two_scrapes():
+        earlier = len(scrapes)
+        wait_until(lambda: len(scrapes) > earlier + 3, 60)  # one may be under way, and the last is not stored yet
 
     def ask(query):
+        wait_for_two_scrapes()
         url = f"http://{address}/api/v1/query?{urlencode({'query': query})}"
         with build_opener(ProxyHandler({})).open(url, timeout=10) as answer:
             return json.load(answer)["data"]["result"]
 
-    def has_scraped_twice():
-        try:
-            return ask("sum_over_time(up[1m]) >= 2")
-        except OSError:
-            return False
-
     server = subprocess.Popen([program("prometheus"), *options, f"--web.listen-address={address}", "--log.level=error"])
     try:
-        wait_until(has_scraped_twice, 60)
         yield ask
     finally:
         server.terminate()

@@ -79,6 +79,7 @@ def trend_choice(log):
 
 
 @pytest.mark.parametrize(("order", "kind"), [(2, "hstu"), (0, "statistical")])
+@pytest.mark.heavy
 def test_auto_picks_the_encoder_only_where_order_matters(order, kind):
     bundle, parts, _ = train("auto", simulate(400, 12, seed=0, order=order), max_epochs=4, batch_clicks=1024)
     assert bundle.facts.kind == kind
@@ -86,6 +87,7 @@ def test_auto_picks_the_encoder_only_where_order_matters(order, kind):
     assert parts["encoder"]["microseconds_a_user"] > 0
 
 
+@pytest.mark.heavy
 def test_auto_stops_at_the_counts_head_where_that_is_all_there_is_to_learn():
     bundle, parts, users = train("auto", simulate(300, 12, seed=0, binges=True), max_epochs=1)
     assert bundle.facts.kind == "counts"
@@ -99,6 +101,7 @@ def test_auto_stops_at_the_counts_head_where_that_is_all_there_is_to_learn():
     np.testing.assert_allclose(load_predictor(replace(bundle, weights=halved)).predict(users), expected, atol=1e-6)
 
 
+@pytest.mark.heavy
 def test_with_nothing_to_learn_the_default_serves_exactly_the_statistical_answer():
     bundle, _, users = train("hstu", simulate(300, 12, seed=1), max_epochs=2)
     assert bundle.facts.kind == "hstu"
@@ -109,6 +112,7 @@ def test_with_nothing_to_learn_the_default_serves_exactly_the_statistical_answer
 
 @pytest.mark.parametrize("seed", [0, 1])
 @pytest.mark.parametrize("drift", [0, 0.15])
+@pytest.mark.heavy
 def test_the_trend_turns_on_under_population_drift_and_stays_off_without(drift, seed, monkeypatch):
     train_briefly(monkeypatch)
     bundle, _, _ = train("counts", simulate(400, 42, seed, drift=drift))
@@ -116,6 +120,7 @@ def test_the_trend_turns_on_under_population_drift_and_stays_off_without(drift, 
     assert bundle.facts.trend_for("statistical") is None
 
 
+@pytest.mark.heavy
 def test_daily_shocks_without_drift_leave_a_trend_at_most_twice_in_forty_logs():
     choices = [trend_choice(simulate(300, 14, seed, shock=0.4)) for seed in range(40)]
     assert sum(choice.kept is not None for choice in choices) <= 2
