@@ -78,6 +78,7 @@ def running(airflow, config):
         "AIRFLOW__API_AUTH__JWT_SECRET": "only-for-this-test" * 4,
         "AIRFLOW__CORE__PARALLELISM": "2",
         "AIRFLOW__SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME": "0.3",
+        "AIRFLOW__WORKERS__MIN_HEARTBEAT_INTERVAL": "1",  # the end of a task may be noticed only then
     }
     plugins = config / "plugins"
     plugins.mkdir()

@@ -18,7 +18,7 @@ import typer
 from prometheus_client.parser import text_string_to_metric_families
 from pydantic import BaseModel
 
-from pipeline.bench import scoring
+from pipeline.bench import scoring, store
 from pipeline.cli.main import app
 from pipeline.config import load_settings
 from tests.support.airflow import Airflow
@@ -145,7 +145,8 @@ def outputs(site):
     for family in text_string_to_metric_families((site.folder / "var/metrics/feedquota.prom").read_text()):
         groups[f"labels of {family.name}"] |= {label for sample in family.samples for label in sample.labels}
     _tour_lab(site, run)
-    run("bench store", "--users 100")
+    with mock.patch.object(store, "_LOOKUPS", 200):
+        run("bench store", "--users 100")
     run("bench round", "--users 100 --days 1")
     with mock.patch.dict(scoring._SIZES, cpu=(8, 4, (1, 2, 4), (64,))):  # the real sizes take minutes
         run("bench scoring", "--preset small")

@@ -25,7 +25,7 @@ class Airflow:
         self.dags = shutil.copytree(shipped.DAGS, home / "dags")
         (home / "config").mkdir()
         (home / "config/airflow_local_settings.py").write_text(LOCAL_SETTINGS)
-        self.query("PRAGMA journal_mode = WAL")  # or readers and writers hold each other up for seconds
+        self.query("PRAGMA journal_mode = WAL")  # so that a reader does not hold up a writer
         self.environment = os.environ | {
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
             "PYTHONPATH": os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(ROOT)])),
