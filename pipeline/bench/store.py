@@ -60,7 +60,7 @@ def measure(configured: Settings, users: int, peer: Callable[[str, str], Json] |
         context = multiprocessing.get_context("spawn")
         with context.Manager() as manager, ProcessPoolExecutor(1, context) as pool:
             ready, done = manager.Event(), manager.Event()
-            polled = pool.submit(_poll, url, users, ready, done)
+            polled = pool.submit(_poll, url, _some_users(users, _LOOKUPS), ready, done)
             ready.wait(60)
             started = time.perf_counter()
             try:
@@ -108,10 +108,9 @@ def _idle(url: str, server: redis.Redis, users: int) -> Json:
     return {"get_median_us": ours, "bare_get_median_us": bare}
 
 
-def _poll(url: str, users: int, ready: Event, done: Event) -> list[float]:
+def _poll(url: str, ids: list[str], ready: Event, done: Event) -> list[float]:
     """The p99 of back-to-back lookups before `ready`, and from then until `done`."""
     reader = QuotaReader.from_url(url)
-    ids = _some_users(users, _LOOKUPS)
     idle = _microseconds(reader.get, ids * 3)
     ready.set()
     busy: list[float] = []
