@@ -11,9 +11,9 @@ import pytest
 from feedquota_client import QuotaReader
 from pipeline.artefacts.manifests import Transitions
 from pipeline.lab.drn.daily_update import _next_experiment
-from pipeline.lab.drn.transitions import _longest_stretch
+from pipeline.lab.drn.transitions import _build_decisions_at, _longest_stretch
 from pipeline.round.plan import resolve_plan
-from pipeline.split import NO_EXPERIMENT
+from pipeline.split import NO_EXPERIMENT, Experiment
 from pipeline.workdir.timeline import Timeline
 from tests.support.site import march
 from tests.support.training import train_briefly
@@ -86,6 +86,18 @@ def test_drn_explores_learns_from_everybody_served_and_obeys_rules_checks_and_ho
     site.configure(quota={"policy": None, "targets": None})
     site.cli("experiment", "stop")
     assert site.rows(site.build(march(1), rebuild=True)) == plain
+
+
+def test_an_arm_learns_although_another_arms_rules_contradict_its_own(finished):
+    arms = {
+        "learner": {"quota": {"policy": "drn", "floors": {"video": 4}}},
+        "capped": {"quota": {"caps": {"video": 2}}},
+    }
+    site = finished().configure(arms=arms)
+    split = Experiment(name="both", arms={"control": {}} | arms, taken={"learner": [], "capped": []})
+    site.workdir.ledger.set_experiment(split.ramped({"learner": 10, "capped": 10}))
+    learner = site.feed.with_settings(resolve_plan(site.feed).arms[1].settings)
+    assert _build_decisions_at(learner, site.cutoff(march(2))).users == site.status("users")[0]
 
 
 def test_under_rolling_rounds_a_day_is_learnt_from_the_stretch_in_which_one_network_served(bare_site):
