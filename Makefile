@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 STATICCHECK := honnef.co/go/tools/cmd/staticcheck@v0.8.2
-IN_PARALLEL := --numprocesses 2 --dist worksteal
+# On two cores, a third worker uses the time in which the others wait for servers.
+IN_PARALLEL := --numprocesses 3 --dist worksteal
 WITH_SPARK_3.5 := PYTHONPATH="$(CURDIR)/.toolchains/spark-3.5$${PYTHONPATH:+:$$PYTHONPATH}" $(BIN)
 export PATH := $(CURDIR)/.toolchains/bin:$(PATH)
 

@@ -13,7 +13,7 @@ from hypothesis import settings
 from tests.support.finished import Finished, two_days_served
 from tests.support.proxy import Proxy
 from tests.support.servers import RedisServer
-from tests.support.shared_spark import JAVA_OPTIONS, start_spark
+from tests.support.shared_spark import JAVA_OPTIONS, start_or_join_spark
 from tests.support.site import Site
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -59,7 +59,9 @@ def commands_built_once():
 
 @pytest.fixture(scope="session")
 def spark(tmp_path_factory):
-    return start_spark(tmp_path_factory.mktemp("spark"))
+    own = tmp_path_factory.getbasetemp()
+    of_the_run = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+    return start_or_join_spark(of_the_run / "spark")
 
 
 @pytest.fixture

@@ -22,14 +22,15 @@ def lend(spark):
     return {VARIABLE: f"{gateway.port} {gateway.auth_token}", "PYSPARK_PYTHON": spark.sparkContext.pythonExec}
 
 
-def join():
-    """Makes the lent session this thread's active one, if one is lent."""
-    if VARIABLE not in os.environ:
+def join(variables=os.environ):
+    """Gives this process a session of its own in the lent Spark, if one is lent."""
+    if VARIABLE not in variables:
         return
-    port, secret = os.environ[VARIABLE].split()
+    os.environ["PYSPARK_PYTHON"] = variables["PYSPARK_PYTHON"]
+    port, secret = variables[VARIABLE].split()
     with mock.patch.dict(os.environ, PYSPARK_GATEWAY_PORT=port, PYSPARK_GATEWAY_SECRET=secret):
         gateway = launch_gateway()
-    session = SparkSession._get_j_spark_session_class(gateway.jvm).getDefaultSession().get()
+    session = SparkSession._get_j_spark_session_class(gateway.jvm).getDefaultSession().get().newSession()
     context = gateway.jvm.JavaSparkContext(session.sparkContext())
     SparkSession(SparkContext(gateway=gateway, jsc=context, conf=SparkConf(_jconf=context.getConf())), session)
 

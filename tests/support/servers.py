@@ -1,5 +1,6 @@
 """Real Redis servers on loopback."""
 
+import random
 import signal
 import socket
 import subprocess
@@ -10,11 +11,15 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
+# Below those that the system gives to outgoing connections, one of which could take a port before its server does.
+_UNUSED_PORTS = random.SystemRandom().sample(range(12_000, 32_000), 20_000)
+
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    while True:
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", _UNUSED_PORTS.pop()))
+            return probe.getsockname()[1]
 
 
 def wait_until(condition, seconds=30, pause=0.02):

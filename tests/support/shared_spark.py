@@ -1,8 +1,10 @@
-"""The one Spark of each test process, tuned for thousands of queries on a few rows each.
+"""The one Spark of a test run, tuned for thousands of queries on a few rows each.
 
 Tests that start Spark in a process of their own get the product's settings.
 """
 
+import fcntl
+import json
 from contextlib import contextmanager
 from pathlib import Path
 from zoneinfo import ZoneInfo
@@ -11,6 +13,7 @@ from py4j.java_gateway import JavaClass, JavaMember, JVMView
 
 from pipeline.config.spark import SparkSettings
 from pipeline.spark import session
+from tests.support import lent_spark
 
 JAVA_OPTIONS = [
     # In a JVM that runs a round or two, compiling well costs more than it saves.
@@ -29,6 +32,7 @@ _LONG_LIVED = (
     "-XX:Tier4InvocationThreshold=15000 -XX:Tier4MinInvocationThreshold=2000 -XX:Tier4CompileThreshold=40000 "
     "-XX:MaxInlineLevel=3 -XX:FreqInlineSize=60 -XX:InlineSmallCode=600 "
     "-XX:LoopUnrollLimit=0 -XX:LoopOptsCount=5 -XX:-UseLoopPredicate -XX:-DoEscapeAnalysis "
+    "-XX:MaxJavaStackTraceDepth=64 "  # Spark takes a stack trace for every job, and for many a plan
     "-Xms2g -Xmn600m -XX:MetaspaceSize=400m"  # growing to these would take many full collections
 )
 
@@ -71,9 +75,26 @@ def _remember_lookups(owner, kind):
     owner.__getattr__ = remembering
 
 
-def start_spark(folder):
+def start_or_join_spark(folder):
+    """The first of the processes that share `folder` starts it, and each other one gets a session there.
+
+    Java then compiles Spark once. xdist ends no worker's process before every test is done, so the JVM lasts.
+    """
     _remember_lookups(JVMView, JavaClass)
     _remember_lookups(JavaClass, JavaMember)
+    folder.mkdir(exist_ok=True)
+    with (folder / "lent.json").open("a+") as lent:
+        fcntl.flock(lent, fcntl.LOCK_EX)
+        lent.seek(0)
+        if variables := lent.read():
+            lent_spark.join(json.loads(variables))
+            return session(SparkSettings(), ZoneInfo("UTC"))
+        spark = _start(folder)
+        json.dump(lent_spark.lend(spark), lent)
+        return spark
+
+
+def _start(folder):
     own = {
         "spark.executorEnv.PYTHONPATH": str(Path(__file__).parents[2]),  # for spark_daemon
         "spark.sql.warehouse.dir": str(folder / "warehouse"),
