@@ -45,7 +45,7 @@ class Round:
         try:
             return retry_if_erased(self._feed, start_or_resume)
         except Exception as error:
-            if reports_failure:
+            if reports_failure and self._report is None:
                 report_failure(self._feed, error, self.candidate)
             raise
 
