@@ -30,7 +30,8 @@ def test_the_scoring_benchmark_needs_only_torch_and_numpy():
 @pytest.mark.parametrize(("name", "figure"), [("store", "bytes_per_user"), ("round", "refresh_users_scored")])
 @pytest.mark.slow
 def test_a_benchmark_leaves_the_configured_deployment_alone(site, server, name, figure):
-    assert site.cli("bench", name, "--users", 200, "--json").json[figure] >= 10
+    # Fewer users would take less of Redis's memory than its clients' buffers vary by.
+    assert site.cli("bench", name, "--users", 5000, "--json").json[figure] >= 10
     assert server.client.dbsize() == 0
     assert not (site.folder / "var").exists()
 

@@ -30,7 +30,7 @@ def join(variables=os.environ):
     port, secret = variables[VARIABLE].split()
     with mock.patch.dict(os.environ, PYSPARK_GATEWAY_PORT=port, PYSPARK_GATEWAY_SECRET=secret):
         gateway = launch_gateway()
-    session = SparkSession._get_j_spark_session_class(gateway.jvm).getDefaultSession().get().newSession()
+    session = gateway.jvm.org.apache.spark.sql.SparkSession.getDefaultSession().get().newSession()
     context = gateway.jvm.JavaSparkContext(session.sparkContext())
     SparkSession(SparkContext(gateway=gateway, jsc=context, conf=SparkConf(_jconf=context.getConf())), session)
 
