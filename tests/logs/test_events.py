@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import tomllib
 from datetime import datetime
 
@@ -90,13 +91,13 @@ def test_only_new_partitions_are_read_and_a_new_condition_reads_them_all_again(s
         ({"columns": COLUMNS | {"duration": "properties.dwel_ms"}}, 'no click has "properties.dwel_ms"'),
         ({"columns": COLUMNS | {"user_id": "distinct_id"}}, 'no column "distinct_id"'),
         ({"where": "evnt = 'Feed Clicked'"}, 'has the key "evnt"'),
-        ({"where": "1 < properties.content_id"}, "'i1'"),
+        ({"where": "1 < properties.content_id"}, "['\"]i1['\"]"),  # Spark 3.5 has a message of its own
         ({"where": "event = = 1"}, "Syntax error"),
     ],
 )
 def test_a_mistake_in_the_config_is_named(site, clicks, complaint):
     write_events(site, [event("u")])
-    assert complaint in refusal(site.configure(clicks=clicks))
+    assert re.search(complaint, refusal(site.configure(clicks=clicks)))
 
 
 def test_init_proposes_a_config_with_which_the_doctor_understands_the_log(site):
