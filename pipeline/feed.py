@@ -60,7 +60,8 @@ class Feed:
     @contextmanager
     def spark(self, doing: str) -> Iterator[SparkSession]:
         """Started on first use, and left running. `doing` completes the message "Spark failed to ..."."""
-        reads_catalog = any(log.table or (log.query and not log.views) for log in self.settings.logs)
+        reads_catalog = any(table.table for table in self.settings.tables)
+        reads_catalog |= any(log.query and not log.views for log in self.settings.logs)
         with explain_spark_errors(doing):
             spark = session(self.settings.spark, self.settings.timezone, hive=reads_catalog)
             confirm_shared(spark, self.settings)

@@ -5,7 +5,7 @@ stage, and those after it, then build afresh instead of reusing old output. A co
 everything at each deploy.
 """
 
-SURVEYS = 3  # reading and surveying the log. Rows that are read otherwise change their snapshot's name by themselves
+SURVEYS = 4  # reading and surveying the log. Rows that are read otherwise change their snapshot's name by themselves
 SEQUENCES = 1  # from the rows to the snapshot
 VOLUMES = 2  # the counts of each day that a manifest has. An earlier snapshot can still be merged from
 SCORES = 1  # the predictors and the engine

@@ -8,13 +8,17 @@ SELECT
   problem,
   token,
   odd_id,
+  unknown_item,
   BOOL_OR(item_id_found) AS item_id_found,
   BOOL_OR(duration_found) AS duration_found,
   COUNT(*) AS rows,
   COUNT_IF(NOT has_item) AS without_item,
+  COUNT(stated_duration) AS durations,
+  COUNT_IF(stated_duration > 3600) AS long_durations,
+  COUNT(stated_duration) - COUNT(duration) AS impossible_durations,
   -- Half of each hash, so that the sum cannot overflow.
   SUM(SHIFTRIGHT(row_hash, 32)) AS hash_sum,
   MIN(time) AS earliest,
   MAX(time) AS latest
 FROM {clicks}
-GROUP BY 1, 2, 3, 4, 5, 6, 7
+GROUP BY 1, 2, 3, 4, 5, 6, 7, 8

@@ -1,7 +1,11 @@
 -- Rows by partition, local day and token or problem. The result does not grow with the number of users or files.
 -- Only open files are counted one by one: those with rows between the cutoff and :end, the end of the cutoff's day.
 WITH marked AS (
-  SELECT *, BOOL_OR(after_cutoff AND quarter < :end) OVER (PARTITION BY partition_day, file) AS is_open
+  SELECT
+    *,
+    BOOL_OR(after_cutoff AND quarter < :end) OVER (PARTITION BY partition_day, file) AS is_open,
+    -- Another file has the very same rows in this quarter of an hour.
+    ROW_NUMBER() OVER (PARTITION BY partition_day, quarter, hash_sum ORDER BY file) > 1 AS is_copy
   FROM (SELECT * FROM {counts} DISTRIBUTE BY partition_day) -- one shuffle for all the steps
 ),
 
@@ -17,6 +21,11 @@ hourly AS (
     BOOL_OR(duration_found) AS duration_found,
     SUM(rows) AS rows,
     SUM(without_item) AS without_item,
+    SUM(IF(unknown_item IS NULL, 0, rows)) AS unknown_items,
+    SUM(IF(is_copy, without_item, 0)) AS copied,
+    SUM(durations) AS durations,
+    SUM(long_durations) AS long_durations,
+    SUM(impossible_durations) AS impossible_durations,
     SUM(hash_sum) AS hash_sum,
     MIN(earliest) AS earliest,
     MAX(latest) AS latest
@@ -31,6 +40,11 @@ daily AS (
     BOOL_OR(duration_found) AS duration_found,
     SUM(rows) AS rows,
     SUM(without_item) AS without_item,
+    SUM(unknown_items) AS unknown_items,
+    SUM(copied) AS copied,
+    SUM(durations) AS durations,
+    SUM(long_durations) AS long_durations,
+    SUM(impossible_durations) AS impossible_durations,
     SUM(hash_sum) AS hash_sum,
     MIN(earliest) AS earliest,
     MAX(latest) AS latest,
@@ -42,5 +56,6 @@ daily AS (
 SELECT
   partition_day, open_file, CAST(day AS STRING) AS day, after_cutoff, problem, token, odd_id,
   item_id_found, duration_found, rows, without_item, hash_sum, earliest, latest,
+  unknown_items, copied, durations, long_durations, impossible_durations,
   TRANSFORM(SEQUENCE(0, 23), hour -> COALESCE(hours[hour], 0)) AS by_hour
 FROM daily

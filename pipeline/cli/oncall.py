@@ -139,7 +139,8 @@ def erase(
     from pipeline.operations.user_lists import users_to_erase
 
     feed = context.obj.feed
-    ids = users_to_erase(users or [], file, feed.settings.clicks.columns.by_role()["user_id"])
+    names = [str(name) for name in feed.settings.clicks.columns.by_role()["user_id"]]
+    ids = users_to_erase(users or [], file, names)
     removed = erase(feed, ids, dry_run=dry_run, restart_list=restart_list)
     show(removed, as_json)
     context.obj.reply(json.dumps(removed))

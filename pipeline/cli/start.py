@@ -1,5 +1,6 @@
 """Commands for a newcomer."""
 
+import logging
 import shlex
 import sys
 from collections import Counter
@@ -9,9 +10,11 @@ from typing import Annotated
 import typer
 
 from pipeline import shipped
-from pipeline.cli.common import AsJson, Day, local_path, show, show_rows
+from pipeline.cli.common import AsJson, Day, local_path, show_rows
 from pipeline.config import DEFAULT_FILE
 from pipeline.errors import InputError
+
+_log = logging.getLogger(__name__)
 
 
 def demo(
@@ -40,21 +43,35 @@ def init(
     context: typer.Context,
     path: Annotated[Path | None, typer.Argument(parser=local_path, help="The file to write.")] = None,
     log: Annotated[
-        str | None, typer.Option(metavar="PATH", help="A click log, from which to propose the columns and modalities.")
+        str | None, typer.Option(metavar="PATH", help="A click log, from which to propose the settings that read it.")
+    ] = None,
+    items: Annotated[
+        str | None, typer.Option(metavar="PATH", help="A table of each item's modality, for a log that has only ids.")
     ] = None,
 ) -> None:
-    """Write a commented config."""
+    """Write a commented config. With --items alone, print the section for a config that exists."""
     path = path or context.obj.config or DEFAULT_FILE
-    if path.exists():
+    if path.exists() and (log or not items):
         raise InputError(f"{path} already exists. Move it away, or name another file.")
-    if log is None:
+    if log is None and items is None:
         text = shipped.CONFIG_TEMPLATE.read_text(encoding="utf-8")
         next_step = "Point clicks.path and redis.url at your own, then run `feedquota train`."
     else:
-        from pipeline.operations.first_config import config_for
+        from pipeline.operations.config_text import as_toml, filled_template, tables_alone
+        from pipeline.operations.first_config import propose_config
 
-        text, proposed = config_for(log, path)
-        show(proposed, as_json=False)
+        config = propose_config(log, items, path)
+        for doubt in config.doubts:
+            _log.warning("Warning: %s", doubt)
+        if path.exists():
+            print(f"# For {path}, which is unchanged. Remove clicks.columns.modality there.\n{tables_alone(config)}")
+            return
+        show_rows(
+            {"setting": f"{section}.{key}", "value": as_toml(value), "reason": reason}
+            for section, entries in config.sections.items()
+            for key, (value, reason) in entries.items()
+        )
+        text = filled_template(config)
         next_step = "Check these guesses in it, set timezone and redis.url, then run `feedquota doctor`."
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text, encoding="utf-8")

@@ -2,16 +2,19 @@
 
 import re
 from datetime import timedelta
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import Field, model_validator
 
-from pipeline.section import Duration, PathOrUri, Section
+from pipeline.config.tables import Names, Roles, TableSettings
+from pipeline.section import Duration, PathOrUri
 
 REQUIRED_COLUMNS = ("user_id", "event_time", "modality")
 MOST_DAILY_CLICKS = 20_000  # of one user: one every four seconds, all day long
 LONGEST_USER_ID = 512  # bytes
+LONGEST_DURATION = 86_400  # seconds. More comes from a timer that was never stopped
+UNITS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 # Both Python and Java read these patterns.
 DECIMAL_ID = r"^(-?[0-9]+)\.0+$"  # how a float column prints a whole number
@@ -19,6 +22,7 @@ ROUNDED_ID = r"^[0-9]([.,][0-9]+[Ee]\+?|[Ee]\+)[0-9]+$"
 DECIMAL_ZEROS = (".0", ".00")  # the usual endings of such an id
 
 BLANKS = ("", "null", "none", "na", "n/a", "nat", "-")  # what exports write for a missing number
+NULLS = (r"\N", r"\\N")  # from Hive, MySQL and PostgreSQL, and from exports that escape their backslashes
 
 
 def normalise_name(name: str) -> str:
@@ -26,38 +30,32 @@ def normalise_name(name: str) -> str:
     return name.strip().lower().replace(" ", "_").replace("-", "_")
 
 
-class Columns(Section):
-    """The log's name for each column: a name, a dotted path, or a list of which the first that a row has counts."""
+class Columns(Roles):
+    user_id: Names = "user_id"
+    event_time: Names = "event_time"
+    modality: Names = "modality"
+    item_id: Names = "item_id"
+    duration: Names = "duration"
 
-    user_id: str | list[str] = "user_id"
-    event_time: str | list[str] = "event_time"
-    modality: str | list[str] = "modality"
-    item_id: str | list[str] = "item_id"
-    duration: str | list[str] = "duration"
+    def is_named(self, role: str) -> bool:
+        return role in self.model_fields_set and any(self.by_role()[role])
 
-    def by_role(self) -> dict[str, list[str]]:
-        return {role: [names] if isinstance(names, str) else names for role, names in self.model_dump().items()}
-
-    def required(self) -> list[str]:
+    def required(self, *, with_items: bool = False) -> list[str]:
         """The roles that the log must have. They include any that the config names, or a typo would drop it unseen."""
-        named = [role for role, names in self.by_role().items() if role in self.model_fields_set and any(names)]
-        return list(dict.fromkeys([*REQUIRED_COLUMNS, *named]))
+        always = ("user_id", "event_time", "item_id") if with_items else REQUIRED_COLUMNS
+        return list(dict.fromkeys([*always, *filter(self.is_named, self.by_role())]))
 
 
-class ClickSettings(Section):
-    section: ClassVar[str] = "clicks"  # for messages, in which it is also the word for the rows
+class ClickSettings(TableSettings):
+    section = "clicks"  # which is also the word for the rows
 
-    path: PathOrUri | None = None
-    table: str | None = None
     query: str | None = None
     views: dict[str, str] = {}
-    where: str | None = None
     columns: Columns = Columns()
-    format: Literal["parquet", "csv", "json"] | None = None
     partition_column: str = Field("dt", pattern=r"^\w+$")
     time_format: str | None = None
     timezone: ZoneInfo | None = None
-    duration_unit: Literal["s", "ms"] = "s"
+    duration_unit: Literal["s", "ms", "us", "ns"] = "s"
     integer_ids: bool = False
     ignore_users: list[Annotated[str, Field(coerce_numbers_to_str=True)]] = []
     ignore_modalities: list[str] = []
@@ -80,12 +78,11 @@ class ClickSettings(Section):
 
     @property
     def ignored_users(self) -> list[str]:
-        return ["" if user == r"\N" else self.read_id(user) for user in self.ignore_users]
+        return ["" if user in NULLS else self.read_id(user) for user in self.ignore_users]
 
     @property
     def source(self) -> str | None:
-        """What to call the log in a message."""
-        return f"{self.section}.query" if self.query else self.table or self.path
+        return f"{self.section}.query" if self.query else super().source
 
 
 class ImpressionSettings(ClickSettings):

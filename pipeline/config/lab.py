@@ -14,12 +14,16 @@ class LabTable(Section):
     where: str | None = None
     columns: dict[str, str] = {}  # for each role, a column's name or a Spark SQL expression
 
+    @property
+    def is_located(self) -> bool:
+        return bool(self.files or self.table)
+
 
 class LabSettings(Section):
     format: Literal["table", "mind"] = "table"
     path: PathOrUri | None = None
-    impressions: LabTable = LabTable(files="impressions*")
-    items: LabTable = LabTable(files="items*")
+    impressions: LabTable = LabTable()
+    items: LabTable = LabTable()
     profiles: LabTable = LabTable()
     half_life: Duration = Field(timedelta(hours=4), gt=timedelta(0))
     page_size: int | None = Field(None, ge=1, le=1000)

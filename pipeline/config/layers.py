@@ -12,8 +12,8 @@ from pipeline.section import merged
 
 Values = dict[str, Any]
 
-_LOGS = ("clicks", "impressions")
-_PATHS = (("workdir",), ("extends",), ("lab", "path"), *product(_LOGS, ("path", "ready_marker")))
+_TABLES = ("clicks", "impressions", "items", "users")
+_PATHS = (("workdir",), ("extends",), ("lab", "path"), *product(_TABLES, ("path", "ready_marker")))
 # A feed that inherited these would be its parent under another name.
 _NEVER_INHERITED = (("feed",), ("workdir",), ("redis", "namespace"))
 # Key by key, a feed could never be rid of its parent's tokens and slots.
@@ -38,7 +38,7 @@ def combined(layers: dict[Path, Values]) -> Values:
     values: Values = {}
     for own in reversed(layers.values()):
         overridden = [key_path for key_path in _REPLACED_WHOLE if has(own, key_path)]
-        rivals = [key_path for log in _LOGS for key_path in _rival_sources(log, values, own)]
+        rivals = [key_path for table in _TABLES for key_path in _rival_sources(table, values, own)]
         for key_path in (*_NEVER_INHERITED, *overridden, *rivals):
             values = _without(values, key_path)
         values = merged(values, own)
@@ -59,12 +59,12 @@ def _without(values: Values, key_path: tuple[str, ...]) -> Values:
     return {key: value for key, value in values.items() if key != first}
 
 
-def _rival_sources(log: str, inherited: Values, own: Values) -> list[tuple[str, ...]]:
-    """The inherited keys to drop where a file names its log in another way. With views, path and query are one way."""
-    has_views = has(inherited, (log, "views")) or has(own, (log, "views"))
+def _rival_sources(table: str, inherited: Values, own: Values) -> list[tuple[str, ...]]:
+    """The inherited keys to drop where a file names a table in another way. With views, path and query are one way."""
+    has_views = has(inherited, (table, "views")) or has(own, (table, "views"))
     ways = [["table"], ["path", "query", "views"]] if has_views else [["table"], ["path"], ["query"]]
-    unused = [way for way in ways if not any(has(own, (log, key)) for key in way)]
-    return [] if unused == ways else [(log, key) for way in unused for key in way]
+    unused = [way for way in ways if not any(has(own, (table, key)) for key in way)]
+    return [] if unused == ways else [(table, key) for way in unused for key in way]
 
 
 def _read(path: Path, way_out: str) -> Values:

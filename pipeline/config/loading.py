@@ -3,6 +3,7 @@
 import os
 import re
 from pathlib import Path
+from typing import TypeVar
 
 from pydantic import ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
@@ -10,11 +11,13 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDic
 from pipeline.config.layers import Values, combined, has, read_layers
 from pipeline.config.settings import FEED_PATTERN, Settings, problems_in
 from pipeline.errors import InputError
-from pipeline.section import merged
+from pipeline.section import Section, merged
 
 DEFAULT_FILE = Path("feedquota.toml")
 CONFIG_VARIABLE = "FEEDQUOTA_CONFIG"
 _PREFIX = "FEEDQUOTA_"
+
+Given = TypeVar("Given", bound=Section)
 
 
 class _Environment(BaseSettings, Settings):
@@ -40,6 +43,14 @@ def load_settings(path: Path | None = None, *, environment: bool = True) -> Sett
     except ValidationError as error:
         files = (_file_that_sets(problem["loc"], layers) or path or "Settings" for problem in error.errors())
         raise InputError(*map("{}: {}".format, files, problems_in(error))) from None
+
+
+def read_overrides(name: str, kind: type[Given]) -> Given:
+    """One section as the environment alone sets it."""
+    try:
+        return kind(**_read_environment().get(name, {}))
+    except ValidationError as error:
+        raise InputError(*(f"{_PREFIX}{name.upper()}: {problem}" for problem in problems_in(error))) from None
 
 
 def _defaults(path: Path, own: Values) -> Values:

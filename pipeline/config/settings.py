@@ -5,7 +5,7 @@ from difflib import get_close_matches
 from typing import Annotated, Any, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import BaseModel, Field, ValidationError, field_validator, model_validator
+from pydantic import BaseModel, Field, ValidationError, ValidationInfo, field_validator, model_validator
 
 from pipeline.config.arms import NAME_PATTERN, ArmSettings
 from pipeline.config.checks import CheckSettings
@@ -15,6 +15,7 @@ from pipeline.config.model import ModelSettings
 from pipeline.config.operating import AirflowSettings, MetricsSettings, RetentionSettings
 from pipeline.config.redis import RedisSettings
 from pipeline.config.spark import SparkSettings
+from pipeline.config.tables import ItemSettings, JoinedSettings, TableSettings, UserSettings
 from pipeline.config.training import TrainingSettings
 from pipeline.errors import InputError
 from pipeline.quota.policy import Policy
@@ -32,6 +33,8 @@ class Settings(Section):
     timezone: ZoneInfo = ZoneInfo("UTC")
     clicks: ClickSettings = ClickSettings()
     impressions: ImpressionSettings = ImpressionSettings()
+    items: ItemSettings = ItemSettings()
+    users: UserSettings = UserSettings()
     modalities: dict[str, Modality] = DEFAULT_MODALITIES
     spark: SparkSettings = SparkSettings()
     model: ModelSettings = ModelSettings()
@@ -53,6 +56,11 @@ class Settings(Section):
     @property
     def logs(self) -> list[ClickSettings]:
         return [self.clicks, self.impressions] if self.impressions.source else [self.clicks]
+
+    @property
+    def tables(self) -> list[TableSettings]:
+        """The logs, and what is joined to them."""
+        return [*self.logs, *(table for table in (self.items, self.users) if table.source)]
 
     @property
     def tokens(self) -> list[str]:
@@ -83,6 +91,16 @@ class Settings(Section):
             raise ValueError("use up to 40 of a-z, 0-9, _ and -, and start with a letter or a digit")
         return feed
 
+    @field_validator("items", "users")
+    @classmethod
+    def _located(cls, table: JoinedSettings, info: ValidationInfo) -> JoinedSettings:
+        """Look for its `files` beside the log, unless it has a place of its own."""
+        if table.source or not table.model_fields_set or "clicks" not in info.data:
+            return table
+        if "files" not in table.model_fields_set or not info.data["clicks"].path:
+            raise ValueError("set path or table, or name its files under clicks.path")
+        return table.model_copy(update={"path": info.data["clicks"].path})
+
     @field_validator("modalities")
     @classmethod
     def _countable(cls, modalities: dict[str, Modality]) -> dict[str, Modality]:
@@ -99,6 +117,11 @@ class Settings(Section):
                 raise ValueError(
                     f'"{twice[0]}" stands twice in [modalities] and {log.section}.ignore_modalities. Keep one'
                 )
+            if self.items.source and log.columns.is_named("modality"):
+                raise ValueError(f"[items] gives the modalities, so remove {log.section}.columns.modality")
+        unknown = self.items.unknown
+        if unknown is not None and normalise_name(unknown) not in map(normalise_name, self.modalities):
+            raise ValueError(f'items.unknown is "{unknown}", which is not under [modalities]. Add it there')
         self._refuse_unfit(self.quota)
         for name, arm in self.arms.items():
             self.for_arm(f"arms.{name}", arm)

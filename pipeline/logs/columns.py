@@ -7,14 +7,15 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from pipeline.config.clicks import ClickSettings
-from pipeline.logs.fields import Fields, Value, first_of
+from pipeline.config.clicks import UNITS_A_SECOND, ClickSettings
+from pipeline.logs.fields import Fields
 from pipeline.logs.ids import identifier, is_ignored, odd_kind
 from pipeline.logs.lines import FILE, MALFORMED
+from pipeline.logs.notes import DURATION_UNIT
 from pipeline.logs.numbers import number_from_text
-from pipeline.logs.parquet_files import UNITS_A_SECOND
 from pipeline.logs.partitions import PARTITION_DAY
 from pipeline.logs.times import as_epoch_ms
+from pipeline.logs.values import Value, first_of
 
 _JSON = r'^(\{\s*["}]|\[\s*["{\[\]\d])'
 _TYPE_WRAPPER = r'^\{\s*"(string|int|long|\$oid|\$numberLong)"'  # from Avro or MongoDB
@@ -22,18 +23,26 @@ _TYPE_WRAPPER = r'^\{\s*"(string|int|long|\$oid|\$numberLong)"'  # from Avro or 
 _CLOCK = r"^\s*(?:(\d{1,4}) days?,? )?(\d{1,4}):(\d\d):(\d\d(?:\.\d+)?)\s*$"
 
 
-def find_roles(fields: Fields, settings: ClickSettings, *, strictly: bool = False) -> dict[str, list[Value]]:
+def find_roles(
+    fields: Fields, settings: ClickSettings, *, with_items: bool = False, strictly: bool = False
+) -> dict[str, list[Value]]:
     """Find each role's values. Among other events, or in JSON, a file may lack one: its clicks are then bad rows."""
-    needed = settings.columns.required() if strictly or not (fields.is_json or settings.where) else ()
-    return {
-        role: fields.values(names, f"Set {settings.section}.columns.{role} to its name" if role in needed else None)
-        for role, names in settings.columns.by_role().items()
-    }
+    must_have = strictly or not (fields.is_json or settings.where)
+    needed = settings.columns.required(with_items=with_items) if must_have else ()
+    roles = settings.columns.by_role()
+    if with_items:
+        roles["modality"] = []
+
+    def way_out(role: str) -> str:
+        or_items = ", or name the table that has it under [items]" if role == "modality" else ""
+        return f"Set {settings.section}.columns.{role} to its name{or_items}"
+
+    return {role: fields.values(names, way_out(role) if role in needed else None) for role, names in roles.items()}
 
 
-def standard_columns(fields: Fields, settings: ClickSettings, zone: str) -> DataFrame:
+def standard_columns(fields: Fields, settings: ClickSettings, zone: str, *, with_items: bool = False) -> DataFrame:
     """The rows that the config keeps. Times are epoch milliseconds, and durations seconds."""
-    roles = find_roles(fields, settings)
+    roles = find_roles(fields, settings, with_items=with_items)
     if settings.where:
         fields.keep(settings.where)
 
@@ -44,9 +53,10 @@ def standard_columns(fields: Fields, settings: ClickSettings, zone: str) -> Data
         return F.lit(True) if any(value.is_declared for value in roles[role]) else read(role).isNotNull()
 
     an_id = partial(identifier, integer_ids=settings.integer_ids)
+    gives_way = (lambda value: is_ignored(an_id(value), settings)) if settings.ignore_users else None
     log = fields.table.select(
-        read("user_id", an_id).alias("user_id"),
-        read("user_id", is_nested).alias("user_is_nested"),
+        first_of(roles["user_id"], an_id, gives_way).alias("user_id"),
+        first_of(roles["user_id"], is_nested, gives_way).alias("user_is_nested"),
         read("event_time", partial(as_epoch_ms, zone=zone, time_format=settings.time_format)).alias("time"),
         read("event_time").alias("time_text"),
         read("modality", identifier).alias("modality"),
@@ -78,7 +88,7 @@ def as_seconds(value: Value, unit: str = "s") -> Column:
     """A duration in seconds. `unit` is that of a bare number. A timedelta knows its own."""
     if isinstance(value.type, T.DayTimeIntervalType):
         return value.column.cast("interval second").cast("decimal(18, 6)").cast("float")
-    seconds = as_number(value) / F.lit(value.notes.get(UNITS_A_SECOND, 1000 if unit == "ms" else 1))
+    seconds = as_number(value) / F.lit(UNITS_A_SECOND[value.notes.get(DURATION_UNIT, unit)])
     if not isinstance(value.type, T.NumericType):
         days, hours, minutes, rest = (
             F.concat(F.lit("0"), F.regexp_extract(value.text, _CLOCK, group)).cast("double") for group in (1, 2, 3, 4)

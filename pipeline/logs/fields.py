@@ -4,60 +4,28 @@ import logging
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from pipeline.config.clicks import BLANKS, normalise_name
+from pipeline.config.tables import Name, Sql
 from pipeline.errors import CUT_AT, InputError
+from pipeline.logs.csv_files import ENCODING_ADVICE
 from pipeline.logs.json_files import OBJECT
 from pipeline.logs.lines import ADDED, MALFORMED
+from pipeline.logs.notes import UNREADABLE_TYPE
 from pipeline.logs.numbers import number_from_text
-from pipeline.logs.parquet_files import NANOSECONDS_IN_UTC, UNREADABLE_TYPE, from_nanoseconds
 from pipeline.logs.partitions import PARTITION_DAY
+from pipeline.logs.values import Value, absent, from_json, inside, pair_in
 from pipeline.spark import raise_input_error
 
 _log = logging.getLogger(__name__)
 
 _OURS = {*ADDED, OBJECT, PARTITION_DAY}
 _NESTED = T.StructType | T.MapType | T.ArrayType
-
-
-@dataclass(frozen=True)
-class Value:
-    column: Column
-    type: T.DataType = field(default_factory=T.StringType)
-    notes: dict[str, object] = field(default_factory=dict)
-    json_number: Column | None = None  # for JSON, which is read as text: not null where it was a number
-    is_declared: bool = True  # false for a key of a map or of nested JSON, which only the rows can show
-
-    @property
-    def text(self) -> Column:
-        r"""The value as text. Null also for \N, which is how Hive, MySQL and PostgreSQL write null."""
-        text = self.column.cast("string")
-        if isinstance(self.type, T.BinaryType):  # sql/clicks.sql knows U+FFFD for bytes that are not text
-            text = F.when(text.rlike("\ufffd"), F.concat(F.lit("\ufffd"), F.hex(self.column))).otherwise(text)
-        return F.when(text != r"\N", text) if isinstance(self.type, T.StringType | T.BinaryType) else text
-
-    @property
-    def is_missing(self) -> Column:
-        if isinstance(self.type, T.FloatType | T.DoubleType):
-            return self.column.isNull() | F.isnan(self.column)
-        return self.column.isNull() | F.trim(self.column.cast("string")).isin("", r"\N")
-
-
-def absent() -> Value:
-    return Value(F.lit(None).cast("string"), is_declared=False)
-
-
-def first_of(values: Sequence[Value], read: Callable[[Value], Column]) -> Column:
-    """Apply `read` to the first value that a row has."""
-    chosen = read(values[-1])
-    for value in reversed(values[:-1]):
-        chosen = F.when(value.is_missing, chosen).otherwise(read(value))
-    return chosen
+_STEP = re.compile(r"""\[['"]?([^\]]*?)['"]?\]|([^.\[]+)""")  # of a path: a[0].b, or a['b.c']
 
 
 class Fields:
@@ -78,14 +46,15 @@ class Fields:
         """The column with just that name, such as one that the readers add."""
         return self._at(self._names.index(name)) if name in self._names else absent()
 
-    def values(self, names: Sequence[str], way_out: str | None = None) -> list[Value]:
+    def values(self, names: Sequence[Name], way_out: str | None = None) -> list[Value]:
         """Single values, in the order of `names`. With a `way_out`, one of them must be there."""
         found = [(name, value) for name in names for value in self.find(name)]
         for name, value in found:
             if isinstance(value.type, _NESTED):
+                example = f"{name}[0].FIELD" if _is_plain_list(value.type) else f"{name}.FIELD"
                 raise InputError(
                     f'{self.source}: the column "{name}" holds {value.type.simpleString()[:200]}, not a single value. '
-                    f'Name one of its fields with a dotted path, such as "{name}.FIELD".'
+                    f'Name one inside it with a path, such as "{example}".'
                 )
             if stored := value.notes.get(UNREADABLE_TYPE):
                 raise InputError(f'{self.source}: Spark cannot read "{name}", of type {stored}. Export it as text.')
@@ -93,15 +62,25 @@ class Fields:
             raise self._no_column(names, way_out)
         return [value for _, value in found] or [absent()]
 
-    def _no_column(self, names: Sequence[str], way_out: str) -> InputError:
-        wanted = '" or "'.join(names)
+    def _no_column(self, names: Sequence[Name], way_out: str) -> InputError:
+        wanted = '" or "'.join(map(str, names))
         present = ", ".join(self.names)[:300]
+        if "\ufffd" in present:
+            way_out = ENCODING_ADVICE.replace("{section}.", "")
+            return InputError(f'{self.source} has a header that is not UTF-8, and so no column "{wanted}". {way_out}')
+        if re.search(r"\w\(|\sTHEN\s", wanted, re.IGNORECASE):
+            way_out += ', and write an expression as { sql = "..." }'
         nested = ' A nested field is named with a dotted path, such as "properties.user_id".' if self.is_json else ""
         return InputError(f'{self.source} has no column "{wanted}" (it has: {present}). {way_out}.{nested}')
 
-    def find(self, name: str) -> list[Value]:
+    def find(self, name: Name) -> list[Value]:
         """The values with that name. There are several only in JSON, whose lines may spell a key differently."""
-        return self._find(name.split(".")) if name else []
+        if isinstance(name, Sql):
+            return [self.compute(name.sql)]
+        if not name:
+            return []
+        parts, steps = name.split("."), [in_brackets or plain for in_brackets, plain in _STEP.findall(name)]
+        return self._find(parts) + (self._find(steps) if "[" in name else [])  # brackets may also be part of a name
 
     def _find(self, parts: list[str]) -> list[Value]:
         found = []
@@ -112,7 +91,7 @@ class Fields:
                 raise InputError(
                     f'{self.source} has {len(columns)} columns named "{name}". Rename or drop all but one.'
                 )
-            found += [value for column in columns if (value := _inside(column, parts[cut:]))]
+            found += [value for column in columns if (value := inside(column, parts[cut:]))]
             if found and not self.is_json:
                 break
         return found
@@ -125,7 +104,7 @@ class Fields:
     def _at(self, index: int) -> Value:
         stored, name = self._schema[index], self._names[index]
         is_key = self.is_json and name not in _OURS
-        number = _from_json(self.exactly(OBJECT).column, name, T.DoubleType()) if is_key else None
+        number = from_json(self.exactly(OBJECT).column, name, T.DoubleType()) if is_key else None
         return Value(F.col(stored.name), stored.dataType, stored.metadata, number)
 
     def keep(self, condition: str) -> None:
@@ -148,7 +127,7 @@ class Fields:
             paths[path[0].lower()].append(path)
         for name, below in paths.items():
             tops = self._find(below[0][:1])
-            if tops and not isinstance(tops[0].type, T.StringType):
+            if tops and not isinstance(tops[0].type, T.StringType) and not _names_keys(tops[0].type, below):
                 columns[name] = tops[0].column
             elif any(map(self._find, below)):
                 columns[name] = self._shaped(below, 1, sql)
@@ -188,26 +167,11 @@ def _names_in(table: DataFrame, sql: str) -> list[list[str]]:
     return found
 
 
-def _inside(value: Value, path: list[str]) -> Value | None:
-    if not path:
-        return value
-    kind = value.type
-    key, *rest = path
-    if isinstance(kind, T.MapType):
-        return _inside(Value(F.try_element_at(value.column, F.lit(key)), kind.valueType, is_declared=False), rest)
-    if isinstance(kind, T.StructType):
-        child = next((child for child in kind if normalise_name(child.name) == normalise_name(key)), None)
-        if child is None:
-            return None
-        column = value.column[child.name]
-        if NANOSECONDS_IN_UTC in child.metadata:
-            return _inside(Value(*from_nanoseconds(column, child)), rest)
-        return _inside(Value(column, child.dataType, child.metadata), rest)
-    if kind.typeName() in ("string", "variant"):
-        text, number = (_from_json(value.text, key, wanted) for wanted in (T.StringType(), T.DoubleType()))
-        return _inside(Value(text, json_number=number, is_declared=False), rest)
-    return None
+def _is_plain_list(kind: T.DataType) -> bool:
+    return isinstance(kind, T.ArrayType) and not pair_in(kind.elementType)
 
 
-def _from_json(json: Column, key: str, kind: T.DataType) -> Column:
-    return F.from_json(json, T.StructType([T.StructField(key, kind)]))[key]
+def _names_keys(kind: T.DataType, paths: list[list[str]]) -> bool:
+    """Whether the paths name keys of a key-value list, which SQL by itself cannot do."""
+    pair = pair_in(kind.elementType) if isinstance(kind, T.ArrayType) else None
+    return pair is not None and all(path[1:] and path[1] not in (field.name for field in pair) for path in paths)

@@ -10,18 +10,21 @@ from pyspark.sql import types as T
 
 from pipeline.config.clicks import DECIMAL_ID, ROUNDED_ID, ClickSettings
 from pipeline.errors import InputError
-from pipeline.logs.fields import Value
 from pipeline.logs.lines import file_name
+from pipeline.logs.values import Value
 from pipeline.spark import query
 
 _log = logging.getLogger(__name__)
 
 # Kinds of odd id. Any other kind is a placeholder, as it is spelled.
-DECIMAL, ROUNDED = "42.0", "1.5E+18"
+DECIMAL, ROUNDED, PADDED = "42.0", "1.5E+18", "u1..."
+ZERO = "0"  # a placeholder too, unless it has as few rows as a real user
 
 _MOST_ODD_SHARE = 0.01
+MOST_ROWS_OF_A_USER = 0.002  # as a share of a log
 PLACEHOLDERS = (
     *("null", "none", "nil", "nan", "na", "n/a", "#n/a", "<na>", "(null)", "undefined", "[object object]", "-", "-1"),
+    ZERO,
     *("unknown", "anonymous", "guest", "(not set)", "00000000-0000-0000-0000-000000000000"),
     *("total", "totals", "total:", "grand total", "subtotal", "sum", "average", "mean"),
     *("summe", "gesamt", "合计", "总计"),
@@ -57,6 +60,7 @@ def odd_kind(user_id: Column) -> Column:
     """The kind of an odd id, or null. Few ids have a point or a plus, which spares the rest the patterns."""
     return (
         F.when(F.lower(user_id).isin(*PLACEHOLDERS), user_id)
+        .when(user_id.endswith(" ") | user_id.endswith("\0") | user_id.endswith(r"\0"), PADDED)
         .when(~(user_id.contains(".") | user_id.contains("+")), None)
         .when(user_id.rlike(DECIMAL_ID), DECIMAL)
         .when(user_id.rlike(ROUNDED_ID), ROUNDED)
@@ -70,12 +74,19 @@ def check_odd_ids(
 
     `odd` counts rows by kind. `with_rounded_ids` gives user_id and file, for at least the files that have any.
     """
-    if placeholders := [(kind, count) for kind, count in odd.most_common() if kind not in (DECIMAL, ROUNDED)]:
+    not_placeholders = (DECIMAL, ROUNDED, PADDED, ZERO if odd[ZERO] <= MOST_ROWS_OF_A_USER * rows else None)
+    if placeholders := [(kind, count) for kind, count in odd.most_common() if kind not in not_placeholders]:
         _log.warning(
             "Warning: %s has user ids that look like placeholders or totals (%s). Each counts as one user. "
             f"To leave them out, list them in {section}.ignore_users.",
             source,
             ", ".join(f'"{kind}": {count:,}' for kind, count in placeholders[:10]),
+        )
+    if odd[PADDED]:
+        _log.warning(
+            f"Warning: {odd[PADDED]:,} user ids of {source} end in padding of spaces or zero bytes, so a lookup "
+            f"without it will not find them. To drop it, set {section}.columns.user_id = "
+            """{ sql = "TRIM(REPLACE(user_id, CHR(0)))" }."""
         )
     if odd[DECIMAL] > rows / 2:
         _log.warning(

@@ -1,13 +1,15 @@
 """Reads JSON Lines. Each key of any line becomes a column of text, and a nested value stays JSON."""
 
 import re
+from dataclasses import replace
 
-from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import StringType, StructField, StructType
 
+from pipeline.config.tables import TableSettings
 from pipeline.errors import InputError
-from pipeline.logs.lines import ADDED, FILE, MALFORMED, ROW, read_lines, refuse_file
+from pipeline.logs.lines import ADDED, FILE, MALFORMED, ROW, Batch, read_lines, refuse_file, spark_options
 
 OBJECT = "_object"  # the JSON that the row came from
 
@@ -22,32 +24,54 @@ _UP_TO_A_NAN = rf'\G((?:{_STRING}|[^"NI-]|-(?!I))*+)(?:NaN|-?Infinity)'  # which
 _MAY_HOLD_SEVERAL = r"^\s*\[|\}\s*(?:,\s*\{|[^\s,\]}])"
 
 
-def refuse_other_text(name: str, lines: list[str]) -> None:
-    if not any(re.match(r'\s*[\[{]\s*[\[{"]', line) for line in lines):
-        raise InputError(f"{name} does not start with one JSON object a line in UTF-8. Save it that way, or remove it.")
+def starts_with_object(text: str) -> bool:
+    return bool(re.match(r'\s*[\[{]\s*[\[{"]', text))
 
 
-def find_keys(spark: SparkSession, uris: list[str], source: str) -> list[str]:
+def refuse_other_text(name: str, lines: list[str], settings: TableSettings) -> None:
+    starts = ["\n".join(lines)] if settings.options.get("multiline") == "true" else lines
+    if not any(map(starts_with_object, starts)):
+        way_out = settings.advice(
+            "If it holds no {section}, leave it out with {section}.exclude. "
+            "If its objects span lines, set {section}.options = { multiLine = true }.",
+            "Save it that way, or remove it.",
+        )
+        raise InputError(f"{name} does not start with one JSON object a line in UTF-8. {way_out}")
+
+
+class JsonLayout:
+    """The keys that a source's lines have, as far as they have been read."""
+
+    def __init__(self, source: str) -> None:
+        self._source = source
+        self._keys: set[str] = set()
+        self._searched: set[str] = set()
+
+    def read(self, batch: Batch) -> DataFrame:
+        if unsearched := sorted(set(batch.uris) - self._searched):
+            self._keys.update(_find_keys(replace(batch, uris=unsearched), self._source))
+            self._searched.update(unsearched)
+        keys = sorted(self._keys)
+        schema = StructType([StructField(name, StringType()) for name in (*keys, MALFORMED)])
+        fields = F.from_json(OBJECT, schema, spark_options(batch.options) | _OPTIONS)
+        # Exploding keeps Spark from parsing the line again for each field.
+        table = _objects(read_lines(batch)).select(F.inline(F.array(fields)), FILE, ROW, OBJECT)
+        return table.toDF(*keys, *ADDED, OBJECT)
+
+
+def _find_keys(batch: Batch, source: str) -> list[str]:
     """Collect the keys of every line, since writers leave out those without a value. Refuse JSON that is too deep."""
     too_deep = refuse_file(f"has JSON that is nested more than {DEEPEST_JSON} deep. Remove that line, or flatten it.")
     line = F.col(ROW)
     may_be_deep = F.when(F.octet_length(line) > DEEPEST_JSON, F.regexp_count(line, F.lit(r"[\[{]")) > DEEPEST_JSON)
     is_deep = F.when(may_be_deep, _depth(line) > DEEPEST_JSON)
-    objects = _objects(read_lines(spark, uris).where(F.when(is_deep, too_deep).otherwise(True)))
+    objects = _objects(read_lines(batch).where(F.when(is_deep, too_deep).otherwise(True)))
     keys = objects.select(F.explode(F.json_object_keys(OBJECT))).distinct().collect()
     if len(keys) > MOST_KEYS:
         raise InputError(
             f"{source} has {len(keys):,} different keys, and the limit is {MOST_KEYS:,}. Nest the rare ones."
         )
     return sorted({key for [key] in keys} - {*ADDED, OBJECT})
-
-
-def read_json(spark: SparkSession, uris: list[str], keys: list[str]) -> DataFrame:
-    schema = StructType([StructField(name, StringType()) for name in (*keys, MALFORMED)])
-    fields = F.from_json(OBJECT, schema, _OPTIONS)
-    # Exploding keeps Spark from parsing the line again for each field.
-    table = _objects(read_lines(spark, uris)).select(F.inline(F.array(fields)), FILE, ROW, OBJECT)
-    return table.toDF(*keys, *ADDED, OBJECT)
 
 
 def _objects(lines: DataFrame) -> DataFrame:

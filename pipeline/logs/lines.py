@@ -1,20 +1,21 @@
-"""The lines of text files: the first few on the driver, and all of them through Spark."""
+"""Files as they are handed to Spark, and the lines of those that are text."""
 
-import posixpath
 import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from typing import Any
 from urllib.parse import unquote
 
 import pyarrow as pa
-from py4j.protocol import Py4JJavaError
-from pyspark.errors import PySparkException
-from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import Column, DataFrame, DataFrameReader, SparkSession
 from pyspark.sql import functions as F
 
-from pipeline.errors import InputError
-from pipeline.files.diagnosis import unreadable
-from pipeline.logs.listing import File, Location
+from pipeline.config.tables import Codec
+from pipeline.logs.packing import unpacked_lines
 from pipeline.spark import raise_input_error
-from pipeline.spark.storage import storage_fault
+from pipeline.spark.failures import REFUSAL
 
 # What every reader adds to a file's own columns.
 MALFORMED = "_malformed"  # not null where a line of text could not be split into its fields
@@ -24,68 +25,72 @@ ADDED = (MALFORMED, FILE, ROW)
 
 LONGEST_LINE = 10_000_000  # bytes
 _TOO_LONG = f"has a line of more than {LONGEST_LINE // 10**6} MB. Save it with one row a line, or remove it."
-_HEAD_BYTES = 1 << 16
+_LINES_PER_BATCH = 1000
 
-# Each way of packing, by its first bytes, with the endings under which Spark unpacks it.
-_PACKINGS = {
-    b"\x1f\x8b": ("gzip", (".gz", ".gzip")),
-    b"BZh91AY": ("bzip2", (".bz2",)),
-    b"\x28\xb5\x2f\xfd": ("Zstandard", (".zst", ".zstd")),
-    b"PK\x03\x04": ("zip", ()),
-    b"\x04\x22\x4d\x18": ("the lz4 command", ()),
-    b"\xff\x06\x00\x00sNaPpY": ("framed Snappy", ()),
-    b"\xfd7zXZ": ("xz", ()),
-    b"7z\xbc\xaf": ("7-Zip", ()),
-    b"\x89LZO": ("lzop", ()),
-}
-_ARROW_CODECS = {".gz": "gzip", ".gzip": "gzip", ".bz2": "bz2", ".zst": "zstd", ".zstd": "zstd"}
-_HADOOP_CODECS = (".snappy", ".lz4", ".deflate")
+# Hadoop's usual local disk looks for a .crc beside each file, and takes a colon in that name for the end of a scheme.
+_WITHOUT_CHECKSUMS = {"fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem", "fs.file.impl.disable.cache": "true"}
 
 
-def first_lines(spark: SparkSession, location: Location, file: File) -> list[str]:
-    """The lines at the start of a file, unpacked. The last may be cut short."""
-    path, name = location.path_of(file), file.name
-    try:
-        with location.file_system.open_input_stream(path, compression=None) as stream:
-            head = stream.read(_HEAD_BYTES)
-        for start, (packing, endings) in _PACKINGS.items():
-            if head.startswith(start) and not path.endswith(endings):
-                way_out = f"End its name in {endings[0]}" if endings else "Unpack it, or pack it with gzip"
-                raise InputError(f"{name} is packed with {packing}, and Spark cannot read it so. {way_out}.")
-        if path.endswith(_HADOOP_CODECS):
-            head = _head_through_hadoop(spark, file, head)
-        elif codec := _ARROW_CODECS.get(posixpath.splitext(path)[1]):
-            with location.file_system.open_input_stream(path, compression=codec) as stream:
-                head = stream.read(_HEAD_BYTES)
-    except (pa.ArrowException, OSError) as error:
-        raise unreadable(name, error) from error
-    return re.split(r"\r\n|\r|\n", head.decode("utf-8-sig", errors="replace"))
+@dataclass(frozen=True)
+class Batch:
+    """Files that Spark reads at once."""
+
+    spark: SparkSession
+    uris: list[str]
+    options: Mapping[str, Any]  # from the config
+    codec: Codec | None = None  # if they are packed, and their names do not say so
+
+    @property
+    def globs(self) -> list[str]:
+        """The files as Spark takes them."""
+        return [re.sub(r"([*?\[\]{}\\])", r"\\\1", uri) for uri in self.uris]
+
+    @property
+    def spans_lines(self) -> bool:
+        return self.options.get("multiline") == "true"
+
+    def reader(self, **defaults: str) -> DataFrameReader:
+        has_colon = any(re.match(r"file:.*:", uri) for uri in self.uris)
+        options = defaults | spark_options(self.options) | (_WITHOUT_CHECKSUMS if has_colon else {})
+        return self.spark.read.options(**options)
 
 
-def _head_through_hadoop(spark: SparkSession, file: File, packed: bytes) -> bytes:
-    """Have Hadoop unpack the start of a file. It frames these codecs in blocks, which each begin with their sizes."""
-    not_hadoop = OSError("it is not packed as Spark and Hadoop pack such files")
-    # Hadoop would set aside however much memory another tool's first bytes seem to ask for.
-    if not file.uri.endswith(".deflate") and int.from_bytes(packed[4:8]) > file.size:
-        raise not_hadoop
-    hadoop = spark._jvm.org.apache.hadoop  # type: ignore[union-attr]
-    conf = spark._jsparkSession.sessionState().newHadoopConf()
-    path = hadoop.fs.Path(file.uri)
-    codec = hadoop.io.compress.CompressionCodecFactory(conf).getCodec(path)
-    stream = codec.createInputStream(path.getFileSystem(conf).open(path))
-    try:
-        return bytes(stream.readNBytes(_HEAD_BYTES))
-    except (Py4JJavaError, PySparkException) as error:
-        raise storage_fault(str(error)) or not_hadoop from error
-    finally:
-        stream.close()
+def spark_options(options: Mapping[str, Any]) -> dict[str, str]:
+    """The config's options, but for those about a CSV file's header, which we read ourselves."""
+    return {name: value for name, value in options.items() if name not in ("header", "names")}
 
 
-def read_lines(spark: SparkSession, uris: list[str]) -> DataFrame:
+def split_lines(head: bytes, options: Mapping[str, Any]) -> list[str]:
+    """The lines at the start of a file. The last may be cut short."""
+    text = head.decode(options.get("encoding", "utf-8"), errors="replace").removeprefix("\ufeff")
+    return text.split(options["linesep"]) if options.get("linesep") else re.split(r"\r\n|\r|\n", text)
+
+
+def read_lines(batch: Batch) -> DataFrame:
     """Read the files into FILE and ROW, without the lines that have nothing but separators."""
-    lines = spark.read.text(uris).select(F.col("_metadata.file_path").alias(FILE), F.col("value").alias(ROW))
+    path = F.col("_metadata.file_path").alias(FILE)
+    if batch.codec:  # Spark picks a codec only by a file's name
+        files = batch.reader().format("binaryFile").load(batch.globs).select(path, "content")
+        unpack = partial(_unpack, codec=batch.codec, as_one=batch.spans_lines)
+        lines = files.mapInArrow(unpack, f"{FILE} STRING, value BINARY")
+    else:
+        lines = batch.reader().text(batch.globs, wholetext=batch.spans_lines).select(path, "value")
+    encoding = batch.options.get("encoding")
+    text = F.decode(F.col("value").cast("binary"), encoding) if encoding else F.col("value").cast("string")
+    lines = lines.select(FILE, text.alias(ROW))
     too_long = F.octet_length(ROW) > LONGEST_LINE
     return lines.where(F.when(too_long, refuse_file(_TOO_LONG)).otherwise(F.col(ROW).rlike(r'[^\s,;|"\[\]]')))
+
+
+def _unpack(files: Iterator[pa.RecordBatch], codec: Codec, as_one: bool) -> Iterator[pa.RecordBatch]:
+    for some in files:
+        for uri, content in zip(some[FILE].to_pylist(), some["content"], strict=True):
+            lines = unpacked_lines(content.as_buffer(), codec, LONGEST_LINE, as_one=as_one)
+            try:
+                while texts := [line.removeprefix(b"\xef\xbb\xbf") for line in islice(lines, _LINES_PER_BATCH)]:
+                    yield pa.record_batch([pa.repeat(uri, len(texts)), pa.array(texts, pa.binary())], [FILE, "value"])
+            except (pa.ArrowException, OSError):
+                raise ValueError(f"{REFUSAL}{file_name(uri)} is damaged or cut short. Replace or remove it.") from None
 
 
 def file_name(uri: str | None) -> str:

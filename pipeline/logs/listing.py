@@ -1,9 +1,10 @@
 """Which files under a path are data."""
 
+import json
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from functools import cached_property
@@ -13,12 +14,14 @@ from pyarrow import fs
 from pipeline.digest import digest
 from pipeline.errors import InputError
 from pipeline.files import locate
+from pipeline.files.diagnosis import unreadable
 
 _HIDDEN = re.compile(r"/(\.|~\$|_[^/=]*(/|$))")  # from Spark too, for which _hour=10 is a partition
 _UNFINISHED = r"tmp\w*|temp|_copying_|in-?progress(\.[\w-]+)?|pending|(?<!\d\.)part|partial|filepart|crdownload|swp"
 _BESIDE_DATA = r"metadata|manifest|crc|md5|sha\d+|lock|bak[\w-]*|orig"
 _NOT_DATA = re.compile(rf"(?i)(\.({_UNFINISHED}|{_BESIDE_DATA})|~|_\$folder\$|-manifest\.csv)$|/[^/=]*\.tmp/")
 _BATCH = re.compile(r"(.*/)_spark_metadata/\d+(\.compact)?")
+_TRANSACTION = re.compile(r"(.*/)[^/]*-tid-(\d+)-[^/]*")  # a file of Databricks, and the write that it belongs to
 
 # These keep deleted and replaced rows in their files, and say elsewhere which files count.
 _TABLE_FORMATS = {
@@ -58,21 +61,28 @@ class Location:
     def path_of(self, file: File) -> str:
         return self._path + file.uri.removeprefix(self._uri)
 
-    def files(self, pattern: str = "*") -> list[File]:
-        """The file itself, or those below the folder that match `pattern` and hold data."""
+    def below(self, file: File) -> str:
+        """The file's path from this folder, or its name if this is the file itself."""
+        return file.uri.removeprefix(self._uri).lstrip("/") or posixpath.basename(file.uri)
+
+    def files(self, pattern: str = "*", exclude: Collection[str] = ()) -> list[File]:
+        """The file itself, or those below the folder that match `pattern`, are not excluded, and hold data."""
         top = self.file_system.get_file_info(self._path)
         if top.type == fs.FileType.NotFound:
             raise InputError(f"{self.name} does not exist. Check the path.")
         if top.is_file:
             return [File(self._uri, top.size, top.mtime_ns)] if top.size else []
         entries = self._entries(self._path, recursive=True)
-        below = {entry.path.removeprefix(self._path): entry for entry in entries if entry.is_file and entry.size}
+        with_empty = {entry.path.removeprefix(self._path): entry for entry in entries if entry.is_file}
+        below = {name: entry for name, entry in with_empty.items() if entry.size}
         chosen = [name for name in below if fnmatch(name, f"/{pattern}") or fnmatch(name, f"/{pattern}/*")]
+        chosen = [name for name in chosen if not any(matches(name, glob) for glob in exclude)]
         self._refuse_table_formats([*below, *self._names_around()], chosen)
         data = [name for name in chosen if not _HIDDEN.search(name) and not _NOT_DATA.search(name)]
         for folder, committed in self._committed_by_streams(below).items():
             data = [name for name in data if not name.startswith(folder) or posixpath.basename(name) in committed]
-        return [File(self._uri + name, below[name].size, below[name].mtime_ns) for name in sorted(data)]
+        data = sorted(set(data) - self._dropped_by_databricks(data, with_empty))
+        return [File(self._uri + name, below[name].size, below[name].mtime_ns) for name in data]
 
     def _entries(self, path: str, *, recursive: bool = False) -> list[fs.FileInfo]:
         return self.file_system.get_file_info(fs.FileSelector(path, allow_not_found=True, recursive=recursive))
@@ -91,12 +101,12 @@ class Location:
 
     def _refuse_table_formats(self, names: list[str], chosen: list[str]) -> None:
         for table_format, pattern in _TABLE_FORMATS.items():
-            matches = filter(None, map(re.compile(pattern).search, names))
-            tables = tuple({match.string[: match.start() + 1] for match in matches})
+            signs = filter(None, map(re.compile(pattern).search, names))
+            tables = tuple({sign.string[: sign.start() + 1] for sign in signs})
             if any(name.startswith(tables) for name in chosen):
                 raise InputError(
                     f"{self.name} belongs to a table in the {table_format} format, whose files also hold deleted rows. "
-                    "Name the table in clicks.table or impressions.table, or export it as plain files."
+                    "Name it as a table of a catalog, as clicks.table does, or export it as plain files."
                 )
 
     def _committed_by_streams(self, names: Iterable[str]) -> dict[str, set[str]]:
@@ -108,6 +118,33 @@ class Location:
             committed[batch[1]].update(map(posixpath.basename, paths))
         return committed
 
+    def _dropped_by_databricks(self, data: list[str], names: Collection[str]) -> set[str]:
+        """The files that Databricks has not committed, or has replaced. It leaves both lying until a vacuum."""
+        dropped = set()
+        writes = defaultdict[str, set[str]](set)  # that have files, by folder
+        for file in filter(None, map(_TRANSACTION.fullmatch, data)):
+            folder, write = file.groups()
+            writes[folder].add(write)
+            if f"{folder}_started_{write}" in names and f"{folder}_committed_{write}" not in names:
+                dropped.add(file.string)
+        for name in names if writes else ():
+            folder, is_commit, write = name.rpartition("_committed_")
+            if is_commit and writes.get(folder, set()) - {write}:
+                dropped |= {folder + removed for removed in self._removed_by(name)}
+        return dropped
 
-def list_files(location: str, pattern: str = "*") -> list[File]:
-    return Location(location).files(pattern)
+    def _removed_by(self, commit: str) -> list[str]:
+        try:
+            with self.file_system.open_input_stream(self._path + commit) as stream:
+                return list(json.loads(stream.read()).get("removed", []))
+        except (ValueError, AttributeError) as error:
+            raise unreadable(self.name + commit, error) from error
+
+
+def matches(name: str, glob: str) -> bool:
+    """Whether the glob names that file, or a folder above it, at any depth."""
+    return fnmatch(f"/{name}/", f"*/{glob.strip('/')}/*")
+
+
+def list_files(location: str, pattern: str = "*", exclude: Collection[str] = ()) -> list[File]:
+    return Location(location).files(pattern, exclude)

@@ -2,19 +2,20 @@
 
 from collections.abc import Callable, Collection
 from datetime import date
-from functools import reduce
-from zoneinfo import ZoneInfo
+from functools import partial, reduce
 
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from pipeline import revisions
-from pipeline.config.clicks import BLANKS, LONGEST_USER_ID, ClickSettings, normalise_name
+from pipeline.config import Settings
+from pipeline.config.clicks import BLANKS, LONGEST_DURATION, LONGEST_USER_ID, ClickSettings, normalise_name
 from pipeline.cutoff import DAY, Cutoff, days_between, runs_of
 from pipeline.digest import digest
 from pipeline.errors import InputError
 from pipeline.logs.columns import find_roles, standard_columns
 from pipeline.logs.fields import Fields
+from pipeline.logs.items import Items
 from pipeline.logs.lines import file_name
 from pipeline.logs.partitions import PARTITION_DAY, Partition
 from pipeline.logs.sources import FileSource, Source, open_source
@@ -22,31 +23,42 @@ from pipeline.spark import query
 
 _WHAT_A_ROW_MEANS = {"columns", "format", "time_format", "ignore_modalities"}
 # These count only where they are set, so that snapshots from before they existed keep their names.
-_AND_IF_SET = {"where", "timezone", "duration_unit", "ignore_users", "integer_ids"}
+_AND_IF_SET = {"where", "timezone", "duration_unit", "ignore_users", "integer_ids", "options"}
+
+_Part = tuple[frozenset[Partition], frozenset[str] | None]  # partitions, and the marks of their files if they have any
 
 
-def reading_of(settings: ClickSettings, tokens: list[str], zone: ZoneInfo) -> str:
+def reading_of(log: ClickSettings, settings: Settings) -> str:
     """A hash of the settings and the code that decide what a row means."""
-    chosen = settings.model_dump(include=_WHAT_A_ROW_MEANS)
-    chosen |= settings.model_dump(include=_AND_IF_SET, exclude_defaults=True)
-    return digest(chosen, tokens, zone.key, *revisions.in_name(revisions.SEQUENCES))
+    chosen = log.model_dump(include=_WHAT_A_ROW_MEANS)
+    chosen |= log.model_dump(include=_AND_IF_SET, exclude_defaults=True)
+    if settings.items.source:
+        chosen["unknown_items"] = settings.items.unknown
+    return digest(chosen, settings.tokens, settings.timezone.key, *revisions.in_name(revisions.SEQUENCES))
 
 
 class ClickLog:
     """The log's partitions that can hold clicks from `first_day` up to `cutoff`."""
 
     def __init__(
-        self, spark: SparkSession, settings: ClickSettings, tokens: Collection[str], first_day: date, cutoff: Cutoff
+        self,
+        spark: SparkSession,
+        settings: ClickSettings,
+        of_feed: Settings,
+        first_day: date,
+        cutoff: Cutoff,
+        items: Items | None = None,
     ) -> None:
-        self.spark, self.settings, self.cutoff = spark, settings, cutoff
+        self.spark, self.settings, self.cutoff, self.items = spark, settings, cutoff, items
         self.name = str(settings.source)
-        self.tokens = sorted(tokens)
-        self.reading = reading_of(settings, self.tokens, cutoff.zone)
+        self.tokens = of_feed.tokens
+        self.reading = reading_of(settings, of_feed)
         self.days = days_between(first_day, cutoff.day)
         # Partitions may follow another time zone, or the time of arrival.
         partition_days = days_between(first_day - DAY, cutoff.day + DAY)
         self.source = open_source(spark, settings, partition_days, (cutoff.start_of(first_day), cutoff.instant))
-        self._rows: dict[tuple[frozenset[Partition], frozenset[str] | None], DataFrame] = {}
+        self._unjudged: dict[_Part, DataFrame] = {}
+        self._rows: dict[_Part, DataFrame] = {}
 
     def survey_key(self, *subject: object) -> str:
         return digest(self.name, self.reading, revisions.SURVEYS, *subject)
@@ -61,12 +73,18 @@ class ClickLog:
         faults = []
         for fields in self.source.read(partitions) if partitions else ():
             try:
-                find_roles(fields, self.settings, strictly=True)
+                find_roles(fields, self.settings, with_items=bool(self.items), strictly=True)
                 return
             except InputError as fault:
                 faults.append(fault)
         if faults:
             raise faults[0]
+
+    def is_empty(self) -> bool:
+        """Whether it has no row at all, on any day. Of a partitioned table, that is not known."""
+        source = self.source
+        is_whole = not source.has_other_days if isinstance(source, FileSource) else list(source.states) == [None]
+        return is_whole and not self.settings.query and all(part.table.isEmpty() for part in source.read(source.states))
 
     def marks(self, partition: Partition) -> set[str]:
         """A hash for each part of a partition that can be read alone. Empty if only a scan can tell what changed."""
@@ -84,19 +102,30 @@ class ClickLog:
 
     def rows(self, partitions: Collection[Partition], marks: frozenset[str] | None = None) -> DataFrame:
         """Every row of `partitions`, good or bad, as sql/clicks.sql describes it. `marks` choose among their files."""
-        source = self.source
-        if isinstance(source, FileSource):
-            marks = frozenset().union(*map(self.marks, partitions)) if marks is None else marks
-            source = source.only(marks)
-        key = frozenset(partitions), marks if source is not self.source else None
-        if key not in self._rows:
+        part = self._part(partitions, marks)
+        if part not in self._rows:
             lookup = {normalise_name(token): index for index, token in enumerate(self.tokens)}
             lookup = dict.fromkeys(map(normalise_name, self.settings.ignore_modalities), -1) | lookup
-            log = {"log": self._scan(source, sorted(partitions, key=str))}
-            self._rows[key] = query(
-                "clicks", log, tokens=lookup, blanks=list(BLANKS), names=self.tokens, longest_user_id=LONGEST_USER_ID
+            log = self.unjudged_rows(partitions, marks)
+            log = self.items.label(log) if self.items else log.withColumn("unknown_item", F.lit(None).cast("bigint"))
+            limits = {"longest_user_id": LONGEST_USER_ID, "longest_duration": LONGEST_DURATION}
+            self._rows[part] = query(
+                "clicks", {"log": log}, tokens=lookup, blanks=list(BLANKS), names=self.tokens, **limits
             )
-        return self._rows[key]
+        return self._rows[part]
+
+    def unjudged_rows(self, partitions: Collection[Partition], marks: frozenset[str] | None = None) -> DataFrame:
+        """The same rows with their user, time and item alone to go by, which spares joining the items."""
+        part = _, marks = self._part(partitions, marks)
+        if part not in self._unjudged:
+            source = self.source.only(marks or ()) if isinstance(self.source, FileSource) else self.source
+            self._unjudged[part] = self._scan(source, sorted(partitions, key=str))
+        return self._unjudged[part]
+
+    def _part(self, partitions: Collection[Partition], marks: frozenset[str] | None) -> _Part:
+        if not isinstance(self.source, FileSource):
+            return frozenset(partitions), None
+        return frozenset(partitions), frozenset().union(*map(self.marks, partitions)) if marks is None else marks
 
     def grouped(self, rows: DataFrame, group: Callable[[DataFrame], DataFrame]) -> DataFrame:
         """Apply `group`, which keeps file and partition_day. To read days from file names before it is slow."""
@@ -113,6 +142,7 @@ class ClickLog:
     def _scan(self, source: Source, partitions: list[Partition]) -> DataFrame:
         zone = (self.settings.timezone or self.cutoff.zone).key
         if tables := list(source.read(partitions) if partitions else ()):
-            return reduce(DataFrame.union, (standard_columns(fields, self.settings, zone) for fields in tables))
+            standard = partial(standard_columns, settings=self.settings, zone=zone, with_items=bool(self.items))
+            return reduce(DataFrame.union, map(standard, tables))
         nothing = self.spark.range(0).selectExpr("'' AS user_id", "0 AS event_time", "'' AS modality")
         return standard_columns(Fields(nothing, self.name), ClickSettings(), zone)

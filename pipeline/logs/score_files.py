@@ -8,11 +8,12 @@ from pyspark.sql import functions as F
 from pipeline.config.clicks import LONGEST_USER_ID, ClickSettings
 from pipeline.errors import InputError
 from pipeline.logs.columns import as_number, is_nested
-from pipeline.logs.fields import Fields, first_of
+from pipeline.logs.fields import Fields
 from pipeline.logs.files import FileReader, Scan
 from pipeline.logs.ids import check_ids, identifier, is_ignored
 from pipeline.logs.lines import FILE, MALFORMED
 from pipeline.logs.listing import Location
+from pipeline.logs.values import first_of
 from pipeline.spark import query
 
 

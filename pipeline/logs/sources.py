@@ -17,7 +17,7 @@ from pipeline.logs.files import FileReader, Scan
 from pipeline.logs.iceberg import IcebergSource
 from pipeline.logs.lines import FILE, file_name
 from pipeline.logs.listing import File, Location, list_files
-from pipeline.logs.parquet_files import UNITS_A_SECOND
+from pipeline.logs.notes import DURATION_UNIT
 from pipeline.logs.partitions import (
     PARTITION_DAY,
     Partition,
@@ -74,9 +74,10 @@ def _by_partition(files: list[File], column: str, days: list[date]) -> dict[Part
 class FileSource:
     def __init__(self, spark: SparkSession, settings: ClickSettings, location: Location, days: list[date]) -> None:
         self._column = settings.partition_column
-        self.states = _by_partition(location.files(), self._column, days)
-        wanted = [name for names in settings.columns.by_role().values() for name in names]
-        self._reader = FileReader(spark, location, wanted, settings.format)
+        files = location.files(settings.files, settings.exclude)
+        self.states = _by_partition(files, self._column, days)
+        self.has_other_days = len(files) > sum(map(len, self.states.values()))
+        self._reader = FileReader(spark, location, settings.columns.plain_names, settings)
         folders = {file.uri.rpartition("/")[0] + "/" for files in self.states.values() for file in files}
         self._day_folders = sorted({tuple(day_columns(folders_of(uri), self._column)) for uri in folders}, key=len)
 
@@ -150,12 +151,13 @@ class QuerySource:
         section = self._settings.section
         for view, pattern in self._settings.views.items():
             location = Location(str(self._settings.path))
-            scans = FileReader(self._spark, location, file_format=self._settings.format).read(location.files(pattern))
+            files = location.files(pattern, self._settings.exclude)
+            scans = FileReader(self._spark, location, settings=self._settings).read(files)
             if not (tables := list(map(_own_columns, scans))):
                 raise InputError(
                     f'{location.name} holds no "{pattern}". Check {section}.path and {section}.views.{view}.'
                 )
-            units = {(one.name, one.metadata.get(UNITS_A_SECOND)) for table in tables for one in table.schema}
+            units = {(one.name, one.metadata.get(DURATION_UNIT)) for table in tables for one in table.schema}
             if mixed := [name for name, count in Counter(name for name, _ in units).items() if count > 1]:
                 raise InputError(
                     f'The files of {section}.views.{view} store "{mixed[0]}" in different units. Split the view.'

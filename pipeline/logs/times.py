@@ -7,7 +7,7 @@ from pyspark.sql import Column
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from pipeline.logs.fields import Value
+from pipeline.logs.values import Value
 
 # An epoch number's unit follows from its size: these bounds are 1985 to 2128 in seconds.
 _EPOCH_RANGE = (5e8, 5e9)

@@ -1,12 +1,19 @@
 """Checks everything that a round needs, and publishes nothing."""
 
+import math
 import re
 import subprocess
 from collections.abc import Iterator
+from datetime import date
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
 from pipeline.cutoff import Cutoff
 from pipeline.errors import FeedquotaError
 from pipeline.feed import Feed
+from pipeline.logs.items import Items
+from pipeline.logs.users import read_users
 from pipeline.operations.log_view import describe_log
 from pipeline.publishing import inspect_shards
 from pipeline.records import Json
@@ -21,6 +28,7 @@ from pipeline.workdir.scratch import Reply
 
 def examine(feed: Feed, cutoff: Cutoff) -> Iterator[Json]:
     view: dict[str, str] = {}
+    surveys: list[Survey] = []  # also of logs that are refused
 
     def config() -> str:
         feed.workdir.replies.save("doctor", Reply(exit_code=0, text=""))
@@ -41,6 +49,7 @@ def examine(feed: Feed, cutoff: Cutoff) -> Iterator[Json]:
 
     def clicks() -> str:
         survey = take_survey(feed, cutoff)
+        surveys.append(survey)
         with feed.spark("read the click log"):
             view.update(describe_log(survey))
         refuse_empty_day(accept(feed, survey), feed.settings.checks.exceptions)
@@ -48,9 +57,22 @@ def examine(feed: Feed, cutoff: Cutoff) -> Iterator[Json]:
 
     def impressions() -> str:
         survey = take_survey(feed, cutoff, log=feed.settings.impressions)
+        surveys.append(survey)
         with feed.spark("read the impression log"):
             view.update({f"impression_{name}": detail for name, detail in describe_log(survey).items()})
         return _counts(accept(feed, survey))
+
+    def items() -> str:
+        with feed.spark("read the items") as session:
+            table = surveys[0].log.items if surveys else Items(session, feed.settings, feed.for_dry_run().workdir)
+        assert table
+        return "; ".join([f"{table.index.items:,} in the table", *map(_items_found, surveys)])
+
+    def users() -> str:
+        with feed.spark("read the users") as session:
+            table = read_users(session, feed.settings)
+            found = [_users_found(survey, table) for survey in surveys[:1]]
+            return "; ".join([f"{table.count():,} in the table", *found])
 
     def bundle() -> str:
         current = current_bundle(feed)
@@ -70,8 +92,16 @@ def examine(feed: Feed, cutoff: Cutoff) -> Iterator[Json]:
             shards = inspect_shards(url, feed.settings.redis)
         return ", ".join(sorted({info.get("maxmemory_policy", "not reported") for info in shards}))
 
-    logs = [clicks, impressions] if feed.settings.impressions.source else [clicks]
-    for check in (config, java, spark, *logs, bundle, redis, eviction):
+    of_tables = {check.__name__: check for check in (clicks, impressions, items, users)}
+    for check in (
+        config,
+        java,
+        spark,
+        *(of_tables[table.section] for table in feed.settings.tables),
+        bundle,
+        redis,
+        eviction,
+    ):
         try:
             yield {"check": check.__name__, "ok": True, "detail": check()}
         except (FeedquotaError, OSError) as error:
@@ -81,4 +111,22 @@ def examine(feed: Feed, cutoff: Cutoff) -> Iterator[Json]:
 
 def _counts(survey: Survey) -> str:
     day, bad = survey.log.cutoff.day, survey.rejects.total()
-    return f"{survey.days[day].clicks:,} on {day}, {survey.clicks:,} in the window, {bad:,} bad rows"
+    impossible = survey.signs["impossible_durations"]
+    durations = f", {impossible:,} impossible durations" if impossible else ""
+    return f"{survey.days[day].clicks:,} on {day}, {survey.clicks:,} in the window, {bad:,} bad rows{durations}"
+
+
+def _items_found(survey: Survey) -> str:
+    found, missing = survey.with_and_without_item
+    return _share_that_finds("item", found, found + missing, survey)
+
+
+def _users_found(survey: Survey, users: DataFrame) -> str:
+    clicks = survey.clicks_since(date.min).join(users.withColumn("is_known", F.lit(True)), "user_id", "left")
+    [(found, total)] = clicks.select(F.count("is_known"), F.count("*")).collect()
+    return _share_that_finds("user", found, total, survey)
+
+
+def _share_that_finds(what: str, found: int, total: int, survey: Survey) -> str:
+    share = math.floor(1000 * found / max(total, 1)) / 1000  # so that 100% means all
+    return f"{found:,} of {total:,} {survey.log.settings.section} ({share:.1%}) find their {what}"

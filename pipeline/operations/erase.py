@@ -88,7 +88,7 @@ def _record(feed: Feed, publisher: Publisher, users: Collection[str], restart_li
 def _files_of(log: ClickSettings) -> list[File]:
     """The log's files, as far as this host can list them. Without that, rounds go by the files' dates alone."""
     with suppress(InputError, OSError):
-        return list_files(log.path) if log.path else []
+        return list_files(log.path, log.files, log.exclude) if log.path else []
     return []
 
 

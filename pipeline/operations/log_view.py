@@ -5,7 +5,6 @@ from datetime import datetime
 from pyspark.sql import Row
 from pyspark.sql import functions as F
 
-from pipeline.logs.columns import find_roles
 from pipeline.logs.partitions import Partition
 from pipeline.sequences.survey import Survey
 
@@ -29,7 +28,8 @@ def describe_log(survey: Survey) -> dict[str, str]:
 
 def _ids(survey: Survey, partition: Partition) -> str:
     log = survey.log
-    values = [value for fields in log.source.read([partition]) for value in find_roles(fields, log.settings)["user_id"]]
+    names = log.settings.columns.by_role()["user_id"]
+    values = [value for fields in log.source.read([partition]) for value in fields.values(names)]
     stored = sorted({"JSON" if value.json_number is not None else value.type.simpleString() for value in values})
     ids = log.rows([partition]).where("user_id IS NOT NULL").select("user_id")
     integers, total = ids.select(F.count_if(F.col("user_id").rlike(r"^-?\d+$")), F.count("*")).collect()[0]

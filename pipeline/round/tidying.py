@@ -31,6 +31,8 @@ def prune(feed: Feed) -> None:
     retention_start = now - settings.retention.daily.total_seconds()
     feed.workdir.reports.forget(before=retention_start)
     feed.workdir.surveys.forget(before=min(retention_start, now - settings.clicks.lookback_days * 86400))
+    longest_round = max(settings.retention.rolling, settings.airflow.stage_timeout).total_seconds()
+    feed.workdir.item_indexes.forget(feed.workdir.surveys.item_index(), replaced_before=now - longest_round)
 
 
 def _earliest_now(feed: Feed) -> float:

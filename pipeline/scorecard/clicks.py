@@ -48,7 +48,7 @@ def active_histories(feed: Feed, cutoff: Cutoff, earliest: datetime) -> Abstract
 def _find_base(feed: Feed, first_day: date, latest: datetime) -> Sequences | None:
     """The latest snapshot to start from. Of several at a cutoff, the first built: the others know late clicks."""
     settings, artefacts = feed.settings, feed.artefacts
-    reading = reading_of(settings.clicks, settings.tokens, settings.timezone)
+    reading = reading_of(settings.clicks, settings)
     fitting = (
         snapshot
         for snapshot in artefacts.manifests(Sequences)

@@ -1,45 +1,21 @@
 """Whether a surveyed log is fit to build on: what stops a round, and what is only warned of."""
 
 import logging
-import re
-from collections import Counter
 from collections.abc import Container
 from datetime import date
 
-from pipeline.config.clicks import LONGEST_USER_ID, MOST_DAILY_CLICKS, REQUIRED_COLUMNS
-from pipeline.errors import InputError
+from pyspark.sql import functions as F
+
+from pipeline.config.clicks import LONGEST_DURATION, MOST_DAILY_CLICKS, REQUIRED_COLUMNS
+from pipeline.errors import CUT_AT, InputError
 from pipeline.logs.ids import ROUNDED, check_odd_ids
-from pipeline.logs.lines import file_name
-from pipeline.logs.partitions import Partition
-from pipeline.logs.times import AMBIGUOUS_ZONE
+from pipeline.sequences.bad_rows import refuse_bad_rows
 from pipeline.sequences.survey import Survey
-from pipeline.spark import query
 
 _log = logging.getLogger(__name__)
 
-# What the rows have, and the way out. {log} is the log's section.
-_PROBLEMS = {
-    "malformed_line": ("cannot be split into their fields", "Repair those lines"),
-    "missing_user": (
-        "have no readable user id",
-        'Check {log}.columns.user_id, or leave out such rows with {log}.ignore_users = [""]',
-    ),
-    "nested_user_id": (
-        "have an object or a list for a user id",
-        'Name the id inside it with a dotted path in {log}.columns.user_id, such as "user_id.string", '
-        "or with a list of such paths",
-    ),
-    "long_user_id": (f"have a user id of more than {LONGEST_USER_ID} bytes", "Check {log}.columns.user_id"),
-    "unreadable_time": (
-        "have an unreadable time",
-        'Set {log}.time_format (such as "dd/MM/yyyy HH:mm:ss") or {log}.columns.event_time',
-    ),
-    "unknown_modality": (
-        "have an unknown modality",
-        "Add it under [modalities] or {log}.ignore_modalities, or leave it out with {log}.where",
-    ),
-    "unreadable_duration": ("have an unreadable duration", "Give durations as numbers, such as 12.5"),
-}
+_FEWEST_WITH_ITEM = 0.05  # as a share of the window's rows
+_MOST_COPIED = 0.01
 
 
 def check_survey(survey: Survey) -> None:
@@ -51,27 +27,84 @@ def check_survey(survey: Survey) -> None:
             f"Warning: skipping {strays.total():,} rows of {log.name} whose time is far from their partition's day, or "
             f"from any day that could be ({min(strays)} to {max(strays)}). Check the clock or the unit behind them."
         )
-    _refuse_bad_rows(survey)
-    if not survey.clicks:
-        log.require_columns(survey.groups)
-        where = f", {section}.where" if log.settings.where else ""
-        raise InputError(
-            f"{log.name} has no {section} from {log.days[0]} to {log.cutoff.day} in {log.cutoff.zone}. "
-            f"Check the day, the timezone{where} and {section}.lookback_days."
-        )
+    _refuse_other_items(survey)
+    refuse_bad_rows(survey)
+    _refuse_empty_window(survey)
     for role in log.settings.columns.required():
         if role not in (*REQUIRED_COLUMNS, *survey.found_roles):
-            names = '" or "'.join(log.settings.columns.by_role()[role])
+            names = '" or "'.join(map(str, log.settings.columns.by_role()[role]))
             row = section.removesuffix("s")
             raise InputError(f'{log.name}: no {row} has "{names}". Correct {section}.columns.{role}, or remove it.')
+    _warn_of_rows_that_do_not_count(survey)
+    _warn_of_durations(survey)
+
+
+def _refuse_other_items(survey: Survey) -> None:
+    """Refuse an items table that is about other items than the log, which items.unknown would hide."""
+    log = survey.log
+    found, missing = survey.with_and_without_item
+    if log.items is None or found >= _FEWEST_WITH_ITEM * (found + missing):
+        return
+    partitions = survey.partitions_since(date.min)
+    log.require_columns(partitions)
+    in_log = log.unjudged_rows(partitions).where(F.col("item_id").isNotNull()).select("item_id").first()
+    example = f'ids such as "{in_log.item_id[:CUT_AT]}"' if in_log else "no item ids"
+    section = log.settings.section
+    raise InputError(
+        f"{log.items.name} has the items of only {found:,} of {found + missing:,} {section}. "
+        f'The log has {example}, and the table ids such as "{log.items.example_id()[:CUT_AT]}".',
+        f"Check that {section}.columns.item_id and items.columns.item_id name the same ids, and that the table is "
+        'whole. If one spells 42 as "42.0", set clicks.integer_ids = true.',
+    )
+
+
+def _refuse_empty_window(survey: Survey) -> None:
+    log = survey.log
+    section = log.settings.section
+    if survey.clicks:
+        return
+    if not any(survey.groups.values()) and log.is_empty():
+        narrowing = [name for name in ("files", "exclude") if name in log.settings.model_fields_set]
+        checks = "".join(f" and {section}.{name}" for name in narrowing)
+        raise InputError(f"{log.name} is empty: it has no {section} on any day. Check the job that writes it{checks}.")
+    log.require_columns(survey.groups)
+    where = f", {section}.where" if log.settings.where else ""
+    raise InputError(
+        f"{log.name} has no {section} from {log.days[0]} to {log.cutoff.day} in {log.cutoff.zone}. "
+        f"Check the day, the timezone{where} and {section}.lookback_days."
+    )
+
+
+def _warn_of_rows_that_do_not_count(survey: Survey) -> None:
+    section = survey.log.settings.section
     if survey.rejects:
         reasons = ", ".join(f"{count:,} {why}" for why, count in survey.rejects.items())
         _log.warning("Skipping bad rows%s: %s", "" if section == "clicks" else f" of the {section}", reasons)
     if repeats := sum(day.repeats.total() for day in survey.days.values()):
         _log.info(f"{repeats:,} of {survey.clicks:,} rows of the {section} repeat another, and count once.")
+    if (copied := survey.signs["copied"]) > _MOST_COPIED * survey.clicks:
+        _log.warning(
+            f"Warning: {copied:,} of {survey.clicks:,} rows of {survey.log.name} are also in another of its files, and "
+            f"count twice. Leave out the copies with {section}.exclude, or set {section}.columns.item_id."
+        )
     if by_robots := sum(day.robots.total() for day in survey.days.values()):
         _log.warning(
             f"{by_robots:,} {section} come from users with over {MOST_DAILY_CLICKS:,} a day. Keeping the latest."
+        )
+
+
+def _warn_of_durations(survey: Survey) -> None:
+    signs, settings = survey.signs, survey.log.settings
+    of_all = f"of {signs['durations']:,} durations of {survey.log.name}"
+    if signs["impossible_durations"]:
+        _log.warning(
+            f"Warning: {signs['impossible_durations']:,} {of_all} are negative or over {LONGEST_DURATION // 3600} "
+            f"hours. Those {settings.section} count, with an unknown duration."
+        )
+    if signs["long_durations"] > signs["durations"] / 2:
+        _log.warning(
+            f"Warning: {signs['long_durations']:,} {of_all} are over an hour, so their unit may not be "
+            f'"{settings.duration_unit}". Check {settings.section}.duration_unit, which may be "s", "ms", "us" or "ns".'
         )
 
 
@@ -85,40 +118,3 @@ def refuse_empty_day(survey: Survey, exceptions: Container[date]) -> None:
             f"{log.name} has no clicks on {last} in {log.cutoff.zone}{before}. "
             "Rerun once they have arrived, or pass --allow-empty-day if there really were none."
         )
-
-
-def _refuse_bad_rows(survey: Survey) -> None:
-    """Check the last whole day by itself, since a window of good days would hide it, and then the window."""
-    log = survey.log
-    last = log.cutoff.last_whole_day
-    if day := survey.days.get(last):
-        _refuse(survey, log.name_of(last), day.rejects, day.clicks + day.rejects.total(), day.partitions, last)
-    rows = survey.clicks + survey.rejects.total() + (survey.rows_outside_window if survey.undated.rejects else 0)
-    partitions = survey.partitions_since(date.min) | survey.undated.partitions
-    _refuse(survey, log.name, survey.rejects, rows, partitions, log.days[0])
-
-
-def _refuse(
-    survey: Survey, name: str, rejects: Counter[str], rows: int, partitions: set[Partition], first: date
-) -> None:
-    log = survey.log
-    section = log.settings.section
-    if rejects.total() <= log.settings.max_bad_share * rows:
-        return
-    log.require_columns(partitions)
-    (problem, count), *others = rejects.most_common()
-    what, way_out = (text.format(log=section) for text in _PROBLEMS[problem])
-    tables = {"clicks": log.rows(partitions)}
-    values = query("bad_values", tables, problem=problem, first_day=first, last_day=log.cutoff.day).collect()
-    if problem == "unreadable_time" and values and (zone := re.search(AMBIGUOUS_ZONE, values[0].value)):
-        way_out = (
-            f"{zone[0]} is ambiguous as a zone. Name the zone in {section}.timezone, and quote the abbreviation in "
-            f"{section}.time_format (such as \"yyyy-MM-dd HH:mm:ss '{zone[0]}'\", or ['CST']['CDT'] for two)"
-        )
-    examples = ", ".join(f'"{row.value}": {row.rows:,}' for row in values)
-    also = "".join(f", and {count:,} {_PROBLEMS[other][0]}" for other, count in others)
-    where = "".join(f" One is in {file_name(row.file)}." for row in values[:1] if row.file)
-    raise InputError(
-        f"{name}: {count:,} of {rows:,} rows {what} ({examples}){also}.{where}",
-        f"{way_out}, or raise {section}.max_bad_share (now {log.settings.max_bad_share}).",
-    )

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import date
 from itertools import groupby
@@ -15,8 +15,9 @@ from pipeline.logs.log import ClickLog
 from pipeline.logs.partitions import Partition
 from pipeline.models.days import DAY_MS
 from pipeline.records import Record
+from pipeline.sequences.waiting import MOST_WAITING, unaffected, waiting_items
 from pipeline.spark import query
-from pipeline.workdir.surveys import Group, Piece, SurveyedPartition, Surveys
+from pipeline.workdir.surveys import ITEM_INDEX, Group, Piece, SurveyedPartition, Surveys
 
 # Pieces are kept apart for as long as a snapshot from between them is likely to be built on.
 _APART_SECONDS = 2 * 86400
@@ -24,6 +25,10 @@ _MOST_CUT = 3  # pieces of open files that are kept, for the last refreshes
 # So few rows that the bounds of a day's many pieces still add up to less than a robot's clicks.
 _ROWS_PER_GROUP = 200
 _FEWEST_GROUPS = 4096
+_SUMS = ["rows", "without_item", "hash_sum", "unknown_items", "copied"]
+_SUMS += ["durations", "long_durations", "impossible_durations"]
+
+_Groups = list[tuple[str | None, Group]]  # each with its file, if that is open
 
 
 @dataclass
@@ -38,10 +43,10 @@ def survey_pieces(log: ClickLog, saved: Surveys, *, rescan: bool) -> Pieces:
     pieces = Pieces()
     to_keep: dict[Partition, list[Piece]] = {}
     to_scan: dict[Partition, set[str]] = {}
-    for partition in log.source.states:
+    if log.items and log.items.needs_saving:
+        pieces.unsaved[ITEM_INDEX] = log.items.index
+    for partition, own in _still_true(log, None if rescan else saved).items():
         marks = log.marks(partition)
-        record = saved.find(log.survey_key(partition), SurveyedPartition) if marks and not rescan else None
-        own = [piece for piece in (record.pieces if record else ()) if marks.issuperset(piece.marks)]
         closed = [piece for piece in own if not piece.cut_at and _is_before(piece, log.cutoff)]
         pieces.by_partition[partition] = closed
         cut = [piece for piece in own if piece.cut_at]
@@ -60,6 +65,16 @@ def survey_pieces(log: ClickLog, saved: Surveys, *, rescan: bool) -> Pieces:
     return pieces
 
 
+def _still_true(log: ClickLog, saved: Surveys | None) -> dict[Partition, list[Piece]]:
+    """Each partition's saved pieces, less those whose files or items have changed."""
+    pieces = {}
+    for partition in log.source.states:
+        marks = log.marks(partition)
+        record = saved.find(log.survey_key(partition), SurveyedPartition) if marks and saved else None
+        pieces[partition] = [piece for piece in (record.pieces if record else ()) if marks.issuperset(piece.marks)]
+    return unaffected(log.items, pieces) if log.items else pieces
+
+
 def _for_any_cutoff(piece: Piece) -> Piece:
     return piece.changed(groups=[group.changed(after_cutoff=False) for group in piece.groups])
 
@@ -72,18 +87,24 @@ def _is_before(piece: Piece, cutoff: Cutoff) -> bool:
 
 def _scan(log: ClickLog, marks: dict[Partition, set[str]]) -> Iterator[tuple[Partition, Piece]]:
     """Scan those files into pieces. Open files make one of their own, since a later cutoff has to scan them again."""
-    rows = log.rows(marks, frozenset().union(*marks.values()))
+    files = frozenset().union(*marks.values())
+    rows = log.rows(marks, files)
     scanned = time.time()
     cutoff = epoch_ms(log.cutoff.instant)
-    counts = log.grouped(rows, lambda rows: query("row_counts", {"clicks": rows}, cutoff=cutoff))
-    found = defaultdict[Partition, list[tuple[str | None, Group]]](list)
-    for row in query("survey", {"counts": counts}, end=epoch_ms(log.cutoff.start_of(log.cutoff.day + DAY))).collect():
-        found[row.partition_day].append((row.open_file, Group.model_validate(row.asDict())))
-    busiest = _busiest(rows, _rows_by_day(group for own in found.values() for _, group in own), log.cutoff)
+    found, waiting = _count(log, log.grouped(rows, lambda rows: query("row_counts", {"clicks": rows}, cutoff=cutoff)))
+    rows_by_day = _rows_by_day(group for own in found.values() for _, group in own)
+    busiest = _busiest(log.unjudged_rows(marks, files), rows_by_day, log.cutoff)
 
     def piece(own: set[str], groups: list[Group], cut_at: int | None = None) -> Piece:
-        most = _rows_by_day(groups) & busiest
-        return Piece(marks=sorted(own), scanned=scanned, groups=groups, busiest=most, cut_at=cut_at)
+        return Piece(
+            marks=sorted(own),
+            scanned=scanned,
+            groups=groups,
+            busiest=_rows_by_day(groups) & busiest,
+            cut_at=cut_at,
+            items=log.items.index.fingerprint if log.items else None,
+            waiting=waiting.get(partition, []) if any(group.unknown_items for group in groups) else [],
+        )
 
     for partition, own in marks.items():
         closed = [group for file, group in found[partition] if file is None]
@@ -95,6 +116,17 @@ def _scan(log: ClickLog, marks: dict[Partition, set[str]]) -> Iterator[tuple[Par
             own = own - open_marks
         if own or not open_files:
             yield partition, piece(own, closed)
+
+
+def _count(log: ClickLog, counts: DataFrame) -> tuple[Mapping[Partition, _Groups], dict[Partition, list[int]]]:
+    """Each partition's groups, and the unknown items that its rows wait for."""
+    if log.items:
+        counts = counts.localCheckpoint(eager=False)  # so that both come from one scan
+    found = defaultdict[Partition, _Groups](list)
+    for row in query("survey", {"counts": counts}, end=epoch_ms(log.cutoff.start_of(log.cutoff.day + DAY))).collect():
+        found[row.partition_day].append((row.open_file, Group.model_validate(row.asDict())))
+    is_any_waiting = any(group.unknown_items for own in found.values() for _, group in own)
+    return found, waiting_items(counts) if is_any_waiting else {}
 
 
 def _rows_by_day(groups: Iterable[Group]) -> Counter[date]:
@@ -130,6 +162,8 @@ def _old_ones_joined(pieces: list[Piece]) -> list[Piece]:
         scanned=max(piece.scanned for piece in old),
         groups=[_joined(list(alike)) for _, alike in groupby(groups, _kind)],
         busiest=sum((Counter(piece.busiest) for piece in old), Counter[date]()),
+        items=old[0].items,
+        waiting=sorted({key for piece in old for key in piece.waiting})[: MOST_WAITING + 1],
     )
     return [joined, *(piece for piece in pieces if piece.scanned > joined.scanned)]
 
@@ -143,7 +177,7 @@ def _joined(groups: list[Group]) -> Group:
         return [getattr(group, name) for group in groups]
 
     return groups[0].changed(
-        **{name: sum(column(name)) for name in ("rows", "without_item", "hash_sum")},
+        **{name: sum(column(name)) for name in _SUMS},
         **{name: any(column(name)) for name in ("item_id_found", "duration_found")},
         earliest=min(column("earliest")) if groups[0].day else None,
         latest=max(column("latest")) if groups[0].day else None,

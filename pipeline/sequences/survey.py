@@ -26,7 +26,10 @@ from pipeline.workdir import Workdir
 from pipeline.workdir.surveys import Group, Piece
 
 FAR_FROM_PARTITION = "far_from_partition"
+UNKNOWN_ITEM = "unknown_item"
 
+# Counts of good rows that hint at a fault.
+_SIGNS = ("unknown_items", "copied", "durations", "long_durations", "impossible_durations")
 _LATEST_ARRIVAL = timedelta(days=7)
 _UNSET_CLOCKS_END = date(1980, 1, 1)
 _DAYS_IN_DETAIL = 16  # what the checks need for today and yesterday. More would only swell every manifest
@@ -44,6 +47,7 @@ class Survey:
         self.strays: Counter[date] = Counter()  # rows of the window's partitions that a wrong clock puts outside it
         self.partitions_with: defaultdict[str, set[Partition]] = defaultdict(set)  # by kind of odd id
         self.found_roles: set[str] = set()  # the optional columns that the window's rows have
+        self.signs: Counter[str] = Counter()  # the window's sum of each of a group's `_SIGNS`
         self._workdir = workdir
         self._pieces = survey_pieces(log, workdir.surveys, rescan=rescan)
         for partition, own in self._pieces.by_partition.items():
@@ -90,6 +94,7 @@ class Survey:
         if group.problem:
             day.rejects[group.problem] += group.rows
             return
+        self.signs.update({name: getattr(group, name) for name in _SIGNS})
         if group.item_id_found:
             self.found_roles.add("item_id")
         if group.duration_found:
@@ -123,6 +128,12 @@ class Survey:
     def left_out(self) -> Counter[str]:
         """The bad rows and the strays, which are warned of but never stop a round."""
         return self.rejects + Counter({FAR_FROM_PARTITION: self.strays.total()})
+
+    @property
+    def with_and_without_item(self) -> tuple[int, int]:
+        """How many of the rows that are otherwise sound find their item in the items table, and how many do not."""
+        rejects, given_a_modality = self.rejects, self.signs["unknown_items"]
+        return self.clicks - given_a_modality + rejects["unknown_modality"], rejects[UNKNOWN_ITEM] + given_a_modality
 
     @property
     def odd_ids(self) -> Counter[str]:

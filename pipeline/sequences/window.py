@@ -1,6 +1,7 @@
 """The days of the log up to a cutoff, surveyed, and refused if they are empty or too damaged."""
 
 from contextlib import AbstractContextManager
+from datetime import date
 
 from pyspark.sql import SparkSession
 
@@ -8,6 +9,7 @@ from pipeline.config.clicks import ClickSettings
 from pipeline.cutoff import Cutoff
 from pipeline.feed import Feed
 from pipeline.logs.ids import DECIMAL, refuse_two_spellings
+from pipeline.logs.items import Items
 from pipeline.logs.log import ClickLog
 from pipeline.sequences.fitness import check_survey, refuse_empty_day
 from pipeline.sequences.survey import Survey
@@ -19,8 +21,15 @@ def take_survey(
     """Survey a log, by default the click log's lookback window, without checking the result."""
     log = log or feed.settings.clicks
     first_day = cutoff.window(days or log.lookback_days)[0]
+    with _spark_to_read(feed, log):
+        return Survey(open_log(feed, log, first_day, cutoff, rescan=rescan), feed.workdir, rescan=rescan)
+
+
+def open_log(feed: Feed, log: ClickSettings, first_day: date, cutoff: Cutoff, *, rescan: bool = False) -> ClickLog:
+    with feed.spark("read the items") as spark:
+        items = Items(spark, feed.settings, feed.workdir, rebuild=rescan) if feed.settings.items.source else None
     with _spark_to_read(feed, log) as spark:
-        return Survey(ClickLog(spark, log, feed.settings.tokens, first_day, cutoff), feed.workdir, rescan=rescan)
+        return ClickLog(spark, log, feed.settings, first_day, cutoff, items)
 
 
 def accept(feed: Feed, survey: Survey) -> Survey:

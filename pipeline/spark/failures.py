@@ -14,7 +14,7 @@ from pipeline.spark.storage import storage_fault
 if TYPE_CHECKING:
     from pyspark.sql import Column
 
-_REFUSAL = "feedquota refuses: "
+REFUSAL = "feedquota refuses: "  # starts the message of a task that has met bad input
 _UNREADABLE_FILE = re.compile(
     r"(?:FAILED_READ_FILE|while reading (?:parquet )?file|footer for file|converted in file|Checksum error:)"
     r"[^\n]*?(\w+:/[^\s;]+?)[.;]*\s"
@@ -29,7 +29,7 @@ def raise_input_error(message: Column) -> Column:
     """A column that fails its query where it is evaluated. `explain_spark_errors` raises `message` as bad input."""
     from pyspark.sql import functions as F
 
-    return F.raise_error(F.concat(F.lit(_REFUSAL), message))
+    return F.raise_error(F.concat(F.lit(REFUSAL), message))
 
 
 @contextmanager
@@ -48,7 +48,7 @@ def explain_spark_errors(doing: str) -> Iterator[None]:
 
 
 def _explained(text: str, doing: str, *, is_about_the_query: bool) -> FeedquotaError:
-    if not is_about_the_query and (refused := re.search(rf"{_REFUSAL}([/\w].+?)( SQLSTATE.*)?$", text, re.MULTILINE)):
+    if not is_about_the_query and (refused := re.search(rf"{REFUSAL}([/\w].+?)( SQLSTATE.*)?$", text, re.MULTILINE)):
         return InputError(refused[1])
     causes = re.findall(r"^(?:Caused by: |: |\s*(?=[\w.]+Error: ))(.+)", text, flags=re.MULTILINE)
     cause = (causes[-1] if causes else text.strip().splitlines()[0]).partition(" SQLSTATE")[0]

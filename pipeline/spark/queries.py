@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
 _ROWS_PER_TASK = 2_000_000  # few enough to sort in memory
-_MOST_USERS_TO_BROADCAST = 2_000_000
+_MOST_ROWS_TO_BROADCAST = 2_000_000
 
 
 def query(name: str, tables: dict[str, DataFrame], **parameters: Any) -> DataFrame:
@@ -42,12 +42,13 @@ def repartition_by_user(table: DataFrame, rows: int) -> DataFrame:
     return table.repartition(tasks, "user_id") if is_large else table.repartition("user_id")
 
 
-def broadcast_if_small(users: DataFrame, at_most: int) -> DataFrame:
-    """Mark a few users for broadcast. Spark would shuffle the other table before it found out how few they are."""
-    return users.hint("broadcast") if at_most <= _MOST_USERS_TO_BROADCAST else users
+def broadcast_if_small(keys: DataFrame, at_most: int) -> DataFrame:
+    """Mark a few users or items for broadcast. Spark would shuffle the other table before it found out how few."""
+    return keys.hint("broadcast") if at_most <= _MOST_ROWS_TO_BROADCAST else keys
 
 
 def write_parquet(table: DataFrame, uri: str, *partition_by: str) -> None:
     # Trying a dictionary on ids, times and hashes nearly doubles the time that a snapshot takes.
-    options = {"parquet.enable.dictionary": "false", "parquet.enable.dictionary#token.list.element": "true"}
+    options = {"parquet.enable.dictionary": "false"}
+    options |= {f"parquet.enable.dictionary#{column}": "true" for column in ("token.list.element", "modality")}
     table.write.options(**options).partitionBy(*partition_by).parquet(uri)

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 _SQL_CONF = {
     "spark.sql.legacy.parquet.nanosAsLong": "true",  # pandas writes nanoseconds
     "spark.sql.legacy.timeParserPolicy": "CORRECTED",  # a time in another format is a bad row, not a crash
+    "spark.sql.legacy.javaCharsets": "true",  # Spark 4 would know only a few encodings
+    "spark.sql.legacy.codingErrorAction": "true",  # bytes that do not fit theirs are a bad row, not a crash
     "spark.sql.sources.partitionColumnTypeInference.enabled": "false",
     "spark.sql.execution.arrow.pyspark.enabled": "true",  # or Spark 3.5 passes pandas tables as Python objects
     "spark.sql.execution.replaceHashWithSortAgg": "true",  # or rows that are sorted by user are sorted twice more

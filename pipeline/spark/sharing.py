@@ -23,14 +23,14 @@ _TASKS_PER_CORE = 2  # so that every executor is likely to get one
 
 
 def confirm_shared(spark: SparkSession, settings: Settings) -> None:
-    """Refuse a workdir or a log on a local disk that an executor does not have. Each is tried once a session."""
+    """Refuse a workdir or a table on a local disk that an executor does not have. Each is tried once a session."""
     if re.fullmatch(r"local(\[.*])?", spark.sparkContext.master or ""):
         return
     if workdir := _on_local_disk(settings.workdir):
         _confirm_workdir(spark, workdir)
-    for log in settings.logs:
-        if (path := _on_local_disk(log.path)) and path.exists():
-            _confirm_seen(spark, f"{log.section}.path", path, proof=path)
+    for table in settings.tables:
+        if (path := _on_local_disk(table.path)) and path.exists():
+            _confirm_seen(spark, f"{table.section}.path", path, proof=path)
 
 
 def _on_local_disk(location: str | None) -> Path | None:

@@ -8,6 +8,7 @@ from pipeline.errors import InputError
 from pipeline.workdir.bundles import BundleRegistry
 from pipeline.workdir.erasures import Erasures
 from pipeline.workdir.folder import Folder
+from pipeline.workdir.item_indexes import ItemIndexes
 from pipeline.workdir.ledger import Ledger
 from pipeline.workdir.reports import Reports
 from pipeline.workdir.scorecards import Scorecards
@@ -26,6 +27,7 @@ class Workdir:
         self.reports = Reports(folder, self.erasures)
         self.scorecards = Scorecards(folder)
         self.surveys = Surveys(folder, self.erasures)
+        self.item_indexes = ItemIndexes(folder)
         self.checkpoints = Checkpoints(folder)
         self.replies = Replies(folder, self.erasures)
         self.texts = Texts(folder, self.erasures)

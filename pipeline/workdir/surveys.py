@@ -5,6 +5,9 @@ from datetime import date
 from pipeline.records import Record, Stored
 from pipeline.workdir.erasures import Erasures, Redact
 from pipeline.workdir.folder import Folder
+from pipeline.workdir.item_indexes import ItemIndex
+
+ITEM_INDEX = "items"  # its key
 
 Counts = list[tuple[int, int, int]]  # token, hour, rows
 
@@ -25,6 +28,11 @@ class Group(Record):
     by_hour: list[int]
     item_id_found: bool
     duration_found: bool
+    unknown_items: int  # rows whose item is not in the items table
+    copied: int  # rows without an item that another file seems to have too
+    durations: int  # rows that state one
+    long_durations: int  # of over an hour
+    impossible_durations: int  # which count as unknown
 
 
 class Piece(Record):
@@ -35,6 +43,8 @@ class Piece(Record):
     groups: list[Group]
     busiest: dict[date, int]  # nobody has more of its rows on that day
     cut_at: int | None = None  # the cutoff, in epoch ms, if its files were open: they had later rows of that day
+    items: str | None = None  # the fingerprint of the items table that it was joined to
+    waiting: list[int] = []  # the hashes of the items that the table lacked
 
 
 class SurveyedPartition(Record):
@@ -64,6 +74,10 @@ class Surveys:
     def find(self, key: str, kind: type[Stored]) -> Stored | None:
         unsaved = self._unsaved.get(key)
         return unsaved if isinstance(unsaved, kind) else self._folder.read_if_sound(f"surveys/{key}.json", kind)
+
+    def item_index(self) -> ItemIndex | None:
+        """The one that the last accepted log was joined to."""
+        return self.find(ITEM_INDEX, ItemIndex)
 
     def save(self, key: str, record: Record) -> None:
         file = f"surveys/{key}.json"

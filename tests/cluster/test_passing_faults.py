@@ -9,8 +9,8 @@ import pytest
 
 from pipeline.errors import FeedquotaError, InputError
 from pipeline.files import s3 as s3_files
-from pipeline.logs.lines import first_lines
 from pipeline.logs.listing import Location
+from pipeline.logs.packing import read_head
 from pipeline.logs.parquet_files import ParquetLayout
 from pipeline.workdir.folder import Folder
 from tests.cluster.faulty_s3 import DENIED, EXPIRED, SLOW_DOWN, FaultyS3
@@ -46,7 +46,7 @@ def few_tries(monkeypatch):
 
 def read(location, ending):
     [file] = location.files(f"*.{ending}")
-    return ParquetLayout.of(location, file) if ending == "parquet" else first_lines(None, location, file)
+    return ParquetLayout.of(location, file) if ending == "parquet" else read_head(None, location, file)
 
 
 def test_a_burst_of_503s_from_s3_is_outlasted_on_the_driver_and_on_an_executor(log, faulty):

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from pyspark.sql import functions as F
 
 from pipeline.logs.columns import as_seconds
-from pipeline.logs.fields import Value
 from pipeline.logs.ids import identifier
 from pipeline.logs.times import as_epoch_ms
+from pipeline.logs.values import Value
 from pipeline.spark import from_arrow
 from tests.support.logs import MORNING
 

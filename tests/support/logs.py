@@ -1,6 +1,6 @@
 """A log's rows as feedquota reads them, without the cost of a round."""
 
-from pipeline.logs.log import ClickLog
+from pipeline.sequences.window import open_log
 from tests.support.site import march
 
 MORNING = 1772416800000  # 2026-03-02 10:00 in Shanghai
@@ -11,9 +11,8 @@ HEADER = "user_id,event_time,modality\n"
 def read_rows(site, *columns):
     """Sorted. By default each row's user, or its problem."""
     feed = site.feed
-    with feed.spark("read the click log") as spark:
-        settings = feed.settings
-        log = ClickLog(spark, settings.clicks, settings.tokens, march(1), site.cutoff(march(2)))
+    with feed.spark("read the click log"):
+        log = open_log(feed, feed.settings.clicks, march(1), site.cutoff(march(2)))
         rows = log.rows(log.source.states).collect()
     if not columns:
         return sorted(row.problem or row.user_id for row in rows)

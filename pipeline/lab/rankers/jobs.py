@@ -32,14 +32,18 @@ def _read_tables(settings: Settings) -> Tables:
     lab = settings.lab
     zone = settings.clicks.timezone or settings.timezone
     folder = lab.path or settings.clicks.path or ""
-    if not folder and (lab.format == "mind" or not (lab.impressions.table and lab.items.table)):
+    if not folder and (
+        lab.format == "mind" or not (lab.impressions.table and (lab.items.table or settings.items.source))
+    ):
         raise InputError("The config names no impression log. Set lab.path.")
     if lab.format == "mind":
         return read_mind(folder, zone, settings.clicks.max_bad_share)
     with spark.explain_spark_errors("read the impression log"):
-        hive = any(source.table for source in (lab.impressions, lab.items, lab.profiles))
+        hive = any(
+            source.table for source in (lab.impressions, lab.items, lab.profiles, settings.items, settings.users)
+        )
         session = spark.session(settings.spark, settings.timezone, hive=hive)
-        return TableReader(session, folder, settings.clicks, zone.key).read(lab)
+        return TableReader(session, folder, settings.clicks, zone.key).read(settings)
 
 
 def period_of(settings: Settings, log: ImpressionLog, cutoff: Cutoff) -> TrainingPeriod:

@@ -1,0 +1,1 @@
+"""What `init` proposes, from one look at a log and its items. Rounds guess nothing: they obey what it wrote."""

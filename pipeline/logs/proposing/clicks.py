@@ -1,0 +1,83 @@
+"""Proposes the [clicks] section."""
+
+import re
+
+from pyspark.sql import SparkSession
+
+from pipeline.config.clicks import UNITS_A_SECOND, ClickSettings, Columns
+from pipeline.logs.listing import File
+from pipeline.logs.partitions import day_named, folders_of
+from pipeline.logs.proposing.events import propose_clicks
+from pipeline.logs.proposing.files import propose_reading
+from pipeline.logs.proposing.modalities import modality_column, propose_modality, refuse_other_encoding
+from pipeline.logs.proposing.names import DURATION, ITEM, STAND_IN, TIME, USER, first_named
+from pipeline.logs.proposing.proposal import Proposal
+from pipeline.logs.proposing.sample import Sample
+from pipeline.logs.proposing.times import propose_time
+from pipeline.logs.proposing.users import propose_users
+
+_LONGEST_USUAL_SECONDS = 1800
+_UNIT_IN_NAME = {"ms": "ms|msec|millis", "us": "(?<![a-z])us|micros", "ns": "(?<![a-z])ns|nanos"}
+
+
+def propose_log(spark: SparkSession, proposal: Proposal[ClickSettings], *, with_items: bool) -> Sample:
+    """Add all but the item id of a log whose modalities are in an items table. Returns the sample's clicks."""
+    files = propose_reading(spark, proposal, _has_user_and_time)
+    sample = Sample.read(spark, proposal, files, [*Columns.model_fields, *proposal.settings().columns.plain_names])
+    _propose_partitions(proposal, files[0])
+    clicks = propose_clicks(
+        proposal, sample, first_named(sample.values, ITEM) if with_items else modality_column(sample)[0]
+    )
+    propose_users(proposal, clicks)
+    propose_time(spark, proposal, clicks)
+    if not with_items:
+        propose_modality(proposal, clicks)
+        _propose_item(proposal, clicks)
+    _propose_duration(proposal, clicks)
+    needed = ("user_id", "event_time") if with_items else ("user_id", "event_time", "modality")
+    if missing := [role for role in needed if not proposal.has(f"columns.{role}")]:
+        refuse_other_encoding(proposal, sample, "".join(sample.columns))
+        or_items = " If another table has the modalities, pass --items." if "modality" in missing else ""
+        proposal.doubts.append(
+            f"Fill in {' and '.join(missing)} under [clicks.columns]. The log has: {sample.description}.{or_items}"
+        )
+    return clicks
+
+
+def _has_user_and_time(names: list[str]) -> bool:
+    return bool(first_named(names, USER + STAND_IN) and first_named(names, TIME))
+
+
+def _propose_partitions(proposal: Proposal, file: File) -> None:
+    dated = [name for name, value in folders_of(file.uri).items() if day_named(value) and name.isidentifier()]
+    if dated and "dt" not in dated:
+        proposal.add("partition_column", dated[0], "the folders of this name are days")
+
+
+def _propose_item(proposal: Proposal, clicks: Sample) -> None:
+    holder = str(proposal.settings().columns.modality).rpartition(".")[0]
+    if path := first_named(clicks.values, ITEM):
+        proposal.add("columns.item_id", path, "by its name; with it, a row that is repeated counts once")
+    elif holder and f"{holder}.id" in clicks.values:
+        proposal.add("columns.item_id", f"{holder}.id", "it stands beside the modality")
+
+
+def _propose_duration(proposal: Proposal, clicks: Sample) -> None:
+    if proposal.has("columns.duration"):
+        path = str(proposal.settings().columns.duration)
+    elif path := first_named(clicks.values, DURATION) or "":
+        proposal.add("columns.duration", path, "by its name")
+    for unit, ending in _UNIT_IN_NAME.items():
+        if re.search(f"({ending})$", path.lower()):
+            proposal.add("duration_unit", unit, f"by the name {path}")
+    numbers = sorted(float(text) for text in clicks.texts(path) if re.fullmatch(r"\d+(\.\d+)?", text) and float(text))
+    if not numbers or proposal.has("duration_unit"):
+        return
+    short, usual, long = (numbers[len(numbers) * quarter // 4] for quarter in (1, 2, 3))
+    unit = next((unit for unit, each in UNITS_A_SECOND.items() if usual / each <= _LONGEST_USUAL_SECONDS), None)
+    if unit is None or (unit != "s" and long > 1000 * short):
+        proposal.doubts.append(
+            f"Durations such as {short:,.0f} and {long:,.0f} fit no unit. Check clicks.duration_unit."
+        )
+    elif unit != "s":
+        proposal.add("duration_unit", unit, f"the usual duration is {usual:,.0f}, which is too long in a larger unit")
