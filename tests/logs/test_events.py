@@ -42,9 +42,8 @@ def site(site):
 
 def test_nested_fields_read_alike_from_json_structs_maps_and_flattened_columns(site):
     as_text = event("json-text", properties=json.dumps(event("")["properties"]))
-    write_events(
-        site, [event("json"), as_text, event(float("nan")), event("viewer", name="Page Viewed"), event(0), event(42.0)]
-    )
+    write_events(site, [event("json"), as_text, event(float("nan")), event("viewer", name="Page Viewed"), event(42.0)])
+    write_events(site, [event(0, anonymousId="stand-in"), event(0, anonymousId=None)], "ignored.json")
 
     def write(user, **changes):
         pq.write_table(pa.Table.from_pylist([event(user) | changes]), site.clicks / f"{user}.parquet")
@@ -60,7 +59,7 @@ def test_nested_fields_read_alike_from_json_structs_maps_and_flattened_columns(s
         "Feed Clicked,\\N,flat,2026-03-02 02:00,video,i1,1500.5",
     )
     site.configure(clicks={"where": "event = 'Feed Clicked' AND properties.content_id = 'i1'"})
-    users = ["42", "device", "flat", "json", "json-text", "map", "struct", "text"]
+    users = ["42", "device", "flat", "json", "json-text", "map", "stand-in", "struct", "text"]
     expected = [(user, MORNING, pytest.approx(1.5005), True, None) for user in users]
     assert read_rows(site, "user_id", "time", "duration", "has_item", "problem") == expected
 

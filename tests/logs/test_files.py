@@ -60,6 +60,23 @@ def test_only_what_a_stream_has_committed_is_data(bare_site):
     assert listed(bare_site) == ["good.csv"]
 
 
+def test_what_databricks_has_replaced_or_not_committed_is_not_data(bare_site):
+    for write in (1, 2, 3, 4):
+        bare_site.write(f"dt=2026-03-02/part-0-tid-{write}-a.csv", csv("u"))
+    for write in (1, 2, 3):  # a vacuum has removed the marks of the fourth
+        bare_site.write(f"dt=2026-03-02/_started_{write}", "")
+    for write, removed in {1: [], 2: ["part-0-tid-1-a.csv"]}.items():
+        bare_site.write(f"dt=2026-03-02/_committed_{write}", json.dumps({"removed": removed}))
+    assert listed(bare_site) == ["part-0-tid-2-a.csv", "part-0-tid-4-a.csv"]
+
+
+def test_a_glob_excludes_files_and_folders_at_any_depth(bare_site):
+    for name in ("a.csv", "x/a.keys.csv", "x/old/b.csv", "old/c.csv", "older/d.csv", "y/z/e.csv", "z/f.csv"):
+        bare_site.write(name, csv("u"))
+    kept = list_files(str(bare_site.clicks), exclude=["*.keys.csv", "old/", "y/z/*"])
+    assert [file.uri.rpartition("/")[2] for file in kept] == ["a.csv", "d.csv", "f.csv"]
+
+
 @pytest.mark.parametrize(
     ("mark", "data", "table_format"),
     [
@@ -122,9 +139,9 @@ def zipped(content):
     ("name", "pack", "complaint"),
     [
         ("a.csv.zip", zipped, "a.csv.zip is packed with zip"),
-        ("a.csv.lz4", lambda text: pa.compress(text, "lz4", asbytes=True), "a.csv.lz4 is packed with the lz4 command"),
+        ("a.csv.lz4", lambda text: pa.compress(text, "lz4", asbytes=True), 'Set clicks.compression = "lz4"'),
         ("a.csv.snappy", lambda text: pa.compress(text, "snappy", asbytes=True), "a.csv.snappy: it is not packed as"),
-        ("a.csv", gzip.compress, "End its name in .gz"),
+        ("a.csv", gzip.compress, 'Set clicks.compression = "gzip"'),
     ],
 )
 def test_other_packings_are_refused_by_name(site, name, pack, complaint):
@@ -177,8 +194,8 @@ def test_parquet_types_that_spark_lacks_are_understood_or_left_alone(site):
     site.configure(clicks={"duration_unit": "ms", "columns": {"event_time": ["meta.at", "event_time"]}})
     expected = [("7", MORNING, None), ("ns", MORNING, 0.5), ("s", MORNING, 7), ("us", MORNING, 30)]
     assert read_rows(site, "user_id", "time", "duration") == expected
-    site.configure(clicks={"columns": {"user_id": ["event_id", "user_id"]}})
-    assert 'uuid.parquet: Spark cannot read "event_id"' in refusal(site)
+    site.configure(clicks={"columns": {"user_id": ["at", "user_id"]}})
+    assert 'uuid.parquet: Spark cannot read "at"' in refusal(site)
 
 
 @pytest.mark.parametrize(

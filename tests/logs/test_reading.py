@@ -87,7 +87,7 @@ def test_bad_rows_are_counted_by_reason_and_tolerated_up_to_the_limit(site):
         ("log.csv", "u1,2026-03-02 10:00:00,video\nu2,2026-03-02 10:00:00,post", "log.csv: the header row is missing"),
         ("log.csv", "42;1772416800;video", "log.csv: the header row is missing"),
         ("log.csv.writing", HEADER, "set clicks.format"),
-        ("log.xlsx", "PK", "set clicks.format"),
+        ("log.xlsx", "PK", "have it written as Parquet, ORC, Avro, CSV or JSON Lines"),
         ("log.json", '[\n {\n  "user_id": "u"\n }\n]', "one JSON object a line"),
         ("dt=March/log.csv", HEADER, "is not a date"),
         ("dt=2020-01-01/log.csv", HEADER, "has no clicks"),

@@ -1,4 +1,4 @@
-"""However the log changes between rounds, each leaves in Redis what a rebuild gives.
+"""However the log and its items table change between rounds, each leaves in Redis what a rebuild gives.
 
 THOROUGH=N runs N times as many sequences, each twice as long.
 """
@@ -26,15 +26,22 @@ USERS = ["heavy", *(f"user-{number}" for number in range(40))]
 START, HOUR, LOOKBACK_DAYS = datetime(2026, 3, 1, tzinfo=UTC), timedelta(hours=1), 4
 MOST_DAILY_CLICKS = 250
 CHANGES = ["late", "early", "repeated", "erased", "corrected", "robot", "deleted", "compacted"]
+CHANGES_OF_ITEMS = ["items_added", "items_relabelled", "items_removed", "items_awaited"]
+KINDS = ["article", "video", "mini_video", "post"]
+ITEMS = 50
 
 
 class Deployment:
-    def __init__(self, folder, server, random, has_items):
+    def __init__(self, folder, server, random, has_items, items):
         server.client.flushall()
         self.server, self.rng, self.has_items = server, np.random.default_rng(random), has_items
         self.site, self.names = Site(folder, server.url), itertools.count()
         self.site.configure(clicks={"lookback_days": LOOKBACK_DAYS}, model={"kind": "statistical"}).add_model()
         self.site.configure(quota={"targets": {"post": {"min": 0.3}}})
+        self.catalogue = {item: KINDS[item % len(KINDS)] for item in range(ITEMS - 8)}
+        if items is not None:
+            self.site.configure(items={"path": str(folder / "items.parquet")} | items, clicks={"max_bad_share": 0.9})
+            self.store_items()
         self.now = START
         for _ in range(LOOKBACK_DAYS):
             self.pass_time(24 * HOUR)
@@ -45,9 +52,9 @@ class Deployment:
         clicks = {
             "user_id": users,
             "event_time": epoch_ms(start) + 3_600_000 * hours,
-            "modality": self.rng.choice(["article", "video", "mini_video", "post"], len(users)),
+            "modality": self.rng.choice(KINDS, len(users)),
         }
-        items = {"item_id": self.rng.integers(50, size=len(users))} if self.has_items else {}
+        items = {"item_id": self.rng.integers(ITEMS, size=len(users))} if self.has_items else {}
         self.store(pa.table(clicks | items), f"dt={(arrival or start).date()}")
 
     def store(self, clicks, partition):
@@ -102,6 +109,29 @@ class Deployment:
     def erased(self):
         assert self.site.cli("erase", self.rng.choice(USERS[2:])).code == 0
 
+    def store_items(self):
+        table = pa.table({"item_id": list(self.catalogue), "modality": list(self.catalogue.values())})
+        pq.write_table(table, self.site.folder / "items.parquet")
+
+    def label(self, items):
+        self.catalogue |= {int(item): str(self.rng.choice(KINDS)) for item in items}
+        self.store_items()
+
+    def items_added(self):
+        """That nobody has clicked."""
+        self.label([ITEMS + next(self.names)])
+
+    def items_awaited(self):
+        self.label(self.rng.permutation(sorted(set(range(ITEMS)) - self.catalogue.keys()))[:3])
+
+    def items_relabelled(self):
+        self.label(self.rng.choice(list(self.catalogue), 5))
+
+    def items_removed(self):
+        for item in self.rng.choice(list(self.catalogue), 3, replace=False):
+            del self.catalogue[item]
+        self.store_items()
+
     def round_equals_a_rebuild(self):
         cutoff = Cutoff(self.now, self.site.settings.timezone)
         report = Round(self.site.feed, allow_empty_day=True, allow_drift=True).run(cutoff)
@@ -127,8 +157,16 @@ class Deployment:
         assert self.site.cli("verify").code == 0
 
 
-@pytest.mark.parametrize("has_items", [True, pytest.param(False, marks=pytest.mark.slow)])
-def test_after_any_changes(tmp_path, server, spark, monkeypatch, has_items):
+@pytest.mark.parametrize(
+    ("has_items", "items"),
+    [
+        pytest.param(True, {}, id="items table"),
+        pytest.param(True, {"unknown": "post"}, id="unknown items count", marks=pytest.mark.slow),
+        pytest.param(True, None, id="item ids", marks=pytest.mark.slow),
+        pytest.param(False, None, id="no item ids", marks=pytest.mark.slow),
+    ],
+)
+def test_after_any_changes(tmp_path, server, spark, monkeypatch, has_items, items):
     for module in (pieces, surplus, survey):
         monkeypatch.setattr(module, "MOST_DAILY_CLICKS", MOST_DAILY_CLICKS)
     monkeypatch.setattr(store, "MOST_DELTAS", 2)
@@ -137,14 +175,15 @@ def test_after_any_changes(tmp_path, server, spark, monkeypatch, has_items):
     # Hypothesis begins with the first of every choice. Each takes a minute, so one that fails is not shrunk.
     @seed(THOROUGH)
     @settings(max_examples=2 * THOROUGH or 1, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
-    @given(st.permutations(CHANGES * (2 if THOROUGH else 1)), st.integers(0, 1000))
-    def in_order(changes, random):
-        deployment = Deployment(next(folders), server, random, has_items)
+    @given(st.permutations(CHANGES * (2 if THOROUGH else 1)), st.permutations(CHANGES_OF_ITEMS), st.integers(0, 1000))
+    def in_order(changes, of_items, random):
+        deployment = Deployment(next(folders), server, random, has_items, items)
+        of_items = itertools.cycle(of_items if items is not None else [])
         deployment.round_equals_a_rebuild()
         changes, hours = iter(changes), itertools.cycle([6, 6, 6, 6, 24, 3, 21])
         for change in changes:
             deployment.pass_time(next(hours) * HOUR)
-            for step in (change, *itertools.islice(changes, 1)):
+            for step in (change, *itertools.islice(changes, 1), *itertools.islice(of_items, 1)):
                 getattr(deployment, step)()
             deployment.round_equals_a_rebuild()
 

@@ -3,7 +3,6 @@
 import pytest
 
 from pipeline.cutoff import Cutoff
-from pipeline.logs.files import FileReader
 from pipeline.sequences import pieces, surplus
 from pipeline.sequences.snapshots import build_sequences
 from pipeline.sequences.window import survey_log
@@ -19,18 +18,6 @@ def write(site, day, name, *clicks):
 def snapshot_at(site, day, hour, **options):
     start = site.cutoff(march(day - 1))
     return build_sequences(site.feed, Cutoff(start.instant.replace(hour=hour), start.zone), **options)
-
-
-@pytest.fixture
-def files_read(monkeypatch):
-    names, read = set(), FileReader.read
-
-    def watched(reader, files):
-        names.update(file.name.rpartition("/")[2].removesuffix(".parquet") for file in files)
-        return read(reader, files)
-
-    monkeypatch.setattr(FileReader, "read", watched)
-    return names
 
 
 @pytest.mark.parametrize(("item", "also_read"), [(1, set()), (None, {"evening"})], ids=["items", "no items"])

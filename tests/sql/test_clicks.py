@@ -9,7 +9,7 @@ from tests.support.xxhash import as_int, xxhash64
 LOG = (
     "user_id STRING, time BIGINT, time_text STRING, modality STRING, item_id STRING, duration FLOAT, "
     "duration_text STRING, malformed BOOLEAN, partition_day DATE, user_is_nested BOOLEAN, "
-    "file STRING, odd_id STRING, item_id_found BOOLEAN, duration_found BOOLEAN"
+    "file STRING, odd_id STRING, item_id_found BOOLEAN, duration_found BOOLEAN, unknown_item BIGINT"
 )
 START, NOON, END = ms("2026-03-04 00:00"), ms("2026-03-04 12:00"), ms("2026-03-06 00:00")
 TOKENS = {"article": 0, "mini_video": 1, "ad": -1}
@@ -22,6 +22,7 @@ clicks = Query(
     blanks=list(BLANKS),
     names=["article", "mini_video"],
     longest_user_id=6,
+    longest_duration=100,
 )
 item_clicks = Query("item_clicks", {"clicks": JUDGED_CLICKS}, GOOD_CLICKS, start=START, end=END)
 good_clicks = Query("good_clicks", {"clicks": JUDGED_CLICKS}, GOOD_CLICKS, start=START, end=END, most=100)
@@ -47,7 +48,8 @@ def test_a_good_row_gets_its_token_and_a_hash_of_what_it_says(spark):
     day, passed_on = date(2026, 3, 4), {"file": "f", "odd_id": "o", "item_id_found": True, "duration_found": False}
     log = [line("用户", modality="mini_video", item_id="i1", duration=12.5, partition_day=day, **passed_on)]
     row_hash = xxhash64("用户", NOON, "mini_video", "i1", 12.5)
-    assert clicks(spark, log=log) == [(day, "用户", NOON, 1, 12.5, True, row_hash, None, "用户", *passed_on.values())]
+    [row] = clicks(spark, log=log)
+    assert row == (day, "用户", NOON, 1, 12.5, True, row_hash, None, "用户", *passed_on.values(), 12.5, None)
 
 
 def test_a_hash_survives_a_new_modality_a_new_spelling_and_a_new_partition(spark):
@@ -81,12 +83,20 @@ def test_an_ignored_modality_is_dropped_even_from_a_bad_row_but_an_unknown_one_i
     ]
 
 
+def test_a_row_on_an_unknown_item_is_bad_unless_it_was_given_a_modality(spark):
+    log = [line("a", item_id="i", unknown_item=7, modality=None), line("b", item_id="i", unknown_item=7)]
+    assert pick(clicks(spark, log=log), "problem", "bad_value", "unknown_item") == [
+        ("unknown_item", "i", 7),
+        (None, "b", 7),
+    ]
+
+
 def test_a_user_id_must_be_readable_and_within_the_limit_in_bytes(spark):
     problems = {
         None: "missing_user",
         "": "missing_user",
         "  ": "missing_user",
-        "a\ufffd": "missing_user",
+        "a\ufffd": "not_text",
         " 007": None,
         "用户": None,  # 6 bytes
         "用户7": "long_user_id",
@@ -109,10 +119,10 @@ def test_a_time_before_1900_or_at_the_end_of_9999_is_unreadable_and_blanked(spar
 
 
 def test_an_impossible_duration_is_blanked_and_the_click_kept(spark):
-    durations = {"a": -0.5, "b": 0.0, "c": 1e9, "d": 1.1e9, "e": float("inf"), "f": float("nan")}
+    durations = {"a": -0.5, "b": 0.0, "c": 100.0, "d": 101.0, "e": float("inf"), "f": float("nan")}
     log = [line(user_id, duration=seconds, duration_text=str(seconds)) for user_id, seconds in durations.items()]
     rows = clicks(spark, log=log)
-    assert pick(rows, "duration", "problem") == [(seconds, None) for seconds in (None, 0, 1e9, None, None, None)]
+    assert pick(rows, "duration", "problem") == [(seconds, None) for seconds in (None, 0, 100, None, None, None)]
     assert rows[0].row_hash == xxhash64("a", NOON, "article", "", -1.0)
 
 

@@ -11,13 +11,15 @@ ALIKE = "after_cutoff BOOLEAN, problem STRING, token TINYINT, rows BIGINT, hash_
 MORE = (
     "odd_id STRING, item_id_found BOOLEAN, duration_found BOOLEAN, without_item BIGINT, earliest BIGINT, latest BIGINT"
 )
-COUNTS = f"file STRING, partition_day DATE, quarter BIGINT, {ALIKE}, {MORE}"
+DURATIONS = "durations BIGINT, long_durations BIGINT, impossible_durations BIGINT"
+COUNTS = f"file STRING, partition_day DATE, quarter BIGINT, {ALIKE}, {MORE}, {DURATIONS}, unknown_item BIGINT"
 
 row_counts = Query("row_counts", {"clicks": JUDGED_CLICKS}, COUNTS, cutoff=CUTOFF)
 survey = Query(
     "survey",
     {"counts": COUNTS},
-    f"partition_day DATE, day STRING, {ALIKE}, by_hour ARRAY<BIGINT>, {MORE}, open_file STRING",
+    f"partition_day DATE, day STRING, {ALIKE}, by_hour ARRAY<BIGINT>, {MORE}, open_file STRING, "
+    f"{DURATIONS}, unknown_items BIGINT, copied BIGINT",
     end=ms("2026-03-06 00:00"),
 )
 busiest = Query("busiest", {"clicks": JUDGED_CLICKS}, "day BIGINT, rows BIGINT", groups=4096)
@@ -87,6 +89,15 @@ def test_a_file_with_rows_between_the_cutoff_and_the_end_of_its_day_is_counted_a
         ("open", "4", 1),
         ("open", "5", 1),
     }
+
+
+def test_unknown_items_odd_durations_and_copies_without_an_item_are_counted(spark):
+    rows = [click(NOON, file=file, row_hash=1 << 40, has_item=False) for file in ("a", "copy")]
+    rows += [click(NOON + 900_000, file=file, row_hash=1 << 40, has_item=True, unknown_item=7) for file in ("a", "b")]
+    rows += [click(NOON, file="c", stated_duration=stated, duration=kept) for stated, kept in [(-1, None), (4e3, 4e3)]]
+    [group] = surveyed(spark, rows)
+    assert (group.unknown_items, group.copied) == (2, 1)
+    assert (group.durations, group.long_durations, group.impossible_durations) == (2, 1, 1)
 
 
 def test_the_busiest_user_is_found_for_each_day_of_utc(spark):

@@ -38,7 +38,7 @@ def propose_time(spark: SparkSession, proposal: Proposal, sample: Sample) -> Non
     texts = texts[:: len(texts) // _MOST_TIMES + 1]
     example = texts[len(texts) // 2][:40]
     given = proposal.settings().time_format
-    formats = [given] if given else [None, *_formats_like(example)]
+    formats = [given] if given else [None, *formats_like(example)]
     if not given and _COMPACT.fullmatch(example):
         formats.remove(None)
     read, without_zone = _try(spark, texts, formats)
@@ -85,7 +85,7 @@ def _propose_zone(proposal: Proposal, sample: Sample, path: str, example: str) -
         )
 
 
-def _formats_like(example: str) -> list[str]:
+def formats_like(example: str) -> list[str]:
     """Spark's patterns that spell a time as the example does, one for each order that its date may have."""
     starts_with_year = re.match(r"\d{4}", example)
     patterns = (_format_like(example, order) for order in (["yMd"] if starts_with_year else ["dMy", "Mdy", "yMd"]))
