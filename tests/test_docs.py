@@ -20,6 +20,7 @@ from tests.support.versions import make_version, publish
 ROOT = Path(__file__).parents[1]
 CLIENT_PAGES = sorted(ROOT.glob("clients/*/README.md"))
 PAGES = {page: page.read_text() for page in [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md")), *CLIENT_PAGES]}
+LIKE_CLICKS = ("where", "exclude", "format", "compression", "options")
 KEY_FORMAT = PAGES[ROOT / "docs/key-format.md"]
 
 
@@ -86,6 +87,7 @@ def test_the_configuration_page_has_every_setting_and_no_other():
         is_section = isinstance(field.default, BaseModel)
         settings |= {f"{name}.{key}" for key in type(field.default).model_fields} if is_section else {name}
     settings = {re.sub(r"^impressions\..*", "impressions", name) for name in settings}  # it has the keys of clicks
+    settings -= {f"{name}.{key}" for name in ("items", "users") for key in LIKE_CLICKS}
     first_cells = re.findall(r"^\| (`.*?) \|", PAGES[ROOT / "docs/configuration.md"], re.MULTILINE)
     assert set(re.findall(r"`(.+?)`", " ".join(first_cells))) == settings
 

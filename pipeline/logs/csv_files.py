@@ -103,9 +103,10 @@ class CsvLayout:
             "If a catalog describes these files, set {section}.table instead.",
             "Add a first line that names the columns, or export the file with its header.",
         )
+        separator = (self.without_header([self.heading[-1]], settings.options) or self).separator
         raise InputError(
             f'{name}: the header row is missing, and "{self.heading[-1][:CUT_AT]}" looks like data with the separator '
-            f'"{self.separator}". {way_out}'
+            f'"{separator}". {way_out}'
         )
 
     def read(self, batch: Batch) -> DataFrame:

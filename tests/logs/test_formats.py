@@ -90,7 +90,7 @@ def test_a_packed_file_without_an_ending_that_is_cut_short_is_bad_input(site):
         (f'Title\nnote,{HEADER}"1\n2","a,b",{TIME},video\n,,,'.encode(), {"multiLine": True}, "a line break inside"),
         (f'备注,{HEADER}文,"a,b",{TIME},视频'.encode("gbk"), {"encoding": "GBK"}, "a modality that is not UTF-8"),
         (f'{HEADER}"a,b",{TIME},video'.encode("utf-16"), {"encoding": "UTF-16", "multiLine": True}, '"UTF-16"'),
-        (f"{HEADER.replace(',', '~~')}a,b~~{TIME}~~video".encode(), {"delimiter": "~~"}, "a separator of its own"),
+        (f"{HEADER.replace(',', '~~')}a,b~~{TIME}~~video".encode(), {"delimiter": "~~"}, "clicks.options"),
     ],
     ids=["no header", "backslashes", "line breaks", "GBK", "UTF-16", "separator"],
 )

@@ -40,9 +40,8 @@ def site(site):
 def test_new_items_cost_only_the_days_that_waited_for_them(site, files_read, unknown):
     first = site.configure(items={"unknown": unknown}).snapshot(march(2))
     assert first.rejects == ({} if unknown else {"unknown_item": 2})
-    assert tokens_in(site, first) == {"u1": {"video"}, "u2": {"mini_video"}} | dict.fromkeys(
-        ["u8", "u9"] if unknown else [], {"post"}
-    )
+    given = {"u8": {"post"}, "u9": {"post"}} if unknown else {}
+    assert tokens_in(site, first) == {"u1": {"video"}, "u2": {"mini_video"}} | given
 
     write_items(site, KNOWN | {3: "post"})
     files_read.clear()
@@ -76,10 +75,11 @@ def test_a_catalogs_table_is_joined_to_both_logs_and_the_doctor_says_how_well(si
         users={"path": "users.csv", "columns": {"user_id": "uid"}},
     )
     found = {row["check"]: row["detail"] for row in json.loads(site.cli("doctor", "--day", march(2), "--json").out)}
-    assert (
-        found["items"]
-        == "2 in the table; 4 of 6 clicks (66.6%) find their item; 2 of 3 impressions (66.6%) find their item"
-    )
+    assert found["items"].split("; ") == [
+        "2 in the table",
+        "4 of 6 clicks (66.6%) find their item",
+        "2 of 3 impressions (66.6%) find their item",
+    ]
     assert found["users"] == "2 in the table; 2 of 4 clicks (50.0%) find their user"
     assert "mini_video" in found["impression_log_row_1"]
 
@@ -91,7 +91,7 @@ def test_an_unfit_table_stops_the_round_with_a_way_out_and_loses_nothing(site, f
         "1,video\n1,Video\n2,post\n2,article": 'more than one modality, such as "2" with "article" and "post"',
         "": "items.csv is empty. Rerun once it has been written",
         "1,\n2,": "no row has both an item id and a modality",
-        '1,video\n2,"two\nlines"x,y': "needs multiLine = true in items.options",
+        '1,video\n2,"two\nlines"': "needs multiLine = true in items.options",
         "1.0,video\n2.0,post": 'has the items of only 0 of 6 clicks. The log has ids such as "1", and the table ids such',
     }
     for rows, complaint in tables.items():

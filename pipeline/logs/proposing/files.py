@@ -28,10 +28,10 @@ _MOST_FILES = 24
 _MOST_SHAPES = 200
 _RUNNING_PART = re.compile(r"(?i)(?<![a-z])[0-9a-f]{4,}(?![a-z])|\d+")  # of a name: a number, a date or a random id
 _DIALECTS: list[tuple[dict[str, Any], str]] = [
+    ({"quote": ""}, "quotes are only text"),
     ({"escape": "\\"}, "backslashes protect separators inside values"),
     ({"multiLine": True}, "quoted values have line breaks"),
     ({"multiLine": True, "escape": "\\"}, 'quoted values have line breaks, and \\" for a quote'),
-    ({"quote": ""}, "quotes are only text"),
 ]
 
 
