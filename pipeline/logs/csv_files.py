@@ -138,7 +138,7 @@ class CsvLayout:
         def split(text: Column = line, **changes: str) -> Column:
             return F.from_csv(text, self._schema, _OPTIONS | spark_options(given) | {"sep": self.separator} | changes)
 
-        if "escape" in given:
+        if "escape" in given or given.get("quote") == "":
             fields = split()
         else:
             # Spark and MySQL write a quote as \", and spreadsheets as "".

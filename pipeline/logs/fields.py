@@ -4,6 +4,7 @@ import logging
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
@@ -47,7 +48,7 @@ class Fields:
         return self._at(self._names.index(name)) if name in self._names else absent()
 
     def values(self, names: Sequence[Name], way_out: str | None = None) -> list[Value]:
-        """Single values, in the order of `names`. With a `way_out`, one of them must be there."""
+        """Single values, in the order of `names`, which `table` then has. With a `way_out`, one must be there."""
         found = [(name, value) for name in names for value in self.find(name)]
         for name, value in found:
             if isinstance(value.type, _NESTED):
@@ -60,7 +61,13 @@ class Fields:
                 raise InputError(f'{self.source}: Spark cannot read "{name}", of type {stored}. Export it as text.')
         if way_out and not found:
             raise self._no_column(names, way_out)
-        return [value for _, value in found] or [absent()]
+        return [value if value.is_declared else self._looked_up_once(value) for _, value in found] or [absent()]
+
+    def _looked_up_once(self, value: Value) -> Value:
+        """Add a nested value to `table`. Exploding keeps Spark from looking for it again at each use."""
+        name = f"__{len(self.table.columns)}"
+        self.table = self.table.select("*", F.explode(F.array(value.column)).alias(name))
+        return replace(value, column=F.col(name))
 
     def _no_column(self, names: Sequence[Name], way_out: str) -> InputError:
         wanted = '" or "'.join(map(str, names))

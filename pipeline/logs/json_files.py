@@ -21,7 +21,8 @@ _STRING = r'"(?:[^"\\]++|\\.)*+"'
 _GAP = r"\s*+\]?\s*+\[?\s*+(?=\{)"  # between two objects that no valid JSON joins so
 _UP_TO_A_GAP = rf'\G((?:{_STRING}|[^"}}]|\}}(?!{_GAP}))*+)\}}{_GAP}'
 _UP_TO_A_NAN = rf'\G((?:{_STRING}|[^"NI-]|-(?!I))*+)(?:NaN|-?Infinity)'  # which Python writes, and is not JSON
-_MAY_HOLD_SEVERAL = r"^\s*\[|\}\s*(?:,\s*\{|[^\s,\]}])"
+_MAY_HOLD_SEVERAL = r"^\s*\[|\}\s*+[^,\]}]"
+_OBJECTS_IN_A_ROW = r"\}\s*,\s*\{"  # which mostly stand in a list inside the line's one object
 
 
 def starts_with_object(text: str) -> bool:
@@ -83,7 +84,9 @@ def _objects(lines: DataFrame) -> DataFrame:
     schema = f"objects ARRAY<STRING>, {MALFORMED} STRING"
     parsed = F.from_json(F.concat(F.lit('{"objects": ['), listed, F.lit("]}")), schema, _OPTIONS)
     several = F.when(parsed[MALFORMED].isNull(), parsed["objects"]).otherwise(F.array(F.lit("not JSON")))
-    return lines.withColumn(OBJECT, F.explode(F.when(line.rlike(_MAY_HOLD_SEVERAL), several).otherwise(F.array(line))))
+    is_one = F.json_array_length(F.concat(F.lit("["), line, F.lit("]"))).eqNullSafe(1)
+    may_hold_several = line.rlike(_MAY_HOLD_SEVERAL) | (line.rlike(_OBJECTS_IN_A_ROW) & ~is_one)
+    return lines.withColumn(OBJECT, F.explode(F.when(may_hold_several, several).otherwise(F.array(line))))
 
 
 def _depth(line: Column) -> Column:

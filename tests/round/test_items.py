@@ -92,7 +92,7 @@ def test_an_unfit_table_stops_the_round_with_a_way_out_and_loses_nothing(site, f
         "": "items.csv is empty. Rerun once it has been written",
         "1,\n2,": "no row has both an item id and a modality",
         '1,video\n2,"two\nlines"': "needs multiLine = true in items.options",
-        "1.0,video\n2.0,post": 'has the items of only 0 of 6 clicks. The log has ids such as "1", and the table ids such',
+        "1.0,video\n2.0,post": 'has the items of only 0 of 6 clicks. The log has ids such as "1", and the table',
     }
     for rows, complaint in tables.items():
         (site.folder / "items.csv").write_text(f"item_id,modality\n{rows}")

@@ -10,7 +10,7 @@ from pipeline.logs.partitions import day_named, folders_of
 from pipeline.logs.proposing.events import propose_clicks
 from pipeline.logs.proposing.files import propose_reading
 from pipeline.logs.proposing.modalities import modality_column, propose_modality, refuse_other_encoding
-from pipeline.logs.proposing.names import DURATION, ITEM, STAND_IN, TIME, USER, first_named
+from pipeline.logs.proposing.names import DURATION, ITEM, STAND_IN, TIME, USER, first_named, matching
 from pipeline.logs.proposing.proposal import Proposal
 from pipeline.logs.proposing.sample import Sample
 from pipeline.logs.proposing.times import propose_time
@@ -56,8 +56,13 @@ def _propose_partitions(proposal: Proposal, file: File) -> None:
 
 def _propose_item(proposal: Proposal, clicks: Sample) -> None:
     holder = str(proposal.settings().columns.modality).rpartition(".")[0]
-    if path := first_named(clicks.values, ITEM):
-        proposal.add("columns.item_id", path, "by its name; with it, a row that is repeated counts once")
+    paths: list[str] = []
+    for path in matching(clicks.values, ITEM):  # sites and apps may each have a key of their own
+        if any(path in row and row.keys().isdisjoint(paths) for row in clicks.rows):
+            paths.append(path)
+    if paths:
+        reason = "by its name; with it, a row that is repeated counts once"
+        proposal.add("columns.item_id", paths if paths[1:] else paths[0], reason)
     elif holder and f"{holder}.id" in clicks.values:
         proposal.add("columns.item_id", f"{holder}.id", "it stands beside the modality")
 

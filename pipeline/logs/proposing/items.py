@@ -1,7 +1,7 @@
 """Proposes the [items] section, and the log's column that joins to it."""
 
 from collections import Counter
-from functools import reduce
+from functools import partial, reduce
 
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
@@ -95,9 +95,7 @@ def _count_found(
     """For each path of the log and each of the table, how many of the clicks have an id that is there."""
 
     def ids_in(fields: Fields) -> DataFrame:
-        ids = (
-            first_of(fields.values([path]), lambda value: identifier(value, integer_ids=integer_ids)) for path in own
-        )
+        ids = [first_of(fields.values([path]), partial(identifier, integer_ids=integer_ids)) for path in own]
         return fields.table.select(F.posexplode(F.array(*ids)).alias("place", "id"))
 
     clicked = {path: Counter(text.removesuffix(".0") for text in clicks.texts(path)) for path in theirs}

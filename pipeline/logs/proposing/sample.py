@@ -60,7 +60,7 @@ class Sample:
 
     @property
     def description(self) -> str:
-        return ", ".join(self.values)[:600]
+        return ", ".join(dict.fromkeys(path for row in self.rows for path in row))[:600]
 
 
 def as_text(value: Any) -> str:

@@ -27,12 +27,7 @@ _TOOLS_IN_UTC = {"Amplitude": "amplitude_id", "Snowplow": "collector_tstamp", "S
 
 
 def propose_time(spark: SparkSession, proposal: Proposal, sample: Sample) -> None:
-    if proposal.has("columns.event_time"):
-        path = str(proposal.settings().columns.by_role()["event_time"][0])
-    elif path := first_named(sample.values, TIME) or "":
-        proposal.add("columns.event_time", path, "by its name")
-    elif path := next((path for path in sample.values if _LOOKS_LIKE_A_TIME.search(sample.texts(path)[0])), ""):
-        proposal.add("columns.event_time", path, "its values look like times")
+    path = _propose_column(proposal, sample)
     if not (texts := sorted(set(sample.texts(path)))):
         return
     texts = texts[:: len(texts) // _MOST_TIMES + 1]
@@ -57,6 +52,22 @@ def propose_time(spark: SparkSession, proposal: Proposal, sample: Sample) -> Non
         proposal.add("time_format", best[0], f"times look like {example}")
     if without_zone[best[0]] and not proposal.has("timezone"):
         _propose_zone(proposal, sample, path, example)
+
+
+def _propose_column(proposal: Proposal, sample: Sample) -> str:
+    if proposal.has("columns.event_time"):
+        return str(proposal.settings().columns.by_role()["event_time"][0])
+    if path := first_named(sample.values, TIME):
+        proposal.add("columns.event_time", path, "by its name")
+        return path
+    paths = [path for path in sample.values if _LOOKS_LIKE_A_TIME.search(sample.texts(path)[0])]
+    if paths:
+        proposal.add("columns.event_time", paths[0], "its values look like times")
+    if paths[1:]:
+        proposal.doubts.append(
+            f"Check that clicks.columns.event_time is when the user clicked. Times are in {', '.join(paths)}."
+        )
+    return "".join(paths[:1])
 
 
 def _try(
