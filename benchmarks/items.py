@@ -87,6 +87,7 @@ def measure(items: int = 1_000_000, users: int = 50_000, days: int = 30) -> Json
             started = time.perf_counter()
             work()
             seconds[name].append(time.perf_counter() - started)
+            print(f"{name}: {seconds[name][-1]:.1f} s", file=sys.stderr)
 
         def from_the_log(settings: Settings, name: str) -> None:
             shutil.rmtree(settings.workdir, ignore_errors=True)

@@ -62,7 +62,15 @@ class CsvLayout:
                 way_out = ENCODING_ADVICE.replace('"GBK"', '"UTF-16", multiLine = true')
             way_out = settings.advice(way_out, "Save it that way, or remove it.")
             raise InputError(f"{name} does not start with a header row in UTF-8. {way_out}")
-        return cls(tuple(options.get("names", layout.columns)), layout.separator, layout.heading)
+        names = tuple(options.get("names", layout.columns))
+        if "names" in options and all(
+            len(split_fields(line, layout.separator, options)) != len(names) for line in text
+        ):
+            raise InputError(
+                f"{name} has {len(layout.columns)} columns, and {settings.section}.options names {len(names)}. "
+                "Name every column, in order."
+            )
+        return cls(names, layout.separator, layout.heading)
 
     @classmethod
     def with_header(cls, lines: list[str], wanted: set[str], options: Mapping[str, Any]) -> "CsvLayout | None":
@@ -99,7 +107,7 @@ class CsvLayout:
         if wanted & set(map(normalise_name, self.columns)) or not self.header_is_data(names_are_known=bool(wanted)):
             return
         way_out = settings.advice(
-            'Name the columns, as in {section}.options = { names = ["user_id", "event_time", "modality"] }. '
+            'Name all the columns, as in {section}.options = { names = ["user_id", "event_time", "modality"] }. '
             "If a catalog describes these files, set {section}.table instead.",
             "Add a first line that names the columns, or export the file with its header.",
         )

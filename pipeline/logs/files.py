@@ -19,7 +19,7 @@ from pipeline.logs.json_files import JsonLayout, refuse_other_text
 from pipeline.logs.lines import FILE, Batch, split_lines
 from pipeline.logs.listing import File, Location
 from pipeline.logs.orc_files import OrcLayout
-from pipeline.logs.packing import Head, read_head
+from pipeline.logs.packing import Head, UnknownPacking, read_head
 from pipeline.logs.parquet_files import ParquetLayout
 from pipeline.logs.partitions import folder_value, folders_of
 
@@ -82,7 +82,7 @@ class FileReader:
         if file_format == "parquet" or file_format == "orc":
             layout = self._from_footer(file, file_format)
             return _Likeness(layout) if layout else None
-        head = read_head(self._spark, self._location, file)
+        head = self._head_of(file)
         lines = split_lines(head.content, self._settings.options)
         if not "".join(lines).strip("[] \t") and len(lines) < 100:  # more may be only the start of the file
             return None
@@ -99,13 +99,19 @@ class FileReader:
         refuse_other_text(file.name, lines, self._settings)
         return _Likeness(self._json, head.codec)
 
+    def _head_of(self, file: File) -> Head:
+        try:
+            return read_head(self._spark, self._location, file)
+        except UnknownPacking as error:
+            raise InputError(f"{error} {self._settings.advice(_OR_EXCLUDE)}".rstrip()) from None
+
     def _from_footer(self, file: File, file_format: Format) -> _Layout | None:
         try:
             return (ParquetLayout if file_format == "parquet" else OrcLayout).of(self._location, file)
         except InputError as error:
             if isinstance(error, OSError):  # the storage's fault
                 raise
-            head = read_head(self._spark, self._location, file)
+            head = self._head_of(file)
             if format_by_content(head.content) == file_format or format_by_name(file.name) == file_format:
                 raise
             raise self._wrong_format(file, head, f"Cannot read {file.name} as {file_format}.") from None

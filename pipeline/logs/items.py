@@ -5,6 +5,7 @@ changed, and is then compared with the last one, which tells whether items were 
 """
 
 import logging
+import re
 from collections.abc import Collection
 
 import pyarrow as pa
@@ -24,6 +25,7 @@ from pipeline.workdir.item_indexes import ItemIndex
 _log = logging.getLogger(__name__)
 
 _MOST_EXTENDED = 10_000  # a change in every refresh, for as long as a survey is kept
+_CLOCK = re.compile(r"(?i)\b(current_(date|timestamp)|(now|curdate|localtimestamp|unix_timestamp)\s*\(\s*\))")  # in SQL
 _INDEX = "item_key BIGINT, modality STRING"
 
 
@@ -68,13 +70,13 @@ class Items:
         return "".join(row.item_id for row in self._rows().dropna().head(1))
 
     def _state(self) -> str:
-        files = self._table.files
-        if files is None:
+        files, settings = self._table.files, self._table.settings
+        if files is None or _CLOCK.search(f"{settings.where} {settings.columns}"):
             hashes = F.sum(F.shiftright(F.xxhash64(F.xxhash64("item_id"), "modality"), 32))
             content = list(self._rows().select(F.count("*"), hashes).collect()[0])
         else:
             content = [file.mark for file in files]
-        reading = self._table.settings.model_dump(exclude={"unknown"}), self._clicks.integer_ids
+        reading = settings.model_dump(exclude={"unknown"}), self._clicks.integer_ids
         return digest(content, reading, revisions.SURVEYS)
 
     def _rows(self) -> DataFrame:

@@ -113,7 +113,8 @@ class _Search:
 
     def _search(self, suspects: list[_Suspect]) -> None:
         marks = frozenset(mark for suspect in suspects for mark in suspect.marks)
-        rows = self._log.rows({suspect.partition for suspect in suspects}, marks)
+        # Also rows of an ignored modality, since their item may be relabelled.
+        rows = self._log.unjudged_rows({suspect.partition for suspect in suspects}, marks)
         first = min(suspect.instants[0] for suspect in suspects)
         for key, erased in self._workdir.erasures.after(first - 1).by_key():
             if clicks := sorted(set(self._clicks_ahead(rows, key, erased, first))):

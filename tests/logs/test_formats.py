@@ -102,6 +102,12 @@ def test_a_refusal_names_the_option_that_then_reads_the_file(site, content, opti
     ]
 
 
+def test_too_few_names_are_refused_as_that(site):
+    site.write("a.csv", f"u,{TIME},video,title")
+    site.configure(clicks={"options": {"names": ["user_id", "event_time", "modality"]}})
+    assert "a.csv has 4 columns, and clicks.options names 3" in refusal(site)
+
+
 def test_what_databases_write_is_read_without_a_setting(site):
     header = "title\tuser_id\tevent_time\tmodality"
     site.write("a.tsv", f'{header}\n"Half\tunquoted\t{TIME}\tvideo\n"A\ttab"\tquoted\t{TIME}\tvideo')

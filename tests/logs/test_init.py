@@ -28,13 +28,14 @@ def test_side_files_format_and_codec_are_found_and_each_has_its_reason(site):
     clicks = lines(*({"uid": "u", "ts": MORNING, "kind": kind} for kind in ("video", "post")))
     site.write("2026/03/02/stream-1-5f0c", "").write_bytes(gzip.compress(clicks.encode()))
     site.write("2026/03/02/stream-1.headers.json", '[{"key": "user_id", "value": "timestamp"}]')
+    site.write("2026/03/02/stream-1-ffff", "").write_bytes(gzip.compress(b""))
     site.write("README.md", "Clicks, by day\n")
     site.write("errors/2026/stream-1-77ab", lines({"attempts": 4, "arrivalTimestamp": MORNING}))
     written, printed = init(site)
     assert written["clicks"]["exclude"] == ["*.headers.json", "README.md", "errors/*/stream-*"]
     assert read_rows(site, "user_id", "time") == [("u", MORNING)] * 2
     assert 'compression = "gzip"   # stream-1-5f0c is packed so' in site.config.read_text()
-    assert "Warning" not in printed
+    assert "Check that stream-1-77ab and its like hold no clicks" in printed
 
 
 @pytest.mark.parametrize(
@@ -45,6 +46,15 @@ def test_the_way_of_quoting_that_fits_the_lines_is_found(site, title, options):
     site.write("a.csv", f"user_id|title|event_time|modality\na|{title}|{MORNING}|video\nb|plain|{MORNING}|post\n")
     assert init(site)[0]["clicks"]["options"] == {"sep": "|"} | options
     assert read_rows(site) == ["a", "b"]
+
+
+def test_files_that_may_hold_clicks_stay_in_and_separators_that_differ_are_not_fixed(site):
+    site.write("web-1.csv", f"user_id;timestamp;type\nweb;{MORNING};review")
+    site.write("web-2.csv", f"user_id|timestamp|type\nweb|{MORNING}|interview")
+    site.write("app-1.csv", "uuid;timestamp;type\n" + f"app;{MORNING};review\n" * 9)
+    written, _ = init(site)
+    assert written["clicks"].keys().isdisjoint({"exclude", "options"})
+    assert set(written["modalities"]) == {"review", "interview"}
 
 
 def test_placeholders_give_way_to_a_stand_in_but_the_user_0_is_only_doubted(site):
@@ -76,6 +86,7 @@ def test_what_cannot_be_told_is_left_to_a_person(site):
         ("04-MAR-26 10.00.00 PM", ["d-MMM-yy h.m.s a", "yy-MMM-d h.m.s a"]),
         ("20260304T1000+0100", ["yyyyMMdd'T'HHmmXX"]),
         ("2026-03-04 10:00 CST", []),
+        ("2026年3月4日 下午3:00", []),
         ("10:00", []),
     ],
 )

@@ -1,16 +1,17 @@
 """Proposes the [clicks] section."""
 
 import re
+from functools import partial
 
 from pyspark.sql import SparkSession
 
 from pipeline.config.clicks import UNITS_A_SECOND, ClickSettings, Columns
-from pipeline.logs.listing import File
+from pipeline.logs.listing import File, list_files
 from pipeline.logs.partitions import day_named, folders_of
 from pipeline.logs.proposing.events import propose_clicks
 from pipeline.logs.proposing.files import propose_reading
-from pipeline.logs.proposing.modalities import modality_column, propose_modality, refuse_other_encoding
-from pipeline.logs.proposing.names import DURATION, ITEM, STAND_IN, TIME, USER, first_named, matching
+from pipeline.logs.proposing.modalities import modality_column, other_encoding, propose_modality
+from pipeline.logs.proposing.names import DURATION, ITEM, STAND_IN, TIME, USER, Patterns, first_named, matching
 from pipeline.logs.proposing.proposal import Proposal
 from pipeline.logs.proposing.sample import Sample
 from pipeline.logs.proposing.times import propose_time
@@ -22,7 +23,7 @@ _UNIT_IN_NAME = {"ms": "ms|msec|millis", "us": "(?<![a-z])us|micros", "ns": "(?<
 
 def propose_log(spark: SparkSession, proposal: Proposal[ClickSettings], *, with_items: bool) -> Sample:
     """Add all but the item id of a log whose modalities are in an items table. Returns the sample's clicks."""
-    files = propose_reading(spark, proposal, _has_user_and_time)
+    files = propose_reading(spark, proposal, partial(_has_user_and_time, proposal))
     sample = Sample.read(spark, proposal, files, [*Columns.model_fields, *proposal.settings().columns.plain_names])
     _propose_partitions(proposal, files[0])
     clicks = propose_clicks(
@@ -33,10 +34,13 @@ def propose_log(spark: SparkSession, proposal: Proposal[ClickSettings], *, with_
     if not with_items:
         propose_modality(proposal, clicks)
         _propose_item(proposal, clicks)
+        if not proposal.has("columns.item_id"):
+            _propose_final_tables(proposal)
     _propose_duration(proposal, clicks)
     needed = ("user_id", "event_time") if with_items else ("user_id", "event_time", "modality")
     if missing := [role for role in needed if not proposal.has(f"columns.{role}")]:
-        refuse_other_encoding(proposal, sample, "".join(sample.columns))
+        if "\ufffd" in "".join(sample.columns):
+            raise other_encoding(proposal, sample)
         or_items = " If another table has the modalities, pass --items." if "modality" in missing else ""
         proposal.doubts.append(
             f"Fill in {' and '.join(missing)} under [clicks.columns]. The log has: {sample.description}.{or_items}"
@@ -44,8 +48,25 @@ def propose_log(spark: SparkSession, proposal: Proposal[ClickSettings], *, with_
     return clicks
 
 
-def _has_user_and_time(names: list[str]) -> bool:
-    return bool(first_named(names, USER + STAND_IN) and first_named(names, TIME))
+def _has_user_and_time(proposal: Proposal[ClickSettings], names: list[str]) -> bool:
+    given = proposal.settings().columns.by_role()
+
+    def has(role: str, patterns: Patterns) -> bool:
+        return bool(first_named(names, patterns)) or any(str(name).partition(".")[0] in names for name in given[role])
+
+    return has("user_id", USER + STAND_IN) and has("event_time", TIME)
+
+
+def _propose_final_tables(proposal: Proposal) -> None:
+    """GA4 exports each day as it goes, and again once it is over. Without item ids, both would count."""
+    settings = proposal.settings()
+    paths = "\n".join(file.uri for file in list_files(proposal.path, settings.files, settings.exclude))
+    if "events_intraday_" in paths and re.search(r"events_\d{8}", paths):
+        proposal.exclude(["events_intraday_*"], "the daily tables repeat the intraday ones")
+        proposal.doubts.append(
+            "The intraday tables are excluded, so refreshes see no clicks of today. To keep both, set "
+            "clicks.columns.item_id, with which a repeated row counts once."
+        )
 
 
 def _propose_partitions(proposal: Proposal, file: File) -> None:

@@ -8,7 +8,9 @@ from pipeline.logs.proposing.names import CLICK_FLAG, EVENT, first_named, matchi
 from pipeline.logs.proposing.proposal import Proposal
 from pipeline.logs.proposing.sample import Sample, as_text
 
-_CLICK = re.compile(r"click|(?<![a-z])(tap|open|select)", re.IGNORECASE)
+_CLICK = re.compile(
+    r"click|(?<![a-z])(tap|open)|^select_(content|item)$|(content|item|card)[ _]selected$", re.IGNORECASE
+)
 
 
 def propose_clicks(proposal: Proposal, sample: Sample, content: str | None) -> Sample:

@@ -14,10 +14,9 @@ from pipeline.quota.settings import DEFAULT_MODALITIES
 
 MOST_MODALITIES = 64
 
-_NOT_ABOUT_CONTENT = re.compile(
-    r"(device|geo|app_info|traffic_source|user_properties|context[._](?!content))\b|context_"
-)
-_EVENT = re.compile(r"click|view|select|session|start|open|impression|login|(?<![a-z])tap|^track$")
+_NOT_ABOUT_CONTENT = re.compile(r"(device|geo|app_info|traffic_source|user_properties)\.|context[._](?!content|item)")
+_EVENT = re.compile(r"click|(?<![a-z])(view|select|session|start|open|impression|login|tap)(ed|ped)?(?![a-z])|^track$")
+_MOST_GARBLED = 0.01  # of the rows. So few are bad rows, and no sign of another encoding
 
 
 def modality_column(sample: Sample) -> tuple[str | None, bool]:
@@ -58,7 +57,9 @@ def propose_tokens(proposal: Proposal, sample: Sample) -> dict[str, Found]:
             counts[normalise_name(token or "")] += count
     for ignored in ("", *map(normalise_name, getattr(settings, "ignore_modalities", ()))):
         del counts[ignored]
-    refuse_other_encoding(proposal, sample, "".join(counts))
+    rows = counts.total()
+    if sum(counts.pop(token) for token in list(counts) if "\ufffd" in token) > _MOST_GARBLED * rows:
+        raise other_encoding(proposal, sample)
     if len(counts) > MOST_MODALITIES:
         proposal.doubts.append(
             f"There are over {MOST_MODALITIES} modalities. Group them, as in "
@@ -72,11 +73,9 @@ def propose_tokens(proposal: Proposal, sample: Sample) -> dict[str, Found]:
     }
 
 
-def refuse_other_encoding(proposal: Proposal, sample: Sample, text: str) -> None:
-    """Refuse to write `text` into a config if it has the mark of bytes that were not UTF-8."""
-    if "\ufffd" in text:
-        variable = f"FEEDQUOTA_{proposal.section.upper()}__OPTIONS__ENCODING"
-        raise InputError(
-            f"{sample.tables[0].source} is not UTF-8. Save it as UTF-8, or name its encoding and run init again, "
-            f"as in {variable}=GBK, which sets {proposal.section}.options."
-        )
+def other_encoding(proposal: Proposal, sample: Sample) -> InputError:
+    variable = f"FEEDQUOTA_{proposal.section.upper()}__OPTIONS__ENCODING"
+    return InputError(
+        f"{sample.tables[0].source} is not UTF-8. Save it as UTF-8, or name its encoding and run init again, "
+        f"as in {variable}=GBK, which sets {proposal.section}.options."
+    )

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 Patterns = tuple[str, ...]  # for a name without its separators, the likeliest first
 
 USER = ("userid|uid|user", "(distinct|account|member|customer|household|reader|viewer|actor)id")
-STAND_IN = ("(anonymous|anon|userpseudo|domainuser)id", "(visitor|device|client|cookie|install|networkuser)id")
+STAND_IN = ("(anonymous|anon|userpseudo|domainuser)id", "(visitor|device|cookie|install|networkuser)id")
 TIME = (
     "(event|click)?(time|timestamp|ts|datetime)(ms|utc)?|derivedtstamp",
     "(occurred|clicked|created|sent|received)at|collectortstamp",

@@ -18,10 +18,9 @@ _MOST_TIMES = 500
 _FEWEST_READ = 0.9  # of the times
 _LOOKS_LIKE_A_TIME = re.compile(r"\d\D+\d\d?:\d\d|^1[5-9]\d{8}(\d{3}){0,3}$|^20\d{12}$")
 _COMPACT = re.compile(r"20\d\d[01]\d[0-3]\d([0-2]\d([0-5]\d){0,2})?")  # which could be taken for an epoch number
-_PART = re.compile(
-    r"(?P<offset>(?<=:\d\d|\d\d\d|\d\d )[+-]\d\d:?\d\d$)|(?P<number>\d+)|(?P<word>[A-Za-z]+)|(?P<mark>.)"
-)
+_PART = re.compile(r"(?P<offset>(?<=:\d\d|\d\d\d|\d\d )[+-]\d\d:?\d\d$)|(?P<number>\d+)|[A-Za-z]+|.")
 _MONTH = re.compile(r"(?i)(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*")
+_WORDS_BETWEEN_FIELDS = set("T年月日时時点分秒년월일시분초")
 # Columns that show which tool wrote the log. Each writes UTC, and leaves the zone out.
 _TOOLS_IN_UTC = {"Amplitude": "amplitude_id", "Snowplow": "collector_tstamp", "Segment": "uuid_ts"}
 
@@ -121,8 +120,8 @@ def _format_like(example: str, order: str) -> str | None:
             parts.append((False, "MMM" if len(text) == 3 else "MMMM"))
         elif text.upper() in ("AM", "PM"):
             parts.append((False, "a"))
-        elif part["word"] and text != "T":
-            return None  # it may be a zone, which must not pass for mere text
+        elif text.isalpha() and text not in _WORDS_BETWEEN_FIELDS:
+            return None  # it may be a zone or "afternoon", which must not pass for mere text
         else:
             parts.append((True, text))
     if set(letters) & set(order):

@@ -9,7 +9,8 @@ from pipeline.logs.proposing.names import STAND_IN, USER, first_named
 from pipeline.logs.proposing.proposal import Proposal
 from pipeline.logs.proposing.sample import Sample
 
-_TIMES_THE_BUSIEST = 3  # clicks, above which the id 0 is surely no user
+# The id 0 is surely no user if it has this many times the clicks of the busiest of so many others.
+_TIMES_THE_BUSIEST, _FEWEST_USERS = 10, 100
 
 
 def propose_users(proposal: Proposal, sample: Sample) -> None:
@@ -51,5 +52,5 @@ def propose_users(proposal: Proposal, sample: Sample) -> None:
 
 def _placeholders(ids: Counter[str]) -> set[str]:
     busiest = max((count for one, count in ids.items() if one != ZERO), default=ids[ZERO])
-    may_be_a_user = set() if ids[ZERO] > _TIMES_THE_BUSIEST * busiest else {ZERO}
+    may_be_a_user = set() if ids[ZERO] > _TIMES_THE_BUSIEST * busiest and len(ids) > _FEWEST_USERS else {ZERO}
     return {one for one in ids if one.lower() in PLACEHOLDERS} - may_be_a_user
