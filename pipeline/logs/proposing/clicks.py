@@ -93,9 +93,9 @@ def _propose_duration(proposal: Proposal, clicks: Sample) -> None:
         path = str(proposal.settings().columns.duration)
     elif path := first_named(clicks.values, DURATION) or "":
         proposal.add("columns.duration", path, "by its name")
-    for unit, ending in _UNIT_IN_NAME.items():
+    for named, ending in _UNIT_IN_NAME.items():
         if re.search(f"({ending})$", path.lower()):
-            proposal.add("duration_unit", unit, f"by the name {path}")
+            proposal.add("duration_unit", named, f"by the name {path}")
     numbers = sorted(float(text) for text in clicks.texts(path) if re.fullmatch(r"\d+(\.\d+)?", text) and float(text))
     if not numbers or proposal.has("duration_unit"):
         return
