@@ -15,7 +15,7 @@ from pipeline.logs.notes import DURATION_UNIT
 from pipeline.logs.numbers import number_from_text
 from pipeline.logs.partitions import PARTITION_DAY
 from pipeline.logs.times import as_epoch_ms
-from pipeline.logs.values import Value, first_of
+from pipeline.logs.values import Value, absent, first_of
 
 _JSON = r'^(\{\s*["}]|\[\s*["{\[\]\d])'
 _TYPE_WRAPPER = r'^\{\s*"(string|int|long|\$oid|\$numberLong)"'  # from Avro or MongoDB
@@ -62,7 +62,7 @@ def standard_columns(fields: Fields, settings: ClickSettings, zone: str, *, with
         read("modality", identifier).alias("modality"),
         read("item_id", an_id).alias("item_id"),
         read("duration", partial(as_seconds, unit=settings.duration_unit)).alias("duration"),
-        read("duration").alias("duration_text"),
+        read("duration", _text_unless_number).alias("duration_text"),
         is_found("item_id").alias("item_id_found"),
         is_found("duration").alias("duration_found"),
         fields.exactly(MALFORMED).column.isNotNull().alias("malformed"),
@@ -71,6 +71,11 @@ def standard_columns(fields: Fields, settings: ClickSettings, zone: str, *, with
     )
     kept = log.where(F.col("malformed") | ~is_ignored(F.col("user_id"), settings))
     return kept.withColumn("odd_id", odd_kind(F.col("user_id")))
+
+
+def _text_unless_number(value: Value) -> Column:
+    """A number is never unreadable, and printing one is slow. Below a join, Spark would do so for every row."""
+    return absent().column if isinstance(value.type, T.NumericType) else value.text
 
 
 def is_nested(value: Value) -> Column:

@@ -9,11 +9,12 @@ import re
 from collections.abc import Collection
 
 import pyarrow as pa
-from pyspark.sql import DataFrame, Row, SparkSession
+from pyspark.sql import Column, DataFrame, Row, SparkSession
 from pyspark.sql import functions as F
 
 from pipeline import revisions
 from pipeline.config import Settings
+from pipeline.config.clicks import normalise_name
 from pipeline.digest import digest
 from pipeline.errors import CUT_AT, InputError
 from pipeline.logs.csv_files import MALFORMED_ADVICE
@@ -29,11 +30,16 @@ _CLOCK = re.compile(r"(?i)\b(current_(date|timestamp)|(now|curdate|localtimestam
 _INDEX = "item_key BIGINT, modality STRING"
 
 
+def item_key() -> Column:
+    """The hash by which the index knows an item_id."""
+    return F.xxhash64("item_id")
+
+
 class Items:
     def __init__(self, spark: SparkSession, settings: Settings, workdir: Workdir, *, rebuild: bool = False) -> None:
         self._spark, self._workdir, self._clicks = spark, workdir, settings.clicks
         self._table = JoinedTable(spark, settings.items)
-        self.name, self.unknown = self._table.name, settings.items.unknown
+        self.name, self._unknown = self._table.name, settings.items.unknown
         state = self._state()
         last = workdir.surveys.item_index()
         if last and not workdir.item_indexes.is_sound(last):
@@ -47,12 +53,17 @@ class Items:
 
     def label(self, rows: DataFrame) -> DataFrame:
         """Give each row its item's modality or else, in unknown_item, the hash of the item that it waits for."""
-        labels = broadcast_if_small(self._labels, self.index.items)
-        joined = rows.drop("modality").withColumn("item_key", F.xxhash64("item_id")).join(labels, "item_key", "left")
+        keyed = rows.drop("modality").withColumn("item_key", item_key())
+        return self._joined(keyed, broadcast_if_small(self._labels, self.index.items))
+
+    def label_few(self, keyed: DataFrame) -> DataFrame:
+        """The same for a table with item_key that is likely to be smaller than the index."""
+        return self._joined(keyed.hint("shuffle_hash"), self._labels)
+
+    def _joined(self, keyed: DataFrame, labels: DataFrame) -> DataFrame:
         unknown_item = F.when(F.isnull("modality"), F.col("item_key"))
-        return joined.withColumns(
-            {"unknown_item": unknown_item, "modality": F.coalesce("modality", F.lit(self.unknown))}
-        )
+        modality = F.coalesce("modality", F.lit(self._unknown and normalise_name(self._unknown)))
+        return keyed.join(labels, "item_key", "left").withColumns({"unknown_item": unknown_item, "modality": modality})
 
     def has_all_of(self, fingerprint: str | None) -> bool:
         """Whether it has every item of the index with that fingerprint, and with the same modality."""
@@ -72,7 +83,7 @@ class Items:
     def _state(self) -> str:
         files, settings = self._table.files, self._table.settings
         if files is None or _CLOCK.search(f"{settings.where} {settings.columns}"):
-            hashes = F.sum(F.shiftright(F.xxhash64(F.xxhash64("item_id"), "modality"), 32))
+            hashes = F.sum(F.shiftright(F.xxhash64(item_key(), "modality"), 32))
             content = list(self._rows().select(F.count("*"), hashes).collect()[0])
         else:
             content = [file.mark for file in files]
@@ -126,7 +137,7 @@ class Items:
                 raise self._table.empty_error()
             raise InputError(f"{self.name}: no row has both an item id and a modality. Check items.columns.")
         if totals.ambiguous:
-            example = self._rows().where(F.xxhash64("item_id") == totals.ambiguous_key).dropna().distinct().head(3)
+            example = self._rows().where(item_key() == totals.ambiguous_key).dropna().distinct().head(3)
             kinds = " and ".join(sorted(f'"{row.modality[:CUT_AT]}"' for row in example))
             such_as = "".join(f', such as "{row.item_id[:CUT_AT]}" with {kinds}' for row in example[:1])
             raise InputError(

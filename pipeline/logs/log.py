@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection
 from datetime import date
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
@@ -10,12 +10,12 @@ from pyspark.sql import functions as F
 from pipeline import revisions
 from pipeline.config import Settings
 from pipeline.config.clicks import BLANKS, LONGEST_DURATION, LONGEST_USER_ID, ClickSettings, normalise_name
-from pipeline.cutoff import DAY, Cutoff, days_between, runs_of
+from pipeline.cutoff import DAY, Cutoff, days_between, epoch_ms, runs_of
 from pipeline.digest import digest
 from pipeline.errors import InputError
 from pipeline.logs.columns import find_roles, standard_columns
 from pipeline.logs.fields import Fields
-from pipeline.logs.items import Items
+from pipeline.logs.items import Items, item_key
 from pipeline.logs.lines import file_name
 from pipeline.logs.partitions import PARTITION_DAY, Partition
 from pipeline.logs.sources import FileSource, Source, open_source
@@ -104,14 +104,9 @@ class ClickLog:
         """Every row of `partitions`, good or bad, as sql/clicks.sql describes it. `marks` choose among their files."""
         part = self._part(partitions, marks)
         if part not in self._rows:
-            lookup = {normalise_name(token): index for index, token in enumerate(self.tokens)}
-            lookup = dict.fromkeys(map(normalise_name, self.settings.ignore_modalities), -1) | lookup
             log = self.unjudged_rows(partitions, marks)
             log = self.items.label(log) if self.items else log.withColumn("unknown_item", F.lit(None).cast("bigint"))
-            limits = {"longest_user_id": LONGEST_USER_ID, "longest_duration": LONGEST_DURATION}
-            self._rows[part] = query(
-                "clicks", {"log": log}, tokens=lookup, blanks=list(BLANKS), names=self.tokens, **limits
-            )
+            self._rows[part] = self._judged(log)
         return self._rows[part]
 
     def unjudged_rows(self, partitions: Collection[Partition], marks: frozenset[str] | None = None) -> DataFrame:
@@ -121,6 +116,36 @@ class ClickLog:
             source = self.source.only(marks or ()) if isinstance(self.source, FileSource) else self.source
             self._unjudged[part] = self._scan(source, sorted(partitions, key=str))
         return self._unjudged[part]
+
+    def repeated_rows(self, partitions: Collection[Partition], marks: frozenset[str], days: list[date]) -> DataFrame:
+        """The clicks of those days that have several rows, as sql/repeated_rows.sql gives them."""
+
+        def repeated(rows: DataFrame) -> DataFrame:
+            return query(
+                "repeated_rows", {"clicks": rows.where(self.is_on(days))}, cutoff=epoch_ms(self.cutoff.instant)
+            )
+
+        if self.items is None:
+            return repeated(self.rows(partitions, marks))
+        # An item has one modality. So its key can stand for the token, and only the few repeats need joining.
+        unlabelled = {"modality": F.lit(self.tokens[0]), "unknown_item": item_key()}
+        rows = self._judged(self.unjudged_rows(partitions, marks).withColumns(unlabelled))
+        by_item = repeated(rows.withColumn("token", F.col("unknown_item"))).withColumnRenamed("token", "item_key")
+        numbers = F.create_map(*(F.lit(part) for entry in self._token_numbers.items() for part in entry))
+        labelled = self.items.label_few(by_item).withColumn("token", F.try_element_at(numbers, "modality"))
+        return labelled.where("token >= 0")
+
+    @cached_property
+    def _token_numbers(self) -> dict[str, int]:
+        """By each modality's plain spelling. An ignored one has -1."""
+        numbers = {normalise_name(token): index for index, token in enumerate(self.tokens)}
+        return dict.fromkeys(map(normalise_name, self.settings.ignore_modalities), -1) | numbers
+
+    def _judged(self, log: DataFrame) -> DataFrame:
+        limits = {"longest_user_id": LONGEST_USER_ID, "longest_duration": LONGEST_DURATION}
+        return query(
+            "clicks", {"log": log}, tokens=self._token_numbers, blanks=list(BLANKS), names=self.tokens, **limits
+        )
 
     def _part(self, partitions: Collection[Partition], marks: frozenset[str] | None) -> _Part:
         if not isinstance(self.source, FileSource):

@@ -5,14 +5,17 @@ in the days, and returns the records that would spare the next survey its work, 
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import date
+
+from pyspark.sql import DataFrame
 
 from pipeline.artefacts.manifests import HOURS
 from pipeline.config.clicks import MOST_DAILY_CLICKS
 from pipeline.cutoff import epoch_ms
 from pipeline.digest import digest
 from pipeline.logs.log import ClickLog
+from pipeline.logs.partitions import Partition
 from pipeline.records import Record
 from pipeline.sequences.days import Arrival, Cells, SurveyedDay
 from pipeline.spark import query
@@ -30,7 +33,11 @@ def count_repeats(log: ClickLog, days: Mapping[date, SurveyedDay], saved: Survey
             stale[when] = hours
         day.repeats = _cells(cell for cell in (known.counts if known else ()) if cell[1] not in hours)
     arrivals = [one for when, hours in stale.items() for one in days[when].arrivals if one.hours & hours]
-    found = _count("repeats", log, stale, arrivals)
+
+    def repeats(partitions: set[Partition], marks: frozenset[str]) -> DataFrame:
+        return query("repeats", {"repeated": log.repeated_rows(partitions, marks, list(stale))})
+
+    found = _count(arrivals, repeats)
     records: dict[str, Record] = {}
     for when, hours in stale.items():
         day = days[when]
@@ -51,7 +58,12 @@ def count_robots(log: ClickLog, days: Mapping[date, SurveyedDay], saved: Surveys
     known = {when: saved.find(key, RobotClicks) if saved else None for when, key in keys.items()}
     unknown = [when for when, record in known.items() if record is None]
     arrivals = [arrival for when in unknown for arrival in days[when].arrivals]
-    found = _count("robots", log, unknown, arrivals, most=MOST_DAILY_CLICKS)
+
+    def robots(partitions: set[Partition], marks: frozenset[str]) -> DataFrame:
+        rows = log.rows(partitions, marks).where(log.is_on(unknown))
+        return query("robots", {"clicks": rows}, cutoff=epoch_ms(log.cutoff.instant), most=MOST_DAILY_CLICKS)
+
+    found = _count(arrivals, robots)
     for when, record in known.items():
         counts = record.counts if record else found[when]
         days[when].robots = _cells(counts)
@@ -75,14 +87,13 @@ def _hours(day: SurveyedDay) -> list[str]:
 
 
 def _count(
-    name: str, log: ClickLog, days: Iterable[date], arrivals: list[Arrival], **parameters: int
+    arrivals: list[Arrival], counts_in: Callable[[set[Partition], frozenset[str]], DataFrame]
 ) -> Mapping[date, Counts]:
-    """Run the query on the rows that those arrivals brought to those days."""
+    """Run a query on the partitions and the files of those arrivals."""
     counts = defaultdict[date, Counts](list)
     if arrivals:
         marks = frozenset(mark for arrival in arrivals for mark in arrival.piece.marks)
-        rows = log.rows({arrival.partition for arrival in arrivals}, marks).where(log.is_on(list(days)))
-        for row in query(name, {"clicks": rows}, cutoff=epoch_ms(log.cutoff.instant), **parameters).collect():
+        for row in counts_in({arrival.partition for arrival in arrivals}, marks).collect():
             counts[date.fromisoformat(row.day)].append((row.token, row.hour, row.clicks))
     return counts
 

@@ -53,6 +53,16 @@ def test_new_items_cost_only_the_days_that_waited_for_them(site, files_read, unk
     assert files_read == {"items", "day-2"}
 
 
+def test_repeats_are_counted_by_their_items_modality(site):
+    write_items(site, KNOWN | {3: "quiz"})
+    write_day(site, 2, 1, 2, 2, 2, 3, 3, 9, 9)
+    site.configure(clicks={"ignore_modalities": ["quiz"]})
+    for unknown, counted in {None: {}, "Post": {"post": 1}}.items():
+        volume = take_survey(site.configure(items={"unknown": unknown}).feed, site.cutoff(march(2))).volumes[march(2)]
+        assert volume.by_token == {"video": 1, "mini_video": 1} | counted
+        assert volume.repeats == 2 + len(counted)
+
+
 def test_a_piece_that_waits_for_too_many_items_to_name_is_read_again_for_any(site, monkeypatch):
     monkeypatch.setattr(waiting, "MOST_WAITING", 0)
     write_day(site, 2, 1, 1, 2, 7, 8, 9)

@@ -26,9 +26,9 @@ busiest = Query("busiest", {"clicks": JUDGED_CLICKS}, "day BIGINT, rows BIGINT",
 robots = Query(
     "robots", {"clicks": JUDGED_CLICKS}, "day STRING, token TINYINT, hour INT, clicks BIGINT", cutoff=CUTOFF, most=2
 )
-repeats = Query(
-    "repeats", {"clicks": JUDGED_CLICKS}, "day STRING, token TINYINT, hour INT, clicks BIGINT", cutoff=CUTOFF
-)
+REPEATED = "time BIGINT, token TINYINT, repeats BIGINT"
+repeated_rows = Query("repeated_rows", {"clicks": JUDGED_CLICKS}, REPEATED, cutoff=CUTOFF)
+repeats = Query("repeats", {"repeated": REPEATED}, "day STRING, token TINYINT, hour INT, clicks BIGINT")
 bad_values = Query(
     "bad_values",
     {"clicks": JUDGED_CLICKS},
@@ -57,7 +57,8 @@ def surveyed(spark, clicks):
 
 
 def test_an_empty_log_has_an_empty_survey(spark):
-    assert row_counts(spark) == survey(spark) == busiest(spark) == robots(spark) == repeats(spark) == []
+    assert row_counts(spark) == survey(spark) == busiest(spark) == robots(spark) == []
+    assert repeated_rows(spark) == repeats(spark) == []
 
 
 def test_rows_are_counted_by_the_quarter_of_an_hour_even_before_1970(spark):
@@ -161,7 +162,8 @@ def test_repeats_make_nobody_a_robot(spark):
 def test_only_a_good_row_with_an_item_before_the_cutoff_can_be_a_repeat(spark):
     thrice, once = [click(NOON, has_item=True)] * 3, [click(NOON, has_item=True, row_hash=1)]
     never = [click(NOON, has_item=False), click(CUTOFF, has_item=True), click(NOON, has_item=True, problem="bad")] * 2
-    assert repeats(spark, clicks=thrice + once + never) == [("2026-03-04", 0, 12, 2)]
+    assert repeated_rows(spark, clicks=thrice + once + never) == [(NOON, 0, 2)]
+    assert repeats(spark, repeated=[(NOON, 0, 2), (NOON + 1, 0, 1)]) == [("2026-03-04", 0, 12, 3)]
 
 
 def test_odd_ids_are_counted_apart_and_an_optional_column_is_found_if_any_row_has_it(spark):
