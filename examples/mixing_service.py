@@ -1,7 +1,7 @@
 """A mixing service to copy: it reads each user's quota from Redis and serves pages over HTTP on loopback.
 
 FEEDQUOTA_REDIS__URL=redis://127.0.0.1:6379/0 python examples/mixing_service.py --port 8000
-curl 'http://127.0.0.1:8000/page?user=u0000001&count=10&request_id=1'
+curl 'http://127.0.0.1:8000/page?user=u0000001&count=10&request_id=1&context.surface=home'
 """
 
 import argparse
@@ -25,8 +25,10 @@ def retrieve(user: str, slots: list[str]) -> list[Candidate]:
     return [Candidate(f"{slot}-{number}", slot, rng.random()) for slot in slots for number in range(LARGEST_PAGE)]
 
 
-def build_page(reader: QuotaReader, user: str, count: int, request_id: str | None) -> dict[str, object]:
-    quota = reader.get(user, count, request_id=request_id)
+def build_page(reader: QuotaReader, query: dict[str, str]) -> dict[str, object]:
+    user, count = query["user"], int(query["count"])
+    context = {name.removeprefix("context."): value for name, value in query.items() if name.startswith("context.")}
+    quota = reader.get(user, count, request_id=query.get("request_id"), context=context)
     candidates = retrieve(user, list(quota.counts or DEFAULT_SHARES))
     # A control arm has no quota, and gets the logic that came before.
     items = mix(candidates, quota).items if quota.counts else sorted(candidates, key=lambda item: -item.score)[:count]
@@ -40,7 +42,7 @@ def serve(reader: QuotaReader, port: int) -> None:
             url = urlsplit(self.path)
             query = {"count": "10"} | dict(parse_qsl(url.query))
             if url.path == "/page" and "user" in query and query["count"] in map(str, range(1, LARGEST_PAGE + 1)):
-                self.answer(200, build_page(reader, query["user"], int(query["count"]), query.get("request_id")))
+                self.answer(200, build_page(reader, query))
             else:
                 self.answer(400, {"error": f"Ask for /page?user=ID&count=N, with N from 1 to {LARGEST_PAGE}."})
 

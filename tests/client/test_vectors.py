@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from feedquota_client import keys
+from feedquota_client.context import Context, Multipliers, multiply
 from feedquota_client.rounding import Rules, fit_supply, project, quantise, round_counts, sample_counts
 from feedquota_client.version import Version
 
@@ -43,10 +44,22 @@ def test_short_supply_and_default_shares():
         assert quantise(case["weights"]) == case["shares"]
 
 
+def test_shares_in_context():
+    for case in VECTORS["contexts"]:
+        shares = case["shares"]
+        if case["usable"]:
+            factors = Context(case["given"]).factors(Multipliers.parse(case["context"], len(shares)).users)
+            assert (multiply(shares, factors) if factors else shares) == case["multiplied"], case["about"]
+        else:
+            with pytest.raises(ValueError):
+                Multipliers.parse(case["context"], len(shares))
+
+
 def test_from_value_to_quota():
     for case in VECTORS["lookups"]:
         found = "unknown_user" if case["value"] is None else case["value"].encode()
-        quota = LIVE.quota(case["user_id"], found, case["count"], case["request_id"]).within(case["available"])
+        context = Context(case.get("context", {}))
+        quota = LIVE.quota(case["user_id"], found, case["count"], case["request_id"], context).within(case["available"])
         shown = {name: getattr(quota, name) for name in ("source", "reason", "arm", "unfilled")}
         assert case | shown | {"counts": list(quota.counts.values())} == case
 

@@ -68,16 +68,19 @@ def test_short_supply_keeps_the_readers_caps_and_a_control_or_nan_is_refused():
 
 
 def test_the_example_service_serves_the_quota_in_redis(bare_site, server):
-    publish(bare_site.feed, make_version(bare_site, 1, counts=(1, 6, 0, 3)))
+    context = [{"name": "surface", "users": {"home": [60_000, 5_000, 10_000, 3_334]}, "fallback": {}}]
+    publish(bare_site.feed, make_version(bare_site, 1, counts=(1, 6, 0, 3), context=context))
     command = [sys.executable, ROOT / "examples/mixing_service.py", "--port", "0"]
     environment = os.environ | {"FEEDQUOTA_REDIS__URL": server.url}
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as service:
         try:
             url, fetch = service.stdout.readline().strip(), build_opener(ProxyHandler({})).open
             page = json.load(fetch(f"{url}?user=u0000001", timeout=10))
+            at_home = json.load(fetch(f"{url}?user=u0000001&context.surface=home&context.hour=7", timeout=10))
             with pytest.raises(HTTPError, match="400"):
                 fetch(f"{url}?user=u0000001&count=-1", timeout=10)
         finally:
             service.terminate()
     assert page["source"] == "model"
     assert Counter(item["slot"] for item in page["items"]) == {"article": 1, "video": 6, "post": 3}
+    assert Counter(item["slot"] for item in at_home["items"]) == {"article": 6, "video": 3, "post": 1}

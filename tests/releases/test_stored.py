@@ -18,6 +18,7 @@ from feedquota_client import QuotaReader
 from tests.support.faults import DAMAGES, damage, places_naming
 from tests.support.site import Site
 from tests.support.training import train_briefly
+from tests.support.versions import make_version, publish
 
 RELEASE_OF = {"held_experiment": "release-1", "drn": "release-1", "refreshed": "release-2", "rates": "release-2"}
 DEPLOYMENTS = list(RELEASE_OF)
@@ -157,19 +158,37 @@ def test_an_erasure_and_a_scorecard_of_release_2_still_count(open_stored, spark,
     assert site.workdir.scorecards.find(date(2026, 3, 4), rehearsal=True).cases > 0
 
 
-def test_release_2s_reader_reads_what_is_published_now(open_stored, unpacked, spark):
-    site = open_stored("refreshed")
-    site.cli("resume")
-    assert site.cli("apply").code == 0  # a whole copy with today's rounding
-    assert "Patched" in site.cli("refresh", "--cutoff", "2026-03-05T21:00").err
+def read_with_release_2(unpacked, url, users):
+    """Each user's source, counts and arm."""
     script = (
         "import json, sys, feedquota_client as client; "
         "quotas = client.QuotaReader.from_url(sys.argv[1], deadline=10).get_many(sys.argv[2:]); "
         "print(json.dumps([client.__file__, [[quota.source, quota.counts, quota.arm] for quota in quotas]]))"
     )
-    users, environment = list(site.answers["quotas"]), os.environ | {"PYTHONPATH": str(unpacked / "release-2")}
-    file, then = json.loads(subprocess.check_output([sys.executable, "-c", script, site.url, *users], env=environment))
+    environment = os.environ | {"PYTHONPATH": str(unpacked / "release-2")}
+    file, answers = json.loads(subprocess.check_output([sys.executable, "-c", script, url, *users], env=environment))
     assert file.startswith(str(unpacked))
+    return answers
+
+
+def test_release_2s_reader_serves_a_version_with_context_without_it(unpacked, bare_site, server):
+    table = {"home": [120_000, 30_000, 10_000, 15_000]}
+    context = [{"name": "surface", "users": table, "fallback": table}]
+    publish(bare_site.feed, make_version(bare_site, 1, (1, 4, 3, 2), context=context))
+    users = ["u0000001", "new"]
+    now = QuotaReader.from_url(server.url, deadline=10).get_many(users, context={"surface": "home"})
+    assert [list(quota.counts.values()) for quota in now] == [[4, 4, 1, 1]] * 2
+    then = [(source, list(counts.values())) for source, counts, _ in read_with_release_2(unpacked, server.url, users)]
+    assert then == [("model", [1, 4, 3, 2]), ("fallback", [1, 4, 3, 2])]
+
+
+def test_release_2s_reader_reads_what_is_published_now(open_stored, unpacked, spark):
+    site = open_stored("refreshed")
+    site.cli("resume")
+    assert site.cli("apply").code == 0  # a whole copy with today's rounding
+    assert "Patched" in site.cli("refresh", "--cutoff", "2026-03-05T21:00").err
+    users = list(site.answers["quotas"])
+    then = read_with_release_2(unpacked, site.url, users)
     now = QuotaReader.from_url(site.url, deadline=10).get_many(users)
     assert [source for source, _, _ in then] == [quota.source for quota in now]
     assert [one for one in then if one[0] == "model"] == [

@@ -7,6 +7,8 @@ from operator import le
 from typing import Any
 
 from feedquota_client import keys
+from feedquota_client.context import NO_MULTIPLIERS, Multipliers
+from feedquota_client.logs import warn
 from feedquota_client.rounding import LARGEST_COUNT, WHOLE, Rules, project, round_counts, sample_counts
 
 # In an outage everybody has the same shares, and a batch's fallbacks are built after the wait, when time is short.
@@ -21,6 +23,7 @@ class Arm:
     sampled: bool
     fallback: Sequence[int]  # empty in an arm without a quota
     salt: int | None = None  # of the daily draw
+    multipliers: Multipliers = NO_MULTIPLIERS
 
     @classmethod
     def parse(cls, stored: dict[str, Any], slots: int) -> "Arm":
@@ -45,7 +48,12 @@ class Arm:
         salt = stored.get("salt")
         if salt is not None and not (type(salt) is int and 0 <= salt < keys.POINTS):
             raise ValueError("an arm's salt is out of range")
-        return cls(name, points, Rules(page_size, floors, caps), rounding == "sampled", fallback, salt)
+        try:
+            multipliers = Multipliers.parse(stored.get("context"), slots)
+        except ValueError as error:
+            warn("Ignoring the context of the arm %r: %s", name, error)
+            multipliers = NO_MULTIPLIERS
+        return cls(name, points, Rules(page_size, floors, caps), rounding == "sampled", fallback, salt, multipliers)
 
     def allows(self, counts: Sequence[int], shares: Sequence[int]) -> bool:
         """Whether the publisher could have stored these for one of the arm's users."""

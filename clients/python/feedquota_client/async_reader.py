@@ -56,12 +56,14 @@ class AsyncQuotaReader:
         *,
         request_id: Id | None = None,
         available: Mapping[str, int] | None = None,
+        context: Mapping[str, object] | None = None,
     ) -> Quota:
         """The user's quota for a page of `count`, by default the published page size.
 
         `request_id` gives the page a draw of its own, not the day's. `available` limits the slots in short supply.
+        `context` is what you know of the request, such as its surface. A name or value that is unknown is ignored.
         """
-        return (await self.get_many([user_id], count, request_id=request_id, available=available))[0]
+        return (await self.get_many([user_id], count, request_id=request_id, available=available, context=context))[0]
 
     async def get_many(
         self,
@@ -70,10 +72,11 @@ class AsyncQuotaReader:
         *,
         request_id: Id | None = None,
         available: Mapping[str, int] | None = None,
+        context: Mapping[str, object] | None = None,
     ) -> list[Quota]:
         """Quotas in the order of `user_ids`, all from one version. Each 100 users have one deadline."""
         link = self._link_of_this_loop()
-        return await link.transport.run(link.lookups.answer(ask(user_ids, count, request_id, available)))
+        return await link.transport.run(link.lookups.answer(ask(user_ids, count, request_id, available, context)))
 
     def stats(self) -> Stats:
         """Not awaited, and safe to call from any thread."""

@@ -74,7 +74,7 @@ class Lookups:
         else:
             reason: Reason = "not_published" if reached else "redis_unavailable"
             quotas = [_quota(self._default, user, reason, question) for user in question.users]
-        self._tally.add(quotas)
+        self._tally.add(quotas, question.context)
         return quotas
 
     def _read(self, version: Version, question: Question, deadline: float, may_restart: bool) -> Steps[list[Quota]]:
@@ -91,6 +91,8 @@ class Lookups:
             has_time = checks_pointer and deadline - monotonic() > self._patience / 2
             latest = self._pointer.version
             if (lost or has_time) and latest and latest is not version:
+                if question.context:
+                    question.context.reset_counts()
                 return (yield from self._read(latest, question, deadline, may_restart=False))
             quotas += map(_quota, repeat(version), users, found, repeat(question))
             deadline = monotonic() + self._patience
@@ -145,7 +147,7 @@ def _found(user: str, reply: Any) -> bytes | Reason:
 def _quota(version: Version | None, user: str, found: Any, question: Question) -> Quota:
     if version is None:
         return Quota(user, {}, {}, "unavailable", found, True, None, None, None)
-    quota = version.quota(user, found, question.count, question.request_id)
+    quota = version.quota(user, found, question.count, question.request_id, question.context)
     if quota.reason == "bad_value":
         warn("Redis holds a damaged value in the version %r. Run `feedquota verify`", version.id)
     return quota.within(question.available) if question.available else quota

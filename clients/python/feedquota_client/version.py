@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from feedquota_client import keys
 from feedquota_client.arms import Arm
+from feedquota_client.context import Context, multiply
 from feedquota_client.quota import Quota, Reason, Source
 from feedquota_client.rounding import LARGEST_COUNT, WHOLE, Rules, quantise
 
@@ -74,7 +75,14 @@ class Version:
         rules = Rules(size, [0] * len(weights), [size] * len(weights))
         return cls(list(shares), [Arm(None, (), rules, False, quantise(weights))])
 
-    def quota(self, user_id: str, found: bytes | Reason, count: int | None, request_id: str | None) -> Quota:
+    def quota(
+        self,
+        user_id: str,
+        found: bytes | Reason,
+        count: int | None,
+        request_id: str | None,
+        context: Context | None = None,
+    ) -> Quota:
         """From the user's stored value or, given the reason why there is none, from their arm's fallback."""
         reason: Reason | None
         if isinstance(found, bytes):
@@ -87,6 +95,8 @@ class Version:
         if not shares:
             return Quota(user_id, {}, {}, "control", *about)
 
+        if context and (factors := context.factors(arm.multipliers.users if entry else arm.multipliers.fallback)):
+            counts, shares = (), multiply(shares, factors)
         rules = arm.rules
         count = rules.page_size if count is None else count
         has_own_draw = arm.sampled and request_id is not None
