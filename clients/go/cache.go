@@ -60,7 +60,7 @@ func (c *pointerCache) accept(answer reply, askedAt time.Time) bool {
 		return true
 	}
 	if stored, _ := answer.value.(string); c.version == nil || stored != c.stored {
-		parsed, err := parsePointer(stored, c.namespace)
+		parsed, err := parsePointer(stored, c.namespace, c.log)
 		if err != nil {
 			c.log.warn("ignoring the pointer", "namespace", c.namespace, "error", err)
 			return true

@@ -11,6 +11,7 @@ type page struct {
 	hasCount     bool
 	hasRequestID bool
 	available    map[string]int
+	context      map[string]string
 }
 
 // WithCount sets the number of places, from 0 to MaxCount. Without it, the page has the published size.
@@ -26,6 +27,11 @@ func WithRequestID(id string) PageOption {
 // WithAvailable limits the slots in short supply, as Quota.Within does.
 func WithAvailable(available map[string]int) PageOption {
 	return func(p *page) { p.available = available }
+}
+
+// WithContext gives what you know of the request by name, such as its surface. What is unknown is ignored.
+func WithContext(values map[string]string) PageOption {
+	return func(p *page) { p.context = values }
 }
 
 func newPage(options []PageOption) (page, error) {

@@ -31,10 +31,12 @@ type storedArm struct {
 	Rounding *string  `json:"rounding"`
 	Salt     *int     `json:"salt"`
 	Fallback []*int   `json:"fallback"`
+
+	Context json.RawMessage `json:"context"` // read apart, so that damage to it does not cost the pointer
 }
 
 // parsePointer refuses a pointer from which some lookup could not be answered.
-func parsePointer(stored, namespace string) (*version, error) {
+func parsePointer(stored, namespace string, log *quietLog) (*version, error) {
 	var p storedPointer
 	err := json.Unmarshal([]byte(stored), &p)
 	switch {
@@ -66,6 +68,9 @@ func parsePointer(stored, namespace string) (*version, error) {
 		parsed, err := stored.parse(len(v.slots))
 		if err != nil {
 			return nil, err
+		}
+		if parsed.multipliers, err = parseMultipliers(stored.Context, len(v.slots)); err != nil {
+			log.warn("ignoring an arm's context", "arm", parsed.name, "error", err)
 		}
 		v.arms = append(v.arms, parsed)
 	}

@@ -41,9 +41,10 @@ type Quota struct {
 	Arm      string
 	Unfilled int // places that the supply and the caps leave empty
 
-	slots []string
-	caps  []int
-	log   *quietLog
+	slots   []string
+	caps    []int
+	context contextUse
+	log     *quietLog
 }
 
 // Slots lists the slots in the published order.

@@ -19,12 +19,16 @@ type Stats struct {
 	HasPointer  bool
 	PointerAge  time.Duration // since Redis last gave a pointer that the reader could use
 	BreakerOpen bool          // for any server
+
+	WithContext    uint64 // quotas to which some of the context applied
+	UnknownContext uint64 // quotas for which some of it had no multipliers
 }
 
 type tally struct {
 	mu      sync.Mutex
 	lookups map[Outcome]uint64
-	stale   uint64
+
+	stale, withContext, unknownContext uint64
 }
 
 func (t *tally) add(quotas []Quota) {
@@ -35,11 +39,19 @@ func (t *tally) add(quotas []Quota) {
 		if quota.Stale {
 			t.stale++
 		}
+		if quota.context.applied {
+			t.withContext++
+		}
+		if quota.context.unknown {
+			t.unknownContext++
+		}
 	}
 }
 
 func (t *tally) stats() Stats {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return Stats{Lookups: maps.Clone(t.lookups), Stale: t.stale}
+	return Stats{
+		Lookups: maps.Clone(t.lookups), Stale: t.stale, WithContext: t.withContext, UnknownContext: t.unknownContext,
+	}
 }

@@ -8,6 +8,8 @@ import (
 	"testing"
 )
 
+var silentLog = newQuietLog(slog.New(slog.DiscardHandler))
+
 // cases reads one section of the vectors that all clients share.
 func cases[Case any](t *testing.T, section string) []Case {
 	t.Helper()
@@ -89,30 +91,45 @@ func TestWhichPointersAreUsable(t *testing.T) {
 		About, Text string
 		Usable      bool
 	}](t, "pointers") {
-		_, err := parsePointer(c.Text, "feedquota")
+		_, err := parsePointer(c.Text, "feedquota", silentLog)
 		expect(t, c.About, err == nil, c.Usable)
 	}
 }
 
+func TestSharesInContext(t *testing.T) {
+	for _, c := range cases[struct {
+		About              string
+		Context            json.RawMessage
+		Given              map[string]string
+		Shares, Multiplied []int
+		Usable             bool
+	}](t, "contexts") {
+		parsed, err := parseMultipliers(c.Context, len(c.Shares))
+		multiplied, _ := inContext(c.Shares, parsed.users, c.Given)
+		expect(t, c.About, []any{multiplied, err == nil}, []any{c.Multiplied, c.Usable})
+	}
+}
+
 func TestFromValueToQuota(t *testing.T) {
-	live, err := parsePointer(string(vectors(t)["pointer"]), "feedquota")
+	live, err := parsePointer(string(vectors(t)["pointer"]), "feedquota", silentLog)
 	if err != nil {
 		t.Fatal(err)
 	}
-	reader := Reader{log: newQuietLog(slog.New(slog.DiscardHandler))}
+	reader := Reader{log: silentLog}
 	for _, c := range cases[struct {
 		UserID     string  `json:"user_id"`
 		RequestID  *string `json:"request_id"`
 		Value      any
 		Count      *int
 		Available  map[string]int
+		Context    map[string]string
 		About, Arm string
 		Counts     []int
 		Source     Source
 		Reason     Reason
 		Unfilled   int
 	}](t, "lookups") {
-		p := page{available: c.Available}
+		p := page{available: c.Available, context: c.Context}
 		if c.Count != nil {
 			WithCount(*c.Count)(&p)
 		}

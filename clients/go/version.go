@@ -27,6 +27,8 @@ type arm struct {
 	sampled  bool
 	salt     *int  // of the daily draw
 	fallback []int // empty in an arm without a quota
+
+	multipliers multipliers
 }
 
 type pointRange struct{ start, end int }
@@ -76,6 +78,14 @@ func (v *version) quota(userID string, stored found, p page) Quota {
 	if len(shares) == 0 {
 		q.Source = SourceControl
 		return q
+	}
+
+	tables := own.multipliers.users
+	if q.Source == SourceFallback {
+		tables = own.multipliers.fallback
+	}
+	if shares, q.context = inContext(shares, tables, p.context); q.context.applied {
+		counts = nil
 	}
 
 	rules := own.rules

@@ -33,6 +33,8 @@ type order struct {
 	Count       *int
 	RequestID   *string `json:"request_id"`
 	Available   map[string]int
+	Context     map[string]string
+	Contexts    []map[string]string
 	Workers     int
 	Seconds     float64
 }
@@ -76,7 +78,7 @@ func connect(to target) redis.UniversalClient {
 }
 
 func (d driver) get(o order) any {
-	options := []feedquota.PageOption{feedquota.WithAvailable(o.Available)}
+	options := []feedquota.PageOption{feedquota.WithAvailable(o.Available), feedquota.WithContext(o.Context)}
 	if o.Count != nil {
 		options = append(options, feedquota.WithCount(*o.Count))
 	}
@@ -102,7 +104,10 @@ func (d driver) stats(order) any {
 	for outcome, count := range stats.Lookups {
 		lookups[strings.TrimSpace(fmt.Sprint(outcome.Source, " ", outcome.Reason))] = count
 	}
-	shown := map[string]any{"lookups": lookups, "stale": stats.Stale, "open": stats.BreakerOpen, "pointer_age": nil}
+	shown := map[string]any{
+		"lookups": lookups, "stale": stats.Stale, "open": stats.BreakerOpen, "pointer_age": nil,
+		"with_context": stats.WithContext, "unknown_context": stats.UnknownContext,
+	}
 	if stats.HasPointer {
 		shown["pointer_age"] = stats.PointerAge.Seconds()
 	}
@@ -113,9 +118,12 @@ func (d driver) timeEach(o order) any {
 	seconds := make([]float64, len(o.Batches))
 	for place, users := range o.Batches {
 		started := time.Now()
-		if o.Keys != nil {
+		switch {
+		case o.Keys != nil:
 			must(d.client.HMGet(ctx, o.Keys[place], users[0], "").Result())
-		} else {
+		case o.Contexts != nil:
+			must(d.reader.GetMany(ctx, users, feedquota.WithContext(o.Contexts[place])))
+		default:
 			must(d.reader.GetMany(ctx, users))
 		}
 		seconds[place] = time.Since(started).Seconds()

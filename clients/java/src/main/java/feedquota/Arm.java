@@ -4,9 +4,20 @@ import java.util.List;
 
 /** One arm of a version. Its fallback is empty if it has no quota. Its salt may be null. */
 record Arm(
-    String name, List<Range> points, Bounds rules, boolean sampled, Integer salt, int[] fallback) {
+    String name,
+    List<Range> points,
+    Bounds rules,
+    boolean sampled,
+    Integer salt,
+    int[] fallback,
+    Context context) {
   /** Points from {@code start} up to but not including {@code end}. */
   record Range(int start, int end) {}
+
+  /** The multipliers for the arm's users, and those for its fallback. */
+  record Context(Multipliers users, Multipliers fallback) {
+    static final Context NONE = new Context(Multipliers.NONE, Multipliers.NONE);
+  }
 
   boolean has(int point) {
     return points.stream().anyMatch(range -> range.start <= point && point < range.end);

@@ -4,7 +4,6 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import static java.util.concurrent.CompletableFuture.completedFuture;
 
 import feedquota.Quota.Origin;
-import feedquota.Quota.Places;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
@@ -136,7 +135,7 @@ final class Lookup {
         .map(
             userId ->
                 shared.fallback == null
-                    ? new Quota(userId, nowhere, Places.NONE)
+                    ? new Quota(userId, nowhere)
                     : shared.fallback.quota(userId, Found.nothing(reason), page))
         .toList();
   }

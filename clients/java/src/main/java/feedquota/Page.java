@@ -1,5 +1,6 @@
 package feedquota;
 
+import java.util.HashMap;
 import java.util.Map;
 import java.util.Objects;
 
@@ -8,16 +9,22 @@ public final class Page {
   /** The most places on a page. */
   public static final int MAX_COUNT = 10_000;
 
-  private static final Page PUBLISHED_SIZE = new Page(null, null, Map.of());
+  private static final Page PUBLISHED_SIZE = new Page(null, null, Map.of(), Map.of());
 
   private final Integer count;
   private final String requestId;
   private final Map<String, Integer> available;
+  private final Map<String, String> context;
 
-  private Page(Integer count, String requestId, Map<String, Integer> available) {
+  private Page(
+      Integer count,
+      String requestId,
+      Map<String, Integer> available,
+      Map<String, String> context) {
     this.count = count;
     this.requestId = requestId;
     this.available = available;
+    this.context = context;
   }
 
   /** A page of the size that the pipeline published. */
@@ -30,18 +37,28 @@ public final class Page {
     if (count < 0 || count > MAX_COUNT) {
       throw new IllegalArgumentException("count must be from 0 to 10,000, not " + count);
     }
-    return new Page(count, null, Map.of());
+    return new Page(count, null, Map.of(), Map.of());
   }
 
   /** Gives the page a draw of its own under sampled rounding, in place of the day's. */
   public Page withRequestId(String id) {
-    return new Page(count, Objects.requireNonNull(id, "id"), available);
+    return new Page(count, Objects.requireNonNull(id, "id"), available, context);
   }
 
   /** Limits the slots in short supply, as {@link Quota#within} does. */
   public Page withAvailable(Map<String, Integer> supply) {
     requireSupply(supply);
-    return new Page(count, requestId, Map.copyOf(supply));
+    return new Page(count, requestId, Map.copyOf(supply), context);
+  }
+
+  /**
+   * Gives what you know of the request by name, such as its surface. A null value is skipped, and
+   * what is unknown is ignored.
+   */
+  public Page withContext(Map<String, String> values) {
+    Map<String, String> given = new HashMap<>(values);
+    given.values().removeIf(Objects::isNull);
+    return new Page(count, requestId, available, given);
   }
 
   static void requireSupply(Map<String, Integer> available) {
@@ -63,5 +80,9 @@ public final class Page {
 
   Map<String, Integer> available() {
     return available;
+  }
+
+  Map<String, String> context() {
+    return context;
   }
 }

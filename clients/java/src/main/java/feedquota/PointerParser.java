@@ -10,7 +10,9 @@ import java.io.IOException;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Comparator;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.Set;
 import java.util.function.Function;
 
@@ -74,7 +76,38 @@ final class PointerParser {
         new Bounds(pageSize, floors, caps),
         text(stored.path("rounding")).equals("sampled"),
         salt,
-        fallback);
+        fallback,
+        contextOrNone(stored, slots));
+  }
+
+  private static Arm.Context contextOrNone(JsonNode arm, int slots) {
+    try {
+      return context(arm.path("context"), slots);
+    } catch (IllegalArgumentException damaged) {
+      String name = arm.path("name").asText();
+      QuietLog.warn("Ignoring the context of the arm {0}: {1}", name, damaged.getMessage());
+      return Arm.Context.NONE;
+    }
+  }
+
+  static Arm.Context context(JsonNode stored, int slots) {
+    if (stored.isMissingNode() || stored.isNull()) {
+      return Arm.Context.NONE;
+    }
+    List<String> names = list(stored, entry -> text(entry.path("name")));
+    require(Set.copyOf(names).size() == names.size(), "a name is repeated");
+    return new Arm.Context(
+        new Multipliers(list(stored, entry -> table(entry, "users", slots))),
+        new Multipliers(list(stored, entry -> table(entry, "fallback", slots))));
+  }
+
+  private static Multipliers.Table table(JsonNode entry, String key, int slots) {
+    require(entry.path(key).isObject(), "a table is missing");
+    Map<String, int[]> rows = new HashMap<>();
+    for (Map.Entry<String, JsonNode> row : entry.get(key).properties()) {
+      rows.put(row.getKey(), numbers(row.getValue(), slots, 1, Multipliers.LARGEST));
+    }
+    return new Multipliers.Table(entry.get("name").textValue(), rows);
   }
 
   private static Arm.Range range(JsonNode stored) {
@@ -98,7 +131,11 @@ final class PointerParser {
   }
 
   private static int[] wholeNumbers(JsonNode stored, int length) {
-    List<Long> numbers = list(stored, item -> number(item, 0, WHOLE));
+    return numbers(stored, length, 0, WHOLE);
+  }
+
+  private static int[] numbers(JsonNode stored, int length, int least, int most) {
+    List<Long> numbers = list(stored, item -> number(item, least, most));
     require(numbers.size() == length, "an arm has a list of the wrong length");
     return numbers.stream().mapToInt(Long::intValue).toArray();
   }

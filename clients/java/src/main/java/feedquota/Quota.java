@@ -22,11 +22,18 @@ public final class Quota {
   private final String userId;
   private final Origin origin;
   private final Places places;
+  private final Multipliers.Use contextUse;
 
-  Quota(String userId, Origin origin, Places places) {
+  /** One with no places to obey. */
+  Quota(String userId, Origin origin) {
+    this(userId, origin, Places.NONE, Multipliers.Use.NONE);
+  }
+
+  Quota(String userId, Origin origin, Places places, Multipliers.Use contextUse) {
     this.userId = userId;
     this.origin = origin;
     this.places = places;
+    this.contextUse = contextUse;
   }
 
   /** The id that was looked up. */
@@ -103,7 +110,12 @@ public final class Quota {
             Math.min(places.caps[slot], available.getOrDefault(slots.get(slot), Page.MAX_COUNT)));
     int[] fitted = Rounding.fitSupply(places.counts, places.shares, limits);
     int unfilled = places.unfilled + (int) (Rounding.sum(places.counts) - Rounding.sum(fitted));
-    return new Quota(userId, origin, new Places(slots, fitted, places.shares, limits, unfilled));
+    Places limited = new Places(slots, fitted, places.shares, limits, unfilled);
+    return new Quota(userId, origin, limited, contextUse);
+  }
+
+  Multipliers.Use contextUse() {
+    return contextUse;
   }
 
   @Override

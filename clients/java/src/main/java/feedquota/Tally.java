@@ -14,6 +14,8 @@ import java.util.concurrent.atomic.LongAdder;
 final class Tally {
   private final Map<Outcome, LongAdder> lookups = new ConcurrentHashMap<>();
   private final LongAdder stale = new LongAdder();
+  private final LongAdder withContext = new LongAdder();
+  private final LongAdder unknownContext = new LongAdder();
 
   List<Quota> add(List<Quota> quotas) {
     for (Quota quota : quotas) {
@@ -21,6 +23,12 @@ final class Tally {
       lookups.computeIfAbsent(outcome, unseen -> new LongAdder()).increment();
       if (quota.stale()) {
         stale.increment();
+      }
+      if (quota.contextUse().applied()) {
+        withContext.increment();
+      }
+      if (quota.contextUse().unknown()) {
+        unknownContext.increment();
       }
     }
     return quotas;
@@ -30,6 +38,7 @@ final class Tally {
     Map<Outcome, Long> counts =
         lookups.entrySet().stream()
             .collect(toUnmodifiableMap(Map.Entry::getKey, entry -> entry.getValue().sum()));
-    return new Stats(counts, stale.sum(), pointerAge, breakerOpen);
+    return new Stats(
+        counts, stale.sum(), pointerAge, breakerOpen, withContext.sum(), unknownContext.sum());
   }
 }

@@ -35,7 +35,8 @@ record Version(
     int[] caps = new int[weights.length];
     Arrays.fill(caps, pageSize);
     Bounds rules = new Bounds(pageSize, new int[weights.length], caps);
-    Arm arm = new Arm(null, List.of(), rules, false, null, Rounding.quantise(weights));
+    int[] fallback = Rounding.quantise(weights);
+    Arm arm = new Arm(null, List.of(), rules, false, null, fallback, Arm.Context.NONE);
     return new Version(null, null, 0, "", "", 1, List.copyOf(shares.keySet()), List.of(arm));
   }
 
@@ -51,19 +52,21 @@ record Version(
     boolean stale = System.currentTimeMillis() / 1000 >= staleAt;
     if (entry.shares.length == 0) {
       Origin origin = new Origin(Source.CONTROL, reason, stale, day, id, arm.name());
-      return new Quota(userId, origin, Places.NONE);
+      return new Quota(userId, origin);
     }
 
     Bounds bounds = arm.rules().resized(page.countOr(arm.rules().count()));
-    int[] counts = entry.counts;
+    Multipliers multipliers = stored == null ? arm.context().fallback() : arm.context().users();
+    Multipliers.Moved moved = multipliers.apply(entry.shares, page.context());
+    int[] counts = moved.use().applied() ? null : entry.counts;
     boolean hasOwnDraw = arm.sampled() && page.requestId() != null;
     if (counts == null || bounds.count() != arm.rules().count() || hasOwnDraw) {
-      counts = arm.round(entry.shares, bounds.count(), userId, page.requestId());
+      counts = arm.round(moved.shares(), bounds.count(), userId, page.requestId());
     }
     Source source = stored == null ? Source.FALLBACK : Source.MODEL;
     Origin origin = new Origin(source, reason, stale, day, id, arm.name());
-    Places places = new Places(slots, counts, entry.shares, bounds.high(), 0);
-    return new Quota(userId, origin, places).within(page.available());
+    Places places = new Places(slots, counts, moved.shares(), bounds.high(), 0);
+    return new Quota(userId, origin, places, moved.use()).within(page.available());
   }
 
   /** Null for a damaged value. */

@@ -52,7 +52,14 @@ record Driver(StatefulConnection<String, String> connection, QuotaReader reader,
     if (order.hasNonNull("request_id")) {
       page = page.withRequestId(order.get("request_id").asText());
     }
+    if (order.hasNonNull("context")) {
+      page = page.withContext(contextOf(order.get("context")));
+    }
     return page.withAvailable(JSON.convertValue(order.get("available"), new TypeReference<>() {}));
+  }
+
+  static Map<String, String> contextOf(JsonNode given) {
+    return JSON.convertValue(given, new TypeReference<>() {});
   }
 
   static Map<String, Object> show(Quota quota) {
@@ -75,7 +82,7 @@ record Driver(StatefulConnection<String, String> connection, QuotaReader reader,
     List<List<String>> batches = JSON.convertValue(order.get("batches"), new TypeReference<>() {});
     return switch (order.get("do").asText()) {
       case "get" -> lookUp(users, pageOf(order)).join().stream().map(Driver::show).toList();
-      case "time" -> timeEach(batches, order.get("keys"));
+      case "time" -> timeEach(batches, order.get("keys"), order.get("contexts"));
       case "crowd" -> crowd(batches, order.get("workers").asInt(), duration(order.get("seconds")));
       default -> stats();
     };
@@ -101,14 +108,19 @@ record Driver(StatefulConnection<String, String> connection, QuotaReader reader,
         new HashMap<>(
             Map.of("lookups", lookups, "stale", stats.stale(), "open", stats.breakerOpen()));
     shown.put("pointer_age", stats.pointerAge().map(age -> age.toNanos() / 1e9).orElse(null));
+    shown.put("with_context", stats.withContext());
+    shown.put("unknown_context", stats.unknownContext());
     return shown;
   }
 
-  private double[] timeEach(List<List<String>> batches, JsonNode keys) {
+  private double[] timeEach(List<List<String>> batches, JsonNode keys, JsonNode contexts) {
     double[] seconds = new double[batches.size()];
     for (int place = 0; place < seconds.length; place++) {
+      Map<String, String> context = contexts.isNull() ? null : contextOf(contexts.get(place));
       long started = System.nanoTime();
-      if (keys.isNull()) {
+      if (context != null) {
+        lookUp(batches.get(place), Page.ofPublishedSize().withContext(context)).join();
+      } else if (keys.isNull()) {
         lookUp(batches.get(place), Page.ofPublishedSize()).join();
       } else {
         bareLookUp(keys.get(place).asText(), batches.get(place).get(0));

@@ -11,6 +11,7 @@ import com.fasterxml.jackson.databind.ObjectMapper;
 import java.io.File;
 import java.io.IOException;
 import java.util.function.Consumer;
+import java.util.function.Supplier;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.DynamicTest;
 import org.junit.jupiter.api.TestFactory;
@@ -91,6 +92,23 @@ class VectorsTest {
           } else {
             assertThrows(
                 IllegalArgumentException.class, () -> PointerParser.parse(text, "feedquota"));
+          }
+        });
+  }
+
+  @TestFactory
+  Stream<DynamicTest> sharesInContext() {
+    return each(
+        "contexts",
+        one -> {
+          int[] shares = ints(one, "shares");
+          Supplier<Arm.Context> parse =
+              () -> PointerParser.context(one.get("context"), shares.length);
+          if (one.get("usable").asBoolean()) {
+            var moved = parse.get().users().apply(shares, Driver.contextOf(one.get("given")));
+            assertArrayEquals(ints(one, "multiplied"), moved.shares());
+          } else {
+            assertThrows(IllegalArgumentException.class, parse::get);
           }
         });
   }
