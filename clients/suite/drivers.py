@@ -32,16 +32,17 @@ class Driver:
         where = {"addresses": [f"127.0.0.1:{port}" for port in ports], "cluster": cluster, "service": service}
         assert self._ask(**where, authority=authority and str(authority), password=password, deadline=deadline)
 
-    def get(self, users, count=None, request_id=None, available=None):
+    def get(self, users, count=None, request_id=None, available=None, context=None):
         """Each quota, as a dict of a Python Quota's attributes."""
-        return self._ask(do="get", users=users, count=count, request_id=request_id, available=available or {})
+        page = {"count": count, "request_id": request_id, "available": available or {}, "context": context}
+        return self._ask(do="get", users=users, **page)
 
     def stats(self):
         return self._ask(do="stats")
 
-    def time(self, batches, keys=None):
-        """The seconds that each batch takes. With `keys`, a bare HMGET of each batch's first user is timed instead."""
-        return self._ask(do="time", batches=batches, keys=keys)
+    def time(self, batches, keys=None, contexts=None):
+        """The seconds that each batch takes, in its context. With `keys`, of a bare HMGET of its first user instead."""
+        return self._ask(do="time", batches=batches, keys=keys, contexts=contexts)
 
     def crowd(self, batches, workers, seconds):
         """Back-to-back lookups from threads or tasks. It counts batches by their distinct "SOURCE VERSION VIDEOS"."""

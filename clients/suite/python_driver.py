@@ -34,7 +34,8 @@ def show(quota):
 
 def show_stats(stats):
     lookups = {" ".join(filter(None, outcome)): number for outcome, number in stats.lookups.items()}
-    return {"lookups": lookups, "stale": stats.stale, "pointer_age": stats.pointer_age, "open": stats.breaker == "open"}
+    plain = {name: getattr(stats, name) for name in ("stale", "pointer_age", "with_context", "unknown_context")}
+    return {"lookups": lookups, "open": stats.breaker == "open", **plain}
 
 
 def turns(batches, worker, until):
@@ -54,14 +55,15 @@ class Blocking:
     async def stats(self):
         return show_stats(self.reader.stats())
 
-    async def time(self, batches, keys):
+    async def time(self, batches, keys, contexts):
         seconds, server = [], redis.Redis.from_url(self.url) if keys else None
         for place, users in enumerate(batches):
+            context = contexts[place] if contexts else None
             started = time.perf_counter()
             if server:
                 server.hmget(keys[place], [users[0], ""])
             else:
-                self.reader.get_many(users)
+                self.reader.get_many(users, context=context)
             seconds.append(time.perf_counter() - started)
         return seconds
 
@@ -85,11 +87,15 @@ class Awaiting:
     async def stats(self):
         return show_stats(self.reader.stats())
 
-    async def time(self, batches, keys):
+    async def time(self, batches, keys, contexts):
         seconds, server = [], redis.asyncio.Redis.from_url(self.url) if keys else None
         for place, users in enumerate(batches):
+            context = contexts[place] if contexts else None
             started = time.perf_counter()
-            await (server.hmget(keys[place], [users[0], ""]) if server else self.reader.get_many(users))
+            if server:
+                await server.hmget(keys[place], [users[0], ""])
+            else:
+                await self.reader.get_many(users, context=context)
             seconds.append(time.perf_counter() - started)
         if server:
             await server.aclose()
