@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from feedquota_client import Stats, keys
-from feedquota_client.context import Context, combine
+from feedquota_client.context import Context
 from feedquota_client.version import Version
 from tests.client.test_vectors import ANY_JSON, NAMES, VECTORS
 from tests.support.versions import make_version, publish, user_ids
@@ -115,14 +115,6 @@ def version_with(**changes):
 def test_damaged_multipliers_are_logged(caplog):
     version_with(context=[{"name": "surface", "users": {"home": [1, 2]}, "fallback": {}}])
     assert "Ignoring the context of the arm 'plain': a table is missing, or has a row that is not 4 long" in caplog.text
-
-
-def test_distinct_contexts_do_not_pile_up():
-    table = {str(value): [10_000 + value, 1, 1, 1] for value in range(100)}
-    version = version_with(context=[{"name": name, "users": {}, "fallback": table} for name in "ab"])
-    for number in range(10_000):
-        version.quota(USER, "unknown_user", None, None, Context({"a": str(number // 100), "b": str(number % 100)}))
-    assert combine.cache_info().currsize < 5000
 
 
 def cut(total):

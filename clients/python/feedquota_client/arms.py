@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property
 from operator import le
 from typing import Any
 
@@ -10,9 +10,6 @@ from feedquota_client import keys
 from feedquota_client.context import NO_MULTIPLIERS, Multipliers
 from feedquota_client.logs import warn
 from feedquota_client.rounding import LARGEST_COUNT, WHOLE, Rules, project, round_counts, sample_counts
-
-# In an outage everybody has the same shares, and a batch's fallbacks are built after the wait, when time is short.
-_project = lru_cache(maxsize=128)(project)
 
 
 @dataclass(frozen=True)
@@ -55,15 +52,15 @@ class Arm:
             multipliers = NO_MULTIPLIERS
         return cls(name, points, Rules(page_size, floors, caps), rounding == "sampled", fallback, salt, multipliers)
 
-    def allows(self, counts: Sequence[int], shares: Sequence[int]) -> bool:
+    def allows(self, counts: Sequence[int]) -> bool:
         """Whether the publisher could have stored these for one of the arm's users."""
-        if not len(counts) == len(shares) == len(self.fallback):
+        if len(counts) != len(self.fallback):
             return False
-        if not shares:
+        if not counts:
             return True
         rules = self.rules
         within_bounds = all(map(le, rules.floors, counts)) and all(map(le, counts, rules.caps))
-        return within_bounds and sum(counts) == rules.page_size and sum(shares) == WHOLE
+        return within_bounds and sum(counts) == rules.page_size
 
     def draw(self, user_id: str, request_id: str | None) -> int | None:
         """The request's own, or else the day's. None where the page is to be the closest."""
@@ -77,8 +74,12 @@ class Arm:
         """Sampled with a draw, and otherwise closest."""
         if draw is None:
             return round_counts(shares, count, *self.rules.bounds(count))
-        least, most = self.rules.mean_bounds(count)
-        return sample_counts(_project(tuple(shares), count, tuple(least), tuple(most)), draw)
+        least, most = self._usual_mean_bounds if count == self.rules.page_size else self.rules.mean_bounds(count)
+        return sample_counts(project(shares, count, least, most), draw)
+
+    @cached_property
+    def _usual_mean_bounds(self) -> tuple[list[int], list[int]]:
+        return self.rules.mean_bounds(self.rules.page_size)
 
 
 def _whole_numbers(stored: Any, length: int) -> list[int]:

@@ -1,5 +1,6 @@
 """redis-py's blocking connections, with a deadline for a whole exchange, not a timeout for each socket call."""
 
+import math
 import socket
 from contextlib import suppress
 from time import monotonic
@@ -30,7 +31,10 @@ class DeadlineSocket:
     def _bounded(self) -> socket.socket:
         """Past the deadline, what has already arrived can still be read."""
         if self.deadline is not None:
-            self._plain.settimeout(max(self.deadline - monotonic(), _AN_INSTANT))
+            left = self.deadline - monotonic()
+            # Setting a timeout is a system call, so one that ends just before the deadline is kept.
+            if not 0.98 * left <= (self._plain.gettimeout() or math.inf) <= left:
+                self._plain.settimeout(max(0.99 * left, _AN_INSTANT))
         return self._plain
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import chain
 from operator import mul
 from typing import Any
@@ -12,7 +11,7 @@ from feedquota_client.rounding import WHOLE
 LARGEST_MULTIPLIER = 1_000_000
 LARGEST_FACTOR = 100_000_000  # so that other readers' products fit into 64 bits
 
-Row = tuple[int, ...]  # a multiplier for each slot, in ten-thousandths
+Row = Sequence[int]  # a multiplier for each slot, in ten-thousandths
 Tables = Mapping[str, Mapping[str, Row]]  # by name, in the pointer's order, and then by value
 
 
@@ -50,29 +49,27 @@ class Context:
     unknown: int = 0
 
     def factors(self, tables: Tables) -> Row | None:
-        """For one quota. None if no multiplier applies."""
-        values, rows = self.values, []
+        """Each slot's factor for one quota: the product of its multipliers. None if none applies."""
+        values, factors, found = self.values, None, 0
         for name, table in tables.items():
             if name in values and (row := table.get(values[name])):
-                rows.append(row)
-        if len(rows) < len(values):
-            self.unknown += 1
-        if not rows:
-            return None
-        self.applied += 1
-        return combine(*rows)
+                factors = row if factors is None else _combine(factors, row)
+                found += 1
+        self.applied += found > 0
+        self.unknown += found < len(values)
+        return factors
 
     def reset_counts(self) -> None:
         self.applied = self.unknown = 0
 
 
-@lru_cache(maxsize=4096)
-def combine(*rows: Row) -> Row:
-    """Each slot's factor: the product of its multipliers. Each step rounds down, so their order matters."""
-    factors = rows[0]
-    for row in rows[1:]:
-        factors = tuple([min(product // WHOLE or 1, LARGEST_FACTOR) for product in map(mul, factors, row)])
-    return factors
+def _combine(factors: Row, row: Row) -> Row:
+    """It rounds down, so the order of the rows matters."""
+    combined = []
+    for slot, multiplier in enumerate(row):
+        factor = factors[slot] * multiplier // WHOLE or 1
+        combined.append(factor if factor < LARGEST_FACTOR else LARGEST_FACTOR)
+    return combined
 
 
 def multiply(shares: Sequence[int], factors: Sequence[int]) -> list[int]:
@@ -95,4 +92,4 @@ def _parse_table(stored: Any, slots: int) -> dict[str, Row]:
     numbers = list(chain.from_iterable(stored.values()))
     if numbers and not (set(map(type, numbers)) == {int} and min(numbers) >= 1 and max(numbers) <= LARGEST_MULTIPLIER):
         raise ValueError(f"a multiplier is not a whole number from 1 to {LARGEST_MULTIPLIER:,}")
-    return {value: tuple(row) for value, row in stored.items()}
+    return stored

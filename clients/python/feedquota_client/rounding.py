@@ -1,9 +1,8 @@
 """From shares to counts, in whole numbers and the standard library, so that every client gets the same answer."""
 
-from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from operator import sub
 
 WHOLE = 10_000  # shares are ten-thousandths
 LARGEST_COUNT = 10_000
@@ -56,27 +55,58 @@ def quantise(weights: Sequence[float]) -> list[int]:
 
 def project(shares: Sequence[int], count: int, least: Sequence[int], most: Sequence[int]) -> list[int]:
     """The point within the mean bounds that is closest to count x shares, in ten-thousandths of a place on the page."""
-    total = count * WHOLE
-
-    def shifted(by: int) -> list[int]:
-        return [min(max(share * count + by, low), high) for share, low, high in zip(shares, least, most, strict=True)]
-
-    if sum(amounts := shifted(0)) == total:
+    amounts, fits = [], True
+    for slot, share in enumerate(shares):
+        amounts.append(share * count)
+        if not least[slot] <= share * count <= most[slot]:
+            fits = False
+    if fits:
         return amounts
-    shifts = range(-total, total + 1)
-    first_too_large = bisect_right(shifts, total, key=lambda by: sum(shifted(by)))
-    shift = shifts.start + first_too_large - 1
-    amounts, further = shifted(shift), shifted(shift + 1)
-    movable = [slot for slot, amount in enumerate(amounts) if further[slot] > amount]
-    for slot in movable[: total - sum(amounts)]:
-        amounts[slot] += 1
+
+    shift, missing = _largest_shift(amounts, count * WHOLE, least, most)
+    for slot, amount in enumerate(amounts):
+        amount += shift
+        if amount < least[slot]:
+            amount = least[slot]
+        elif amount >= most[slot]:
+            amount = most[slot]
+        elif missing:
+            amount += 1
+            missing -= 1
+        amounts[slot] = amount
     return amounts
+
+
+def _largest_shift(amounts: list[int], total: int, least: Sequence[int], most: Sequence[int]) -> tuple[int, int]:
+    """The most that all amounts can move before their sum within the bounds passes `total`, and what it then lacks.
+
+    That sum grows in a straight line between the shifts at which a slot leaves its floor or reaches its cap.
+    """
+    starts = list(map(sub, least, amounts))
+    bends = sorted([*starts, *map(sub, most, amounts)])
+    shift, missing, moving = 0, total - sum(least), 0
+    for bend in bends:
+        growth = moving * (bend - shift)
+        if growth > missing:
+            return shift + missing // moving, missing % moving
+        shift = bend
+        missing -= growth
+        if bend in starts:
+            starts.remove(bend)
+            moving += 1
+        else:
+            moving -= 1
+    return shift, 0
 
 
 def sample_counts(amounts: Sequence[int], draw: int) -> list[int]:
     """Each projected amount rounded down or up. Over all draws from 0 to 9,999, the mean is exactly the amount."""
-    edges = [edge // WHOLE for edge in accumulate(amounts, initial=draw)]
-    return [upper - lower for lower, upper in pairwise(edges)]
+    counts, carried = [], draw
+    for amount in amounts:
+        carried += amount
+        counts.append(carried // WHOLE)
+        carried %= WHOLE
+    return counts
 
 
 def fit_supply(counts: Sequence[int], shares: Sequence[int], limits: Sequence[int]) -> list[int]:

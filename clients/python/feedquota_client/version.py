@@ -5,7 +5,7 @@ import math
 import re
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from feedquota_client import keys
 from feedquota_client.arms import Arm
@@ -14,7 +14,9 @@ from feedquota_client.quota import Quota, Reason, Source
 from feedquota_client.rounding import LARGEST_COUNT, WHOLE, Rules, quantise
 
 _NUMBERS = rb"(\d{1,5}(?:,\d{1,5})*)?"
-_VALUE = re.compile(rb"(\d{1,5})\|%b\|%b(?:\||\Z)" % (_NUMBERS, _NUMBERS))
+_VALUE = re.compile(rb"([^|]*\|[^|]*)\|%b(?:\||\Z)" % _NUMBERS)
+_ARM_AND_COUNTS = re.compile(rb"(\d{1,5})\|%b" % _NUMBERS)
+_MOST_KNOWN_PAGES = 4096
 
 Entry = tuple[Arm, Sequence[int], Sequence[int]]  # a user's arm, their counts if those are stored, and their shares
 
@@ -31,6 +33,8 @@ class Version:
     experiment: str | None = None
     prefix: bytes = b""
     buckets: int = 1
+    # Many users have the same arm and counts, which are checked only once.
+    _known_pages: dict[bytes, tuple[Arm, list[int]]] = field(default_factory=dict, repr=False, compare=False)
 
     @classmethod
     def parse(cls, stored: bytes, names: keys.Keys) -> "Version":
@@ -91,9 +95,9 @@ class Version:
         else:
             entry, reason = None, found
         arm, counts, shares = entry or self._fallback(user_id)
-        about = reason, time.time() > self.stale_at, self.day, self.id, arm.name
+        stale = time.time() > self.stale_at
         if not shares:
-            return Quota(user_id, {}, {}, "control", *about)
+            return Quota(user_id, {}, {}, "control", reason, stale, self.day, self.id, arm.name)
 
         if context and (factors := context.factors(arm.multipliers.users if entry else arm.multipliers.fallback)):
             counts, shares = (), multiply(shares, factors)
@@ -103,22 +107,33 @@ class Version:
         if not counts or count != rules.page_size or has_own_draw:
             counts = arm.round(shares, count, arm.draw(user_id, request_id))
         source: Source = "model" if entry else "fallback"
-        return Quota(
-            user_id,
-            dict(zip(self.slots, counts, strict=True)),
-            {slot: share / WHOLE for slot, share in zip(self.slots, shares, strict=True)},
-            source,
-            *about,
-            _caps=rules.caps if count == rules.page_size else rules.bounds(count)[1],
-        )
+        caps = rules.caps if count == rules.page_size else rules.bounds(count)[1]
+        places, fractions = {}, {}
+        for number, slot in enumerate(self.slots):
+            places[slot] = counts[number]
+            fractions[slot] = shares[number] / WHOLE
+        return Quota(user_id, places, fractions, source, reason, stale, self.day, self.id, arm.name, 0, caps)
 
     def _decode(self, value: bytes) -> Entry | None:
         """None for a damaged value."""
         match = _VALUE.match(value)
+        if not (match and (page := self._known_pages.get(match[1]) or self._decode_page(match[1]))):
+            return None
+        arm, counts = page
+        shares = _numbers(match[2])
+        is_whole = len(shares) == len(counts) and (sum(shares) == WHOLE or not shares)
+        return (arm, counts, shares) if is_whole else None
+
+    def _decode_page(self, text: bytes) -> tuple[Arm, list[int]] | None:
+        match = _ARM_AND_COUNTS.fullmatch(text)
         if not match or int(match[1]) >= len(self.arms):
             return None
-        arm, counts, shares = self.arms[int(match[1])], _numbers(match[2]), _numbers(match[3])
-        return (arm, counts, shares) if arm.allows(counts, shares) else None
+        arm, counts = self.arms[int(match[1])], _numbers(match[2])
+        if not arm.allows(counts):
+            return None
+        if len(self._known_pages) < _MOST_KNOWN_PAGES:
+            self._known_pages[text] = arm, counts
+        return arm, counts
 
     def _fallback(self, user_id: str) -> Entry:
         """A new user, or any user while Redis is away, stays in the arm that the publisher would give them."""
