@@ -7,7 +7,7 @@ everything at each deploy.
 
 SURVEYS = 4  # reading and surveying the log. Rows that are read otherwise change their snapshot's name by themselves
 SEQUENCES = 1  # from the rows to the snapshot
-VOLUMES = 2  # the counts of each day that a manifest has. An earlier snapshot can still be merged from
+VOLUMES = 3  # the counts and durations that a manifest has. An earlier snapshot can still be merged from
 SCORES = 1  # the predictors and the engine
 BF16_KERNELS = 2  # what only the C kernels do, and only in bf16
 OWN_SCORES = 2  # reading a team's own scores

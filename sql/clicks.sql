@@ -58,5 +58,6 @@ SELECT
   odd_id,
   unknown_item,
   item_id_found,
-  duration_found
+  duration_found,
+  context
 FROM judged

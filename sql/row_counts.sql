@@ -16,9 +16,15 @@ SELECT
   COUNT(stated_duration) AS durations,
   COUNT_IF(stated_duration > 3600) AS long_durations,
   COUNT(stated_duration) - COUNT(duration) AS impossible_durations,
+  -- The milliseconds beyond each of the :marks.
+  ARRAY(
+    SUM(GREATEST(ms - :marks[0], 0)), SUM(GREATEST(ms - :marks[1], 0)), SUM(GREATEST(ms - :marks[2], 0)),
+    SUM(GREATEST(ms - :marks[3], 0)), SUM(GREATEST(ms - :marks[4], 0)), SUM(GREATEST(ms - :marks[5], 0)),
+    SUM(GREATEST(ms - :marks[6], 0))
+  ) AS beyond,
   -- Half of each hash, so that the sum cannot overflow.
   SUM(SHIFTRIGHT(row_hash, 32)) AS hash_sum,
   MIN(time) AS earliest,
   MAX(time) AS latest
-FROM {clicks}
+FROM (SELECT *, BIGINT(duration * 1000D) AS ms FROM {clicks})
 GROUP BY 1, 2, 3, 4, 5, 6, 7, 8

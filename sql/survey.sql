@@ -26,6 +26,9 @@ hourly AS (
     SUM(durations) AS durations,
     SUM(long_durations) AS long_durations,
     SUM(impossible_durations) AS impossible_durations,
+    ARRAY(
+      SUM(beyond[0]), SUM(beyond[1]), SUM(beyond[2]), SUM(beyond[3]), SUM(beyond[4]), SUM(beyond[5]), SUM(beyond[6])
+    ) AS beyond,
     SUM(hash_sum) AS hash_sum,
     MIN(earliest) AS earliest,
     MAX(latest) AS latest
@@ -45,6 +48,9 @@ daily AS (
     SUM(durations) AS durations,
     SUM(long_durations) AS long_durations,
     SUM(impossible_durations) AS impossible_durations,
+    ARRAY(
+      SUM(beyond[0]), SUM(beyond[1]), SUM(beyond[2]), SUM(beyond[3]), SUM(beyond[4]), SUM(beyond[5]), SUM(beyond[6])
+    ) AS beyond,
     SUM(hash_sum) AS hash_sum,
     MIN(earliest) AS earliest,
     MAX(latest) AS latest,
@@ -56,6 +62,6 @@ daily AS (
 SELECT
   partition_day, open_file, CAST(day AS STRING) AS day, after_cutoff, problem, token, odd_id,
   item_id_found, duration_found, rows, without_item, hash_sum, earliest, latest,
-  unknown_items, copied, durations, long_durations, impossible_durations,
+  unknown_items, copied, durations, long_durations, impossible_durations, beyond,
   TRANSFORM(SEQUENCE(0, 23), hour -> COALESCE(hours[hour], 0)) AS by_hour
 FROM daily

@@ -6,6 +6,7 @@ from typing import Annotated, ClassVar, Self, TypeVar
 from pydantic import Field
 
 from pipeline.config import Settings
+from pipeline.quota.durations import Durations
 from pipeline.quota.settings import Modality, QuotaSettings
 from pipeline.records import Instant, Record, ignoring_unknown_keys
 from pipeline.split import NO_EXPERIMENT, Experiment
@@ -146,6 +147,7 @@ class Sequences(Artefact):
     tokens: list[str]
     fingerprints: dict[str, str]  # of each day's rows
     volumes: dict[date, Volume]
+    durations: Durations | None = None  # from release 0.3 on
     merged_from: str | None
     rows: int
     rejects: dict[str, int]
@@ -162,6 +164,7 @@ class Scores(Artefact):
     tokens: list[str]
     scored: int  # users whose score was not reused
     trend: dict[str, float] = {}  # a factor for each token, which the stored probabilities do not have yet
+    durations: Durations | None = None  # of their snapshot, for an objective that counts minutes
 
 
 class Decisions(Artefact):
@@ -187,7 +190,9 @@ class AppliedPolicy(Record):
     scores: str  # a reference to scores or decisions
     folding: dict[str, dict[str, float]]
     quota: Annotated[QuotaSettings, ignoring_unknown_keys(QuotaSettings)] = QuotaSettings()
-    multipliers: dict[str, float]
+    multipliers: dict[str, float]  # that meet its targets
+    multipliers_in_context: dict[str, float] = {}  # that meet them when lookups give their context
+    durations: Durations | None = None  # if its objective counts minutes
 
 
 class Quotas(Artefact):

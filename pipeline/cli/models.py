@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from pipeline.cli.common import AsJson, Day, FirstTestDay, LastTestDay, Through, named_numbers, show, show_rows
+from pipeline.cli.common import AsJson, Day, FirstTestDay, LastTestDay, Through, named_numbers, show, show_rows, show_tables
 from pipeline.scoring import bundles
 
 models = typer.Typer(no_args_is_help=True, help="List, promote, import and challenge bundles.")
@@ -37,6 +37,7 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Compare the current bundle with the baselines on days it has not seen, and write an HTML report."""
+    from pipeline.evaluation import worth
     from pipeline.evaluation.evaluate import evaluate
     from pipeline.evaluation.report import rules_table
     from pipeline.evaluation.results import table
@@ -49,10 +50,8 @@ def evaluate(
     if as_json:
         show(figures, as_json)
         return
-    for rows in (table(figures), rules_table(figures, feed.settings.slots)):
-        show_rows(rows)
-        print()
-    show({key: value for key, value in figures.items() if key not in ("predictors", "rules")}, as_json)
+    show_tables(table(figures), worth.table(figures["groups"]), rules_table(figures, feed.settings.slots))
+    show({key: value for key, value in figures.items() if key not in ("predictors", "groups", "rules")}, as_json)
 
 
 @models.command()
@@ -98,9 +97,10 @@ def import_bundle(
 
 
 def _show_new(bundle: dict[str, Any], as_json: bool) -> None:
-    show({key: value for key, value in bundle.items() if as_json or key != "parts"}, as_json)
-    if "parts" in bundle and not as_json:
+    tables = () if as_json else ("parts", "contexts")
+    show({key: value for key, value in bundle.items() if key not in tables}, as_json)
+    for rows in filter(None, map(bundle.get, tables)):
         print()
-        show_rows(bundle["parts"])
+        show_rows(rows)
     if not bundle["current"]:
         print(f"To serve it: feedquota models promote {bundle['id']}", file=sys.stderr)

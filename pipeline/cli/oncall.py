@@ -27,12 +27,17 @@ def get(
     available: Annotated[
         list[str] | None, typer.Option(metavar="SLOT=N", help="A slot in short supply. May be repeated.")
     ] = None,
+    in_context: Annotated[
+        list[str] | None,
+        typer.Option("--context", metavar="NAME=VALUE", help="What is known of the request. May be repeated."),
+    ] = None,
     explain: Annotated[bool, typer.Option("--explain", help="Add the clicks, probabilities and rules.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Show a user's quota, as the mixing service gets it."""
     supply = {slot: int(number) for slot, number in named_numbers(available or [], "SLOT=N").items()}
-    [quota] = get_quotas(context.obj.feed, [user], count, request_id)
+    values = _named_values(in_context or [])
+    [quota] = get_quotas(context.obj.feed, [user], count, request_id, values)
     if unknown := sorted(supply.keys() - quota.counts.keys() if quota.counts else ()):
         raise InputError(f'--available: "{unknown[0]}" is not a slot. Name one of: {", ".join(quota.counts)}.')
     quota = quota.within(supply)
@@ -42,19 +47,35 @@ def get(
         show(shown, as_json)
         return
 
-    why = explain_quota(context.obj.feed, quota, request_id)
+    why = explain_quota(context.obj.feed, quota, request_id, values)
     if as_json:
         show(shown | why, as_json)
         return
     _show_explained(shown, why)
 
 
+def _named_values(pairs: list[str]) -> dict[str, str]:
+    values = {}
+    for pair in pairs:
+        name, equals, value = pair.partition("=")
+        if not (name and equals) or name in values:
+            raise InputError(f'Cannot read "{pair}". Write it as NAME=VALUE, and each name once.')
+        values[name] = value
+    return values
+
+
 def _show_explained(quota: Json, why: Json) -> None:
     clicks = why["clicks"]
     rates = why.get("rates", {})
     by_token = dict(Counter(click["token"] for click in clicks).most_common())
-    tables = ("rules", "rates") if rates else ("rules",)
+    tables = ("trend", "multipliers", "rules", *(["rates"] if rates else []))
     show(quota | {key: value for key, value in why.items() if key not in tables} | {"clicks": by_token}, False)
+    if why["multipliers"]:
+        print()
+        show_rows(
+            {"multiplied, in this order, for": one["step"], "by": one["factors"] or "1, since it is unknown"}
+            for one in why["multipliers"]
+        )
     if why["rules"]:
         print()
         show_rows(

@@ -15,9 +15,10 @@ from pipeline.config.model import ModelSettings
 from pipeline.config.operating import AirflowSettings, MetricsSettings, RetentionSettings
 from pipeline.config.redis import RedisSettings
 from pipeline.config.spark import SparkSettings
-from pipeline.config.tables import ItemSettings, JoinedSettings, TableSettings, UserSettings
+from pipeline.config.tables import ItemSettings, JoinedSettings, Names, TableSettings, UserSettings
 from pipeline.config.training import TrainingSettings
 from pipeline.errors import InputError
+from pipeline.quota.context import MOST_NAMES
 from pipeline.quota.policy import Policy
 from pipeline.quota.settings import DEFAULT_MODALITIES, Modality, QuotaSettings, slots_of
 from pipeline.section import PathOrUri, Section
@@ -35,6 +36,7 @@ class Settings(Section):
     impressions: ImpressionSettings = ImpressionSettings()
     items: ItemSettings = ItemSettings()
     users: UserSettings = UserSettings()
+    context: dict[str, Names] = {}
     modalities: dict[str, Modality] = DEFAULT_MODALITIES
     spark: SparkSettings = SparkSettings()
     model: ModelSettings = ModelSettings()
@@ -70,8 +72,8 @@ class Settings(Section):
     def slots(self) -> list[str]:
         return slots_of(self.modalities)
 
-    def policy(self, tokens: list[str], trend: dict[str, float] | None = None) -> Policy:
-        return Policy(tokens, self.modalities, self.quota, trend=trend or {})
+    def policy(self, tokens: list[str]) -> Policy:
+        return Policy(tokens, self.modalities, self.quota)
 
     def for_arm(self, name: str, arm: ArmSettings) -> "Settings":
         # An arm that names a bundle is served by its network, even where the rest is served statistically.
@@ -101,6 +103,18 @@ class Settings(Section):
             raise ValueError("set path or table, or name its files under clicks.path")
         return table.model_copy(update={"path": info.data["clicks"].path})
 
+    @field_validator("context")
+    @classmethod
+    def _fit_for_the_pointer(cls, context: dict[str, Names]) -> dict[str, Names]:
+        if len(context) > MOST_NAMES:
+            raise ValueError(f"it has {len(context)} names, and the limit is {MOST_NAMES}. Remove some")
+        for name, columns in context.items():
+            if not re.fullmatch(NAME_PATTERN, name):
+                raise ValueError("a name has up to 64 of A-Z, a-z, 0-9, _, . and -, and starts with a letter or a digit")
+            if not columns:
+                raise ValueError(f"{name} names no column")
+        return context
+
     @field_validator("modalities")
     @classmethod
     def _countable(cls, modalities: dict[str, Modality]) -> dict[str, Modality]:
@@ -129,6 +143,7 @@ class Settings(Section):
 
     def _refuse_unfit(self, quota: QuotaSettings) -> None:
         quota.rules(self.slots)
+        quota.token_weights(self.modalities)
         if quota.policy == "rates" and not self.impressions.source:
             raise ValueError(
                 'quota.policy = "rates" needs a log of what was shown, and [impressions] names none. '

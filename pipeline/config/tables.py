@@ -35,11 +35,15 @@ Name = str | Sql
 Names = Annotated[Name | list[Name], WrapValidator(_in_one_line)]
 
 
+def listed(names: Names) -> list[Name]:
+    return names if isinstance(names, list) else [names]
+
+
 class Roles(Section):
     """Where a table has each role's value. Of a list, the first that a row has counts."""
 
     def by_role(self) -> dict[str, list[Name]]:
-        return {role: names if isinstance(names, list) else [names] for role, names in self}
+        return {role: listed(names) for role, names in self}
 
     @property
     def plain_names(self) -> list[str]:

@@ -14,16 +14,17 @@ from pipeline.evaluation.existing import shares_for_cases
 from pipeline.evaluation.report import html_report
 from pipeline.evaluation.results import BASELINE, CURRENT, results
 from pipeline.evaluation.rules import DailyRules
-from pipeline.evaluation.trial import Contestant, run_trial
+from pipeline.evaluation.trial import run_trial
+from pipeline.evaluation.worth import by_group
 from pipeline.feed import Feed
 from pipeline.models.bundle import Bundle
-from pipeline.models.days import day_number
 from pipeline.records import Json
-from pipeline.scoring.bundles import current_bundle
-from pipeline.scoring.predictors import load_predictor
-from pipeline.scoring.trend import trend_after
+from pipeline.scoring.bundles import contexts_of, current_bundle
 from pipeline.sequences.survey import Survey
 from pipeline.sequences.window import survey_log
+from pipeline.training.context_clicks import columns_of, read_context_clicks
+from pipeline.training.data import HistoryFiles
+from pipeline.training.forecasts import Contestant, forecast
 from pipeline.training.histories import whole_histories
 
 _SAMPLED_PATHS = 8
@@ -55,8 +56,9 @@ def evaluate(
     contestants = _contestants(settings, survey, first, [current, *others], baseline or current, rollout)
     with whole_histories(feed, survey) as files:
         trial = run_trial(files.read_with_ids(), contestants, policy, first, settings.timezone, lookback)
-    if trial is None:
-        raise InputError(f"Nobody clicked from {first} to {last} who had clicked before. Choose other days.")
+        if trial is None:
+            raise InputError(f"Nobody clicked from {first} to {last} who had clicked before. Choose other days.")
+        groups = _by_group(feed, survey, files, first, current, contestants[CURRENT])
 
     figures: Json = {"from": str(first), "to": str(last), "bundle": current.id}
     figures["serves"] = current.facts.serving(settings.model.head)
@@ -69,7 +71,7 @@ def evaluate(
     if fixed_shares is not None:
         trial.predicted["fixed_mix"] = np.tile(fixed_shares, (len(trial.day), 1))
     rules = DailyRules.of(feed, first, cutoff)
-    figures |= results(trial, rules) | {"rules": rules.describe()}
+    figures |= results(trial, rules) | {"groups": groups, "rules": rules.describe()}
     curves = {bundle.id: bundle.facts.metrics for bundle in (current, *others) if "curve" in bundle.facts.metrics}
     page = html_report(figures, trial, policy.slots, rules, curves)
     return figures | {"report": workdir.reports.save_page(f"{first}_{last}_{current.id}", page)}
@@ -95,6 +97,17 @@ def has_seen(bundle: Bundle, day: date, zone: ZoneInfo) -> bool:
     return seen_until > end_of_day(day - DAY, zone)
 
 
+def _by_group(
+    feed: Feed, survey: Survey, files: HistoryFiles, first: date, bundle: Bundle, contestant: Contestant
+) -> Json:
+    settings, days = feed.settings, days_between(first, survey.log.cutoff.day)
+    contexts, durations = contexts_of(bundle.facts), survey.durations(first - DAY)
+    columns = columns_of(contexts, settings)
+    clicks = read_context_clicks(feed, survey, days, columns, durations).folded(settings.policy(settings.tokens))
+    predicted = forecast(files.read_with_ids(), contestant, settings, clicks, days, fallback_day=first)
+    return by_group(clicks, predicted, contexts if columns else [], durations, settings)
+
+
 def _shares_of(mix: Mapping[str, float], slots: list[str]) -> np.ndarray:
     if unknown := sorted(mix.keys() - set(slots)):
         raise InputError(f'--mix: "{unknown[0]}" is not a slot. Name some of: {", ".join(slots)}.')
@@ -108,12 +121,10 @@ def _contestants(
 ) -> dict[str, Contestant]:
     """Every predictor to compare, by name. The first of the `bundles` is the current one."""
     current, *others = bundles
-    volumes = survey.volumes
     days = days_between(first, survey.log.cutoff.day)
 
     def head_of(bundle: Bundle, head: str) -> Contestant:
-        trends = {day_number(day): trend_after(day - DAY, volumes, bundle, head, settings) for day in days}
-        return Contestant(load_predictor(bundle, head, settings.model.precision), bundle.tokens, trends=trends)
+        return Contestant.of(bundle, head, settings, survey, days)
 
     contestants = {CURRENT: head_of(current, settings.model.head)}
     if current.facts.kind == "hstu":

@@ -15,10 +15,10 @@ def served_distance(counts: np.ndarray, true: np.ndarray) -> np.ndarray:
     return np.abs(counts / counts.sum(axis=1, keepdims=True) - true).sum(axis=1) / 2
 
 
-def mean_intervals(values: np.ndarray, user: np.ndarray) -> np.ndarray:
+def mean_intervals(values: np.ndarray, user: np.ndarray, weights: np.ndarray | float = 1) -> np.ndarray:
     """(columns, 2): the 95% interval of the mean of each column of (cases, columns), resampling whole users."""
     _, user = np.unique(user, return_inverse=True)
-    sums = np.stack([np.bincount(user, column) for column in (*values.T, np.ones(len(user)))], axis=1)
+    sums = np.stack([np.bincount(user, weights * column) for column in (*values.T, np.ones(len(user)))], axis=1)
     rng = np.random.default_rng(0)
     users = len(sums)
     totals = []
@@ -26,6 +26,7 @@ def mean_intervals(values: np.ndarray, user: np.ndarray) -> np.ndarray:
         draws = [np.bincount(rng.integers(users, size=users), minlength=users) for _ in range(_RESAMPLES_AT_ONCE)]
         totals.append(np.array(draws, float) @ sums)
     resampled = np.vstack(totals)
+    resampled = resampled[resampled[:, -1] > 0]  # a few users may all have no weight
     return np.quantile(resampled[:, :-1] / resampled[:, -1:], [0.025, 0.975], axis=0).T
 
 

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from pipeline.evaluation import worth
 from pipeline.evaluation.results import BASELINE, LENGTH_GROUPS, distinct, table
 from pipeline.evaluation.rules import DailyRules
 from pipeline.evaluation.trial import Trial
@@ -20,6 +21,10 @@ _FAR_OFF = ("frequencies", "rollout_greedy", "rollout_sampled")  # they would fl
 _ABOUT_RESULTS = (
     "Cosine and hit rate should be high, and log loss and served distance low. Served distance is the part of the "
     "page that would have to change slot to match the day's mix. Brackets hold paired 95% intervals."
+)
+_ABOUT_GROUPS = (
+    "The current bundle's log loss when its pages aim at clicks, and how other pages differ from those. Lower is "
+    "better. A new user is one without a quota on that day, who gets the fallback."
 )
 _ABOUT_DISTRIBUTION = (
     "How often each count would be served. This and the served distance follow the rules that were live on "
@@ -35,6 +40,7 @@ def html_report(figures: Json, trial: Trial, slots: list[str], rules: DailyRules
     distribution = _distribution(trial, slots, rules, compared)
     parts = [
         Chapter("Results", _ABOUT_RESULTS, table(figures)),
+        Chapter("Objective, context and new users", _ABOUT_GROUPS, worth.table(figures["groups"])),
         Chapter("Quality by history length", f"Differences from the {BASELINE} predictor.", figure=by_length(figures)),
         Chapter("Calibration", "Cases in tenths by predicted share. The diagonal is perfect.", figure=calibration),
         Chapter("Quota distribution", _ABOUT_DISTRIBUTION, rules_table(figures, slots), distribution),

@@ -1,8 +1,8 @@
 """Puts the test days' cases to each predictor, and keeps the answers."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable
+from dataclasses import dataclass
 from datetime import date
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -10,25 +10,12 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from pipeline.models.days import Cases, day_number, local_days
-from pipeline.models.histories import Histories, Predictor
+from pipeline.models.histories import Histories
 from pipeline.models.presets import SEQUENCE_LENGTH
 from pipeline.quota.policy import Policy
+from pipeline.training.forecasts import Contestant
 
 _MOST_CASES = 300_000  # files hold users at random, so the first few of a large log are a fair sample
-
-
-@dataclass(frozen=True)
-class Contestant:
-    predictor: Predictor
-    tokens: list[str]
-    has_hit_rate: bool = True
-    trends: Mapping[int, dict[str, float]] = field(default_factory=dict)  # by day number
-
-    def shares(self, histories: Histories, days: np.ndarray, policy: Policy) -> np.ndarray:
-        probabilities = self.predictor.predict(histories.renumbered(policy.tokens, self.tokens)).astype(float)
-        for day, trend in self.trends.items():
-            probabilities[days == day] *= [trend.get(token, 1) for token in self.tokens]
-        return replace(policy, tokens=self.tokens).fold(probabilities)
 
 
 @dataclass(frozen=True)

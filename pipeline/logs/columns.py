@@ -1,6 +1,6 @@
 """Brings a log's columns, whatever their names and types, into the one shape that sql/clicks.sql reads."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from pyspark.sql import Column, DataFrame
@@ -8,6 +8,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from pipeline.config.clicks import UNITS_A_SECOND, ClickSettings
+from pipeline.config.tables import Names, listed
 from pipeline.logs.fields import Fields
 from pipeline.logs.ids import identifier, is_ignored, odd_kind
 from pipeline.logs.lines import FILE, MALFORMED
@@ -40,9 +41,12 @@ def find_roles(
     return {role: fields.values(names, way_out(role) if role in needed else None) for role, names in roles.items()}
 
 
-def standard_columns(fields: Fields, settings: ClickSettings, zone: str, *, with_items: bool = False) -> DataFrame:
+def standard_columns(
+    fields: Fields, settings: ClickSettings, zone: str, *, with_items: bool = False, context: Sequence[Names] = ()
+) -> DataFrame:
     """The rows that the config keeps. Times are epoch milliseconds, and durations seconds."""
     roles = find_roles(fields, settings, with_items=with_items)
+    in_context = context_values(fields, context)
     if settings.where:
         fields.keep(settings.where)
 
@@ -63,6 +67,7 @@ def standard_columns(fields: Fields, settings: ClickSettings, zone: str, *, with
         read("item_id", an_id).alias("item_id"),
         read("duration", partial(as_seconds, unit=settings.duration_unit)).alias("duration"),
         read("duration", _text_unless_number).alias("duration_text"),
+        in_context.alias("context"),
         is_found("item_id").alias("item_id_found"),
         is_found("duration").alias("duration_found"),
         fields.exactly(MALFORMED).column.isNotNull().alias("malformed"),
@@ -71,6 +76,17 @@ def standard_columns(fields: Fields, settings: ClickSettings, zone: str, *, with
     )
     kept = log.where(F.col("malformed") | ~is_ignored(F.col("user_id"), settings))
     return kept.withColumn("odd_id", odd_kind(F.col("user_id")))
+
+
+def context_values(fields: Fields, context: Sequence[Names]) -> Column:
+    """A list of the row's text for each context, with null for one that is blank or that these files lack."""
+    found = [fields.values([name for name in listed(names) if fields.has(name)]) for names in context]
+    return F.array(*(first_of(values, as_name) for values in found)).cast("array<string>")
+
+
+def as_name(value: Value, *, integer_ids: bool = False) -> Column:
+    """An id or a label as text, or null if it is blank or no single value."""
+    return F.when(~value.is_missing & ~is_nested(value), identifier(value, integer_ids=integer_ids))
 
 
 def _text_unless_number(value: Value) -> Column:

@@ -80,6 +80,13 @@ class Fields:
         nested = ' A nested field is named with a dotted path, such as "properties.user_id".' if self.is_json else ""
         return InputError(f'{self.source} has no column "{wanted}" (it has: {present}). {way_out}.{nested}')
 
+    def has(self, name: Name) -> bool:
+        """Whether it has the column, or all that the SQL names."""
+        if not isinstance(name, Sql):
+            return bool(self.find(name))
+        paths = (path for path in _names_in(self.table, name.sql) if not path[0].lower().startswith("current_"))
+        return all(self._find(path[:1]) or self._find(path) for path in paths)
+
     def find(self, name: Name) -> list[Value]:
         """The values with that name. There are several only in JSON, whose lines may spell a key differently."""
         if isinstance(name, Sql):

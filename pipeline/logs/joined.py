@@ -6,15 +6,14 @@ from functools import cached_property, partial, reduce
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from pipeline.config.tables import ItemSettings, Name, UserSettings
+from pipeline.config.tables import ItemSettings, Name, Names, UserSettings
 from pipeline.errors import InputError
-from pipeline.logs.columns import is_nested
+from pipeline.logs.columns import as_name, context_values
 from pipeline.logs.fields import Fields
 from pipeline.logs.files import FileReader
-from pipeline.logs.ids import identifier
 from pipeline.logs.lines import MALFORMED
 from pipeline.logs.listing import File, Location
-from pipeline.logs.values import Value, first_of
+from pipeline.logs.values import first_of
 
 
 class JoinedTable:
@@ -48,8 +47,8 @@ class JoinedTable:
             fields.keep(str(settings.where))
         return parts
 
-    def rows(self, *, integer_ids: bool) -> DataFrame:
-        """A column of text for each role, null where it is blank, and `malformed`."""
+    def rows(self, *, integer_ids: bool, context: Sequence[Names] = ()) -> DataFrame:
+        """A column of text for each role, null where it is blank, and `malformed` and `context`."""
         section = self.settings.section
         roles = self.settings.columns.by_role()
 
@@ -60,6 +59,7 @@ class JoinedTable:
                 return first_of(fields.values(names, way_out), as_text).alias(role)
 
             columns = [read(role, names) for role, names in roles.items()]
+            columns.append(context_values(fields, context).alias("context"))
             return fields.table.select(*columns, fields.exactly(MALFORMED).column.isNotNull().alias("malformed"))
 
         return reduce(DataFrame.union, map(standard, self.parts()))
@@ -69,8 +69,3 @@ class JoinedTable:
         narrowing = [name for name in ("files", "exclude", "where") if name in self.settings.model_fields_set]
         checks = " and ".join(f"{section}.{name}" for name in ("table" if self.files is None else "path", *narrowing))
         return InputError(f"{self.name} is empty. Rerun once it has been written, or check {checks}.")
-
-
-def as_name(value: Value, *, integer_ids: bool = False) -> Column:
-    """An id or a label as text, or null if it is blank or no single value."""
-    return F.when(~value.is_missing & ~is_nested(value), identifier(value, integer_ids=integer_ids))

@@ -1,6 +1,6 @@
 """A log as one table of clicks, wherever it is kept. An impression log is read as if each row were a click."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from datetime import date
 from functools import cached_property, partial, reduce
 
@@ -10,6 +10,7 @@ from pyspark.sql import functions as F
 from pipeline import revisions
 from pipeline.config import Settings
 from pipeline.config.clicks import BLANKS, LONGEST_DURATION, LONGEST_USER_ID, ClickSettings, normalise_name
+from pipeline.config.tables import Names
 from pipeline.cutoff import DAY, Cutoff, days_between, epoch_ms, runs_of
 from pipeline.digest import digest
 from pipeline.errors import InputError
@@ -104,10 +105,12 @@ class ClickLog:
         """Every row of `partitions`, good or bad, as sql/clicks.sql describes it. `marks` choose among their files."""
         part = self._part(partitions, marks)
         if part not in self._rows:
-            log = self.unjudged_rows(partitions, marks)
-            log = self.items.label(log) if self.items else log.withColumn("unknown_item", F.lit(None).cast("bigint"))
-            self._rows[part] = self._judged(log)
+            self._rows[part] = self._judged(self._labelled(self.unjudged_rows(partitions, marks)))
         return self._rows[part]
+
+    def rows_in_context(self, partitions: Collection[Partition], context: Sequence[Names]) -> DataFrame:
+        """The same rows, whose `context` has a value for each of those."""
+        return self._judged(self._labelled(self._scan(self.source, sorted(partitions, key=str), context)))
 
     def unjudged_rows(self, partitions: Collection[Partition], marks: frozenset[str] | None = None) -> DataFrame:
         """The same rows with their user, time and item alone to go by, which spares joining the items."""
@@ -141,6 +144,9 @@ class ClickLog:
         numbers = {normalise_name(token): index for index, token in enumerate(self.tokens)}
         return dict.fromkeys(map(normalise_name, self.settings.ignore_modalities), -1) | numbers
 
+    def _labelled(self, log: DataFrame) -> DataFrame:
+        return self.items.label(log) if self.items else log.withColumn("unknown_item", F.lit(None).cast("bigint"))
+
     def _judged(self, log: DataFrame) -> DataFrame:
         limits = {"longest_user_id": LONGEST_USER_ID, "longest_duration": LONGEST_DURATION}
         return query(
@@ -164,10 +170,10 @@ class ClickLog:
         spans = [self.cutoff.span_ms(run[0], run[-1]) for run in runs_of(days)]
         return F.expr(" OR ".join(f"time >= {start} AND time < {end}" for start, end in spans) or "FALSE")
 
-    def _scan(self, source: Source, partitions: list[Partition]) -> DataFrame:
+    def _scan(self, source: Source, partitions: list[Partition], context: Sequence[Names] = ()) -> DataFrame:
         zone = (self.settings.timezone or self.cutoff.zone).key
         if tables := list(source.read(partitions) if partitions else ()):
-            standard = partial(standard_columns, settings=self.settings, zone=zone, with_items=bool(self.items))
-            return reduce(DataFrame.union, map(standard, tables))
+            standard = partial(standard_columns, with_items=bool(self.items), context=context)
+            return reduce(DataFrame.union, (standard(fields, self.settings, zone) for fields in tables))
         nothing = self.spark.range(0).selectExpr("'' AS user_id", "0 AS event_time", "'' AS modality")
         return standard_columns(Fields(nothing, self.name), ClickSettings(), zone)

@@ -40,6 +40,7 @@ class Facts:
     # From format 2 on
     kept: dict[str, float] | None = None  # how much of "counts" and of "encoder". The weights are scaled already
     trend: Trend | None = None
+    context: list[dict[str, Any]] | None = None  # each a `quota.context.Context`. Earlier releases pass over it
     # A ranker's
     vocabulary: dict[str, Any] | None = None
     # What we do not know is kept, since the bundle's id depends on it.

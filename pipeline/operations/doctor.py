@@ -6,6 +6,8 @@ import subprocess
 from collections.abc import Iterator
 from datetime import date
 
+import numpy as np
+import pandas as pd
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
@@ -16,6 +18,9 @@ from pipeline.logs.items import Items
 from pipeline.logs.users import read_users
 from pipeline.operations.log_view import describe_log
 from pipeline.publishing import inspect_shards
+from pipeline.quota.durations import Durations
+from pipeline.quota.objective import worth_by_token
+from pipeline.quota.settings import Objective
 from pipeline.records import Json
 from pipeline.scoring.bundles import current_bundle
 from pipeline.scoring.predictors import load_predictor
@@ -23,6 +28,8 @@ from pipeline.sequences.fitness import refuse_empty_day
 from pipeline.sequences.survey import Survey
 from pipeline.sequences.window import accept, take_survey
 from pipeline.spark import find_java
+from pipeline.training.context import refuse_many_values
+from pipeline.training.context_clicks import read_context_clicks
 from pipeline.workdir.scratch import Reply
 
 
@@ -74,6 +81,17 @@ def examine(feed: Feed, cutoff: Cutoff) -> Iterator[Json]:
             found = [_users_found(survey, table) for survey in surveys[:1]]
             return "; ".join([f"{table.count():,} in the table", *found])
 
+    def context() -> str:
+        survey = surveys[0] if surveys else take_survey(feed, cutoff)
+        found = read_context_clicks(feed, survey, [cutoff.day], feed.settings.context, Durations())
+        refuse_many_values(found)
+        return "; ".join(f"{name} has {_values_of(values, found.clicks)}" for name, values in found.values.items())
+
+    def objective() -> str:
+        durations = (surveys[0] if surveys else take_survey(feed, cutoff)).durations(cutoff.day)
+        worth_by_token(Objective(minutes=1), durations)
+        return "a click lasts " + ", ".join(f"{mean:g} s ({token})" for token, mean in durations.means.items())
+
     def bundle() -> str:
         current = current_bundle(feed)
         load_predictor(current)
@@ -92,12 +110,16 @@ def examine(feed: Feed, cutoff: Cutoff) -> Iterator[Json]:
             shards = inspect_shards(url, feed.settings.redis)
         return ", ".join(sorted({info.get("maxmemory_policy", "not reported") for info in shards}))
 
+    settings = feed.settings
+    arms = [settings.for_arm(name, arm) for name, arm in settings.arms.items()]
     of_tables = {check.__name__: check for check in (clicks, impressions, items, users)}
     for check in (
         config,
         java,
         spark,
-        *(of_tables[table.section] for table in feed.settings.tables),
+        *(of_tables[table.section] for table in settings.tables),
+        *([context] if settings.context else []),
+        *([objective] if any(one.quota.objective.minutes for one in (settings, *arms)) else []),
         bundle,
         redis,
         eviction,
@@ -114,6 +136,13 @@ def _counts(survey: Survey) -> str:
     impossible = survey.signs["impossible_durations"]
     durations = f", {impossible:,} impossible durations" if impossible else ""
     return f"{survey.days[day].clicks:,} on {day}, {survey.clicks:,} in the window, {bad:,} bad rows{durations}"
+
+
+def _values_of(values: pd.Categorical, clicks: np.ndarray) -> str:
+    """The commonest are shown, since a lookup must spell them alike."""
+    by_value = pd.Series(clicks).groupby(values, observed=True).sum().sort_values(ascending=False)
+    examples = ", ".join(f'"{value}"' for value in by_value.index[:3])
+    return f"{len(by_value):,} values ({examples}) on {by_value.sum() / max(clicks.sum(), 1):.0%} of the day's clicks"
 
 
 def _items_found(survey: Survey) -> str:

@@ -1,6 +1,7 @@
 """The clicks, probabilities and rules behind one user's quota, read from the workdir."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime
 
@@ -12,12 +13,14 @@ from feedquota_client.rounding import WHOLE, Rules, project
 from pipeline.artefacts.deltas import rows_of_users
 from pipeline.artefacts.manifests import Artefact, Decisions, Quotas, Sequences
 from pipeline.feed import Feed
+from pipeline.quota.context import Context, Table
+from pipeline.quota.policy import Factors, Policy
 from pipeline.records import Json
 
 
-def explain(feed: Feed, quota: Quota, request_id: str | None = None) -> Json:
+def explain(feed: Feed, quota: Quota, request_id: str | None, context: Mapping[str, str]) -> Json:
     """Find what made the quota. What is damaged, or retention has deleted, is left empty."""
-    explanation: Json = {"clicks": [], "probabilities": {}, "rules": {}}
+    explanation: Json = {"clicks": [], "probabilities": {}, "multipliers": [], "rules": {}}
     quotas = feed.artefacts.manifest_or_none(Quotas, quota.version)
     if quotas is None or quota.arm is None:
         return explanation
@@ -32,6 +35,8 @@ def explain(feed: Feed, quota: Quota, request_id: str | None = None) -> Json:
         policy = quotas.policies[quota.arm].quota.policy
         explanation[policy] = _rates(inputs.decisions, row) if policy == "rates" else _move(inputs.decisions, row)
     if quota.counts:
+        trend = explanation.get("trend", {})
+        explanation["multipliers"] = _multipliers(quotas, quota, trend, context)
         explanation["rules"] = _rules(quotas, quota, request_id)
     return explanation
 
@@ -62,6 +67,19 @@ def _rates(decisions: Decisions, row: Json) -> Json:
     columns = ("shown", "clicked", "rate", "starved")
     slots = enumerate(decisions.tokens) if any(row["shown"]) else ()
     return {slot: {column: row[column][number] for column in columns} for number, slot in slots}
+
+
+def _multipliers(quotas: Quotas, quota: Quota, trend: Factors, context: Mapping[str, str]) -> list[Json]:
+    """Each step that multiplied the user's scores, in order, with its factors by token or by slot."""
+    served = next(arm for arm in quotas.arms if arm.name == quota.arm)
+    applied = quotas.policies[served.name]
+    policy = Policy(list(quotas.modalities), quotas.modalities, applied.quota).aimed(trend, applied.durations)
+    steps = policy.by_token | ({"targets": applied.multipliers} if applied.multipliers else {})
+    table: Table = "users" if quota.source == "model" else "fallback"
+    known = {stored["name"]: Context.of_pointer(stored, quotas.slots).rows(table) for stored in served.context or ()}
+    for name in dict.fromkeys(name for name in (*known, *context) if name in context):
+        steps[f"context {name}={context[name]}"] = known.get(name, {}).get(context[name], {})
+    return [{"step": step, "factors": factors} for step, factors in steps.items()]
 
 
 def _rules(quotas: Quotas, quota: Quota, request_id: str | None) -> Json:

@@ -8,6 +8,7 @@ from pipeline.artefacts.tables import read_table
 from pipeline.config import Settings
 from pipeline.errors import InputError
 from pipeline.feed import Feed
+from pipeline.quota.objective import warn_of_stand_ins
 from pipeline.quota.policy import Policy
 from pipeline.quota.similarity import cosine
 from pipeline.records import Json
@@ -28,10 +29,13 @@ def preview(feed: Feed, proposed: Settings) -> Json:
     scores = artefacts.verify_and_purge(scores)
     with feed.spark("sample the scores") as spark:
         sample = ActivitySample(artefacts, scores, read_table(spark, artefacts, scores))
-    live = Policy(scores.tokens, quotas.modalities, quotas.policies[quotas.arms[0].name].quota, trend=scores.trend)
+    live = Policy(scores.tokens, quotas.modalities, quotas.policies[quotas.arms[0].name].quota)
     for adjusted in sorted({live.settings.policy, proposed.quota.policy} - {"plain"}):
         _log.warning('Warning: a preview leaves out the moves of the policy "%s", both before and after.', adjusted)
-    before, after = (sample.solve(policy) for policy in (live, proposed.policy(scores.tokens, scores.trend)))
+    policies = (policy.aimed(scores.trend, scores.durations) for policy in (live, proposed.policy(scores.tokens)))
+    before, after = map(sample.solve, policies)
+    if proposed.quota.objective.minutes and scores.durations:
+        warn_of_stand_ins(scores.durations, proposed.modalities)
     slots = list(dict.fromkeys([*after.slots, *before.slots]))
 
     def by_slot(policy: Policy, shares: np.ndarray) -> np.ndarray:
@@ -47,6 +51,8 @@ def preview(feed: Feed, proposed: Settings) -> Json:
         "users": quotas.users,
         "shares_before": shares[0],
         "shares_after": shares[1],
+        "objective": after.by_token.get("objective", {}),
+        "weights": after.by_token.get("weights", {}),
         "multipliers": after.multipliers,
         "users_affected": round(affected * quotas.users),
         "cosine_before": fits[0],

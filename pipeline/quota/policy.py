@@ -1,5 +1,10 @@
-"""From token probabilities to shares and counts. Nothing else folds tokens into slots."""
+"""From token probabilities to shares and counts. Nothing else folds tokens into slots, or multiplies either.
 
+The multipliers come in one order: the trend, the objective and the weights by token, and then the targets by slot.
+Readers add the context.
+"""
+
+import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -7,21 +12,36 @@ import numpy as np
 
 from feedquota_client.rounding import Rules
 from pipeline.quota import vectorised
+from pipeline.quota.durations import Durations
+from pipeline.quota.objective import worth_by_token
 from pipeline.quota.settings import Modality, QuotaSettings, slots_of
+
+Factors = dict[str, float]
 
 
 @dataclass(frozen=True)
 class Policy:
+    """As it is first made, it has no multipliers, and so also folds counts of clicks."""
+
     tokens: list[str]  # of the probabilities
     modalities: dict[str, Modality]
     settings: QuotaSettings
-    multipliers: dict[str, float] = field(default_factory=dict)  # by slot, once solved for the traffic targets
-    trend: dict[str, float] = field(default_factory=dict)  # a factor for each token's probability
+    multipliers: Factors = field(default_factory=dict)  # by slot, once solved for the traffic targets
+    by_token: dict[str, Factors] = field(default_factory=dict)  # the multipliers before those, by name and in order
 
     @classmethod
     def of_slots(cls, slots: list[str], settings: QuotaSettings) -> "Policy":
         """A policy whose tokens are the slots themselves."""
         return cls(slots, {slot: Modality(slot=slot) for slot in slots}, settings)
+
+    def aimed(self, trend: Factors, durations: Durations | None) -> "Policy":
+        """With the trend, and the objective and the weights of its settings."""
+        steps = {
+            "trend": trend,
+            "objective": worth_by_token(self.settings.objective, durations),
+            "weights": self.settings.token_weights(self.modalities),
+        }
+        return replace(self, by_token={name: factors for name, factors in steps.items() if factors})
 
     @cached_property
     def slots(self) -> list[str]:
@@ -41,6 +61,10 @@ class Policy:
     def weights(self) -> np.ndarray:
         """The folding as a (slots, tokens) matrix."""
         return np.array([[slot.get(token, 0) for token in self.tokens] for slot in self.folding.values()], float)
+
+    @property
+    def token_factors(self) -> np.ndarray:
+        return np.array([math.prod(step.get(token, 1) for step in self.by_token.values()) for token in self.tokens])
 
     def over_slots(self) -> "Policy":
         """The same policy for shares that are folded already."""
@@ -79,7 +103,7 @@ class Policy:
         return shares * sound, counts
 
     def _weighted(self, probabilities: np.ndarray) -> np.ndarray:
-        weights = self.weights * [self.trend.get(token, 1) for token in self.tokens]
+        weights = self.weights * self.token_factors
         # Not a BLAS product, whose rounding can depend on the number of rows.
         return np.einsum("ut,st->us", probabilities.astype(np.float64), weights)
 

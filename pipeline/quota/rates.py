@@ -10,6 +10,7 @@ DAILY_DECAY = 0.97
 _PRIOR_CLICKS = 2  # at the population's rate
 _OPTIMISM = 0.35  # standard deviations of the gamma posterior
 _POWER = 6
+_LEAST_RATIO = 1e-9  # to the best rate, so that a slot of no worth can still fill what caps leave
 _STARVED = 0.01  # of a user's impressions
 _PLACES_FOR_EACH_LIFT = 5
 _BISECTION_STEPS = 128 / 2.0 ** np.arange(28)
@@ -31,6 +32,11 @@ def optimistic_rates(users: Seen, everybody: Seen) -> np.ndarray:
     return (clicks + _OPTIMISM * np.sqrt(clicks)) / shown
 
 
+def worth_of_a_click(clicked: np.ndarray, worth: np.ndarray, usual: np.ndarray) -> np.ndarray:
+    """(users, slots), from their clicks and what those were worth, shrunk toward a slot's `usual` worth."""
+    return (worth + _PRIOR_CLICKS * usual) / (clicked + _PRIOR_CLICKS)
+
+
 def starved_slots(users: Seen, everybody: Seen, rules: Rules) -> np.ndarray:
     """(users, slots) true for the few slots that a user has seen least of, if that is next to nothing."""
     # A slot that cannot be shown would stay the most starved for ever, and keep the others waiting.
@@ -48,7 +54,7 @@ def shares_by_rate(rates: np.ndarray, starved: np.ndarray, rules: Rules) -> np.n
     Rounding would obey the rules too, but evenly: it would undo a lift, and give a capped slot's excess to dead ones.
     """
     least, most = np.maximum(rules.floors, starved) / rules.page_size, np.array(rules.caps) / rules.page_size
-    weights = (rates / rates.max(axis=1, keepdims=True)) ** _POWER
+    weights = np.maximum(rates / rates.max(axis=1, keepdims=True), _LEAST_RATIO) ** _POWER
     log_scale = np.zeros((len(rates), 1))
     for step in _BISECTION_STEPS:
         shares = np.clip(weights * np.exp(log_scale), least, most)

@@ -1,6 +1,6 @@
 """The [modalities] and [quota] sections."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeInt, model_validator
 
@@ -46,14 +46,41 @@ class Target(Section):
     max: float = Field(1.0, ge=0, le=1)
 
 
+class Objective(Section):
+    """What a click is worth: so much for itself, and so much for each minute that it lasts."""
+
+    clicks: float = Field(1.0, ge=0, le=1e6)
+    minutes: float = Field(0.0, ge=0, le=1e6)
+
+    @model_validator(mode="after")
+    def _worth_something(self) -> Self:
+        if not (self.clicks or self.minutes):
+            raise ValueError("clicks and minutes are both 0, so nothing is worth anything. Raise one")
+        return self
+
+
 class QuotaSettings(Section):
     page_size: int = Field(10, ge=1, le=1000)
     floors: dict[str, NonNegativeInt] = {}
     caps: dict[str, NonNegativeInt] = {}
     rounding: Rounding = "sampled"
+    objective: Objective = Objective()
+    weights: dict[str, Annotated[float, Field(gt=0, le=1e6)]] = {}  # by slot or token
     targets: dict[str, Target] = {}
+    context: bool = True
     policy: Literal["plain", "rates", "drn"] = "plain"  # each but the first has an entry in round/adjusters.py
     explore: bool = False  # whether an arm tries out moves, under a policy that learns
+
+    def token_weights(self, modalities: dict[str, Modality]) -> dict[str, float]:
+        """The weights by token. A name that is both a slot's and a token's stands for the slot."""
+        slots = slots_of(modalities)
+        tokens = {token: modality.slot for token, modality in modalities.items() if modality.slot}
+        if unknown := sorted(self.weights.keys() - {*slots, *tokens}):
+            names = ", ".join(dict.fromkeys([*slots, *tokens]))
+            raise ValueError(f'quota.weights: "{unknown[0]}" is neither a slot nor a token that has one ({names})')
+        own = {name: weight for name, weight in self.weights.items() if name not in slots}
+        by_token = {token: self.weights.get(slot, 1) * own.get(token, 1) for token, slot in tokens.items()}
+        return {token: weight for token, weight in by_token.items() if weight != 1}
 
     def rules(self, slots: list[str]) -> Rules:
         """The page size, and each slot's floor and cap. Raises ValueError for rules that no page can obey."""

@@ -17,7 +17,13 @@ def log_loss(predicted: np.ndarray, true: np.ndarray) -> np.ndarray:
     return -(true * np.log(np.maximum(predicted, 1 / WHOLE))).sum(axis=1)
 
 
-def mean_and_error(values: np.ndarray, user: np.ndarray) -> tuple[float, float]:
+def loss_of_clicks(predicted: np.ndarray, slot: np.ndarray) -> np.ndarray:
+    """The log loss of a click on each row's slot."""
+    return -np.log(np.maximum(predicted[np.arange(len(slot)), slot], 1 / WHOLE))
+
+
+def mean_and_error(values: np.ndarray, user: np.ndarray, weights: np.ndarray | float = 1) -> tuple[float, float]:
     """The standard error takes each user's values together. Users are numbered from 0."""
-    mean = values.mean()
-    return float(mean), float(np.linalg.norm(np.bincount(user, values - mean)) / len(values))
+    weights = np.broadcast_to(weights, values.shape)
+    mean = np.average(values, weights=weights)
+    return float(mean), float(np.linalg.norm(np.bincount(user, weights * (values - mean))) / weights.sum())

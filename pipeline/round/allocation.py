@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import partial, reduce
 from operator import or_
 
@@ -21,8 +21,9 @@ from pipeline.artefacts.tally import Totals, tally
 from pipeline.columns import to_lists, to_matrix
 from pipeline.errors import Refused
 from pipeline.publishing import BUCKETS_PER_PART
+from pipeline.quota.context import Context
 from pipeline.quota.draws import daily_draws
-from pipeline.quota.policy import Policy
+from pipeline.quota.policy import Factors, Policy
 from pipeline.round.plan import Arm
 from pipeline.spark import query, write_parquet
 from pipeline.split import Experiment, Ranges
@@ -40,6 +41,15 @@ class Allocation:
     decisions: Decisions | None  # an adjuster's shares, which take the place of the scores
     policy: Policy
     salt: int | None  # of the daily draw, if the arm is rounded by one
+    contexts: list[Context]
+    multipliers_in_context: Factors = field(default_factory=dict)  # that meet the targets under those
+
+    @property
+    def served_contexts(self) -> list[Context]:
+        """The first with a users' table also turns the targets' multipliers into those that hold in context."""
+        change = {slot: wanted / self.policy.multipliers[slot] for slot, wanted in self.multipliers_in_context.items()}
+        first = next((context for context in self.contexts if context.users), None)
+        return [context.tilted(change) if context is first else context for context in self.contexts]
 
     @property
     def source(self) -> Scores | Decisions:
@@ -141,6 +151,7 @@ def _served(allocation: Allocation) -> ServedArm:
         rounding=policy.settings.rounding,
         salt=allocation.salt,
         fallback=quantise([1] * len(policy.slots)) if arm.has_quota else [],
+        context=[context.for_pointer(policy.slots) for context in allocation.served_contexts] or None,
         **asdict(policy.rules) | notes,
     )
 
@@ -157,5 +168,10 @@ def _with_fallback(allocation: Allocation, arm: ServedArm, totals: Totals) -> Se
 def _applied(allocation: Allocation) -> AppliedPolicy:
     policy = allocation.policy
     return AppliedPolicy(
-        scores=allocation.source.ref, folding=policy.folding, quota=policy.settings, multipliers=policy.multipliers
+        scores=allocation.source.ref,
+        folding=policy.folding,
+        quota=policy.settings,
+        multipliers=policy.multipliers,
+        multipliers_in_context=allocation.multipliers_in_context,
+        durations=allocation.scores.durations if policy.settings.objective.minutes else None,
     )

@@ -1,16 +1,30 @@
 """Where an arm's multipliers for its traffic targets come from."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
-from pipeline.artefacts.manifests import Quotas, Scores
+from pipeline.artefacts.manifests import AppliedPolicy, Quotas, Scores
 from pipeline.artefacts.tables import read_table
 from pipeline.cutoff import Cutoff
 from pipeline.feed import Feed
+from pipeline.quota.policy import Factors
 from pipeline.round.allocation import Allocation, members
 from pipeline.round.plan import Arm, Plan, RoundScores
 from pipeline.scoring.sample import ActivitySample
 
-ByArm = dict[str, dict[str, float]]
+
+class Solved(NamedTuple):
+    """The multipliers that meet an arm's targets, for lookups without a context and with one."""
+
+    plain: Factors
+    in_context: Factors
+
+    @classmethod
+    def of(cls, applied: AppliedPolicy) -> "Solved":
+        return cls(applied.multipliers, applied.multipliers_in_context)
+
+
+ByArm = dict[str, Solved]
 
 
 def multipliers_to_keep(feed: Feed, plan: Plan, scores: RoundScores, cutoff: Cutoff) -> ByArm:
@@ -24,7 +38,7 @@ def multipliers_to_keep(feed: Feed, plan: Plan, scores: RoundScores, cutoff: Cut
     found = (artefacts.manifest_or_none(Quotas, name) for name in names)
     versions = sorted(filter(None, found), key=artefacts.tickets.of)
     return {
-        arm.name: version.policies[arm.name].multipliers
+        arm.name: Solved.of(version.policies[arm.name])
         for version in versions  # of which the last used wins
         for arm in arms
         if version.experiment == plan.experiment.name and _is_unchanged(feed, arm, scores.of(arm), version)
@@ -34,13 +48,15 @@ def multipliers_to_keep(feed: Feed, plan: Plan, scores: RoundScores, cutoff: Cut
 def meet_targets(feed: Feed, plan: Plan, allocation: Allocation, known: ByArm) -> Allocation:
     if not _has_targets(allocation.arm):
         return allocation
-    if (multipliers := known.get(allocation.arm.name)) is None:
+    if (solved := known.get(allocation.arm.name)) is None:
         artefacts, source = feed.artefacts, allocation.source
         with feed.spark("meet the traffic targets") as spark:
             users = members(read_table(spark, artefacts, source), plan.experiment.name, allocation.arm.points)
             sample = ActivitySample(artefacts, source, users.select("user_id", "probabilities"))
-        multipliers = sample.solve(allocation.policy_for_source).multipliers
-    return replace(allocation, policy=replace(allocation.policy, multipliers=multipliers))
+        policy, contexts = allocation.policy_for_source, [one for one in allocation.contexts if one.users]
+        solved = Solved(sample.solve(policy).multipliers, sample.solve(policy, contexts).multipliers if contexts else {})
+    policy = replace(allocation.policy, multipliers=solved.plain)
+    return replace(allocation, policy=policy, multipliers_in_context=solved.in_context)
 
 
 def _has_targets(arm: Arm) -> bool:

@@ -13,9 +13,11 @@ from pipeline.digest import digest
 from pipeline.feed import Feed
 from pipeline.publishing import BUCKETS_PER_PART
 from pipeline.quota.draws import salt_of
+from pipeline.quota.objective import warn_of_stand_ins
 from pipeline.round.allocation import Allocation, write_quotas
-from pipeline.round.multipliers import ByArm, meet_targets, multipliers_to_keep
+from pipeline.round.multipliers import ByArm, Solved, meet_targets, multipliers_to_keep
 from pipeline.round.plan import Arm, Plan, RoundScores
+from pipeline.scoring.bundles import contexts_of
 
 
 def allocate_quotas(feed: Feed, plan: Plan, scores: RoundScores) -> Quotas:
@@ -47,8 +49,8 @@ def _write_version(
 ) -> Quotas:
     artefacts, first = feed.artefacts, draft.first_build
     if first:
-        multipliers = {arm: policy.multipliers for arm, policy in first.policies.items()}
-    allocations = [_allocation(arm, artefacts.verify_and_purge(scores.of(arm)), cutoff) for arm in plan.arms]
+        multipliers = {arm: Solved.of(policy) for arm, policy in first.policies.items()}
+    allocations = [_allocation(feed, arm, artefacts.verify_and_purge(scores.of(arm)), cutoff) for arm in plan.arms]
     started = time.time()  # an adjuster's artefacts have times of their own
     allocations = [meet_targets(feed, plan, allocation, multipliers) for allocation in allocations]
     # Redis may have a copy of the version that this one replaces.
@@ -73,15 +75,21 @@ def _recipe(feed: Feed, plan: Plan, allocations: list[Allocation], buckets: int)
     if any(allocation.decisions for allocation in allocations):
         return None
     policies = [
-        (one.arm.name, one.policy.settings.model_dump(), one.policy.tokens, one.policy.trend, one.policy.multipliers)
+        (one.arm.name, one.policy.settings.model_dump(), one.policy.tokens, one.policy.by_token, one.policy.multipliers)
         for one in allocations
     ]
     salts = [allocation.salt for allocation in allocations]
     return digest(*_rules(feed, plan, policies), salts, buckets, BUCKETS_PER_PART)
 
 
-def _allocation(arm: Arm, scores: Scores, cutoff: Cutoff) -> Allocation:
+def _allocation(feed: Feed, arm: Arm, scores: Scores, cutoff: Cutoff) -> Allocation:
+    quota, policy = arm.settings.quota, arm.settings.policy(scores.tokens)
+    if not arm.has_quota:
+        return Allocation(arm, scores, None, policy, None, [])
+    policy = policy.aimed(scores.trend, scores.durations)
+    if quota.objective.minutes and scores.durations:
+        warn_of_stand_ins(scores.durations, arm.settings.modalities)
     decisions = arm.adjuster.adjust(scores) if arm.adjuster else None
-    is_drawn = arm.has_quota and arm.settings.quota.rounding == "sampled"
-    salt = salt_of(cutoff.last_whole_day) if is_drawn else None
-    return Allocation(arm, scores, decisions, arm.settings.policy(scores.tokens, scores.trend), salt)
+    salt = salt_of(cutoff.last_whole_day) if quota.rounding == "sampled" else None
+    facts = feed.workdir.bundles.facts(scores.bundle) if quota.context and scores.bundle else None
+    return Allocation(arm, scores, decisions, policy, salt, contexts_of(facts) if facts else [])

@@ -20,7 +20,7 @@ from pipeline.errors import InputError
 from pipeline.feed import Feed
 from pipeline.models.days import day_number
 from pipeline.quota.policy import Policy, is_sound
-from pipeline.quota.rates import DAILY_DECAY, Seen, optimistic_rates, shares_by_rate, starved_slots
+from pipeline.quota.rates import DAILY_DECAY, Seen, optimistic_rates, shares_by_rate, starved_slots, worth_of_a_click
 from pipeline.records import Json
 from pipeline.round.adjusters import Reuse
 from pipeline.round.exposures import ExposureWindow
@@ -50,6 +50,7 @@ class RatesAdjuster:
         artefacts.tickets.stamp(exposures, ticket)
         folding = settings.model_dump(include={"modalities"})
         inputs = [folding, settings.slots, asdict(settings.quota.rules(settings.slots)), self.identity(cutoff)]
+        inputs.append(settings.quota.model_dump(include={"objective", "weights"}))
         write = partial(self._write, exposures)
         return artefacts.build(Decisions, scores, inputs, write, rebuild=self._reuse == "none")
 
@@ -75,7 +76,7 @@ class RatesAdjuster:
     def _write(self, exposures: Exposures, draft: Draft[Decisions]) -> Decisions:
         scores: Scores = draft.source
         settings, artefacts = self._feed.settings, self._feed.artefacts
-        rater = _Rater(settings.policy(scores.tokens, scores.trend), exposures)
+        rater = _Rater(settings.policy(scores.tokens), scores, exposures)
         rater.refuse_clicks_without_impressions(str(settings.impressions.source))
         with self._feed.spark("set the shares from the rates") as spark:
             scored, seen = (read_table(spark, artefacts, made) for made in (scores, exposures))
@@ -85,15 +86,19 @@ class RatesAdjuster:
 
 
 class _Rater:
-    def __init__(self, policy: Policy, exposures: Exposures) -> None:
-        self.policy = policy  # for the scores, which stand where a user was shown nothing
-        self.weights = replace(policy, tokens=exposures.tokens).weights
+    def __init__(self, policy: Policy, scores: Scores, exposures: Exposures) -> None:
+        self.policy = policy.aimed(scores.trend, scores.durations)  # the scores stand where a user was shown nothing
+        counted = replace(policy, tokens=exposures.tokens).aimed({}, scores.durations)
+        self.weights, self.worth = counted.weights, counted.token_factors
         self.last_day = day_number(exposures.day)
 
         def decayed(by_day: dict[date, list[int]]) -> np.ndarray:
             return np.sum([DAILY_DECAY ** (exposures.day - day).days * np.array(by_day[day]) for day in by_day], 0)
 
-        self.everybody = self._by_slot(decayed(exposures.shown)[None], decayed(exposures.clicked)[None])
+        clicked = decayed(exposures.clicked)[None]
+        self.everybody = self._by_slot(decayed(exposures.shown)[None], clicked)
+        worth, clicks = self._folded((clicked + 1) * self.worth), self._folded(clicked + 1)
+        self.usual_worth = np.divide(worth, clicks, out=np.ones(clicks.shape), where=clicks > 0)
 
     def refuse_clicks_without_impressions(self, source: str) -> None:
         [shown], [clicked] = self.everybody.shown, self.everybody.clicked
@@ -112,12 +117,14 @@ class _Rater:
     def decide(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for users in batches:
             probabilities = to_matrix(users["probabilities"], len(self.policy.tokens))
-            seen = self._seen(users)
+            shown, clicked = self._by_token(users)
+            seen = self._by_slot(shown, clicked)
             sound = is_sound(probabilities)[:, None]
             was_shown = seen.shown.any(axis=1, keepdims=True)
             rates = optimistic_rates(seen, self.everybody)
             starved = starved_slots(seen, self.everybody, self.policy.rules)
-            by_rate = shares_by_rate(rates, starved, self.policy.rules)
+            worth = worth_of_a_click(seen.clicked, self._folded(clicked * self.worth), self.usual_worth)
+            by_rate = shares_by_rate(rates * worth, starved, self.policy.rules)
             shares = np.where(was_shown, by_rate, self.policy.fold(np.where(sound, probabilities, 0)))
             explained = {"shown": seen.shown, "clicked": seen.clicked, "rate": rates}
             yield pa.record_batch(
@@ -130,7 +137,8 @@ class _Rater:
                 }
             )
 
-    def _seen(self, users: pa.RecordBatch) -> Seen:
+    def _by_token(self, users: pa.RecordBatch) -> tuple[np.ndarray, np.ndarray]:
+        """The decayed impressions and clicks."""
         day, token, shown, clicked = (users[name].flatten().to_numpy() for name in ("day", "token", "shown", "clicked"))
         tokens = self.weights.shape[1]
         user = pc.list_parent_indices(users["day"]).to_numpy()
@@ -139,9 +147,11 @@ class _Rater:
         def by_token(counts: np.ndarray) -> np.ndarray:
             return np.bincount(user * tokens + token, decay * counts, len(users) * tokens).reshape(-1, tokens)
 
-        return self._by_slot(by_token(shown), by_token(clicked))
+        return by_token(shown), by_token(clicked)
 
     def _by_slot(self, shown: np.ndarray, clicked: np.ndarray) -> Seen:
         """Fold tokens into slots. A token's weight counts for its clicks, and not for its impressions."""
-        weights = self.weights
-        return Seen(np.einsum("ut,st->us", shown, 1.0 * (weights > 0)), np.einsum("ut,st->us", clicked, weights))
+        return Seen(np.einsum("ut,st->us", shown, 1.0 * (self.weights > 0)), self._folded(clicked))
+
+    def _folded(self, clicked: np.ndarray) -> np.ndarray:
+        return np.einsum("ut,st->us", clicked, self.weights)

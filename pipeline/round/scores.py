@@ -52,7 +52,7 @@ def _score(feed: Feed, plan: Plan, sequences: Sequences, bundle: Bundle, model: 
     def write(draft: Draft[Scores]) -> Scores:
         with feed.spark("score the sequences") as spark:
             scores = score_snapshot(spark, feed.artefacts, scorer, draft, from_scratch=plan.rebuild)
-        return scores.changed(trend=trend, started=started)
+        return scores.changed(trend=trend, durations=sequences.durations, started=started)
 
     inputs = scores_inputs(scorer, trend)
     return feed.artefacts.build(Scores, sequences, inputs, write, ticket=ticket, rebuild=plan.rebuild)

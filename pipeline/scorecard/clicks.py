@@ -1,5 +1,6 @@
-"""The histories of the users who clicked on a day."""
+"""The histories and the contexts of the users who clicked on a day."""
 
+from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from datetime import date, datetime
 
@@ -11,8 +12,10 @@ from pipeline.errors import InputError
 from pipeline.feed import Feed
 from pipeline.logs.log import reading_of
 from pipeline.models.presets import SEQUENCE_LENGTH
+from pipeline.quota.context import Context
 from pipeline.sequences.window import accept, take_survey
 from pipeline.spark import query
+from pipeline.training.context_clicks import ContextClicks, columns_of, read_context_clicks
 from pipeline.training.data import HistoryFiles
 from pipeline.training.histories import LONGEST_HISTORY, in_files
 
@@ -23,26 +26,37 @@ class NothingToScore(InputError):
     """Nothing was served on the day, or nobody clicked."""
 
 
-def active_histories(feed: Feed, cutoff: Cutoff, earliest: datetime) -> AbstractContextManager[HistoryFiles]:
-    """The histories up to the `cutoff` that ends the day, with all that a round from `earliest` on could have known."""
-    settings, artefacts = feed.settings, feed.artefacts
-    first_day = Cutoff(earliest, cutoff.zone).window(settings.clicks.lookback_days)[0]
+class ActiveUsers:
+    """Those who clicked on the day that `cutoff` ends."""
 
-    base = _find_base(feed, first_day, earliest)
-    days = days_between(base.day + DAY if base else first_day, cutoff.day)
-    survey = take_survey(feed, cutoff, days=len(days))
-    if survey.clicks or survey.rejects:
-        accept(feed, survey)
-    if not (clicks := survey.days[cutoff.day].clicks):
-        raise NothingToScore(f"{survey.log.name} has no clicks on {cutoff.day}. Rerun once they have arrived.")
+    def __init__(self, feed: Feed, cutoff: Cutoff, earliest: datetime) -> None:
+        self._feed, self._cutoff = feed, cutoff
+        first_day = Cutoff(earliest, cutoff.zone).window(feed.settings.clicks.lookback_days)[0]
+        self._base = _find_base(feed, first_day, earliest)
+        days = days_between(self._base.day + DAY if self._base else first_day, cutoff.day)
+        self._survey = survey = take_survey(feed, cutoff, days=len(days))
+        if survey.clicks or survey.rejects:
+            accept(feed, survey)
+        if not survey.days[cutoff.day].clicks:
+            raise NothingToScore(f"{survey.log.name} has no clicks on {cutoff.day}. Rerun once they have arrived.")
 
-    def collect() -> DataFrame:
-        later = survey.latest_clicks(days[0], LONGEST_HISTORY)
-        earlier = survey.log.spark.read.parquet(artefacts.data.uri(base)) if base else later.limit(0)
-        start = epoch_ms(cutoff.start_of(cutoff.day))
-        return query("active_histories", {"earlier": earlier, "later": later}, start=start, size=MOST_USERS)
+    def histories(self) -> AbstractContextManager[HistoryFiles]:
+        """Up to the cutoff, with all that a round from `earliest` on could have known."""
+        survey, base, cutoff = self._survey, self._base, self._cutoff
 
-    return in_files(feed, survey, collect, min(clicks, MOST_USERS) * SEQUENCE_LENGTH)
+        def collect() -> DataFrame:
+            later = survey.latest_clicks(survey.log.days[0], LONGEST_HISTORY)
+            earlier = survey.log.spark.read.parquet(self._feed.artefacts.data.uri(base)) if base else later.limit(0)
+            start = epoch_ms(cutoff.start_of(cutoff.day))
+            return query("active_histories", {"earlier": earlier, "later": later}, start=start, size=MOST_USERS)
+
+        return in_files(self._feed, survey, collect, min(survey.days[cutoff.day].clicks, MOST_USERS) * SEQUENCE_LENGTH)
+
+    def clicks_in_context(self, users: list[str], contexts: Iterable[Context], edges: list[int]) -> ContextClicks:
+        """Those users' clicks of the day, in the periods between the `edges`."""
+        day, columns = self._cutoff.day, columns_of(contexts, self._feed.settings)
+        durations = self._survey.durations(day)
+        return read_context_clicks(self._feed, self._survey, [day], columns, durations, edges=edges, users=users)
 
 
 def _find_base(feed: Feed, first_day: date, latest: datetime) -> Sequences | None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from feedquota_client.rounding import WHOLE
 from pipeline.quota.similarity import FEWEST_USERS, cosine, log_loss, mean_and_error
-from pipeline.scorecard.visits import SERVED, Visits
+from pipeline.scorecard.visits import SERVED, WITHOUT_CONTEXT, Visits
 from pipeline.workdir.scorecards import Baseline, CardFigures, Cohort
 
 _LEAST_SHORTFALL = 0.002  # in cosine. With many users, even a harmless one would be significant
@@ -57,6 +57,7 @@ def figures_of(visits: list[Visits]) -> CardFigures:
         effective_slots=means.overall(map(_effective_slots, visits)),
         fallback_share=means.overall(one.is_fallback for one in visits),
         baselines={name: _baseline(means, name) for name in baselines if name != SERVED},
+        log_loss_by_unit=_by_unit(visits, [*baselines, WITHOUT_CONTEXT]),
     )
 
 
@@ -77,6 +78,18 @@ def is_below_baseline(figures: CardFigures) -> bool:
     if baseline is None or figures.cases < FEWEST_USERS:
         return False
     return -baseline.cosine_lead > max(2 * baseline.standard_error, _LEAST_SHORTFALL)
+
+
+def _by_unit(visits: list[Visits], kinds: list[str]) -> dict[str, dict[str, float]]:
+    """Each kind of page's log loss for each unit. Arms with different objectives have no unit of worth in common."""
+    units = [unit for unit in visits[0].units if all(unit in one.units for one in visits)]
+
+    def mean(pages: str, unit: str) -> float:
+        loss = sum(one.losses.get(pages, one.losses[SERVED])[unit] for one in visits)
+        return loss / sum(one.units[unit] for one in visits)
+
+    judged = [pages for pages in kinds if any(pages in one.losses for one in visits)]
+    return {pages: {unit: mean(pages, unit) for unit in units} for pages in judged}
 
 
 def _effective_slots(visits: Visits) -> np.ndarray:

@@ -28,6 +28,16 @@ def table(card: Card) -> list[dict[str, str]]:
     ]
 
 
+def unit_table(card: Card) -> list[dict[str, str]]:
+    groups = [(name, figures.log_loss_by_unit) for name, figures in _groups(card)]
+    units = dict.fromkeys(unit for _, by_pages in groups for losses in by_pages.values() for unit in losses)
+    return [
+        {"arm": name, "pages": kind} | {f"log loss a {unit}": _spell(losses.get(unit), ".4f") for unit in units}
+        for name, by_pages in groups
+        for kind, losses in by_pages.items()
+    ]
+
+
 def slot_table(card: Card) -> list[dict[str, str]]:
     return [
         {"arm": name, "mix": what} | {f"{slot} share": _spell(mix.get(slot), ".1%") for slot in card.clicked_shares}
@@ -63,10 +73,11 @@ def html_report(feed: str, standing: CardInContext, history: list[Card]) -> str:
     parts = [
         Chapter(
             "The day",
-            "A case is a user who clicked. Cosine should be high and log loss low. The baselines obey the same floors, "
-            "caps and targets. Users can click only on what they are shown, which favours the pages they really got.",
+            "A case is a user who clicked. Cosine should be high and log loss low. The baselines obey the same policy. "
+            "Users can click only on what they are shown, which favours the pages they really got.",
             table(card),
         ),
+        Chapter("For each click and second", "Each click is set against the page of its context.", unit_table(card)),
         Chapter("Fit, day by day", "Between the pages and the clicks.", figure=_fit(history)),
         Chapter(
             "Narrowing",

@@ -12,7 +12,7 @@ from pipeline.feed import Feed
 from pipeline.models.bundle import Bundle
 from pipeline.records import Json
 from pipeline.reporting.metrics import export_metrics
-from pipeline.scorecard.clicks import NothingToScore, active_histories
+from pipeline.scorecard.clicks import ActiveUsers, NothingToScore
 from pipeline.scorecard.figures import cohorts_in, figures_of, is_below_baseline
 from pipeline.scorecard.narrowing import narrowing
 from pipeline.scorecard.report import html_report
@@ -118,13 +118,19 @@ def _visits(
             gaps.append(span)
     earliest = min(cutoff.start_of(cutoff.day), *(interval.knew_until for interval in intervals))
     left_out = Counter[str]()
-    with active_histories(feed, cutoff, earliest) as files:
+    active, sampled = ActiveUsers(feed, cutoff, earliest), list[str]()
+    with active.histories() as files:
         for user_ids, users in files.read_with_ids():
+            sampled.extend(user_ids)
             for interval in intervals:
                 interval.add(user_ids, users)
             for gap in gaps:
                 left_out["missing_version" if gap.pointer else "nothing_live"] += len(clicks_during(gap, users).time)
-    return [visits for interval in intervals for visits in interval.visits()], left_out
+    contexts = [context for interval in intervals for own in interval.contexts.values() for context in own]
+    edges = sorted({edge for interval in intervals for edge in interval.edges})
+    clicks = active.clicks_in_context(sampled, contexts, edges)
+    periods = (clicks.where(clicks.period == edges.index(interval.edges[0])) for interval in intervals)
+    return [visits for one, own in zip(intervals, periods, strict=True) for visits in one.visits(own)], left_out
 
 
 def _history(feed: Feed, last: date, rehearsal: bool) -> list[Card]:

@@ -9,7 +9,8 @@ from pathlib import Path
 from pipeline.config import Settings
 from pipeline.errors import Damaged, InputError
 from pipeline.feed import Feed
-from pipeline.models.bundle import Bundle
+from pipeline.models.bundle import Bundle, Facts
+from pipeline.quota.context import Context
 from pipeline.records import Json
 from pipeline.workdir.bundles import BundleRegistry
 from pipeline.workdir.folder import Folder
@@ -28,6 +29,10 @@ def require_bundle(feed: Feed, bundle_id: str | None) -> Bundle:
 
 def current_bundle(feed: Feed) -> Bundle:
     return require_bundle(feed, feed.workdir.bundles.current_id())
+
+
+def contexts_of(facts: Facts) -> list[Context]:
+    return [Context(**context) for context in facts.context or ()]
 
 
 def add_bundle(feed: Feed, bundle: Bundle) -> Json:
@@ -91,6 +96,7 @@ def _summary(bundles: BundleRegistry, bundle_id: str, current: str | None) -> Js
         "trained_through": facts.trained_through,
         "validation_loss": facts.metrics.get("validation_loss"),
         "trend": asdict(facts.trend) if facts.trend else None,
+        "context": [context.name for context in contexts_of(facts)],
     }
 
 

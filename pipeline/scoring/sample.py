@@ -1,5 +1,6 @@
 """A bounded sample of scored users, for what has to be solved or judged on the driver."""
 
+from collections.abc import Sequence
 from datetime import timedelta
 
 from pyspark.sql import DataFrame
@@ -9,12 +10,14 @@ from pipeline.artefacts.store import Artefacts
 from pipeline.artefacts.tables import read_table
 from pipeline.columns import to_matrix
 from pipeline.cutoff import epoch_ms
+from pipeline.quota.context import Context, in_drawn_contexts
 from pipeline.quota.policy import Policy, is_sound
 from pipeline.quota.targets import meet_targets
 from pipeline.quota.traffic import Traffic
 from pipeline.spark import query, to_arrow
 
 _SIZE = 200_000  # a share then has a standard error of about 0.0003
+_FEWEST_REQUESTS = 50_000  # for which contexts are drawn, so a small feed has each user several times
 _ACTIVITY_WINDOW = timedelta(days=14)
 
 
@@ -35,5 +38,11 @@ class ActivitySample:
         self.activity = rows["activity"].to_numpy()[sound]  # and how much of their activity
         self.traffic = Traffic(self.activity, self.users)
 
-    def solve(self, policy: Policy) -> Policy:
-        return meet_targets(policy, policy.fold(self.probabilities), self.traffic)
+    def solve(self, policy: Policy, contexts: Sequence[Context] = ()) -> Policy:
+        """The policy with the multipliers that meet its targets, when lookups give those contexts."""
+        shares, traffic = policy.fold(self.probabilities), self.traffic
+        if contexts and len(shares):
+            visits = -(-_FEWEST_REQUESTS // len(shares))
+            shares = in_drawn_contexts(shares.repeat(visits, axis=0), contexts, policy.slots)
+            traffic = Traffic(self.activity.repeat(visits) / visits, self.users.repeat(visits) / visits)
+        return meet_targets(policy, shares, traffic)

@@ -1,12 +1,13 @@
 """What a survey knows of one day of the log."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from pipeline.artefacts.manifests import HOURS, Volume
 from pipeline.digest import digest
 from pipeline.logs.partitions import Partition
+from pipeline.quota.durations import Timings
 from pipeline.workdir.surveys import Group, Piece
 
 Cells = Counter[tuple[int, int]]  # rows by token and hour
@@ -31,6 +32,7 @@ class SurveyedDay:
     rows: Cells = field(default_factory=Counter)  # all the good ones
     repeats: Cells = field(default_factory=Counter)  # those that only repeat a click
     robots: Cells = field(default_factory=Counter)  # and the distinct clicks of robots
+    timings: defaultdict[int, Timings] = field(default_factory=lambda: defaultdict(Timings))  # by token, without robots
     has_busy_user: bool = False  # one with more rows than a person can have clicks
     rejects: Counter[str] = field(default_factory=Counter)
     odd_ids: Counter[str] = field(default_factory=Counter)
@@ -62,6 +64,7 @@ class SurveyedDay:
         arrival.earliest = min(arrival.earliest, group.earliest or 0)
         arrival.hours.update(by_hour)
         self.without_item += group.without_item
+        self.timings[group.token] += group.timings
         self.rows.update({(group.token, hour): rows for hour, rows in by_hour.items()})
 
     def volume(self, tokens: list[str]) -> Volume:

@@ -14,6 +14,7 @@ from pipeline.cutoff import DAY, Cutoff, epoch_ms
 from pipeline.logs.log import ClickLog
 from pipeline.logs.partitions import Partition
 from pipeline.models.days import DAY_MS
+from pipeline.quota.durations import MARKS_MS
 from pipeline.records import Record
 from pipeline.sequences.waiting import MOST_WAITING, unaffected, waiting_items
 from pipeline.spark import query
@@ -91,7 +92,8 @@ def _scan(log: ClickLog, marks: dict[Partition, set[str]]) -> Iterator[tuple[Par
     rows = log.rows(marks, files)
     scanned = time.time()
     cutoff = epoch_ms(log.cutoff.instant)
-    found, waiting = _count(log, log.grouped(rows, lambda rows: query("row_counts", {"clicks": rows}, cutoff=cutoff)))
+    counts = log.grouped(rows, lambda rows: query("row_counts", {"clicks": rows}, cutoff=cutoff, marks=MARKS_MS))
+    found, waiting = _count(log, counts)
     rows_by_day = _rows_by_day(group for own in found.values() for _, group in own)
     busiest = _busiest(log.unjudged_rows(marks, files), rows_by_day, log.cutoff)
 
@@ -181,5 +183,5 @@ def _joined(groups: list[Group]) -> Group:
         **{name: any(column(name)) for name in ("item_id_found", "duration_found")},
         earliest=min(column("earliest")) if groups[0].day else None,
         latest=max(column("latest")) if groups[0].day else None,
-        by_hour=list(map(sum, zip(*column("by_hour"), strict=True))),
+        **{name: list(map(sum, zip(*column(name), strict=True))) for name in ("by_hour", "beyond")},
     )

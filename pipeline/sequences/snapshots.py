@@ -77,6 +77,7 @@ def _write_snapshot(feed: Feed, survey: Survey, rebuild: bool, draft: Draft[Sequ
             tokens=log.tokens,
             fingerprints=survey.fingerprints,
             volumes=survey.volumes,
+            durations=survey.durations(log.cutoff.last_whole_day),
             merged_from=base.name if base else None,
             rows=survey.clicks,
             rejects=survey.left_out,

@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from datetime import date
 
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, Row
 
 from pipeline.artefacts.manifests import HOURS
 from pipeline.config.clicks import MOST_DAILY_CLICKS
@@ -16,6 +16,7 @@ from pipeline.cutoff import epoch_ms
 from pipeline.digest import digest
 from pipeline.logs.log import ClickLog
 from pipeline.logs.partitions import Partition
+from pipeline.quota.durations import MARKS_MS, Timings
 from pipeline.records import Record
 from pipeline.sequences.days import Arrival, Cells, SurveyedDay
 from pipeline.spark import query
@@ -37,11 +38,11 @@ def count_repeats(log: ClickLog, days: Mapping[date, SurveyedDay], saved: Survey
     def repeats(partitions: set[Partition], marks: frozenset[str]) -> DataFrame:
         return query("repeats", {"repeated": log.repeated_rows(partitions, marks, list(stale))})
 
-    found = _count(arrivals, repeats)
+    found = _rows_by_day(arrivals, repeats)
     records: dict[str, Record] = {}
     for when, hours in stale.items():
         day = days[when]
-        day.repeats += _cells(cell for cell in found[when] if cell[1] in hours)
+        day.repeats += _cells(cell for cell in _counts(found[when]) if cell[1] in hours)
         counts = [(token, hour, rows) for (token, hour), rows in day.repeats.items()]
         key = log.survey_key("repeats", when)
         records[key] = Repeats(fingerprint=day.fingerprint, hours=_hours(day), counts=counts)
@@ -61,14 +62,24 @@ def count_robots(log: ClickLog, days: Mapping[date, SurveyedDay], saved: Surveys
 
     def robots(partitions: set[Partition], marks: frozenset[str]) -> DataFrame:
         rows = log.rows(partitions, marks).where(log.is_on(unknown))
-        return query("robots", {"clicks": rows}, cutoff=epoch_ms(log.cutoff.instant), most=MOST_DAILY_CLICKS)
+        cutoff = epoch_ms(log.cutoff.instant)
+        return query("robots", {"clicks": rows}, cutoff=cutoff, most=MOST_DAILY_CLICKS, marks=MARKS_MS)
 
-    found = _count(arrivals, robots)
-    for when, record in known.items():
-        counts = record.counts if record else found[when]
-        days[when].robots = _cells(counts)
-        days[when].has_busy_user = bool(counts)
-    return {keys[when]: RobotClicks(counts=found[when]) for when in unknown}
+    found = _rows_by_day(arrivals, robots)
+    records = {when: record or _robot_clicks(found[when]) for when, record in known.items()}
+    for when, record in records.items():
+        days[when].robots = _cells(record.counts)
+        days[when].has_busy_user = bool(record.counts)
+        for token, timings in record.timings.items():
+            days[when].timings[token] += -timings
+    return {keys[when]: records[when] for when in unknown}
+
+
+def _robot_clicks(rows: list[Row]) -> RobotClicks:
+    timings = defaultdict[int, Timings](Timings)
+    for row in rows:
+        timings[row.token] += Timings(row.durations, row.beyond)
+    return RobotClicks(counts=_counts(rows), timings=timings)
 
 
 def _changed_hours(day: SurveyedDay, known: Repeats | None) -> set[int]:
@@ -86,16 +97,20 @@ def _hours(day: SurveyedDay) -> list[str]:
     ]
 
 
-def _count(
+def _rows_by_day(
     arrivals: list[Arrival], counts_in: Callable[[set[Partition], frozenset[str]], DataFrame]
-) -> Mapping[date, Counts]:
+) -> Mapping[date, list[Row]]:
     """Run a query on the partitions and the files of those arrivals."""
-    counts = defaultdict[date, Counts](list)
+    rows = defaultdict[date, list[Row]](list)
     if arrivals:
         marks = frozenset(mark for arrival in arrivals for mark in arrival.piece.marks)
         for row in counts_in({arrival.partition for arrival in arrivals}, marks).collect():
-            counts[date.fromisoformat(row.day)].append((row.token, row.hour, row.clicks))
-    return counts
+            rows[date.fromisoformat(row.day)].append(row)
+    return rows
+
+
+def _counts(rows: list[Row]) -> Counts:
+    return [(row.token, row.hour, row.clicks) for row in rows]
 
 
 def _cells(counts: Iterable[tuple[int, int, int]]) -> Cells:

@@ -17,6 +17,7 @@ from pipeline.config.clicks import MOST_DAILY_CLICKS
 from pipeline.cutoff import epoch_ms
 from pipeline.logs.log import ClickLog
 from pipeline.logs.partitions import Partition
+from pipeline.quota.durations import DAYS, Durations, Timings
 from pipeline.sequences.days import Arrival, SurveyedDay
 from pipeline.sequences.erased import record_clicks_ahead, without_erased
 from pipeline.sequences.pieces import survey_pieces
@@ -115,6 +116,16 @@ class Survey:
         detailed = self.log.days[-_DAYS_IN_DETAIL:]
         volumes = {when: day.volume(self.log.tokens) for when, day in self.days.items()}
         return {when: volume if when in detailed else volume.changed(hourly={}) for when, volume in volumes.items()}
+
+    def durations(self, last_day: date) -> Durations:
+        """Those of the whole days up to `last_day`."""
+        # A refresh's window has one whole day fewer, and must find the same as the daily round.
+        span = timedelta(min(DAYS, max(self.log.settings.lookback_days - 1, 1)))
+        clicked = defaultdict[str, Timings](Timings)
+        for day in (day for when, day in self.days.items() if last_day - span < when <= last_day):
+            for token, timings in day.timings.items():
+                clicked[self.log.tokens[token]] += timings
+        return Durations.of(clicked, self.log.tokens)
 
     @property
     def clicks(self) -> int:

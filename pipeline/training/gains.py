@@ -22,9 +22,9 @@ class Gain:
     size: int
 
     @classmethod
-    def over_users(cls, by_case: np.ndarray, user: np.ndarray) -> "Gain":
+    def over_users(cls, by_case: np.ndarray, user: np.ndarray, weights: np.ndarray | float = 1) -> "Gain":
         """The gain of what differs from user to user. Users are numbered from 0."""
-        return cls(*mean_and_error(by_case, user), "users", int(user.max()) + 1)
+        return cls(*mean_and_error(by_case, user, weights), "users", int(user.max()) + 1)
 
     @classmethod
     def over_days(cls, by_day: np.ndarray) -> "Gain":

@@ -28,6 +28,7 @@ class CardFigures(Record):
     effective_slots: float | None = None  # so many equal slots would have the entropy of a user's page
     fallback_share: float | None = None  # of users whom the version did not know
     baselines: dict[str, Baseline] = {}
+    log_loss_by_unit: dict[str, dict[str, float]] = {}  # by pages, and for a click, a second or a unit of worth
 
     @property
     def fits(self) -> dict[str, "CardFigures | Baseline"]:

@@ -2,6 +2,7 @@
 
 from datetime import date
 
+from pipeline.quota.durations import Timings
 from pipeline.records import Record, Stored
 from pipeline.workdir.erasures import Erasures, Redact
 from pipeline.workdir.folder import Folder
@@ -33,6 +34,11 @@ class Group(Record):
     durations: int  # rows that state one
     long_durations: int  # of over an hour
     impossible_durations: int  # which count as unknown
+    beyond: list[int]  # the sums of `Timings`
+
+    @property
+    def timings(self) -> Timings:
+        return Timings(self.durations - self.impossible_durations, self.beyond)
 
 
 class Piece(Record):
@@ -55,6 +61,7 @@ class RobotClicks(Record):
     """The rows of one day that robots made."""
 
     counts: Counts
+    timings: dict[int, Timings]  # by token
 
 
 class Repeats(Record):

@@ -75,6 +75,7 @@ class DrnAdjuster:
         folding = settings.model_dump(include={"modalities"})
         identity = self.identity(Cutoff(scores.cutoff, settings.timezone))
         inputs = [folding, settings.slots, settings.quota.page_size, settings.quota.explore, identity]
+        inputs.append(settings.quota.model_dump(include={"objective", "weights"}))
         return self._feed.artefacts.build(Decisions, scores, inputs, self._write, rebuild=self._reuse == "none")
 
     def note(self, decisions: Decisions) -> Json:
@@ -89,7 +90,8 @@ class DrnAdjuster:
         agent = agent_for(settings, workdir.lab(KIND).read(self._network) if self._network else None)
         slot_of = {token: settings.slots.index(one.slot) for token, one in settings.modalities.items() if one.slot}
         slots = np.array([slot_of.get(token, -1) for token in snapshot.tokens])
-        decide = partial(_decide, agent, settings.policy(scores.tokens, scores.trend), slots, now)
+        policy = settings.policy(scores.tokens).aimed(scores.trend, scores.durations)
+        decide = partial(_decide, agent, policy, slots, now)
         with self._feed.spark("adjust the shares with DRN") as spark:
             tables = {made.kind: read_table(spark, artefacts, made) for made in (scores, snapshot)}
             inputs = query("drn_inputs", tables, day=str(now.date()))
