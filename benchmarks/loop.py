@@ -3,19 +3,22 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
+from functools import partial
 
 import numpy as np
 
 from feedquota_client.keys import POINTS
 from pipeline.cutoff import DAY
 from pipeline.quota.draws import daily_draws, salt_of
+from pipeline.quota.durations import Durations
 from pipeline.quota.policy import Policy
 from pipeline.quota.rates import DAILY_DECAY, Seen, optimistic_rates, shares_by_rate, starved_slots
-from pipeline.quota.settings import QuotaSettings, Rounding
+from pipeline.quota.settings import Objective, QuotaSettings, Rounding
 
 SLOTS = ["article", "video", "mini_video", "post"]
 PAGE = 10
 FIXED_MIX = np.array([2, 3, 3, 2])
+SECONDS = np.array([60, 90, 15, 25])  # of a click
 
 _MEAN_APPEAL = np.array([0.10, 0.16, 0.13, 0.08])
 _DAILY_DRIFT = 0.01
@@ -45,8 +48,9 @@ class Users:
         shown = self._luck.binomial(pages, _filled(counts))
         return Seen(shown.sum(axis=2), self._luck.binomial(shown, self._chances).sum(axis=2))
 
-    def expected_clicks(self, counts: np.ndarray) -> float:
-        return float(self._pages_a_day @ (_filled(counts) * self._chances).sum(axis=(1, 2)))
+    def expected_clicks(self, counts: np.ndarray) -> np.ndarray:
+        """By slot."""
+        return self._pages_a_day @ (_filled(counts) * self._chances).sum(axis=2)
 
     def best_counts(self) -> np.ndarray:
         """The oracle's counts: each place goes to the largest gain."""
@@ -69,20 +73,27 @@ def by_oracle(users: Users, seen: Seen) -> np.ndarray:
     return users.best_counts() / PAGE
 
 
-def by_clicks(users: Users, seen: Seen) -> np.ndarray:
+def by_clicks(users: Users, seen: Seen, worth: np.ndarray | float = 1) -> np.ndarray:
     population = seen.clicked.sum(axis=0) / seen.clicked.sum()
-    shares = seen.clicked + _PRIOR_CLICKS * population
+    shares = (seen.clicked + _PRIOR_CLICKS * population) * worth
     return shares / shares.sum(axis=1, keepdims=True)
 
 
-def by_rates(users: Users, seen: Seen) -> np.ndarray:
+def by_rates(users: Users, seen: Seen, worth: np.ndarray | float = 1) -> np.ndarray:
     everybody = Seen(seen.shown.sum(axis=0)[None], seen.clicked.sum(axis=0)[None])
-    return shares_by_rate(optimistic_rates(seen, everybody), starved_slots(seen, everybody, _RULES), _RULES)
+    return shares_by_rate(optimistic_rates(seen, everybody) * worth, starved_slots(seen, everybody, _RULES), _RULES)
+
+
+def for_minutes(choose: Callable[..., np.ndarray]) -> Chooser:
+    durations = Durations(means=dict(zip(SLOTS, SECONDS.tolist(), strict=True)))
+    policy = Policy.of_slots(SLOTS, QuotaSettings(objective=Objective(clicks=0, minutes=1))).aimed({}, durations)
+    return partial(choose, worth=policy.token_factors)
 
 
 @dataclass(frozen=True)
 class Outcome:
     lift: float  # in expected clicks over the fixed mix, on the last days
+    time_lift: float  # the same in time spent
     never_shown: float  # the share of users with a slot that got no place on any of those days
 
 
@@ -95,7 +106,7 @@ def run_loop(
     fixed = np.tile(FIXED_MIX, (size, 1))
     seen = Seen(np.zeros(fixed.shape), np.zeros(fixed.shape))
     places = np.zeros(fixed.shape)
-    clicks = np.zeros(2)  # under the policy, and under the fixed mix
+    clicks = np.zeros((2, len(SLOTS)))  # under the policy, and under the fixed mix
     for day in range(-_FIXED_DAYS, _POLICY_DAYS):
         if drift:
             users.drift()
@@ -105,7 +116,8 @@ def run_loop(
             clicks += [users.expected_clicks(counts), users.expected_clicks(fixed)]
             places += counts
         seen = after_a_day(seen, users.visit(counts))
-    return Outcome(clicks[0] / clicks[1] - 1, float((places == 0).any(axis=1).mean()))
+    in_all, time = clicks.sum(axis=1), clicks @ SECONDS
+    return Outcome(in_all[0] / in_all[1] - 1, time[0] / time[1] - 1, float((places == 0).any(axis=1).mean()))
 
 
 def after_a_day(seen: Seen, today: Seen) -> Seen:

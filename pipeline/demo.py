@@ -3,17 +3,20 @@
 import logging
 import shutil
 from pathlib import Path
+from typing import NamedTuple
 
 from feedquota_client import Quota
 from pipeline.artefacts.manifests import Sequences
 from pipeline.artefacts.store import Artefacts
 from pipeline.config import DEFAULT_FILE, load_settings
+from pipeline.config.arms import ArmSettings
 from pipeline.cutoff import Cutoff, yesterday
 from pipeline.errors import InputError
 from pipeline.feed import Feed
 from pipeline.operations.lookup import get_quotas
+from pipeline.round.apply import republish
 from pipeline.round.round import Round
-from pipeline.simulation.clicks import write_clicks
+from pipeline.simulation.clicks import SURFACES, write_clicks
 from pipeline.training.train import train
 
 _log = logging.getLogger(__name__)
@@ -26,6 +29,9 @@ workdir = "workdir"
 [clicks]
 path = "clicks"
 
+[context]
+surface = "surface"
+
 [training]
 max_epochs = 4
 
@@ -37,8 +43,13 @@ url = "embedded"
 """
 
 
-def run_demo(folder: Path, users: int) -> list[tuple[list[str], Quota]]:
-    """Run the demo, and return a few users' recent clicks, each with their quota as read from Redis."""
+class Demo(NamedTuple):
+    users: list[tuple[list[str], Quota]]  # a few users' recent clicks, each with their quota
+    pages: dict[str, Quota]  # the first user's, by what they aim at
+
+
+def run_demo(folder: Path, users: int) -> Demo:
+    """Every quota that it returns was read from Redis."""
     # The environment may name a production Redis, which must never get simulated quotas.
     settings = load_settings(_fresh_config(folder), environment=False)
     cutoff = Cutoff.after(yesterday(settings.timezone), settings.timezone)
@@ -48,7 +59,19 @@ def run_demo(folder: Path, users: int) -> list[tuple[list[str], Quota]]:
     train(feed, cutoff)
     Round(feed).run(cutoff)
     recent = _recent_clicks(feed.artefacts)
-    return list(zip(recent.values(), get_quotas(feed, list(recent)), strict=True))
+    quotas = get_quotas(feed, list(recent))
+    return Demo(list(zip(recent.values(), quotas, strict=True)), _pages(feed, quotas[0]))
+
+
+def _pages(feed: Feed, for_clicks: Quota) -> dict[str, Quota]:
+    user = [for_clicks.user_id]
+    on_surfaces = {f"clicks, on {name}": get_quotas(feed, user, context={"surface": name})[0] for name in SURFACES}
+    minutes = feed.settings.for_arm("The demo", ArmSettings(quota={"objective": {"clicks": 0, "minutes": 1}}))
+    _log.info("Applying quota.objective = { clicks = 0, minutes = 1 }, and then the config's own again")
+    republish(Feed(minutes), allow_drift=True)
+    [for_minutes] = get_quotas(feed, user)
+    republish(Feed(feed.settings), allow_drift=True)
+    return {"clicks": for_clicks, "minutes": for_minutes, **on_surfaces}
 
 
 def _fresh_config(folder: Path) -> Path:

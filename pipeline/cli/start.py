@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from pipeline import shipped
-from pipeline.cli.common import AsJson, Day, local_path, show_rows
+from pipeline.cli.common import AsJson, Day, local_path, show_rows, show_tables
 from pipeline.config import DEFAULT_FILE
 from pipeline.errors import InputError
 
@@ -26,17 +26,23 @@ def demo(
     """Simulate clicks, train, publish to an embedded Redis, and look up a few users."""
     from pipeline.demo import run_demo
 
-    samples = run_demo(folder, users)
+    samples, pages = run_demo(folder, users)
     command = shlex.join([sys.argv[0], "--config", str(folder / DEFAULT_FILE), "get", samples[0][1].user_id])
     print(f"\nTo look up a user yourself: {command}\n", file=sys.stderr)
-    show_rows(
+    quotas = [
         {
             "user": quota.user_id,
             f"last {len(clicks)} clicks (simulated)": dict(Counter(clicks).most_common()),
             "quota in Redis": quota.counts,
         }
         for clicks, quota in samples
-    )
+    ]
+    aimed = [
+        {f"the page of {quota.user_id} for": aim}
+        | {slot: f"{count} ({quota.shares[slot]:.0%})" for slot, count in quota.counts.items()}
+        for aim, quota in pages.items()
+    ]
+    show_tables(quotas, aimed)
 
 
 def init(

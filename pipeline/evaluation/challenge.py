@@ -10,7 +10,7 @@ from pipeline.evaluation.results import BASELINE, CURRENT
 from pipeline.feed import Feed
 from pipeline.quota.similarity import FEWEST_USERS
 from pipeline.records import Json
-from pipeline.scoring.bundles import add_bundle, current_bundle, promote
+from pipeline.scoring.bundles import add_bundle, contexts_of, current_bundle, promote
 from pipeline.training.train import train
 
 _log = logging.getLogger(__name__)
@@ -55,7 +55,8 @@ def judge(feed: Feed, challenger_id: str, cutoff: Cutoff) -> Json:
     if current_loses:
         by = format_difference(differences["current_vs_statistical"])
         _log.warning("Warning: the current bundle %s loses to the statistical predictor: log loss %s.", current.id, by)
-    winner, reason = choose_winner(**differences)
+    old, new = ({context.name for context in contexts_of(bundle.facts)} for bundle in (current, challenger))
+    winner, reason = choose_winner(**differences, adds_context=bool(new - old))
     if winner == "current":
         return outcome | {"reason": "it is the current bundle already" if current.id == challenger_id else reason}
 

@@ -15,6 +15,7 @@ from pipeline.models.histories import offsets_of
 from pipeline.quota.settings import DEFAULT_MODALITIES
 
 TOKENS = list(DEFAULT_MODALITIES)
+SURFACES = ["home", "watch"]
 _POPULAR_TASTE = np.log([0.22, 0.33, 0.3, 0.15])  # the first four tokens
 _IMMERSIVE_TWIN = np.array([0, 4, 5, 6])  # articles have none
 _COMMERCIAL = 7
@@ -57,7 +58,7 @@ def write_clicks(folder: Path, users: int, days: list[date], zone: ZoneInfo, see
     for number, (day, clicks) in enumerate(simulate(users, days, zone, seed)):
         partition = folder / f"dt={day}"
         partition.mkdir(parents=True, exist_ok=True)
-        pq.write_table(clicks, partition / f"part-{number // len(days)}.parquet", use_dictionary=["modality"])
+        pq.write_table(clicks, partition / f"part-{number // len(days)}.parquet", use_dictionary=["modality", "surface"])
         total += len(clicks)
     return total
 
@@ -72,6 +73,10 @@ def _one_day(population: _SimulatedUsers, start: int, end: int, rng: np.random.G
     mood = np.exp((population.lasting_taste + population.drift)[user] + rng.normal(0, 0.7, (len(user), 4)))
     thresholds = (mood.cumsum(axis=1)[:, :-1] / mood.sum(axis=1, keepdims=True)).astype(np.float32)
     token = (rng.random((len(session), 1), np.float32) > thresholds[session]).sum(axis=1)
+
+    # The more a session leans to videos, the likelier it is on the surface for watching.
+    watching, others = mood[:, 1:3].sum(axis=1) ** 2, mood[:, [0, 3]].sum(axis=1) ** 2
+    surface = (rng.spawn(1)[0].random(len(user)) < watching / (watching + 3 * others)).astype(np.int8)
 
     # In an immersive run the user opens one item full screen and swipes through its kind until the session ends.
     opened_at = np.where(rng.random(len(user)) < population.swipes[user], rng.integers(lengths), lengths - 1)
@@ -90,5 +95,6 @@ def _one_day(population: _SimulatedUsers, start: int, end: int, rng: np.random.G
         "modality": pa.array(TOKENS).take(token),
         "item_id": rng.integers(100_000, size=len(token)) * len(TOKENS) + token,
         "duration": duration,
+        "surface": pa.array(SURFACES).take(surface[session]),
     }
     return pa.table(clicks).filter(time < end)

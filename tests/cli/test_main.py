@@ -1,3 +1,4 @@
+import re
 import json
 import subprocess
 import sys
@@ -60,5 +61,9 @@ def test_demo_shows_quotas_and_ignores_the_environments_redis(site, server, monk
     assert site.cli("demo", "--folder", site.folder).code == 2
     result = site.cli("demo", "--folder", site.folder / "demo", "--users", 100)
     assert result.code == 0, result.err
-    assert result.out.count("u00000") == 6
+    users, pages = result.out.split("the page of u00000")
+    assert users.count("u00000") == 6
+    percents = {row.split("  ")[0]: re.findall(r"(\d+)%", row) for row in pages.strip().splitlines()[1:]}
+    assert list(percents) == ["clicks", "minutes", "clicks, on home", "clicks, on watch"]
+    assert int(percents["minutes"][1]) > int(percents["clicks"][1])  # videos last longest
     assert server.client.dbsize() == 0

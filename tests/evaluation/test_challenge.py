@@ -36,6 +36,12 @@ def test_a_difference_too_small_to_move_a_quota_is_a_tie_however_sure():
     assert choose_winner(paired(-0.0002, 0), paired(0, 0), paired(0.0002, 0))[0] == "current"
 
 
+@pytest.mark.parametrize(("behind_by", "winner"), [(0, "challenger"), (0.001, "challenger"), (0.005, "current")])
+def test_a_new_context_decides_a_tie(behind_by, winner):
+    differences = (paired(one, 0.0016) for one in (behind_by, behind_by - 0.01, -0.01))
+    assert choose_winner(*differences, adds_context=True)[0] == winner
+
+
 def with_facts(site, bundle, **changes):
     return add_bundle(site.feed, replace(bundle, facts=replace(bundle.facts, **changes)))["id"]
 

@@ -136,3 +136,13 @@ def test_missing_or_bad_impressions_are_refused_by_name_and_nothing_goes_live(si
     )
     site.configure(impressions={"path": None})
     assert '"rates" needs a log of what was shown, and [impressions] names none' in site.cli("status").err
+
+
+def test_rates_are_multiplied_by_what_a_click_is_worth(site):
+    users = [f"u{user}" for user in range(20)]
+    seconds = {"article": 33, "video": 30, "mini_video": 30, "post": 30}
+    site.add_clicks(1, "log", [(user, 10, token, None, seconds[token]) for user in users for token in SHOWN] * 2)
+    write_impressions(site, 1, [(user, 10, token) for user in users for token in SHOWN] * 10)
+    site.configure(quota={"objective": {"clicks": 0, "minutes": 1}, "weights": {"post": 0.9}})
+    article, video, _, post = site.quotas(site.run(1)["version"])["u0"]["shares"]
+    assert (article / video, post / video) == pytest.approx((1.1**6, 0.9**6), rel=0.005)

@@ -9,7 +9,7 @@ from tests.support.xxhash import as_int, xxhash64
 LOG = (
     "user_id STRING, time BIGINT, time_text STRING, modality STRING, item_id STRING, duration FLOAT, "
     "duration_text STRING, malformed BOOLEAN, partition_day DATE, user_is_nested BOOLEAN, "
-    "file STRING, odd_id STRING, item_id_found BOOLEAN, duration_found BOOLEAN, unknown_item BIGINT"
+    "file STRING, odd_id STRING, item_id_found BOOLEAN, duration_found BOOLEAN, unknown_item BIGINT, context ARRAY<STRING>"
 )
 START, NOON, END = ms("2026-03-04 00:00"), ms("2026-03-04 12:00"), ms("2026-03-06 00:00")
 TOKENS = {"article": 0, "mini_video": 1, "ad": -1}
@@ -49,7 +49,7 @@ def test_a_good_row_gets_its_token_and_a_hash_of_what_it_says(spark):
     log = [line("用户", modality="mini_video", item_id="i1", duration=12.5, partition_day=day, **passed_on)]
     row_hash = xxhash64("用户", NOON, "mini_video", "i1", 12.5)
     [row] = clicks(spark, log=log)
-    assert row == (day, "用户", NOON, 1, 12.5, True, row_hash, None, "用户", *passed_on.values(), 12.5, None)
+    assert row == (day, "用户", NOON, 1, 12.5, True, row_hash, None, "用户", *passed_on.values(), 12.5, None, None)
 
 
 def test_a_hash_survives_a_new_modality_a_new_spelling_and_a_new_partition(spark):

@@ -2,6 +2,7 @@
 
 from datetime import date
 
+from pipeline.quota.durations import MARKS_MS
 from tests.support.queries import JUDGED_CLICKS, Query, ms
 
 MARCH_3, MARCH_4, MARCH_5, MARCH_6 = (date(2026, 3, day) for day in (3, 4, 5, 6))
@@ -11,10 +12,10 @@ ALIKE = "after_cutoff BOOLEAN, problem STRING, token TINYINT, rows BIGINT, hash_
 MORE = (
     "odd_id STRING, item_id_found BOOLEAN, duration_found BOOLEAN, without_item BIGINT, earliest BIGINT, latest BIGINT"
 )
-DURATIONS = "durations BIGINT, long_durations BIGINT, impossible_durations BIGINT"
+DURATIONS = "durations BIGINT, long_durations BIGINT, impossible_durations BIGINT, beyond ARRAY<BIGINT>"
 COUNTS = f"file STRING, partition_day DATE, quarter BIGINT, {ALIKE}, {MORE}, {DURATIONS}, unknown_item BIGINT"
 
-row_counts = Query("row_counts", {"clicks": JUDGED_CLICKS}, COUNTS, cutoff=CUTOFF)
+row_counts = Query("row_counts", {"clicks": JUDGED_CLICKS}, COUNTS, cutoff=CUTOFF, marks=MARKS_MS)
 survey = Query(
     "survey",
     {"counts": COUNTS},
@@ -24,7 +25,12 @@ survey = Query(
 )
 busiest = Query("busiest", {"clicks": JUDGED_CLICKS}, "day BIGINT, rows BIGINT", groups=4096)
 robots = Query(
-    "robots", {"clicks": JUDGED_CLICKS}, "day STRING, token TINYINT, hour INT, clicks BIGINT", cutoff=CUTOFF, most=2
+    "robots",
+    {"clicks": JUDGED_CLICKS},
+    "day STRING, token TINYINT, hour INT, clicks BIGINT, durations BIGINT, beyond ARRAY<BIGINT>",
+    cutoff=CUTOFF,
+    most=2,
+    marks=MARKS_MS,
 )
 REPEATED = "time BIGINT, token TINYINT, repeats BIGINT"
 repeated_rows = Query("repeated_rows", {"clicks": JUDGED_CLICKS}, REPEATED, cutoff=CUTOFF)
@@ -150,13 +156,22 @@ def test_a_user_is_a_robot_only_on_a_day_with_more_rows_than_the_limit_across_pa
     at_the_limit = [click(NOON, "human", partition_day=MARCH_4)] * 2
     next_day = [click(ms("2026-03-05 00:00"), "robot", partition_day=MARCH_5)]
     not_clicks = [click(NOON, "human", problem="unknown_modality"), click(CUTOFF, "robot"), click(CUTOFF, "robot")]
-    assert robots(spark, clicks=robot + at_the_limit + next_day + not_clicks) == [("2026-03-04", 0, 12, 3)]
+    [found] = robots(spark, clicks=robot + at_the_limit + next_day + not_clicks)
+    assert found[:4] == ("2026-03-04", 0, 12, 3)
 
 
 def test_repeats_make_nobody_a_robot(spark):
     robot = [click(NOON, "robot", has_item=True, row_hash=number) for number in (1, 1, 2, 3)]
     human = [click(NOON, "human", has_item=True, token=1, row_hash=4)] * 3
-    assert robots(spark, clicks=robot + human) == [("2026-03-04", 0, 12, 3), ("2026-03-04", 1, 12, 0)]
+    found = [row[:4] for row in robots(spark, clicks=robot + human)]
+    assert found == [("2026-03-04", 0, 12, 3), ("2026-03-04", 1, 12, 0)]
+
+
+def test_the_time_beyond_each_mark_is_summed_alike_for_everybody_and_for_robots(spark):
+    rows = [click(NOON, duration=seconds, stated_duration=seconds) for seconds in (10, 20, 100, None)]
+    [everybody], [robot] = surveyed(spark, rows), robots(spark, clicks=rows)
+    assert everybody.beyond == robot.beyond == [130_000, 90_000, 40_000, 0, 0, 0, 0]
+    assert everybody.durations == robot.durations == 3
 
 
 def test_only_a_good_row_with_an_item_before_the_cutoff_can_be_a_repeat(spark):

@@ -17,7 +17,7 @@ JUDGED_CLICKS = (
     "partition_day DATE, user_id STRING, time BIGINT, token TINYINT, duration FLOAT, has_item BOOLEAN, "
     "row_hash BIGINT, problem STRING, bad_value STRING, "
     "file STRING, odd_id STRING, item_id_found BOOLEAN, duration_found BOOLEAN, "
-    "stated_duration FLOAT, unknown_item BIGINT"
+    "stated_duration FLOAT, unknown_item BIGINT, context ARRAY<STRING>"
 )
 GOOD_CLICKS = "user_id STRING, time BIGINT, row_hash BIGINT, token TINYINT, duration FLOAT"
 SEQUENCES = "user_id STRING, token ARRAY<TINYINT>, time ARRAY<BIGINT>, duration ARRAY<FLOAT>, row_hash ARRAY<BIGINT>"

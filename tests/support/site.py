@@ -35,6 +35,7 @@ CLICKS = pa.schema(
         "modality": pa.string(),
         "item_id": pa.int64(),
         "duration": pa.float32(),
+        "surface": pa.string(),
     }
 )
 
@@ -125,7 +126,7 @@ class Site:
         return path
 
     def add_clicks(self, day, name, clicks):
-        """Each click is a user, an hour of that day of March in UTC, a token and perhaps an item.
+        """Each click is a user, an hour of that day of March in UTC, a token and perhaps an item, seconds and a surface.
 
         The file has the columns of a simulated one. Spark plans such a scan in half the time that CSV takes.
         """

@@ -20,7 +20,8 @@ from pipeline.logs.columns import as_seconds
 from pipeline.logs.fields import Fields
 from pipeline.logs.files import FileReader
 from pipeline.logs.ids import check_ids, identifier, is_ignored
-from pipeline.logs.joined import JoinedTable, as_name
+from pipeline.logs.columns import as_name
+from pipeline.logs.joined import JoinedTable
 from pipeline.logs.lines import FILE, MALFORMED, ROW, file_name
 from pipeline.logs.listing import Location
 from pipeline.logs.times import as_epoch_ms
