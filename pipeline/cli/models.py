@@ -7,7 +7,17 @@ from typing import Annotated, Any
 
 import typer
 
-from pipeline.cli.common import AsJson, Day, FirstTestDay, LastTestDay, Through, named_numbers, show, show_rows, show_tables
+from pipeline.cli.common import (
+    AsJson,
+    Day,
+    FirstTestDay,
+    LastTestDay,
+    Through,
+    named_numbers,
+    show,
+    show_rows,
+    show_tables,
+)
 from pipeline.scoring import bundles
 
 models = typer.Typer(no_args_is_help=True, help="List, promote, import and challenge bundles.")

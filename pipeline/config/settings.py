@@ -110,7 +110,9 @@ class Settings(Section):
             raise ValueError(f"it has {len(context)} names, and the limit is {MOST_NAMES}. Remove some")
         for name, columns in context.items():
             if not re.fullmatch(NAME_PATTERN, name):
-                raise ValueError("a name has up to 64 of A-Z, a-z, 0-9, _, . and -, and starts with a letter or a digit")
+                raise ValueError(
+                    "a name has up to 64 of A-Z, a-z, 0-9, _, . and -, and starts with a letter or a digit"
+                )
             if not columns:
                 raise ValueError(f"{name} names no column")
         return context

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from functools import cached_property, partial, reduce
 
 from pyspark.sql import Column, DataFrame, SparkSession
-from pyspark.sql import functions as F
 
 from pipeline.config.tables import ItemSettings, Name, Names, UserSettings
 from pipeline.errors import InputError

@@ -44,7 +44,7 @@ class Context:
         def whole(row: Mapping[str, float]) -> list[int]:
             return [min(max(round(row.get(slot, 1) * WHOLE), _SMALLEST), _LARGEST) for slot in slots]
 
-        tables = {table: {value: whole(row) for value, row in self.rows(table).items()} for table in TABLES}
+        tables: Json = {table: {value: whole(row) for value, row in self.rows(table).items()} for table in TABLES}
         return {"name": self.name, **tables}
 
     def rows(self, table: Table) -> Rows:

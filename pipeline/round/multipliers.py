@@ -54,7 +54,9 @@ def meet_targets(feed: Feed, plan: Plan, allocation: Allocation, known: ByArm) -
             users = members(read_table(spark, artefacts, source), plan.experiment.name, allocation.arm.points)
             sample = ActivitySample(artefacts, source, users.select("user_id", "probabilities"))
         policy, contexts = allocation.policy_for_source, [one for one in allocation.contexts if one.users]
-        solved = Solved(sample.solve(policy).multipliers, sample.solve(policy, contexts).multipliers if contexts else {})
+        solved = Solved(
+            sample.solve(policy).multipliers, sample.solve(policy, contexts).multipliers if contexts else {}
+        )
     policy = replace(allocation.policy, multipliers=solved.plain)
     return replace(allocation, policy=policy, multipliers_in_context=solved.in_context)
 

@@ -110,7 +110,9 @@ class ServingInterval:
             )
             yield self._with_pages(visits, arm, shares, in_context) if shares else visits
 
-    def _with_pages(self, visits: Visits, arm: ServedArm, shares: dict[str, np.ndarray], clicks: ContextClicks) -> Visits:
+    def _with_pages(
+        self, visits: Visits, arm: ServedArm, shares: dict[str, np.ndarray], clicks: ContextClicks
+    ) -> Visits:
         """Each click met the page of its own context. A user's page is the mean of those."""
         user = pd.Index(visits.user_id).get_indexer(clicks.user_id)
         clicks, user = clicks.where(user >= 0), user[user >= 0]

@@ -58,7 +58,9 @@ def write_clicks(folder: Path, users: int, days: list[date], zone: ZoneInfo, see
     for number, (day, clicks) in enumerate(simulate(users, days, zone, seed)):
         partition = folder / f"dt={day}"
         partition.mkdir(parents=True, exist_ok=True)
-        pq.write_table(clicks, partition / f"part-{number // len(days)}.parquet", use_dictionary=["modality", "surface"])
+        pq.write_table(
+            clicks, partition / f"part-{number // len(days)}.parquet", use_dictionary=["modality", "surface"]
+        )
         total += len(clicks)
     return total
 

@@ -59,7 +59,7 @@ class ContextClicks:
 
     def folded(self, policy: Policy) -> "ContextClicks":
         """By slot, and with each token's weight."""
-        kept = self.where(policy.weights.any(axis=0)[self.kind])
+        kept = self.where(policy.weights.max(axis=0)[self.kind] > 0)
         if not len(kept):
             return kept
         visit = kept.visit

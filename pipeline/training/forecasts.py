@@ -73,7 +73,8 @@ def forecast(
     first, last, fallback_number = map(day_number, (days[0], days[-1], fallback_day))
     wanted = pd.Index(clicks.user_id).unique()
     key = wanted.get_indexer(clicks.user_id) * len(days) + clicks.period
-    keys, predicted, everybody = [np.empty(0, int)], [np.empty((0, len(contestant.tokens)))], []
+    keys, predicted = [np.empty(0, int)], [np.empty((0, len(contestant.tokens)))]
+    everybody: list[np.ndarray] = []
     for user_ids, users in files:
         if (missing := _USERS_FOR_FALLBACK - sum(map(len, everybody))) > 0:
             age = fallback_number - local_days(users.time, zone)

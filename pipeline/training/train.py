@@ -96,7 +96,12 @@ def _clicks_in_context(feed: Feed, survey: Survey, days: list[date]) -> ContextC
 
 
 def _add_contexts(
-    settings: Settings, survey: Survey, days: list[date], clicks: ContextClicks | None, files: HistoryFiles, bundle: Bundle
+    settings: Settings,
+    survey: Survey,
+    days: list[date],
+    clicks: ContextClicks | None,
+    files: HistoryFiles,
+    bundle: Bundle,
 ) -> tuple[Bundle, list[Json]]:
     if clicks is None:
         return bundle, []

@@ -26,7 +26,9 @@ def trained_and_served(site):
                 clicks.append((user, hour, slot, rng.integers(5), 90 if slot == "video" else 20, surface))
         site.add_clicks(day, "log", clicks)
     pd.DataFrame(bands.items(), columns=["user_id", "Age Band"]).to_csv(site.folder / "users.csv", index=False)
-    site.configure(modalities={slot: slot for slot in SLOTS}, model={"kind": "statistical"}, users={"path": "users.csv"})
+    site.configure(
+        modalities={slot: slot for slot in SLOTS}, model={"kind": "statistical"}, users={"path": "users.csv"}
+    )
     site.configure(context={"surface": "surface", "band": "Age Band", "luck": {"sql": "item_id % 2"}})
     gains = site.cli("train", "--through", march(5), "--json").json["contexts"]
     kept = {(gain["context"], gain["users"]) for gain in gains if gain["kept"]}

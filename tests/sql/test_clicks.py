@@ -9,7 +9,8 @@ from tests.support.xxhash import as_int, xxhash64
 LOG = (
     "user_id STRING, time BIGINT, time_text STRING, modality STRING, item_id STRING, duration FLOAT, "
     "duration_text STRING, malformed BOOLEAN, partition_day DATE, user_is_nested BOOLEAN, "
-    "file STRING, odd_id STRING, item_id_found BOOLEAN, duration_found BOOLEAN, unknown_item BIGINT, context ARRAY<STRING>"
+    "file STRING, odd_id STRING, item_id_found BOOLEAN, duration_found BOOLEAN, unknown_item BIGINT, "
+    "context ARRAY<STRING>"
 )
 START, NOON, END = ms("2026-03-04 00:00"), ms("2026-03-04 12:00"), ms("2026-03-06 00:00")
 TOKENS = {"article": 0, "mini_video": 1, "ad": -1}

@@ -126,7 +126,7 @@ class Site:
         return path
 
     def add_clicks(self, day, name, clicks):
-        """Each click is a user, an hour of that day of March in UTC, a token and perhaps an item, seconds and a surface.
+        """Each click is a user, an hour of that day of March in UTC, a token, and perhaps item, seconds and surface.
 
         The file has the columns of a simulated one. Spark plans such a scan in half the time that CSV takes.
         """

@@ -54,7 +54,9 @@ def test_new_users_have_a_table_of_their_own():
     clicks, shares = simulated(0, clicks=12_000)
     is_new = clicks.user_id < 300
     clicks.values["surface"][~is_new] = "0"
-    clicks.kind[~is_new] = (np.random.default_rng(1).random((len(clicks), 1)) > shares.cumsum(axis=1)).sum(axis=1)[~is_new]
+    clicks.kind[~is_new] = (np.random.default_rng(1).random((len(clicks), 1)) > shares.cumsum(axis=1)).sum(axis=1)[
+        ~is_new
+    ]
     surface = learned(clicks, shares, is_new)[0]["surface"]
     assert surface.users == {}
     assert surface.fallback["1"]["a"] > 3 * surface.fallback["1"]["c"]

@@ -16,11 +16,10 @@ from pipeline.config.tables import ItemSettings, Name, Sql, UserSettings
 from pipeline.errors import InputError
 from pipeline.lab.impressions.bad_lines import SHOWN, numbered_lines, tolerate
 from pipeline.lab.impressions.log import Tables
-from pipeline.logs.columns import as_seconds
+from pipeline.logs.columns import as_name, as_seconds
 from pipeline.logs.fields import Fields
 from pipeline.logs.files import FileReader
 from pipeline.logs.ids import check_ids, identifier, is_ignored
-from pipeline.logs.columns import as_name
 from pipeline.logs.joined import JoinedTable
 from pipeline.logs.lines import FILE, MALFORMED, ROW, file_name
 from pipeline.logs.listing import Location
