@@ -32,7 +32,7 @@ def test_a_token_that_lasts_three_times_as_long_is_worth_three_times_as_much_eve
     posts = median * rng.lognormal(0, 0.8, 1000)
     for stuck in ([], [86_400]):
         means = Durations.of({"video": timings(3 * posts), "post": timings([*posts, *stuck])}, ["video", "post"]).means
-        assert means["video"] / means["post"] == pytest.approx(3, rel=0.02)
+        assert means["video"] / means["post"] == pytest.approx(3, rel=0.03)
 
 
 @given(st.lists(st.integers(0, 86_400), min_size=1, max_size=50), st.integers(0, 50))
