@@ -10,6 +10,7 @@ from pipeline.artefacts.manifests import Sequences
 from pipeline.artefacts.store import Artefacts
 from pipeline.config import DEFAULT_FILE, load_settings
 from pipeline.config.arms import ArmSettings
+from pipeline.config.checks import CheckSettings
 from pipeline.cutoff import Cutoff, yesterday
 from pipeline.errors import InputError
 from pipeline.feed import Feed
@@ -66,11 +67,12 @@ def run_demo(folder: Path, users: int) -> Demo:
 def _pages(feed: Feed, for_clicks: Quota) -> dict[str, Quota]:
     user = [for_clicks.user_id]
     on_surfaces = {f"clicks, on {name}": get_quotas(feed, user, context={"surface": name})[0] for name in SURFACES}
-    minutes = feed.settings.for_arm("The demo", ArmSettings(quota={"objective": {"clicks": 0, "minutes": 1}}))
+    on_purpose = feed.settings.model_copy(update={"checks": CheckSettings(max_share_change=1)})
+    minutes = on_purpose.for_arm("The demo", ArmSettings(quota={"objective": {"clicks": 0, "minutes": 1}}))
     _log.info("Applying quota.objective = { clicks = 0, minutes = 1 }, and then the config's own again")
-    republish(Feed(minutes), allow_drift=True)
+    republish(Feed(minutes))
     [for_minutes] = get_quotas(feed, user)
-    republish(Feed(feed.settings), allow_drift=True)
+    republish(Feed(on_purpose))
     return {"clicks": for_clicks, "minutes": for_minutes, **on_surfaces}
 
 

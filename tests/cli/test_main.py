@@ -63,7 +63,7 @@ def test_demo_shows_quotas_and_ignores_the_environments_redis(site, server, monk
     assert result.code == 0, result.err
     users, pages = result.out.split("the page of u00000")
     assert users.count("u00000") == 6
-    percents = {row.split("  ")[0]: re.findall(r"(\d+)%", row) for row in pages.strip().splitlines()[1:]}
+    percents = {row.split("  ")[0]: re.findall(r"(\d+)%", row) for row in pages.strip().splitlines()[2:]}
     assert list(percents) == ["clicks", "minutes", "clicks, on home", "clicks, on watch"]
     assert int(percents["minutes"][1]) > int(percents["clicks"][1])  # videos last longest
     assert server.client.dbsize() == 0

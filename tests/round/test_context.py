@@ -90,7 +90,7 @@ def test_targets_floors_and_caps_hold_with_context_and_without(site, server):
     site.configure(quota={"targets": {"video": {"min": 0.5}}, "floors": {"post": 1}, "caps": {"video": 7}})
     assert site.cli("apply", "--allow-drift").code == 0
     reader = QuotaReader.from_url(server.url, deadline=10)
-    clicks = pd.read_parquet(site.clicks).query("event_time < '2026-03-06'")
+    clicks = pd.read_parquet(site.clicks).query("event_time < '2026-03-06 00:00Z'")
     for gives_context in (True, False):
         pages = pd.DataFrame(
             reader.get(user, request_id=str(row), context={"surface": surface} if gives_context else None).counts
