@@ -31,12 +31,15 @@ _PRIOR_CLICKS = 8  # of the click policy
 
 class Users:
     def __init__(self, users: int, fatigue: float, seed: int) -> None:
-        # Apart, so that every policy meets the same users with the same changes of taste.
-        self._tastes, self._luck = np.random.default_rng([seed, 0]), np.random.default_rng([seed, 1])
+        self.reseed(seed)
         self.appeal = self._new_appeal(users)
         self._pages_a_day = self._tastes.lognormal(0.5, 0.7, users)
         self.points = np.random.default_rng([seed, 2]).integers(POINTS, size=users)  # that their daily draws start from
         self._tiring = fatigue ** np.arange(PAGE)
+
+    def reseed(self, seed: int) -> None:
+        # Apart, so that every policy meets the same users with the same changes of taste.
+        self._tastes, self._luck = np.random.default_rng([seed, 0]), np.random.default_rng([seed, 1])
 
     def drift(self) -> None:
         changes = self._tastes.random(len(self.appeal)) < _DAILY_DRIFT
@@ -49,8 +52,8 @@ class Users:
         return Seen(shown.sum(axis=2), self._luck.binomial(shown, self._chances).sum(axis=2))
 
     def expected_clicks(self, counts: np.ndarray) -> np.ndarray:
-        """By slot."""
-        return self._pages_a_day @ (_filled(counts) * self._chances).sum(axis=2)
+        """(users, slots)"""
+        return self._pages_a_day[:, None] * (_filled(counts) * self._chances).sum(axis=2)
 
     def best_counts(self) -> np.ndarray:
         """The oracle's counts: each place goes to the largest gain."""
@@ -113,7 +116,7 @@ def run_loop(
         draws = daily_draws(users.points, salt_of(_START + DAY * day))
         counts = fixed if day < 0 else policy.round(choose(users, seen), draws)[1]
         if day >= _POLICY_DAYS - _JUDGED_DAYS:
-            clicks += [users.expected_clicks(counts), users.expected_clicks(fixed)]
+            clicks += [users.expected_clicks(pages).sum(axis=0) for pages in (counts, fixed)]
             places += counts
         seen = after_a_day(seen, users.visit(counts))
     in_all, time = clicks.sum(axis=1), clicks @ SECONDS

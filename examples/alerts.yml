@@ -52,6 +52,11 @@ groups:
         labels: { severity: ticket }
         annotations:
           summary: "The pages of {{ $labels.feed }} have lost over a tenth of their variety within 28 days. See `feedquota scorecard`."
+      - alert: FeedquotaQuotasAreNotShown
+        expr: feedquota_scorecard_quota_ignored == 1
+        labels: { severity: ticket }
+        annotations:
+          summary: "The pages of {{ $labels.feed }} do not follow the quotas of {{ $labels.slot }} in the arm {{ $labels.arm }}. See `feedquota scorecard`."
       - alert: FeedquotaScorecardIsLate
         expr: time() - feedquota_scorecard_day_end_timestamp_seconds > 3 * 86400
         labels: { severity: ticket }

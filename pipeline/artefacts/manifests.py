@@ -196,7 +196,7 @@ class AppliedPolicy(Record):
 
 
 class Quotas(Artefact):
-    """A version. Columns: user_id, arm, shares, counts and bucket, partitioned by part."""
+    """A version. Columns: user_id, arm, shares, counts and bucket, partitioned by part. With probes, also probe."""
 
     kind = "quotas"
     made_from = Scores

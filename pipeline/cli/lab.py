@@ -72,22 +72,32 @@ def replay(
     first: FirstTestDay,
     last: LastTestDay,
     by: Annotated[AnyRanker | None, typer.Option("--ranker", help="By default, the best on validation days.")] = None,
+    shares: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Your existing system's shares, as `evaluate` takes them.")
+    ] = None,
     output: Annotated[
         Path | None, typer.Option(parser=local_path, metavar="FOLDER", help="For report.html and report.json.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Build pages from logged lists under no, fixed, statistical and HSTU quotas, and write an HTML report."""
+    """Build pages from logged lists under no, fixed, statistical and the model's quotas, and write an HTML report."""
     from pipeline.lab.rankers.results import ranker_table
     from pipeline.lab.replay_days import replay
     from pipeline.lab.report import policy_table
 
-    figures = replay(context.obj.feed, first, last, ranker=str(by) if by else None, output=output)
+    figures = replay(context.obj.feed, first, last, ranker=str(by) if by else None, shares_file=shares, output=output)
     if as_json:
         show(figures, as_json)
         return
     show_tables(ranker_table(figures), policy_table(figures))
-    show({key: figures[key] for key in ("ranker", "pages", "page_size", "report")}, as_json)
+    show(
+        {
+            key: figures[key]
+            for key in ("ranker", "pages", "page_size", "existing_coverage", "report")
+            if key in figures
+        },
+        as_json,
+    )
 
 
 @drn.command()

@@ -61,7 +61,7 @@ def scorecard(
 ) -> None:
     """Set the quotas that were really served on a day against its clicks, and write metrics and an HTML report."""
     from pipeline.scorecard.clicks import NothingToScore
-    from pipeline.scorecard.report import baseline_summary, slot_table, table, unit_table
+    from pipeline.scorecard.report import shown_table, slot_table, summary, table, unit_table
     from pipeline.scorecard.score import scorecard
     from pipeline.workdir.scorecards import Card
 
@@ -78,8 +78,8 @@ def scorecard(
         show(figures, as_json)
         return
     card = Card.model_validate(figures)
-    show_tables(table(card), unit_table(card), slot_table(card))
-    print(f"{'This is a rehearsal. ' if rehearsal else ''}{baseline_summary(card, figures['days_below_baseline'])}")
+    show_tables(*filter(None, (table(card), unit_table(card), slot_table(card), shown_table(card))))
+    print(f"{'This is a rehearsal. ' if rehearsal else ''}{printable(summary(card, figures['days_below_baseline']))}")
     print(f"The report is in {printable(figures['report'])}")
 
 

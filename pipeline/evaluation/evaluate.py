@@ -10,7 +10,7 @@ from pipeline.config import Settings
 from pipeline.cutoff import DAY, Cutoff, days_between, end_of_day
 from pipeline.errors import InputError
 from pipeline.evaluation.baselines import Frequencies, Population, Rollout
-from pipeline.evaluation.existing import shares_for_cases
+from pipeline.evaluation.existing import against_existing, shares_for_cases
 from pipeline.evaluation.report import html_report
 from pipeline.evaluation.results import BASELINE, CURRENT, results
 from pipeline.evaluation.rules import DailyRules
@@ -64,13 +64,15 @@ def evaluate(
     figures["serves"] = current.facts.serving(settings.model.head)
     figures["with_trend"] = current.facts.trend_for(settings.model.head) is not None
     if shares_file:
-        shares = shares_for_cases(feed, shares_file, trial.user_id, trial.day)
+        shares = shares_for_cases(feed, shares_file, settings.slots, trial.user_id, trial.day)
         covered = ~np.isnan(shares).any(axis=1, keepdims=True)
         trial.predicted["existing"] = np.where(covered, shares, trial.predicted["population"])
         figures["existing_coverage"] = float(covered.mean())
+        figures["current_vs_existing"] = against_existing(trial, trial.predicted[CURRENT], shares)
     if fixed_shares is not None:
         trial.predicted["fixed_mix"] = np.tile(fixed_shares, (len(trial.day), 1))
     rules = DailyRules.of(feed, first, cutoff)
+    figures["new_users_judged_apart"] = groups["new"]["users"] if "new" in groups else 0
     figures |= results(trial, rules) | {"groups": groups, "rules": rules.describe()}
     curves = {bundle.id: bundle.facts.metrics for bundle in (current, *others) if "curve" in bundle.facts.metrics}
     page = html_report(figures, trial, policy.slots, rules, curves)

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from pipeline.evaluation import worth
+from pipeline.evaluation.metrics import format_difference
 from pipeline.evaluation.results import BASELINE, LENGTH_GROUPS, distinct, table
 from pipeline.evaluation.rules import DailyRules
 from pipeline.evaluation.trial import Trial
@@ -40,6 +41,7 @@ def html_report(figures: Json, trial: Trial, slots: list[str], rules: DailyRules
     distribution = _distribution(trial, slots, rules, compared)
     parts = [
         Chapter("Results", _ABOUT_RESULTS, table(figures)),
+        *_against_existing(figures),
         Chapter("Objective, context and new users", _ABOUT_GROUPS, worth.table(figures["groups"])),
         Chapter("Quality by history length", f"Differences from the {BASELINE} predictor.", figure=by_length(figures)),
         Chapter("Calibration", "Cases in tenths by predicted share. The diagonal is perfect.", figure=calibration),
@@ -105,6 +107,14 @@ def _calibration(trial: Trial, slots: list[str], compared: dict[str, str]) -> Fi
         plot.axline((middle, middle), slope=1, color="grey", linewidth=1)
         plot.set(xlabel="predicted share", ylabel="true share")
     return legend_below(figure)
+
+
+def _against_existing(figures: Json) -> list[Chapter]:
+    if (found := figures.get("current_vs_existing")) is None:
+        return []
+    row = {metric.replace("_", " "): format_difference(paired) for metric, paired in found.items()}
+    text = f"Ours less theirs, on the {figures['existing_coverage']:.0%} of returning users' cases that it covers."
+    return [Chapter("Against the existing system", text, [row])]
 
 
 def _distribution(trial: Trial, slots: list[str], rules: DailyRules, compared: dict[str, str]) -> Figure:

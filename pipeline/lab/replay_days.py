@@ -5,18 +5,22 @@ import logging
 from datetime import date
 from pathlib import Path
 
+import numpy as np
+
 from pipeline.config import Settings
 from pipeline.config.clicks import normalise_name
 from pipeline.cutoff import DAY, Cutoff, epoch_ms
 from pipeline.errors import InputError
 from pipeline.evaluation.baselines import Population
 from pipeline.evaluation.evaluate import has_seen
+from pipeline.evaluation.existing import shares_for_cases
 from pipeline.feed import Feed
 from pipeline.lab.impressions.log import ImpressionLog
 from pipeline.lab.rankers.jobs import RankerTrial, period_of
 from pipeline.lab.replay import Replay
 from pipeline.lab.report import html_report
 from pipeline.models.bundle import Bundle
+from pipeline.models.days import local_days
 from pipeline.quota.policy import Policy
 from pipeline.quota.settings import Modality
 from pipeline.records import Json
@@ -28,7 +32,9 @@ from pipeline.training.trainer import Checkpointing
 _log = logging.getLogger(__name__)
 
 
-def replay(feed: Feed, first: date, last: date, *, ranker: str | None, output: Path | None) -> Json:
+def replay(
+    feed: Feed, first: date, last: date, *, ranker: str | None, shares_file: str | None, output: Path | None
+) -> Json:
     settings = feed.settings
     test = RankerTrial(feed, first, last)
     if (ranker := ranker or test.favourite) not in test.rankers:
@@ -41,10 +47,17 @@ def replay(feed: Feed, first: date, last: date, *, ranker: str | None, output: P
     predictors = {
         "fixed": Population(bundle.statistical.population),
         "statistical": load_predictor(bundle, "statistical"),
-        "hstu": load_predictor(bundle, settings.model.horizon, settings.model.precision),
+        bundle.facts.kind: load_predictor(bundle, settings.model.horizon, settings.model.precision),
     }
     shares = {name: pages.shares(lists, predictor, bundle.tokens) for name, predictor in predictors.items()}
-    figures = test.figures() | {"ranker": ranker} | pages.results(lists, test.rankers[ranker].score(lists), shares)
+    figures = test.figures() | {"ranker": ranker}
+    if shares_file:
+        users, days = test.log.profiles.index[test.log.user[lists]], local_days(test.log.start[lists], test.log.zone)
+        existing = shares_for_cases(feed, shares_file, pages.policy.slots, users.to_numpy(), days)
+        covered = ~np.isnan(existing).any(axis=1, keepdims=True)
+        shares["existing"] = np.where(covered, existing, shares["fixed"])
+        figures["existing_coverage"] = float(covered.mean())
+    figures |= pages.results(lists, test.rankers[ranker].score(lists), shares)
     page = html_report(figures)
     if output is None:
         return figures | {"report": feed.workdir.reports.save_page(f"replay_{first}_{last}", page)}
@@ -72,10 +85,10 @@ def _replay_of(settings: Settings, log: ImpressionLog) -> Replay:
 def _unseen_bundle(feed: Feed, pages: Replay, first: date) -> Bundle:
     settings = feed.settings
     if current := feed.workdir.bundles.current():
-        fits = current.facts.kind == "hstu" and current.tokens == pages.policy.tokens
+        fits = current.facts.kind != "statistical" and current.tokens == pages.policy.tokens
         if fits and not has_seen(current, first, settings.timezone):
             return current
-    _log.info("No current HSTU bundle stops before %s, so one is trained on this log's clicks and not kept.", first)
+    _log.info("No current bundle with a network stops before %s, so one is trained on this log and not kept.", first)
     cutoff = Cutoff.after(first - DAY, settings.timezone)
     users = pages.clicks.where((pages.clicks.token >= 0) & (pages.clicks.time < epoch_ms(cutoff.instant)))
     users = users.of_users(users.lengths > 0)

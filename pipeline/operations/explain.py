@@ -15,6 +15,7 @@ from pipeline.artefacts.manifests import Artefact, Decisions, Quotas, Sequences
 from pipeline.feed import Feed
 from pipeline.quota.context import Context, Table
 from pipeline.quota.policy import Factors, Policy
+from pipeline.quota.probes import moves_among
 from pipeline.records import Json
 
 
@@ -34,6 +35,10 @@ def explain(feed: Feed, quota: Quota, request_id: str | None, context: Mapping[s
     if inputs.decisions and (row := _load_row(feed, inputs.decisions, quota.user_id)):
         policy = quotas.policies[quota.arm].quota.policy
         explanation[policy] = _rates(inputs.decisions, row) if policy == "rates" else _move(inputs.decisions, row)
+    row = _load_row(feed, quotas, quota.user_id) if any(arm.probes for arm in quotas.arms) else None
+    if row and row["probe"] >= 0:
+        loses, gains = moves_among(len(quotas.slots))[row["probe"]]
+        explanation["probe"] = {"from": quotas.slots[loses], "to": quotas.slots[gains]}
     if quota.counts:
         trend = explanation.get("trend", {})
         explanation["multipliers"] = _multipliers(quotas, quota, trend, context)

@@ -58,6 +58,11 @@ class Durations(Record):
             stood_in=sorted(clicked.keys() - enough.keys()),
         )
 
+    def in_order(self, tokens: list[str]) -> tuple[list[float], list[float]]:
+        """The means and the caps, as a query takes them."""
+        means, caps = ([float(own.get(token, 0)) for token in tokens] for own in (self.means, self.caps))
+        return means, caps
+
 
 def _rounded(seconds: float) -> float:
     """To three digits, so that a few late clicks seldom change everybody's quota."""

@@ -86,11 +86,13 @@ class Policy:
     def round(self, shares: np.ndarray, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The shares as published, and the counts for a page of the rules' size. Closest rounding ignores the draws."""
         whole = self.published(shares)
+        return whole, self.counts(whole, draws)
+
+    def counts(self, published: np.ndarray, draws: np.ndarray) -> np.ndarray:
         size = self.rules.page_size
         if self.settings.rounding == "closest":
-            return whole, vectorised.round_counts(whole, size, self.rules.floors, self.rules.caps)
-        amounts = vectorised.project(whole, size, *self.rules.mean_bounds(size))
-        return whole, vectorised.sample_counts(amounts, draws)
+            return vectorised.round_counts(published, size, self.rules.floors, self.rules.caps)
+        return vectorised.sample_counts(vectorised.project(published, size, *self.rules.mean_bounds(size)), draws)
 
     def mean_page(self, shares: np.ndarray) -> np.ndarray:
         """The part of each user's pages that each slot gets, over many days or requests."""

@@ -9,7 +9,7 @@ from feedquota_client.rounding import Rules
 DAILY_DECAY = 0.97
 _PRIOR_CLICKS = 2  # at the population's rate
 _OPTIMISM = 0.35  # standard deviations of the gamma posterior
-_POWER = 6
+POWER = 6
 _LEAST_RATIO = 1e-9  # to the best rate, so that a slot of no worth can still fill what caps leave
 _STARVED = 0.01  # of a user's impressions
 _PLACES_FOR_EACH_LIFT = 5
@@ -54,7 +54,7 @@ def shares_by_rate(rates: np.ndarray, starved: np.ndarray, rules: Rules) -> np.n
     Rounding would obey the rules too, but evenly: it would undo a lift, and give a capped slot's excess to dead ones.
     """
     least, most = np.maximum(rules.floors, starved) / rules.page_size, np.array(rules.caps) / rules.page_size
-    weights = np.maximum(rates / rates.max(axis=1, keepdims=True), _LEAST_RATIO) ** _POWER
+    weights = np.maximum(rates / rates.max(axis=1, keepdims=True), _LEAST_RATIO) ** POWER
     log_scale = np.zeros((len(rates), 1))
     for step in _BISECTION_STEPS:
         shares = np.clip(weights * np.exp(log_scale), least, most)

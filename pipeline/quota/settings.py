@@ -68,6 +68,7 @@ class QuotaSettings(Section):
     weights: dict[str, Annotated[float, Field(gt=0, le=1e6)]] = {}  # by slot or token
     targets: dict[str, Target] = {}
     context: bool = True
+    probe: float = Field(0.0, ge=0, lt=1)  # the share of the users who are drawn for a probe each day
     policy: Literal["plain", "rates", "drn"] = "plain"  # each but the first has an entry in round/adjusters.py
     explore: bool = False  # whether an arm tries out moves, under a policy that learns
 

@@ -15,7 +15,7 @@ from pipeline.feed import Feed
 from pipeline.publishing import Publisher
 from pipeline.workdir.pointer import Hold, Pointer, served_shares
 from pipeline.workdir.reports import Report
-from pipeline.workdir.scorecards import CardInContext
+from pipeline.workdir.scorecards import CardInContext, Shown
 
 _log = logging.getLogger(__name__)
 
@@ -103,7 +103,22 @@ def _collect(
         gauge("scorecard_narrowing", "The part of those that was lost within 28 days.", scored.narrowing)
         gauge("scorecard_days_below_baseline", "Clearly worse days in a row.", scored.days_below_baseline)
         gauge("scorecard_missing_versions", "Versions that were served but are gone.", len(card.missing_versions))
+        _add_shown(registry, feed, card.shown or Shown())
     return registry
+
+
+def _add_shown(registry: CollectorRegistry, feed: str, shown: Shown) -> None:
+    gap, ignored = (
+        Gauge(f"feedquota_scorecard_{name}", meaning, ["feed", "arm", "slot"], registry=registry)
+        for name, meaning in {
+            "shown_gap": "A slot's part of what was shown, less its part of what was served.",
+            "quota_ignored": "1 if what was shown of a slot clearly did not follow its quotas.",
+        }.items()
+    )
+    for arm, slots in shown.arms.items():
+        for slot, one in slots.items():
+            gap.labels(feed, arm, slot).set(one.shown - one.served)
+            ignored.labels(feed, arm, slot).set(one.ignored)
 
 
 def _push(url: str, feed: str, registry: CollectorRegistry) -> None:

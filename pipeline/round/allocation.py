@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
+from datetime import date
 from functools import partial, reduce
 from operator import or_
 
@@ -24,6 +25,7 @@ from pipeline.publishing import BUCKETS_PER_PART
 from pipeline.quota.context import Context
 from pipeline.quota.draws import daily_draws
 from pipeline.quota.policy import Factors, Policy
+from pipeline.quota.probes import moves_among, probed
 from pipeline.round.plan import Arm
 from pipeline.spark import query, write_parquet
 from pipeline.split import Experiment, Ranges
@@ -42,6 +44,7 @@ class Allocation:
     policy: Policy
     salt: int | None  # of the daily draw, if the arm is rounded by one
     contexts: list[Context]
+    probes: date | None = None  # the day whose probes the arm has
     multipliers_in_context: Factors = field(default_factory=dict)  # that meet the targets under those
 
     @property
@@ -74,8 +77,11 @@ def write_quotas(
     buckets: int,
 ) -> Quotas:
     """Write every arm's rows. Quotas that break a rule are refused and get no manifest, so nothing can publish them."""
-    tables = [_rows(spark, artefacts, experiment, number, one, base) for number, one in enumerate(allocations)]
-    all_arms = reduce(DataFrame.union, tables)
+    has_probes = any(one.probes for one in allocations)
+    tables = [
+        _rows(spark, artefacts, experiment, number, one, base, has_probes) for number, one in enumerate(allocations)
+    ]
+    all_arms = reduce(DataFrame.unionByName, tables)
     bucketed = query("bucketed_quotas", {"quotas": all_arms}, buckets=buckets, buckets_per_part=BUCKETS_PER_PART)
     write_parquet(bucketed, draft.uri, "part")
     written = draft.manifest(
@@ -102,22 +108,33 @@ def members(users: DataFrame, experiment: str | None, points: Ranges) -> DataFra
 
 
 def _rows(
-    spark: SparkSession, artefacts: Artefacts, experiment: Experiment, arm: int, one: Allocation, base: Quotas | None
+    spark: SparkSession,
+    artefacts: Artefacts,
+    experiment: Experiment,
+    arm: int,
+    one: Allocation,
+    base: Quotas | None,
+    has_probes: bool,
 ) -> DataFrame:
     """The rows of one arm's users or, in a delta, of those whose scores have changed."""
-    allocate = partial(_allocate, arm, one.policy_for_source, one.arm.has_quota, one.salt or 0)
+
+    def allocated(users: DataFrame, schema: str) -> DataFrame:
+        users = query("points", {"users": users}, salt=DAILY_DRAW)
+        if has_probes:
+            share, moves = one.policy.settings.probe if one.probes else 0.0, len(moves_among(len(one.policy.slots)))
+            users = query("probe_draws", {"users": users}, salt=f"probes {one.probes}", share=share, moves=moves)
+            schema += ", probe SMALLINT"
+        return users.mapInArrow(
+            partial(_allocate, arm, one.policy_for_source, one.arm.has_quota, one.salt or 0), schema
+        )
+
     if base is None:
         users = members(read_table(spark, artefacts, one.source), experiment.name, one.arm.points)
-        return _with_points(users).select("user_id", "probabilities", "point").mapInArrow(allocate, _SCHEMA)
+        return allocated(users.select("user_id", "probabilities"), _SCHEMA)
     changes = read_changes(spark, artefacts, one.scored_since(base) or [])
     users = members(changes, experiment.name, one.arm.points).select("user_id", "probabilities", CHANGE)
-    rows = _with_points(users.where(f"{CHANGE} >= 0")).mapInArrow(allocate, f"{_SCHEMA}, {CHANGE} TINYINT")
+    rows = allocated(users.where(f"{CHANGE} >= 0"), f"{_SCHEMA}, {CHANGE} TINYINT")
     return rows.unionByName(users.where(f"{CHANGE} < 0").drop("probabilities"), allowMissingColumns=True)
-
-
-def _with_points(users: DataFrame) -> DataFrame:
-    """Adds the point that each user's daily draws start from."""
-    return query("points", {"users": users}, salt=DAILY_DRAW)
 
 
 def _allocate(
@@ -128,13 +145,20 @@ def _allocate(
         draws = daily_draws(scores["point"].to_numpy(), salt)
         nothing = np.empty((len(scores), 0))
         shares, counts = policy.apply(probabilities, draws) if has_quota else (nothing, nothing)
+        others = {CHANGE: scores[CHANGE]} if CHANGE in scores.schema.names else {}
+        if "probe" in scores.schema.names:
+            probe = scores["probe"].to_numpy()
+            if (probe >= 0).any():
+                shares, probe = probed(shares, probe, policy.rules, policy.settings.rounding)
+                counts = policy.counts(shares, draws)
+            others["probe"] = probe.astype(np.int16)
         columns = {
             "user_id": scores["user_id"],
             "arm": np.full(len(scores), arm, np.int8),
             "shares": to_lists(shares.astype(np.int16)),
             "counts": to_lists(counts.astype(np.int16)),
         }
-        yield pa.record_batch(columns | ({CHANGE: scores[CHANGE]} if CHANGE in scores.schema.names else {}))
+        yield pa.record_batch(columns | others)
 
 
 def _served(allocation: Allocation) -> ServedArm:
@@ -150,6 +174,7 @@ def _served(allocation: Allocation) -> ServedArm:
         users=0,
         rounding=policy.settings.rounding,
         salt=allocation.salt,
+        probes=allocation.probes,
         fallback=quantise([1] * len(policy.slots)) if arm.has_quota else [],
         context=[context.for_pointer(policy.slots) for context in allocation.served_contexts] or None,
         **asdict(policy.rules) | notes,

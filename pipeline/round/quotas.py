@@ -8,7 +8,7 @@ from feedquota_client.keys import bucket_count
 from pipeline import revisions
 from pipeline.artefacts.drafts import Draft
 from pipeline.artefacts.manifests import Quotas, Scores
-from pipeline.cutoff import Cutoff
+from pipeline.cutoff import DAY, Cutoff
 from pipeline.digest import digest
 from pipeline.feed import Feed
 from pipeline.publishing import BUCKETS_PER_PART
@@ -78,7 +78,7 @@ def _recipe(feed: Feed, plan: Plan, allocations: list[Allocation], buckets: int)
         (one.arm.name, one.policy.settings.model_dump(), one.policy.tokens, one.policy.by_token, one.policy.multipliers)
         for one in allocations
     ]
-    salts = [allocation.salt for allocation in allocations]
+    salts = [(allocation.salt, str(allocation.probes)) for allocation in allocations]
     return digest(*_rules(feed, plan, policies), salts, buckets, BUCKETS_PER_PART)
 
 
@@ -92,4 +92,5 @@ def _allocation(feed: Feed, arm: Arm, scores: Scores, cutoff: Cutoff) -> Allocat
     decisions = arm.adjuster.adjust(scores) if arm.adjuster else None
     salt = salt_of(cutoff.last_whole_day) if quota.rounding == "sampled" else None
     facts = feed.workdir.bundles.facts(scores.bundle) if quota.context and scores.bundle else None
-    return Allocation(arm, scores, decisions, policy, salt, contexts_of(facts) if facts else [])
+    probes = cutoff.last_whole_day + DAY if quota.probe and len(policy.slots) > 1 else None
+    return Allocation(arm, scores, decisions, policy, salt, contexts_of(facts) if facts else [], probes)

@@ -10,6 +10,11 @@ from pipeline.scorecard.figures import is_below_baseline
 from pipeline.workdir.scorecards import Card, CardFigures, CardInContext
 
 _MOST_SLOT_PANELS = 16
+_LEAST_AXIS = 0.1  # of cosine or log loss, so that a difference that means nothing does not fill a plot
+_ABOUT_SHOWN = (
+    "Each slot's part of the impressions, beside its part of the pages that were served to the same users. The slope "
+    "is 1 if users who were served more of a slot were shown that much more, and 0 if it made no difference."
+)
 
 
 def table(card: Card) -> list[dict[str, str]]:
@@ -22,6 +27,7 @@ def table(card: Card) -> list[dict[str, str]]:
             "cosine": _spell(pages.cosine, ".4f"),
             "log loss": _spell(pages.log_loss, ".4f"),
             "a slot at zero": _spell(figures.zero_slot_share if kind == "served" else None, ".1%"),
+            "got the fallback": _spell(figures.fallback_share if kind == "served" else None, ".1%"),
         }
         for name, figures in _groups(card)
         for kind, pages in figures.fits.items()
@@ -47,7 +53,31 @@ def slot_table(card: Card) -> list[dict[str, str]]:
     ]
 
 
-def baseline_summary(card: Card, days_below_baseline: int) -> str:
+def shown_table(card: Card) -> list[dict[str, str]]:
+    return [
+        {"arm": arm, "slot": slot, "served": f"{one.served:.1%}", "shown": f"{one.shown:.1%}"}
+        | {"slope": _spell(one.slope, ".2f"), "reached the pages": "NO" if one.ignored else "yes"}
+        for arm, slots in (card.shown.arms if card.shown else {}).items()
+        for slot, one in slots.items()
+    ]
+
+
+def summary(card: Card, days_below_baseline: int) -> str:
+    return " ".join([_against_baseline(card, days_below_baseline), *_against_shown(card)])
+
+
+def _against_shown(card: Card) -> list[str]:
+    if card.shown is None:
+        return []
+    if card.shown.reason:
+        return [f"What was shown cannot be judged. {card.shown.reason}"]
+    faults = [
+        f"The pages of {arm} did not follow the quotas of {', '.join(own)}." for arm, own in card.shown.ignored.items()
+    ]
+    return faults or ["What was shown followed the quotas."]
+
+
+def _against_baseline(card: Card, days_below_baseline: int) -> str:
     if "statistical" not in card.baselines:
         return "There is no baseline, since the workdir has no bundle. `feedquota train` makes one."
     worse = [name for name, figures in card.arms.items() if is_below_baseline(figures)] if len(card.arms) > 1 else []
@@ -86,10 +116,11 @@ def html_report(feed: str, standing: CardInContext, history: list[Card]) -> str:
             figure=_narrowing(history),
         ),
         Chapter("Served and clicked", "Means of the users' mixes.", slot_table(card), _slots(history)),
+        *([Chapter("Shown against served", _ABOUT_SHOWN, shown_table(card))] if shown_table(card) else []),
         Chapter("What was live", f"Clicks left out: {left_out}.", versions),
     ]
     title = f"Scorecard of {feed}, {card.day}"
-    lead = baseline_summary(card, standing.days_below_baseline)
+    lead = summary(card, standing.days_below_baseline)
     return render(f"{title} (rehearsal)", REHEARSAL + lead, parts) if card.rehearsal else render(title, lead, parts)
 
 
@@ -111,6 +142,9 @@ def _fit(history: list[Card]) -> Figure:
     for plot, metric in zip(axes, ("cosine", "log_loss"), strict=True):
         for pages in history[-1].fits:
             _draw(plot, history, [getattr(card.fits.get(pages), metric, None) for card in history], pages)
+        low, high = plot.get_ylim()
+        missing = max(_LEAST_AXIS - (high - low), 0)
+        plot.set_ylim(low - missing / 2, high + missing / 2)
     return legend_below(figure)
 
 

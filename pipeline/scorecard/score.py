@@ -5,20 +5,22 @@ from collections import Counter
 from datetime import UTC, date, datetime
 from functools import cache
 
-from pipeline.artefacts.manifests import Quotas
 from pipeline.cutoff import DAY, Cutoff, end_of_day
 from pipeline.errors import FeedquotaError
 from pipeline.feed import Feed
 from pipeline.models.bundle import Bundle
+from pipeline.probes.measure import measure_days
 from pipeline.records import Json
 from pipeline.reporting.metrics import export_metrics
 from pipeline.scorecard.clicks import ActiveUsers, NothingToScore
 from pipeline.scorecard.figures import cohorts_in, figures_of, is_below_baseline
 from pipeline.scorecard.narrowing import narrowing
 from pipeline.scorecard.report import html_report
-from pipeline.scorecard.visits import ServingInterval, Visits, clicks_during
+from pipeline.scorecard.serving import Serving, contexts_and_edges, load_versions, spans_of
+from pipeline.scorecard.shown import shown_against_served
+from pipeline.scorecard.visits import VisitFinder, Visits, clicks_during
 from pipeline.workdir.scorecards import Card, CardInContext, ServedVersion
-from pipeline.workdir.timeline import Span, Timeline
+from pipeline.workdir.timeline import Span
 
 _log = logging.getLogger(__name__)
 
@@ -61,9 +63,10 @@ def _may_push(feed: Feed) -> bool:
 
 
 def _score(feed: Feed, cutoff: Cutoff, rehearsal: bool) -> Card:
-    spans = _spans(feed, cutoff, rehearsal)
-    names = dict.fromkeys(span.pointer.version for span in spans if span.pointer)
-    versions = {name: feed.artefacts.load_if_valid(Quotas, name) for name in names}
+    spans = spans_of(feed, cutoff, rehearsal)
+    if not (versions := load_versions(feed, spans)):
+        way_out = "" if rehearsal else " or, if the rounds were run on a past log, pass --rehearsal"
+        raise NothingToScore(f"Nothing was live on {cutoff.day}. Choose a later day{way_out}.")
     missing = [name for name, quotas in versions.items() if quotas is None]
     if len(missing) == len(versions):
         raise NothingToScore(
@@ -72,9 +75,17 @@ def _score(feed: Feed, cutoff: Cutoff, rehearsal: bool) -> Card:
         )
     if missing:
         _log.warning("Warning: the workdir no longer has %s, so those hours are left out.", ", ".join(missing))
-    visits, left_out = _visits(feed, cutoff, spans, versions)
+    servings, gaps = [], []
+    for span in spans:
+        if span.pointer and (quotas := versions[span.pointer.version]):
+            servings.append(Serving(feed, span, quotas))
+        else:
+            gaps.append(span)
+    visits, left_out = _visits(feed, cutoff, servings, gaps)
     if not any(one.pages for one in visits):
         raise NothingToScore(f"Nobody clicked under a quota on {cutoff.day}, so there is nothing to score.")
+    if any(arm.probes for serving in servings for arm in serving.quotas.arms):
+        measure_days(feed, [cutoff.day], rehearsal=rehearsal)  # once the day has a card, its versions may go
     overall = figures_of(visits)
     arms = dict.fromkeys(one.arm for one in visits)
     return Card(
@@ -87,22 +98,11 @@ def _score(feed: Feed, cutoff: Cutoff, rehearsal: bool) -> Card:
         missing_versions=missing,
         left_out=left_out,
         cohorts=cohorts_in(visits),
+        shown=shown_against_served(feed, cutoff, servings),
     )
 
 
-def _spans(feed: Feed, cutoff: Cutoff, rehearsal: bool) -> list[Span]:
-    ledger = feed.workdir.ledger
-    swaps = ledger.readable_swaps() if rehearsal else ledger.swaps_during(cutoff.start_of(cutoff.day), cutoff.instant)
-    spans = Timeline(swaps, cutoff.zone, rehearsal=rehearsal).spans(cutoff.day)
-    if not any(span.pointer for span in spans):
-        way_out = "" if rehearsal else " or, if the rounds were run on a past log, pass --rehearsal"
-        raise NothingToScore(f"Nothing was live on {cutoff.day}. Choose a later day{way_out}.")
-    return spans
-
-
-def _visits(
-    feed: Feed, cutoff: Cutoff, spans: list[Span], versions: dict[str, Quotas | None]
-) -> tuple[list[Visits], Counter[str]]:
+def _visits(feed: Feed, cutoff: Cutoff, servings: list[Serving], gaps: list[Span]) -> tuple[list[Visits], Counter[str]]:
     """The day's visits, and the number of clicks that could not be judged, by reason."""
     bundles = feed.workdir.bundles
 
@@ -110,27 +110,21 @@ def _visits(
     def baseline(bundle_id: str | None) -> Bundle | None:
         return bundles.read(bundle_id) if bundle_id else bundles.current()
 
-    intervals, gaps = [], []
-    for span in spans:
-        if span.pointer and (quotas := versions[span.pointer.version]):
-            intervals.append(ServingInterval(feed, span, quotas, baseline(quotas.bundle)))
-        else:
-            gaps.append(span)
-    earliest = min(cutoff.start_of(cutoff.day), *(interval.knew_until for interval in intervals))
+    finders = [VisitFinder(feed, serving, baseline(serving.quotas.bundle)) for serving in servings]
+    earliest = min(cutoff.start_of(cutoff.day), *(finder.knew_until for finder in finders))
     left_out = Counter[str]()
     active, sampled = ActiveUsers(feed, cutoff, earliest), list[str]()
     with active.histories() as files:
         for user_ids, users in files.read_with_ids():
             sampled.extend(user_ids)
-            for interval in intervals:
-                interval.add(user_ids, users)
+            for finder in finders:
+                finder.add(user_ids, users)
             for gap in gaps:
                 left_out["missing_version" if gap.pointer else "nothing_live"] += len(clicks_during(gap, users).time)
-    contexts = [context for interval in intervals for own in interval.contexts.values() for context in own]
-    edges = sorted({edge for interval in intervals for edge in interval.edges})
+    contexts, edges = contexts_and_edges(servings)
     clicks = active.clicks_in_context(sampled, contexts, edges)
-    periods = (clicks.where(clicks.period == edges.index(interval.edges[0])) for interval in intervals)
-    return [visits for one, own in zip(intervals, periods, strict=True) for visits in one.visits(own)], left_out
+    periods = (clicks.where(clicks.period == edges.index(serving.edges[0])) for serving in servings)
+    return [visits for one, own in zip(finders, periods, strict=True) for visits in one.visits(own)], left_out
 
 
 def _history(feed: Feed, last: date, rehearsal: bool) -> list[Card]:

@@ -122,7 +122,7 @@ def read_context_clicks(
         elif (clicks := survey.count_on(days)) > _MOST_CLICKS:
             point = F.pmod(F.xxhash64("user_id"), F.lit(_SAMPLE_POINTS))
             rows = rows.where(point < _SAMPLE_POINTS * _MOST_CLICKS / clicks)
-        means, caps = ([float(own.get(token, 0)) for token in log.tokens] for own in (durations.means, durations.caps))
+        means, caps = durations.in_order(log.tokens)
         tables = {"clicks": _cut_short(rows)}
         counted = query("context_clicks", tables, edges=list(map(float, edges)), means=means, caps=caps)
         if located.in_users:

@@ -10,6 +10,7 @@ from pipeline.workdir.erasures import Erasures
 from pipeline.workdir.folder import Folder
 from pipeline.workdir.item_indexes import ItemIndexes
 from pipeline.workdir.ledger import Ledger
+from pipeline.workdir.probe_days import ProbeDays
 from pipeline.workdir.reports import Reports
 from pipeline.workdir.scorecards import Scorecards
 from pipeline.workdir.scratch import Checkpoints, Replies
@@ -26,6 +27,7 @@ class Workdir:
         self.ledger = Ledger(folder)
         self.reports = Reports(folder, self.erasures)
         self.scorecards = Scorecards(folder)
+        self.probe_days = ProbeDays(folder)
         self.surveys = Surveys(folder, self.erasures)
         self.item_indexes = ItemIndexes(folder)
         self.checkpoints = Checkpoints(folder)

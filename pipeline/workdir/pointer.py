@@ -29,6 +29,7 @@ class ServedArm(Record):
     salt: int | None = None  # of the daily draw, under sampled rounding; releases 0.1 and 0.2 have none
     fallback: list[int]  # the mean shares, or none in an arm without a quota
     served: list[int] = []  # the mean counts over the page size, in ten-thousandths; release 0.1 has none
+    probes: date | None = Field(None, exclude_if=lambda day: day is None)  # the day whose probes it has
     # The multipliers of each context. They have no type here, so that damaged ones cannot stop a rollback.
     context: Any = Field(None, exclude_if=lambda context: not context)
 

@@ -49,6 +49,26 @@ class Cohort(Record):
     effective_slots: float
 
 
+class ShownSlot(Record):
+    """A slot's part of the impressions, and of the pages that their users were served."""
+
+    served: float
+    shown: float
+    slope: float | None  # of a user's shown share on their served one: 1 if it follows, 0 if it does not
+    ignored: bool
+
+
+class Shown(Record):
+    arms: dict[str, dict[str, ShownSlot]] = {}  # by arm and slot
+    reason: str | None = None  # why there are none
+
+    @property
+    def ignored(self) -> dict[str, list[str]]:
+        """The slots whose quotas did not reach the pages, for each arm that has any."""
+        by_arm = {arm: [slot for slot, one in slots.items() if one.ignored] for arm, slots in self.arms.items()}
+        return {arm: slots for arm, slots in by_arm.items() if slots}
+
+
 class Card(CardFigures):
     day: date
     rehearsal: bool
@@ -58,6 +78,7 @@ class Card(CardFigures):
     missing_versions: list[str]
     left_out: dict[str, int]  # clicks, by reason
     cohorts: dict[int, Cohort] = {}  # numbered by length of history; release 0.2 stored none
+    shown: Shown | None = None  # with [impressions]
 
 
 class CardInContext(Record):

@@ -31,6 +31,7 @@ def test_figures_match_a_log_worked_by_hand(site):
     assert figures["cases"] == 2
     assert figures["users"] == 2
     assert figures["existing_coverage"] == 0.5
+    assert figures["new_users_judged_apart"] == figures["groups"]["new"]["users"] == 1
     assert set(figures["predictors"]) == {
         *("current", "day", "next_click", "rollout_greedy", "rollout_sampled"),
         *("statistical", "frequencies", "population", "existing"),
@@ -45,6 +46,10 @@ def test_figures_match_a_log_worked_by_hand(site):
     assert figures["predictors"]["existing"]["cosine"] == pytest.approx((1 + 0.707107) / 2)
     paired = found["versus_statistical"]["cosine"]
     assert paired["difference"] == pytest.approx(found["cosine"] - figures["predictors"]["statistical"]["cosine"])
+
+    on_the_covered_case = figures["current_vs_existing"]["log_loss"]  # where the existing shares are exact
+    assert on_the_covered_case["low"] == pytest.approx(on_the_covered_case["difference"])
+    assert on_the_covered_case["low"] > 0
 
     page = Path(figures["report"]).read_text()
     assert [source[:10] for source in re.findall(r'(?:src|href)="([^"]*)', page)] == ["data:image"] * 3

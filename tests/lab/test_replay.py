@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
@@ -9,10 +10,12 @@ import pytest
 from pipeline.evaluation.baselines import Frequencies
 from pipeline.lab.impressions.log import ImpressionLog, Tables
 from pipeline.lab.replay import Replay
+from pipeline.models.bundle import Bundle
 from pipeline.quota.policy import Policy
 from pipeline.quota.settings import Modality, QuotaSettings
+from pipeline.scoring.bundles import add_bundle
 from tests.support.news import write_news
-from tests.support.site import march
+from tests.support.site import march, random_bundle
 
 DAY = 86_400_000
 
@@ -77,3 +80,21 @@ def test_the_kuairand_example_reads_the_real_log(site, real_logs, monkeypatch):
     labels = log[days == "2022-05-08"].groupby(["user_id", "video_id"]).is_click.max().groupby("user_id").nunique()
     assert figures["lists"] == sum(labels == 2)
     assert figures["lists_skipped"] == sum(labels == 1)
+
+
+def test_a_replay_takes_a_counts_bundle_and_a_teams_own_shares(site):
+    site.configure(lab={"format": "mind", "page_size": 3})
+    write_news(site.clicks, users=40)
+    kinds = sorted(set(pd.read_csv(next(site.clicks.rglob("news.tsv")), sep="\t", header=None, quoting=3)[1]))
+    facts = random_bundle(kinds).facts
+    site.configure(modalities={kind: kind for kind in kinds})
+    add_bundle(site.feed, Bundle(replace(facts, kind="counts", kept={"counts": 0}), {}))
+    users = pd.read_csv(next(site.clicks.rglob("behaviors.tsv")), sep="\t", header=None)[1].unique()
+    own = pd.DataFrame({"user_id": users} | {kind: float(kind == kinds[0]) for kind in kinds})
+    own.to_csv(site.folder / "own.csv", index=False)
+    days = ("--from", march(6), "--to", march(6))
+    figures = site.cli("lab", "replay", *days, "--shares", site.folder / "own.csv", "--json").json
+    exposure = {name: found["exposure"][kinds[0]] for name, found in figures["policies"].items()}
+    assert list(exposure) == ["none", "fixed", "statistical", "counts", "existing"]
+    assert exposure["existing"] > exposure["counts"]
+    assert figures["existing_coverage"] == 1

@@ -155,7 +155,7 @@ def test_a_shuffled_version_fires_the_alert_and_the_dashboard_shows_it(site, ser
             assert site.cli("scorecard", "--day", march(day), "--json").json["below_baseline"]
             assert_firing(tmp_path, held_steady(metrics), {"5m": firing}, among=worse)
 
-        assert set(re.findall(r"feedquota_scorecard\w+", ALERTS.read_text())) <= site.metrics().keys()
+        assert set(re.findall(r"feedquota_scorecard\w+", ALERTS.read_text())) <= set(metrics.read_text().split())
 
         queries = [target["expr"] for panel in dashboard["panels"] for target in panel["targets"]]
         assert len(queries) > 10
