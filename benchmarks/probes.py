@@ -72,7 +72,7 @@ def run_probes(loop: Loop, share: float, days: int, seed: int, *, obeyed: bool =
         places = dict(zip(SLOTS, pages[1].mean(axis=0).tolist(), strict=True))
         found.append(ProbeDay(day=date.min, hours=24, places=places, moves=moves))
     with_probes, without = expected @ np.column_stack([np.ones(len(SLOTS)), SECONDS])
-    return findings(found, loop.policy.settings), with_probes / without - 1
+    return findings(found, loop.policy.settings), with_probes / without.clip(1e-9) - 1
 
 
 def estimates(figures: dict, key: str) -> np.ndarray:

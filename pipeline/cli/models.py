@@ -49,6 +49,7 @@ def evaluate(
     """Compare the current bundle with the baselines on days it has not seen, and write an HTML report."""
     from pipeline.evaluation import worth
     from pipeline.evaluation.evaluate import evaluate
+    from pipeline.evaluation.metrics import format_difference
     from pipeline.evaluation.report import rules_table
     from pipeline.evaluation.results import table
 
@@ -61,6 +62,8 @@ def evaluate(
         show(figures, as_json)
         return
     show_tables(table(figures), worth.table(figures["groups"]), rules_table(figures, feed.settings.slots))
+    if paired := figures.get("current_vs_existing"):
+        figures["current_vs_existing"] = {metric: format_difference(own) for metric, own in paired.items()}
     show({key: value for key, value in figures.items() if key not in ("predictors", "groups", "rules")}, as_json)
 
 

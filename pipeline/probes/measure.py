@@ -40,7 +40,7 @@ class _Probing:
 
 
 def measure_days(feed: Feed, days: list[date], *, rehearsal: bool) -> tuple[list[ProbeDay], dict[date, str]]:
-    """The days that can be judged, and why each other one cannot. What is measured is stored, to outlive its version."""
+    """The days that can be judged, and why each other one cannot. A day is stored, to outlive its version."""
     settings, workdir = feed.settings, feed.workdir
     last, ledger = Cutoff.after(days[-1], settings.timezone), workdir.ledger
     swaps = ledger.readable_swaps() if rehearsal else ledger.swaps_during(last.start_of(days[0]), last.instant)

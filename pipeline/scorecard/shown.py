@@ -33,7 +33,7 @@ class _Impressions(NamedTuple):
     """Rows of one arm, as one slot sees them."""
 
     user_id: np.ndarray
-    count: np.ndarray
+    impressions: np.ndarray
     is_shown: np.ndarray  # whether they were of this slot
     served: np.ndarray  # its part of their page
 

@@ -65,4 +65,4 @@ def test_the_alert_fires_for_the_arm_whose_quotas_were_ignored(finished, server,
     ignored = shown(lambda quota, slot: "video" if (quota.arm, slot) == ("posts", "post") else slot)
     assert [slot for slot, one in ignored["posts"].items() if one["ignored"]] == ["video", "post"]
     assert ignored["control"] == obeyed["control"]
-    assert_firing(tmp_path, held_steady(metrics), {"5m": [ALERT] * 2}, among=ALERT)
+    assert_firing(tmp_path, held_steady(metrics), {"5m": [ALERT]}, among=ALERT)
