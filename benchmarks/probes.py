@@ -2,20 +2,21 @@
 
 from collections import deque
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
-from functools import partial
 
 import numpy as np
 
-from benchmarks.loop import FIXED_MIX, SECONDS, SLOTS, Users, after_a_day, by_clicks, run_loop
+from benchmarks.loop import FIXED_MIX, SECONDS, SLOTS, Users, after_a_day, by_clicks
 from feedquota_client.keys import POINTS
 from pipeline.cli.common import show_rows
+from pipeline.cutoff import DAY
 from pipeline.probes.report import findings
 from pipeline.probes.sums import USUAL_DAYS, named, sum_by_move
+from pipeline.quota.draws import daily_draws, salt_of
 from pipeline.quota.durations import Durations
 from pipeline.quota.policy import Policy
-from pipeline.quota.probes import NOT_DRAWN, moves_among, probed
+from pipeline.quota.probes import NOT_DRAWN, allowed_moves, moves_among, probed
 from pipeline.quota.rates import Seen
 from pipeline.quota.settings import Objective, QuotaSettings
 from pipeline.workdir.probe_days import ProbeDay
@@ -79,19 +80,24 @@ def estimates(figures: dict, key: str) -> np.ndarray:
     return np.array([[move[metric][key] for metric in ("clicks", "seconds")] for move in figures["moves"]])
 
 
-def gain_of(weights: dict[str, float], policy: Policy, fatigue: float, seed: int) -> float:
-    """Of an arm with those weights over the control, in its objective, after months."""
-    control, arm = (
-        run_loop(partial(by_clicks, worth=policy.token_factors * factors), fatigue, drift=True, seed=seed)
-        for factors in (1, np.array([weights.get(slot, 1) for slot in SLOTS]))
-    )
-    name = "time_lift" if policy.settings.objective.minutes else "lift"
-    return (1 + getattr(arm, name)) / (1 + getattr(control, name)) - 1
+def gain_of(weights: dict[str, float], objective: Objective, fatigue: float, seed: int) -> str:
+    """Of an arm with those weights over the control, in expected worth, in its first two weeks and after two months."""
+    start, worth = Loop.warmed_up(10_000, fatigue, seed, objective), []
+    for settings in (QuotaSettings(objective=objective), QuotaSettings(objective=objective, weights=weights)):
+        loop = replace(deepcopy(start), policy=Policy.of_slots(SLOTS, settings).aimed({}, DURATIONS))
+        rng = np.random.default_rng(seed)
+        for day in range(70):
+            counts = loop.policy.counts(loop.shares(), daily_draws(loop.users.points, salt_of(date.min + DAY * day)))
+            worth.append((loop.users.expected_clicks(counts) @ start.policy.token_factors).sum())
+            loop.live(counts, rng)
+    control, arm = np.reshape(worth, (2, 5, 14)).sum(axis=2)
+    return ", ".join(f"{gain:+.2%}" for gain in (arm / control - 1)[[0, -1]]) if weights else "-"
 
 
 def with_effects(aim: str, fatigue: float, seed: int) -> dict[str, str]:
-    loop = Loop.warmed_up(140_000, fatigue, seed, OBJECTIVES[aim])
-    figures, truth = run_probes(loop, 0.26, 14, seed)
+    loop = Loop.warmed_up(120_000, fatigue, seed, OBJECTIVES[aim])
+    allowed = allowed_moves(loop.shares(), loop.policy.rules, "sampled").sum() / len(MOVES)
+    figures, truth = run_probes(loop, 28_000 / allowed, 14, seed)
     lift, low, high = (estimates(figures, key) for key in ("lift", "low", "high"))
     return {
         "objective": aim,
@@ -102,7 +108,7 @@ def with_effects(aim: str, fatigue: float, seed: int) -> dict[str, str]:
         "covered": f"{((low <= truth) & (truth <= high)).sum()} of {truth.size}",
         "cost in seconds": f"{figures['cost']['seconds']['lift']:+.1%}",
         "weights": str(list(figures["weights"].values())),
-        "their gain": f"{gain_of(figures['weights'], loop.policy, fatigue, seed):+.2%}",
+        "their gain: at first, later": gain_of(figures["weights"], OBJECTIVES[aim], fatigue, seed),
     }
 
 

@@ -8,8 +8,8 @@ from pipeline.quota.rates import POWER
 from pipeline.quota.settings import QuotaSettings
 
 _SIGNIFICANCE = 0.01
-_MOST_PLACES = 0.5  # that the mean page is asked to move. A probe says nothing of what lies beyond one
-_MOST_FACTOR = 1.25
+_MOST_FACTOR = 1.2  # a probe says nothing of pages that are much further away
+_PART_OF_THE_WAY = 0.5  # the model learns from the clicks that the weights bring, and so carries them further
 
 
 def propose_weights(
@@ -18,7 +18,7 @@ def propose_weights(
     """The whole of `quota.weights`, or none, and the reason.
 
     A move's lift is fitted as the value of the slot that gains, less that of the one that loses, less what any move
-    away from a user's own page costs. That is a parabola, whose top is the page to aim at.
+    away from a user's own page costs. Weights follow the values, and that cost says how far.
     """
     slots = list(places)
     known = {move: effect for move, effect in effects.items() if effect.doubt is None and set(move) <= set(slots)}
@@ -29,15 +29,19 @@ def propose_weights(
         return {}, "too few moves have been measured"
     fitted, _, rank, _ = np.linalg.lstsq(design, lifts / errors, rcond=None)
     alike = np.average(lifts, weights=errors**-2.0)
-    p_value = stats.chi2.sf(np.square(design @ fitted - alike / errors).sum(), rank - 1)
-    if p_value >= _SIGNIFICANCE:
+    explained = np.square(design @ fitted - alike / errors).sum()
+    if (p_value := stats.chi2.sf(explained, rank - 1)) >= _SIGNIFICANCE:
         return {}, f"no slot's place is clearly worth more than another's (p = {p_value:.2g})"
-    *values, cost = fitted
-    shift = np.array(values) / max(cost, np.abs(values).max() / _MOST_PLACES)
-    factors = np.clip(1 + shift / np.maximum(list(places.values()), 1e-9), 1 / _MOST_FACTOR, _MOST_FACTOR)
-    factors **= 1 / POWER if quota.policy == "rates" else 1
-    weights = {
-        slot: round(quota.weights.get(slot, 1) * factor, 3)
-        for slot, factor in zip(slots, factors.tolist(), strict=True)
-    }
+    values = fitted[:-1] * (1 - (rank - 1) / explained)  # less what luck would explain
+    logs = _log_weights(values, fitted[-1], np.array(list(places.values())))
+    factors = dict(zip(slots, np.exp(logs / (POWER if quota.policy == "rates" else 1)).tolist(), strict=True))
+    weights = {slot: round(quota.weights.get(slot, 1) * factor, 3) for slot, factor in factors.items()}
     return quota.weights | weights, f"the slots' places differ in worth (p = {p_value:.2g})"
+
+
+def _log_weights(values: np.ndarray, cost: float, places: np.ndarray) -> np.ndarray:
+    lead = values - np.average(values, weights=places)
+    shift = places * lead  # of the mean page, if the leads were the log weights
+    longest = np.log(_MOST_FACTOR) / np.abs(lead).max()
+    best = shift @ lead / (cost * shift @ shift) if cost > 0 else np.inf
+    return lead * min(_PART_OF_THE_WAY * best, longest)

@@ -42,7 +42,8 @@ def measured(lifts):
 def test_weights_lean_to_the_better_slot_on_top_of_those_that_are_set():
     places, quota = {"a": 5, "b": 5}, QuotaSettings(weights={"b": 2, "swipe": 0.5})
     effects = measured({("a", "b"): -0.02, ("b", "a"): -0.06})
-    assert propose_weights(effects, places, quota)[0] == {"a": 0.95, "b": 2.1, "swipe": 0.5}
+    # A place of b is worth 2% more, and a whole move costs 4%. The top is a quarter of a place away.
+    assert propose_weights(effects, places, quota)[0] == {"a": 0.976, "b": 2.049, "swipe": 0.5}
     by_rates = propose_weights(effects, places, QuotaSettings(policy="rates"))[0]
-    assert by_rates["b"] ** 6 == pytest.approx(1.05, abs=0.01)
+    assert by_rates["b"] ** 6 == pytest.approx(1.025, abs=0.003)
     assert propose_weights(measured({("a", "b"): -0.05, ("b", "a"): -0.05}), places, quota)[0] == {}
