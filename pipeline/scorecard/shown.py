@@ -55,8 +55,12 @@ def shown_against_served(feed: Feed, cutoff: Cutoff, servings: list[Serving]) ->
     if not servings:
         return Shown(reason=f"The workdir has no version that was live on {cutoff.day}.")
     contexts, edges = contexts_and_edges(servings)
+    nothing = Shown(reason=f"Nothing was shown under a quota on {cutoff.day}.")
     try:
-        survey = accept(feed, take_survey(feed, cutoff, log=feed.settings.impressions, days=1))
+        survey = take_survey(feed, cutoff, log=feed.settings.impressions, days=1)
+        if not (survey.clicks or survey.rejects):
+            return nothing
+        accept(feed, survey)
         named = {one.name: feed.settings.context[one.name] for one in contexts if one.name in feed.settings.context}
         with feed.spark("read the impression log"):
             columns = in_log_or_users(named, survey.log, survey.partitions_since(cutoff.day), feed.settings)
@@ -71,7 +75,7 @@ def shown_against_served(feed: Feed, cutoff: Cutoff, servings: list[Serving]) ->
         arm: {slot: judge(*map(np.concatenate, zip(*own, strict=True))) for slot, own in slots.items()}
         for arm, slots in found.items()
     }
-    return Shown(arms=arms) if arms else Shown(reason=f"Nothing was shown under a quota on {cutoff.day}.")
+    return Shown(arms=arms) if arms else nothing
 
 
 def judge(user_id: np.ndarray, count: np.ndarray, is_shown: np.ndarray, served: np.ndarray) -> ShownSlot:
