@@ -57,27 +57,28 @@ class Loop:
         return self.usual[-1]
 
 
-def run_probes(loop: Loop, share: float, days: int, seed: int, *, obeyed: bool = True) -> tuple[dict, np.ndarray]:
+def run_probes(loop: Loop, probes_a_day: int, days: int, seed: int, *, obeyed: bool = True) -> tuple[dict, np.ndarray]:
     """The report's figures, and the (moves, 2) true lifts in clicks and seconds. Unobeyed probes have no effect."""
     rng, rules, size = np.random.default_rng([seed, 3]), loop.policy.rules, len(loop.seen.shown)
     found, expected = [], np.zeros((2, len(MOVES), len(SLOTS)))
     for _ in range(days):
         before, usual, draws = loop.shares(), sum(loop.usual), rng.integers(POINTS, size=size)
+        share = probes_a_day / (size * allowed_moves(before, rules, "sampled").mean())
         drawn = np.where(rng.random(size) < share, rng.integers(len(MOVES), size=size), NOT_DRAWN)
         shares, probe = probed(before, drawn, rules, "sampled")
         pages = [loop.policy.counts(own, draws) for own in (shares if obeyed else before, before)]
         did = np.column_stack([loop.live(pages[0], rng), usual])
         for total, counts in zip(expected, pages, strict=True):
             np.add.at(total, probe[probe >= 0], loop.users.expected_clicks(counts)[probe >= 0])
-        moves = named(sum_by_move(shares, probe, did, rules, "sampled"), "default", SLOTS)
+        moves = named(sum_by_move(shares, probe, did, rules, "sampled"), loop.policy.settings.aim, SLOTS)
         places = dict(zip(SLOTS, pages[1].mean(axis=0).tolist(), strict=True))
-        found.append(ProbeDay(day=date.min, hours=24, places=places, moves=moves))
+        found.append(ProbeDay(day=date.min, places=places, moves=moves))
     with_probes, without = expected @ np.column_stack([np.ones(len(SLOTS)), SECONDS])
     return findings(found, loop.policy.settings), with_probes / without.clip(1e-9) - 1
 
 
 def estimates(figures: dict, key: str) -> np.ndarray:
-    return np.array([[move[metric][key] for metric in ("clicks", "seconds")] for move in figures["moves"]])
+    return np.array([[move[metric][key] for metric in ("clicks", "seconds")] for move in figures["moves"]], float)
 
 
 def gain_of(weights: dict[str, float], objective: Objective, fatigue: float, seed: int) -> str:
@@ -96,8 +97,7 @@ def gain_of(weights: dict[str, float], objective: Objective, fatigue: float, see
 
 def with_effects(aim: str, fatigue: float, seed: int) -> dict[str, str]:
     loop = Loop.warmed_up(120_000, fatigue, seed, OBJECTIVES[aim])
-    allowed = allowed_moves(loop.shares(), loop.policy.rules, "sampled").sum() / len(MOVES)
-    figures, truth = run_probes(loop, 28_000 / allowed, 14, seed)
+    figures, truth = run_probes(loop, 28_000, 14, seed)
     lift, low, high = (estimates(figures, key) for key in ("lift", "low", "high"))
     return {
         "objective": aim,
@@ -113,14 +113,15 @@ def with_effects(aim: str, fatigue: float, seed: int) -> dict[str, str]:
 
 
 def at_many_seeds(obeyed: bool, seeds: int = 400) -> dict[str, str]:
-    """A small feed: 5,000 users, of whom half are drawn on each of 3 days."""
+    """A small feed: 5,000 users, of whom 2,000 are probed on each of 3 days."""
     loop = Loop.warmed_up(5000, 0.93, 0, Objective())
     covered, proposed = [], 0
     for seed in range(seeds):
         again = deepcopy(loop)
         again.users.reseed(seed)
-        figures, truth = run_probes(again, 0.5, 3, seed, obeyed=obeyed)
-        covered.append((estimates(figures, "low") <= truth) & (truth <= estimates(figures, "high")))
+        figures, truth = run_probes(again, 2000, 3, seed, obeyed=obeyed)
+        low, high = estimates(figures, "low"), estimates(figures, "high")
+        covered += ((low <= truth) & (truth <= high))[~np.isnan(low)].tolist()
         proposed += bool(figures["weights"])
     return {
         "true effect": "yes" if obeyed else "none",

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
+from functools import partial
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -22,7 +23,7 @@ from pipeline.records import Json
 from pipeline.scoring.bundles import contexts_of, current_bundle
 from pipeline.sequences.survey import Survey
 from pipeline.sequences.window import survey_log
-from pipeline.training.context_clicks import columns_of, read_context_clicks
+from pipeline.training.context_clicks import read_context_clicks, read_for_judging
 from pipeline.training.data import HistoryFiles
 from pipeline.training.forecasts import Contestant, forecast
 from pipeline.training.histories import whole_histories
@@ -104,10 +105,10 @@ def _by_group(
 ) -> Json:
     settings, days = feed.settings, days_between(first, survey.log.cutoff.day)
     contexts, durations = contexts_of(bundle.facts), survey.durations(first - DAY)
-    columns = columns_of(contexts, settings)
-    clicks = read_context_clicks(feed, survey, days, columns, durations).folded(settings.policy(settings.tokens))
+    clicks = read_for_judging(partial(read_context_clicks, feed, survey, days, durations), contexts, settings)
+    clicks = clicks.folded(settings.policy(settings.tokens))
     predicted = forecast(files.read_with_ids(), contestant, settings, clicks, days, fallback_day=first)
-    return by_group(clicks, predicted, contexts if columns else [], durations, settings)
+    return by_group(clicks, predicted, contexts if clicks.values else [], durations, settings)
 
 
 def _shares_of(mix: Mapping[str, float], slots: list[str]) -> np.ndarray:

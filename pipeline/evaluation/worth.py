@@ -71,6 +71,8 @@ def _figures(clicks: ContextClicks, losses: dict[str, np.ndarray], objective: Ob
     pages: Json = {name: {"log_loss": {}, f"versus_{REFERENCE}": {}} for name in losses}
     differences = np.stack([own - losses[REFERENCE] for own in losses.values()], axis=1)
     for unit, weights in units.items():
+        if not weights.any():  # the log has no durations
+            continue
         means = np.average(differences, axis=0, weights=weights).tolist()
         intervals = mean_intervals(differences, clicks.user_id, weights).tolist()
         for name, mean, (low, high) in zip(losses, means, intervals, strict=True):

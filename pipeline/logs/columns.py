@@ -81,7 +81,13 @@ def standard_columns(
 def context_values(fields: Fields, context: Sequence[Names]) -> Column:
     """A list of the row's text for each context, with null for one that is blank or that these files lack."""
     found = [fields.values([name for name in listed(names) if fields.has(name)]) for names in context]
-    return F.array(*(first_of(values, as_name) for values in found)).cast("array<string>")
+    return F.array(*(first_of(values, _as_context) for values in found)).cast("array<string>")
+
+
+def _as_context(value: Value) -> Column:
+    """Unlike an id, it may be a number with a fraction."""
+    is_float = isinstance(value.type, T.FloatType | T.DoubleType)
+    return F.coalesce(as_name(value), F.when(~value.is_missing, value.text)) if is_float else as_name(value)
 
 
 def as_name(value: Value, *, integer_ids: bool = False) -> Column:

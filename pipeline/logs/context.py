@@ -20,35 +20,21 @@ class Located(NamedTuple):
 def locate(
     context: Mapping[str, Names], log: ClickLog, partitions: Collection[Partition], settings: Settings
 ) -> Located:
-    located, tables = _search(context, log, partitions, settings)
-    for name in (name for name in context if name not in located.in_log | located.in_users):
+    tables = {log.name: list(log.source.read(partitions)) if context and partitions else []}
+    in_log = _among(context, tables[log.name])
+    others = {name: columns for name, columns in context.items() if name not in in_log}
+    if others and settings.users.source:
+        users = JoinedTable(log.spark, settings.users)
+        tables[users.name] = users.parts()
+        in_users = _among(others, tables[users.name])
+    else:
+        in_users = {}
+    for name in (name for name in others if name not in in_users):
         wanted = '" or "'.join(map(str, listed(context[name])))
         present = (f"{table} has: {', '.join(parts[0].names)[:300]}." for table, parts in tables.items() if parts)
         or_users = "" if settings.users.source else ", or name the table that has it under [users]"
         raise InputError(f'context.{name}: no table has all the columns of "{wanted}". Correct it{or_users}.', *present)
-    return located
-
-
-def in_log_or_users(
-    context: Mapping[str, Names], log: ClickLog, partitions: Collection[Partition], settings: Settings
-) -> dict[str, Names]:
-    """Those that can be read with this log, which need not be the one that they were learned from."""
-    located, _ = _search(context, log, partitions, settings)
-    return located.in_log | located.in_users
-
-
-def _search(
-    context: Mapping[str, Names], log: ClickLog, partitions: Collection[Partition], settings: Settings
-) -> tuple[Located, dict[str, list[Fields]]]:
-    """What was found, and the tables that were searched."""
-    tables = {log.name: list(log.source.read(partitions)) if context and partitions else []}
-    in_log = _among(context, tables[log.name])
-    others = {name: columns for name, columns in context.items() if name not in in_log}
-    if not (others and settings.users.source):
-        return Located(in_log, {}), tables
-    users = JoinedTable(log.spark, settings.users)
-    tables[users.name] = users.parts()
-    return Located(in_log, _among(others, tables[users.name])), tables
+    return Located(in_log, in_users)
 
 
 def _among(context: Mapping[str, Names], parts: list[Fields]) -> dict[str, Names]:

@@ -83,7 +83,7 @@ def examine(feed: Feed, cutoff: Cutoff) -> Iterator[Json]:
 
     def context() -> str:
         survey = surveys[0] if surveys else take_survey(feed, cutoff)
-        found = read_context_clicks(feed, survey, [cutoff.day], feed.settings.context, Durations())
+        found = read_context_clicks(feed, survey, [cutoff.day], Durations(), feed.settings.context)
         refuse_many_values(found)
         return "; ".join(f"{name} has {_values_of(values, found.clicks)}" for name, values in found.values.items())
 

@@ -90,11 +90,12 @@ def _measure(feed: Feed, survey: Survey, probings: dict[date, _Probing]) -> Iter
         slots, moves, places, users_with_probes = probing.first.slots, [], [], []
         for number, own in totals[totals.day == days.index(day)].groupby("arm"):
             arm = probing.first.arms[number]
-            moves += named(own["sum"].to_numpy().reshape(-1, 2, len(FIGURES), len(FIGURES)), arm.name, slots)
+            sums = own["sum"].to_numpy().reshape(-1, 2, len(FIGURES), len(FIGURES))
+            moves += named(sums, probing.first.policies[arm.name].quota.aim, slots)
             places.append(np.array(arm.served) * arm.page_size / WHOLE)
             users_with_probes.append(arm.users)
         page = dict(zip(slots, np.average(places, 0, users_with_probes).tolist(), strict=True)) if places else {}
-        yield ProbeDay(day=day, hours=(probing.end - probing.start) / 3600, places=page, moves=moves)
+        yield ProbeDay(day=day, places=page, moves=moves)
 
 
 def _outcomes(feed: Feed, survey: Survey, days: list[date], probings: dict[date, _Probing]) -> DataFrame:

@@ -53,7 +53,7 @@ def findings(days: list[ProbeDay], quota: QuotaSettings) -> Json:
         return {"probes": round(own["clicks"].probes)} | {metric: one.describe() for metric, one in own.items()}
 
     slots = dict.fromkeys(slot for day in days for slot in day.places)
-    weights, reason = propose_weights(effects_on(quota.objective, sums), days[-1].places, quota)
+    weights, reason = _proposal(days, quota)
     return {
         "days": [str(day.day) for day in days],
         "moves": [
@@ -65,6 +65,14 @@ def findings(days: list[ProbeDay], quota: QuotaSettings) -> Json:
         "weights": weights,
         "reason": reason,
     }
+
+
+def _proposal(days: list[ProbeDay], quota: QuotaSettings) -> tuple[dict[str, float], str]:
+    """From the probes of pages like the config's alone, or weights that were adopted would be proposed on top."""
+    alike = [(day, move) for day in days for move in day.moves if move.aim == quota.aim]
+    if not alike:
+        return {}, "nobody was probed under the config's policy, objective and weights"
+    return propose_weights(effects_on(quota.objective, [move for _, move in alike]), alike[-1][0].places, quota)
 
 
 def table(figures: Json) -> list[dict[str, str]]:

@@ -22,9 +22,9 @@ def sum_by_move(shares: np.ndarray, probe: np.ndarray, did: np.ndarray, rules: R
     return sums.reshape(-1, 2, len(FIGURES), len(FIGURES))
 
 
-def named(sums: np.ndarray, arm: str, slots: list[str]) -> list[MoveSums]:
+def named(sums: np.ndarray, aim: str, slots: list[str]) -> list[MoveSums]:
     return [
-        MoveSums(arm=arm, loses=slots[loses], gains=slots[gains], probed=probed.tolist(), unprobed=unprobed.tolist())
+        MoveSums(aim=aim, loses=slots[loses], gains=slots[gains], probed=probed.tolist(), unprobed=unprobed.tolist())
         for (loses, gains), (probed, unprobed) in zip(moves_among(len(slots)), sums, strict=True)
         if probed.any()
     ]

@@ -50,7 +50,7 @@ class Durations(Record):
         pooled = sum(clicked.values(), Timings())
         if pooled.count < FEWEST or not pooled.beyond[0]:
             return cls()
-        enough = {token: timings for token, timings in clicked.items() if timings.count >= FEWEST}
+        enough = {token: timings for token, timings in clicked.items() if timings.count >= FEWEST and timings.beyond[0]}
         found = {token: enough.get(token, pooled).mean_and_cap() for token in tokens}
         return cls(
             means={token: mean for token, (mean, _) in found.items()},

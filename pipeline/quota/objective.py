@@ -30,7 +30,7 @@ def warn_of_stand_ins(durations: Durations, modalities: dict[str, Modality]) -> 
     for token in durations.stood_in:
         if token in modalities and modalities[token].slot:
             _log.warning(
-                f"Warning: %s has under {FEWEST} durations in the last {DAYS} whole days, so the mean of all clicks "
-                f"stands in for its own in quota.objective: {durations.means[token]:g} s.",
+                f"Warning: %s has under {FEWEST} durations in the last {DAYS} whole days, or all are 0. The mean of "
+                f"all clicks stands in for its own in quota.objective: {durations.means[token]:g} s.",
                 token,
             )

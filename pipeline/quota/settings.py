@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, NonNegativeInt, model_validator
 
 from feedquota_client.rounding import Rules
+from pipeline.digest import digest
 from pipeline.section import Section
 
 Rounding = Literal["closest", "sampled"]
@@ -71,6 +72,11 @@ class QuotaSettings(Section):
     probe: float = Field(0.0, ge=0, lt=1)  # the share of the users who are drawn for a probe each day
     policy: Literal["plain", "rates", "drn"] = "plain"  # each but the first has an entry in round/adjusters.py
     explore: bool = False  # whether an arm tries out moves, under a policy that learns
+
+    @property
+    def aim(self) -> str:
+        """A hash of what its pages aim at."""
+        return digest(self.policy, self.objective.model_dump(), sorted(self.weights.items()))
 
     def token_weights(self, modalities: dict[str, Modality]) -> dict[str, float]:
         """The weights by token. A name that is both a slot's and a token's stands for the slot."""

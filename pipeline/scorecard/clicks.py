@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from datetime import date, datetime
+from functools import partial
 
 from pyspark.sql import DataFrame
 
@@ -15,7 +16,7 @@ from pipeline.models.presets import SEQUENCE_LENGTH
 from pipeline.quota.context import Context
 from pipeline.sequences.window import accept, take_survey
 from pipeline.spark import query
-from pipeline.training.context_clicks import ContextClicks, columns_of, read_context_clicks
+from pipeline.training.context_clicks import ContextClicks, read_context_clicks, read_for_judging
 from pipeline.training.data import HistoryFiles
 from pipeline.training.histories import LONGEST_HISTORY, in_files
 
@@ -54,9 +55,9 @@ class ActiveUsers:
 
     def clicks_in_context(self, users: list[str], contexts: Iterable[Context], edges: list[int]) -> ContextClicks:
         """Those users' clicks of the day, in the periods between the `edges`."""
-        day, columns = self._cutoff.day, columns_of(contexts, self._feed.settings)
-        durations = self._survey.durations(day)
-        return read_context_clicks(self._feed, self._survey, [day], columns, durations, edges=edges, users=users)
+        feed, survey, day = self._feed, self._survey, self._cutoff.day
+        read = partial(read_context_clicks, feed, survey, [day], survey.durations(day), edges=edges, users=users)
+        return read_for_judging(read, contexts, feed.settings)
 
 
 def _find_base(feed: Feed, first_day: date, latest: datetime) -> Sequences | None:

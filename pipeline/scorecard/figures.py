@@ -7,6 +7,7 @@ import numpy as np
 from feedquota_client.rounding import WHOLE
 from pipeline.quota.similarity import FEWEST_USERS, cosine, log_loss, mean_and_error
 from pipeline.scorecard.visits import SERVED, WITHOUT_CONTEXT, Visits
+from pipeline.training.context_clicks import WORTH
 from pipeline.workdir.scorecards import Baseline, CardFigures, Cohort
 
 _LEAST_SHORTFALL = 0.002  # in cosine. With many users, even a harmless one would be significant
@@ -82,7 +83,9 @@ def is_below_baseline(figures: CardFigures) -> bool:
 
 def _by_unit(visits: list[Visits], kinds: list[str]) -> dict[str, dict[str, float]]:
     """Each kind of page's log loss for each unit. Arms with different objectives have no unit of worth in common."""
-    units = [unit for unit in visits[0].units if all(unit in one.units for one in visits)]
+    has_one_objective = all(one.objective == visits[0].objective for one in visits)
+    in_common = (unit for unit in visits[0].units if unit != WORTH or has_one_objective)
+    units = [unit for unit in in_common if any(one.units[unit] for one in visits)]
 
     def mean(pages: str, unit: str) -> float:
         loss = sum(one.losses.get(pages, one.losses[SERVED])[unit] for one in visits)

@@ -3,6 +3,7 @@
 import logging
 from collections import defaultdict
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,13 +12,12 @@ import pandas as pd
 from pipeline.cutoff import Cutoff
 from pipeline.errors import InputError
 from pipeline.feed import Feed
-from pipeline.logs.context import in_log_or_users
 from pipeline.quota.durations import Durations
 from pipeline.quota.settings import Modality
 from pipeline.quota.similarity import mean_and_error
 from pipeline.scorecard.serving import Serving, contexts_and_edges, load_versions, spans_of
 from pipeline.sequences.window import accept, take_survey
-from pipeline.training.context_clicks import ContextClicks, read_context_clicks
+from pipeline.training.context_clicks import ContextClicks, read_context_clicks, read_for_judging
 from pipeline.workdir.scorecards import Shown, ShownSlot
 
 _log = logging.getLogger(__name__)
@@ -61,29 +61,33 @@ def shown_against_served(feed: Feed, cutoff: Cutoff, servings: list[Serving]) ->
         if not (survey.clicks or survey.rejects):
             return nothing
         accept(feed, survey)
-        named = {one.name: feed.settings.context[one.name] for one in contexts if one.name in feed.settings.context}
-        with feed.spark("read the impression log"):
-            columns = in_log_or_users(named, survey.log, survey.partitions_since(cutoff.day), feed.settings)
-        rows = read_context_clicks(feed, survey, [cutoff.day], columns, Durations(), edges=edges)
+        read = partial(read_context_clicks, feed, survey, [cutoff.day], Durations(), edges=edges)
+        rows = read_for_judging(read, contexts, feed.settings)
     except InputError as error:
         _log.warning("Warning: %s", error)  # which may name a user, and so is not stored
         return Shown(reason="The impression log cannot be read. `feedquota doctor` says why.")
     found = defaultdict[str, dict[str, list[_Impressions]]](lambda: defaultdict(list))
     for serving in servings:
         _add(found, serving, rows.where(rows.period == edges.index(serving.edges[0])))
+    # Without its context, a page is known only roughly: some surfaces show much and get few clicks.
+    most_gap = _MOST_GAP if {context.name for context in contexts} <= rows.values.keys() else 1
     arms = {
-        arm: {slot: judge(*map(np.concatenate, zip(*own, strict=True))) for slot, own in slots.items()}
+        arm: {
+            slot: judge(*map(np.concatenate, zip(*own, strict=True)), most_gap=most_gap) for slot, own in slots.items()
+        }
         for arm, slots in found.items()
     }
     return Shown(arms=arms) if arms else nothing
 
 
-def judge(user_id: np.ndarray, count: np.ndarray, is_shown: np.ndarray, served: np.ndarray) -> ShownSlot:
+def judge(
+    user_id: np.ndarray, count: np.ndarray, is_shown: np.ndarray, served: np.ndarray, *, most_gap: float = _MOST_GAP
+) -> ShownSlot:
     """A slot can be wrong in all, or right in all and yet the same for everybody, which its slope tells."""
     user = pd.factorize(user_id)[0]
     share = float(np.average(served, weights=count))
     gap, error = mean_and_error(is_shown - served, user, count)
-    is_off = abs(gap) > max(np.clip(share / 2, _LEAST_GAP, _MOST_GAP), _ERRORS * error)
+    is_off = abs(gap) > max(np.clip(share / 2, _LEAST_GAP, most_gap), _ERRORS * error)
     lean, slope = served - share, None
     if (spread := np.average(lean**2, weights=count)) > _LEAST_SPREAD**2:
         shortfall, error = mean_and_error(lean * (served + gap - is_shown) / spread, user, count)

@@ -14,6 +14,7 @@ from pipeline.models.histories import Histories
 from pipeline.models.presets import SEQUENCE_LENGTH
 from pipeline.models.statistical import TokenCounter
 from pipeline.quota.policy import Policy
+from pipeline.quota.settings import Objective
 from pipeline.quota.similarity import loss_of_clicks
 from pipeline.scorecard.serving import Serving, edges_of
 from pipeline.training.context_clicks import ContextClicks
@@ -35,6 +36,7 @@ class Visits:
     clicked: np.ndarray
     pages: dict[str, np.ndarray]  # what was served, and what each baseline would have. Empty without a quota
     is_fallback: np.ndarray
+    objective: Objective
     units: dict[str, float]  # how many clicks, seconds and units of worth they had
     losses: dict[str, dict[str, float]]  # the sum of the log loss over those, by pages and unit
 
@@ -81,6 +83,7 @@ class VisitFinder:
                 clicked=self._folding.fold(clicks[own]),
                 pages={},
                 is_fallback=is_fallback,
+                objective=self._quotas.policies[arm.name].quota.objective,
                 units={},
                 losses={},
             )
@@ -101,8 +104,10 @@ class VisitFinder:
             return sums / sums.sum(axis=1, keepdims=True)
 
         pages = {name: page(own, clicks) for name, own in shares.items()}
-        judged = pages | ({WITHOUT_CONTEXT: page(shares[SERVED], None)} if self._serving.contexts[arm.name] else {})
-        units = clicks.units(self._quotas.policies[arm.name].quota.objective)
+        judged = pages | (
+            {WITHOUT_CONTEXT: page(shares[SERVED], None)} if self._serving.contexts[arm.name] and clicks.values else {}
+        )
+        units = clicks.units(visits.objective)
         losses = {name: loss_of_clicks(own, clicks.kind) for name, own in judged.items()}
         return replace(
             visits,

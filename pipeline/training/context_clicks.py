@@ -1,7 +1,7 @@
 """Clicks with their context and their time spent, for training and judging. They are held only in memory."""
 
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 
@@ -27,6 +27,8 @@ from pipeline.sequences.survey import Survey
 from pipeline.spark import from_arrow, query, to_arrow
 
 _log = logging.getLogger(__name__)
+
+WORTH = "unit of worth"
 
 _MOST_CLICKS = 500_000  # past these, a sample of the users is read
 _SAMPLE_POINTS = 10**9
@@ -69,12 +71,10 @@ class ContextClicks:
         return replace(kept, kind=slot, clicks=weight * kept.clicks, seconds=weight * kept.seconds)
 
     def units(self, objective: Objective) -> dict[str, np.ndarray]:
-        """How much of each unit the rows have. A log without durations has only clicks."""
-        units = {"click": self.clicks}
-        if self.seconds.any():
-            units["second"] = self.seconds
-            if objective.clicks and objective.minutes:
-                units["unit of worth"] = objective.clicks * self.clicks + objective.minutes * self.seconds / 60
+        """How much of each unit the rows have."""
+        units = {"click": self.clicks, "second": self.seconds}
+        if objective.clicks and objective.minutes:
+            units[WORTH] = objective.clicks * self.clicks + objective.minutes * self.seconds / 60
         return units
 
     def in_context(
@@ -91,20 +91,27 @@ class ContextClicks:
         return context.factors(table, [*values.categories, ""], slots)[values.codes]  # a missing one has the code -1
 
 
-def columns_of(contexts: Iterable[Context], settings: Settings) -> dict[str, Names]:
-    """Where to read the contexts that are to be judged."""
+def read_for_judging(
+    read: Callable[[Mapping[str, Names]], ContextClicks], contexts: Iterable[Context], settings: Settings
+) -> ContextClicks:
+    """Have `read` read the columns of those contexts. If they cannot be read, that costs them, and not the figures."""
     names = dict.fromkeys(context.name for context in contexts)
     for name in names.keys() - settings.context.keys():
         _log.warning("Warning: [context] does not name %s, so its multipliers are left out of these figures.", name)
-    return {name: settings.context[name] for name in names if name in settings.context}
+    if columns := {name: settings.context[name] for name in names if name in settings.context}:
+        try:
+            return read(columns)
+        except InputError as error:
+            _log.warning("Warning: context is left out of these figures. %s", error)
+    return read({})
 
 
 def read_context_clicks(
     feed: Feed,
     survey: Survey,
     days: Sequence[date],
-    context: Mapping[str, Names],
     durations: Durations,
+    context: Mapping[str, Names],
     *,
     edges: list[int] | None = None,
     users: list[str] | None = None,

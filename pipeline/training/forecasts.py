@@ -68,7 +68,7 @@ def forecast(
     days: Sequence[date],
     fallback_day: date,
 ) -> Forecast:
-    """For clicks whose periods are those `days`. The fallback is that of `fallback_day`."""
+    """For clicks whose periods are those `days`. The fallback is that of `fallback_day`, if it has one."""
     tokens, zone, lookback = settings.tokens, settings.timezone, settings.clicks.lookback_days
     first, last, fallback_number = map(day_number, (days[0], days[-1], fallback_day))
     wanted = pd.Index(clicks.user_id).unique()
@@ -91,4 +91,4 @@ def forecast(
             predicted.append(contestant.probabilities(chunk.histories, chunk.day, tokens))
     case = pd.Index(np.concatenate(keys)).get_indexer(key)
     probabilities = np.concatenate([*predicted, np.zeros((1, len(contestant.tokens)))])[case]
-    return Forecast(contestant.tokens, probabilities, case < 0, np.concatenate(everybody))
+    return Forecast(contestant.tokens, probabilities, case < 0, np.concatenate(everybody or predicted))

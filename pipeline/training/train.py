@@ -90,7 +90,7 @@ def _clicks_in_context(feed: Feed, survey: Survey, days: list[date]) -> ContextC
     settings = feed.settings
     if not settings.context:
         return None
-    clicks = read_context_clicks(feed, survey, days, settings.context, Durations())
+    clicks = read_context_clicks(feed, survey, days, Durations(), settings.context)
     context.refuse_many_values(clicks)
     return clicks.folded(settings.policy(settings.tokens))
 

@@ -13,7 +13,7 @@ Products = list[list[float]]
 class MoveSums(Record):
     """Of the users of one arm whose pages allowed a move."""
 
-    arm: str
+    aim: str  # of that arm, as `QuotaSettings.aim` gives it
     loses: str
     gains: str
     probed: Products
@@ -22,7 +22,6 @@ class MoveSums(Record):
 
 class ProbeDay(Record):
     day: date
-    hours: float  # for which its probes were live
     places: dict[str, float]  # of each slot on the mean page
     moves: list[MoveSums]
 

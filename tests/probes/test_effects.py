@@ -17,7 +17,7 @@ def loop():
 
 
 def test_intervals_cover_the_true_effects(loop):
-    figures, truth = run_probes(deepcopy(loop), 0.6, 40, 0)
+    figures, truth = run_probes(deepcopy(loop), 1200, 40, 0)
     low, high = estimates(figures, "low"), estimates(figures, "high")
     assert ((low <= truth) & (truth <= high)).sum() >= 21
     assert np.corrcoef(estimates(figures, "lift").ravel(), truth.ravel())[0, 1] > 0.8
@@ -25,11 +25,11 @@ def test_intervals_cover_the_true_effects(loop):
 
 
 def test_without_an_effect_weights_are_proposed_in_at_most_1_of_20_seeds(loop):
-    assert sum(bool(run_probes(deepcopy(loop), 0.6, 3, seed, obeyed=False)[0]["weights"]) for seed in range(20)) <= 1
+    assert sum(bool(run_probes(deepcopy(loop), 1200, 5, seed, obeyed=False)[0]["weights"]) for seed in range(20)) <= 1
 
 
 def test_too_few_probes_get_a_reason_and_no_figure(loop):
-    figures, _ = run_probes(deepcopy(loop), 0.01, 1, 0)
+    figures, _ = run_probes(deepcopy(loop), 30, 1, 0)
     assert len(figures["moves"]) == 12
     assert {move["clicks"]["reason"].partition(":")[0] for move in figures["moves"]} == {"too few probes"}
     assert (figures["weights"], figures["reason"]) == ({}, "too few moves have been measured")

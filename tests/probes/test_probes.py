@@ -55,6 +55,8 @@ def test_the_price_of_a_place_is_found_and_outlives_its_version(site):
     shutil.rmtree(site.folder / "var/quotas")
     assert site.cli("probes", *DAYS, "--json").json["moves"] == figures["moves"]
     assert 'Try quota.weights = { "video" = ' in site.cli("probes", *DAYS).out
+    adopted = site.configure(quota={"weights": figures["weights"]}).cli("probes", *DAYS, "--json").json
+    assert (adopted["weights"], adopted["moves"]) == ({}, figures["moves"])
 
 
 def test_probes_are_explained_kept_by_a_refresh_and_erased(site, no_grace):

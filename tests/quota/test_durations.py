@@ -48,6 +48,11 @@ def test_a_token_with_too_few_durations_takes_the_mean_of_all_clicks():
     assert durations.stood_in == ["post"]
 
 
+def test_a_token_whose_durations_are_all_0_does_not_lose_its_slot():
+    durations = Durations.of({"video": timings([10] * 100), "post": timings([0] * 100)}, ["video", "post"])
+    assert (durations.means["post"], durations.stood_in) == (5, ["post"])
+
+
 def test_the_objective_and_the_weights_multiply_each_token():
     durations = Durations(means={"video": 120, "swipe": 6, "post": 30})
     assert shares(durations) == pytest.approx([2 / 3, 1 / 3])

@@ -29,11 +29,11 @@ def trained_and_served(site):
     site.configure(
         modalities={slot: slot for slot in SLOTS}, model={"kind": "statistical"}, users={"path": "users.csv"}
     )
-    site.configure(context={"surface": "surface", "band": "Age Band", "luck": {"sql": "item_id % 2"}})
+    site.configure(context={"surface": "surface", "band": "Age Band", "luck": {"sql": "item_id % 4 / 2"}})
     gains = site.cli("train", "--through", march(5), "--json").json["contexts"]
     kept = {(gain["context"], gain["users"]) for gain in gains if gain["kept"]}
     assert kept >= {("surface", "returning"), ("surface", "new"), ("band", "new")}
-    assert "luck" not in dict(kept)
+    assert {(gain["values"], gain["kept"]) for gain in gains if gain["context"] == "luck"} == {(4, False)}
     site.run(5)
 
 
@@ -84,6 +84,12 @@ def test_evaluate_and_the_scorecard_give_the_loss_of_what_readers_got(site, serv
     by_hand = {"click": loss.mean(), "second": np.average(loss, weights=clicks.duration)}
     assert card["served"] == pytest.approx(by_hand, abs=0.001)
     assert card["served, without context"]["click"] > card["served"]["click"] + 0.05
+
+    without = site.configure(context={"surface": "renamed"}).cli(
+        "scorecard", "--day", march(6), "--rehearsal", "--json"
+    )
+    assert "context is left out of these figures" in without.err
+    assert without.json["log_loss_by_unit"]["served"] == pytest.approx(card["served, without context"], abs=0.001)
 
 
 def test_targets_floors_and_caps_hold_with_context_and_without(site, server):
