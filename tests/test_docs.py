@@ -59,7 +59,7 @@ def test_the_readme_exports_a_readers_stats_to_prometheus(server):
     with mock.patch("prometheus_client.core.REGISTRY", registry):
         exec(example, {"reader": reader})
     reader.get("u")
-    labels = {"source": "unavailable", "reason": "not_published"}
+    labels = {"feed": "feedquota", "source": "unavailable", "reason": "not_published"}
     assert registry.get_sample_value("feedquota_reader_lookups_total", labels) == 1
     assert registry.get_sample_value("feedquota_reader_breaker_open") == 0
 

@@ -6,6 +6,7 @@ from typing import Annotated, ClassVar, Self, TypeVar
 from pydantic import Field
 
 from pipeline.config import Settings
+from pipeline.quota.context import Context
 from pipeline.quota.durations import Durations
 from pipeline.quota.settings import Modality, QuotaSettings
 from pipeline.records import Instant, Record, ignoring_unknown_keys
@@ -165,6 +166,7 @@ class Scores(Artefact):
     scored: int  # users whose score was not reused
     trend: dict[str, float] = {}  # a factor for each token, which the stored probabilities do not have yet
     durations: Durations | None = None  # of their snapshot, for an objective that counts minutes
+    contexts: list[Context] = []  # of their bundle, which `apply` must not need
 
 
 class Decisions(Artefact):

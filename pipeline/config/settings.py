@@ -97,7 +97,7 @@ class Settings(Section):
     @classmethod
     def _located(cls, table: JoinedSettings, info: ValidationInfo) -> JoinedSettings:
         """Look for its `files` beside the log, unless it has a place of its own."""
-        if table.source or not table.model_fields_set or "clicks" not in info.data:
+        if table.source or table == type(table)() or "clicks" not in info.data:
             return table
         if "files" not in table.model_fields_set or not info.data["clicks"].path:
             raise ValueError("set path or table, or name its files under clicks.path")

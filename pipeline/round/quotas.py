@@ -17,7 +17,6 @@ from pipeline.quota.objective import warn_of_stand_ins
 from pipeline.round.allocation import Allocation, write_quotas
 from pipeline.round.multipliers import ByArm, Solved, meet_targets, multipliers_to_keep
 from pipeline.round.plan import Arm, Plan, RoundScores
-from pipeline.scoring.bundles import contexts_of
 
 
 def allocate_quotas(feed: Feed, plan: Plan, scores: RoundScores) -> Quotas:
@@ -50,7 +49,7 @@ def _write_version(
     artefacts, first = feed.artefacts, draft.first_build
     if first:
         multipliers = {arm: Solved.of(policy) for arm, policy in first.policies.items()}
-    allocations = [_allocation(feed, arm, artefacts.verify_and_purge(scores.of(arm)), cutoff) for arm in plan.arms]
+    allocations = [_allocation(arm, artefacts.verify_and_purge(scores.of(arm)), cutoff) for arm in plan.arms]
     started = time.time()  # an adjuster's artefacts have times of their own
     allocations = [meet_targets(feed, plan, allocation, multipliers) for allocation in allocations]
     # Redis may have a copy of the version that this one replaces.
@@ -82,7 +81,7 @@ def _recipe(feed: Feed, plan: Plan, allocations: list[Allocation], buckets: int)
     return digest(*_rules(feed, plan, policies), salts, buckets, BUCKETS_PER_PART)
 
 
-def _allocation(feed: Feed, arm: Arm, scores: Scores, cutoff: Cutoff) -> Allocation:
+def _allocation(arm: Arm, scores: Scores, cutoff: Cutoff) -> Allocation:
     quota, policy = arm.settings.quota, arm.settings.policy(scores.tokens)
     if not arm.has_quota:
         return Allocation(arm, scores, None, policy, None, [])
@@ -91,6 +90,5 @@ def _allocation(feed: Feed, arm: Arm, scores: Scores, cutoff: Cutoff) -> Allocat
         warn_of_stand_ins(scores.durations, arm.settings.modalities)
     decisions = arm.adjuster.adjust(scores) if arm.adjuster else None
     salt = salt_of(cutoff.last_whole_day) if quota.rounding == "sampled" else None
-    facts = feed.workdir.bundles.facts(scores.bundle) if quota.context and scores.bundle else None
     probes = cutoff.last_whole_day + DAY if quota.probe and len(policy.slots) > 1 else None
-    return Allocation(arm, scores, decisions, policy, salt, contexts_of(facts) if facts else [], probes)
+    return Allocation(arm, scores, decisions, policy, salt, scores.contexts if quota.context else [], probes)

@@ -11,7 +11,7 @@ from pipeline.errors import InputError
 from pipeline.feed import Feed
 from pipeline.models.bundle import Bundle
 from pipeline.round.plan import Arm, Plan, RoundScores
-from pipeline.scoring.bundles import require_bundle
+from pipeline.scoring.bundles import contexts_of, require_bundle
 from pipeline.scoring.in_spark import score_snapshot, scorer_for
 from pipeline.scoring.trend import trend_after
 from pipeline.scoring.workers import Scorer
@@ -52,7 +52,8 @@ def _score(feed: Feed, plan: Plan, sequences: Sequences, bundle: Bundle, model: 
     def write(draft: Draft[Scores]) -> Scores:
         with feed.spark("score the sequences") as spark:
             scores = score_snapshot(spark, feed.artefacts, scorer, draft, from_scratch=plan.rebuild)
-        return scores.changed(trend=trend, durations=sequences.durations, started=started)
+        contexts = contexts_of(bundle.facts)
+        return scores.changed(trend=trend, durations=sequences.durations, contexts=contexts, started=started)
 
     inputs = scores_inputs(scorer, trend)
     return feed.artefacts.build(Scores, sequences, inputs, write, ticket=ticket, rebuild=plan.rebuild)

@@ -62,7 +62,7 @@ def test_a_redis_whose_clock_has_jumped_does_not_date_an_erasure(bare_site, seco
 def test_a_clock_that_is_ahead_deletes_no_version_report_or_survey(bare_site, wrong):
     publish_days(bare_site, (1, 2, 3, 4), users=10)
     for key in "ab":
-        bare_site.workdir.surveys.save(key, RobotClicks(counts=[]))
+        bare_site.workdir.surveys.save(key, RobotClicks(counts=[], timings={}))
     before, later = files_of(bare_site), time.time() + 100 * DAY
     with (
         host_ahead_by(100 * DAY if "host" in wrong else 0),

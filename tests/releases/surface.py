@@ -51,7 +51,7 @@ PYTHON_NAMES = {
 
 # Their keys are the user's own words: slots, tokens, arms and the like.
 _KEYED_BY_DATA = {"counts", "shares", "probabilities", "tokens", "rules", "arms", "users", "multipliers", "exposure"}
-_KEYED_BY_DATA |= {"shares_before", "shares_after", "monthly_ratios"}
+_KEYED_BY_DATA |= {"shares_before", "shares_after", "monthly_ratios", "pages", "weights", "objective", "factors"}
 # Their keys are public, and all have values of one shape.
 _ALIKE = {"predictors", "rankers", "policies", "by_length"}
 _BUNDLE_ID = re.compile(r"\d{8}-[0-9a-f]{8}")
@@ -138,6 +138,7 @@ def outputs(site):
         _collect_keys(groups, f"json of {command} .", answer)
         return answer
 
+    site.configure(context={"surface": "surface"}, quota={"probe": 0.5})
     site.configure(training={"max_epochs": 1, "test_days": 1}, arms={"same": {}}).simulate(days=5, users=80)
     site.write("dt=2026-03-01/bad.csv", "user_id,event_time,modality\nu,2026-03-01 10:00,unheard_of")
     _tour_models(site, run)
@@ -174,6 +175,7 @@ def _tour_rounds(run):
     run("experiment ramp", "same=50")
     run("experiment report", "--to 2026-03-04 --rehearsal")
     run("scorecard", "--day 2026-03-04 --rehearsal")
+    run("probes", "--to 2026-03-04 --rehearsal")
     run("experiment stop")
     run("refresh", "--cutoff 2026-03-03T12:00 --allow-drift")
     run("run", "--day 2026-03-03 --allow-drift")

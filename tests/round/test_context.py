@@ -1,5 +1,7 @@
 """Context, from a log and a users table to the reader, the scorecard and `evaluate`."""
 
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -58,7 +60,8 @@ def test_a_page_follows_its_context_for_known_and_new_users(site):
     assert young["shares"]["post"] > 1.8 * old["shares"]["post"]
     assert site.cli("get", "u1", "--context", "surface").code == 2
 
-    site.configure(quota={"context": False}).cli("apply")
+    shutil.rmtree(site.folder / "var/bundles")
+    assert site.configure(quota={"context": False}).cli("apply").code == 0
     assert get(site, "u1", "surface=watch")["shares"] == get(site, "u1")["shares"]
 
 

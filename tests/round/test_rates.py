@@ -130,7 +130,7 @@ def test_missing_or_bad_impressions_are_refused_by_name_and_nothing_goes_live(si
     write_day(site, 1, {"video": 9})
     assert "no impressions of the slot post" in refusal()
     shutil.rmtree(site.folder / "impressions/clicks/dt=2026-03-01")
-    assert "has no impressions from" in refusal()
+    assert "has no impressions on any day" in refusal()
     assert not clicks_are_ready(
         site.configure(impressions={"ready_marker": "impressions/clicks/{day}"}).settings, march(1)
     )

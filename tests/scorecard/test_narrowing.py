@@ -5,6 +5,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pytest
 
+from pipeline.quota.settings import Objective
 from pipeline.scorecard.figures import cohorts_in, figures_of
 from pipeline.scorecard.narrowing import narrowing
 from pipeline.scorecard.visits import SERVED, Visits
@@ -34,7 +35,8 @@ def card_of(day, today, known, weights):
     came = np.flatnonzero(today.any(axis=1))
     clicked, pages = (mix[came] / mix[came].sum(axis=1, keepdims=True) for mix in (today, weights))
     counts = today[came].sum(axis=1), known[came].sum(axis=1)
-    visits = [Visits("default", SLOTS, came, *counts, clicked, {SERVED: pages}, np.zeros(len(came), bool))]
+    no_units = {"objective": Objective(), "units": {}, "losses": {}}
+    visits = [Visits("default", SLOTS, came, *counts, clicked, {SERVED: pages}, np.zeros(len(came), bool), **no_units)]
     rest = {"rehearsal": False, "below_baseline": False, "arms": {}, "versions": [], "missing_versions": []}
     return Card(**dict(figures_of(visits)), **rest, day=day, left_out={}, cohorts=cohorts_in(visits))
 
