@@ -123,5 +123,5 @@ def finished(finished_once, server):
 def real_logs():
     folder = Path(os.environ.get("REAL_LOGS", Path(__file__).parents[2] / "shared/data"))
     if not folder.is_dir():
-        pytest.skip("set REAL_LOGS to a folder that holds kuairand/ and complete_journey/")
+        pytest.skip("set REAL_LOGS to a folder that holds kuairand/, complete_journey/ and badges/")
     return folder
