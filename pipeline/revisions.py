@@ -15,7 +15,7 @@ EXPOSURES = 1  # from both logs' rows to each user's counts
 RATES = 1  # from those counts to shares
 DECISIONS = 1  # DRN, and the transitions that it learns from
 QUOTAS = 2  # folding, targets, rounding and buckets
-TRAINING = 2  # what a checkpoint is resumed by
+TRAINING = 3  # what a checkpoint is resumed by
 
 
 def in_name(revision: int) -> tuple[int, ...]:

@@ -12,7 +12,7 @@ class TrainingSettings(Section):
     validation_days: int | None = Field(None, ge=1)
     max_epochs: int = Field(10, ge=1)
     patience: int = Field(3, ge=1)
-    batch_clicks: int = Field(4096, ge=1)
+    batch_clicks: int = Field(2048, ge=1)
     learning_rate: float = Field(2e-3, gt=0)
     test_days: int = Field(7, ge=1)
     auto_promote: bool = False

@@ -48,7 +48,7 @@ def html_report(figures: Json, trial: Trial, slots: list[str], rules: DailyRules
         Chapter("Quota distribution", _ABOUT_DISTRIBUTION, rules_table(figures, slots), distribution),
     ]
     if curves:
-        parts.append(Chapter("Training curves", "The training loss is the sum of both heads'.", figure=_curves(curves)))
+        parts.append(Chapter("Training curves", "The training loss is that of both heads.", figure=_curves(curves)))
     for group, found in figures["predictors"][BASELINE]["by_length"].items():
         if found["cases"]:
             parts.append(Chapter(f"Histories of {group} clicks", f"{found['cases']:,} cases.", table(figures, group)))

@@ -127,6 +127,3 @@ class Hstu(nn.Module):
         next_click = F.cross_entropy(self.next_click_logits(state)[asked], batch.next_token[asked], reduction="none")
         day = F.cross_entropy(self.day_logits(state[batch.ends_day], batch.summary), batch.next_day, reduction="none")
         return {"next_click": next_click, "day": day}
-
-    def loss(self, batch: Batch) -> Tensor:
-        return torch.stack([losses.sum() / max(len(losses), 1) for losses in self.losses(batch).values()]).sum()

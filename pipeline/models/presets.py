@@ -1,6 +1,7 @@
 """The sizes of an HSTU model."""
 
 from dataclasses import dataclass
+from typing import Any
 
 SEQUENCE_LENGTH = 210
 
@@ -15,7 +16,7 @@ class HstuConfig:
     dropout: float = 0.1
 
 
-PRESETS = {
-    "small": {"width": 64, "blocks": 2, "heads": 2},
+PRESETS: dict[str, dict[str, Any]] = {
+    "small": {"width": 64, "blocks": 2, "heads": 2, "dropout": 0.0},
     "production": {"width": 256, "blocks": 8, "heads": 8},
 }

@@ -3,7 +3,8 @@
 import copy
 import json
 import math
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
 from itertools import chain, repeat
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from pipeline.models.devices import has_bf16
 from pipeline.training.processes import process_count, process_rank, summed_over_processes
 
 _WARMUP_STEPS = 20
+_WEIGHT_DECAY = 0.05
 _AVERAGING = 4  # step s weighs about s^4 in the averaged weights, whatever the size of the log
 
 Curve = list[dict[str, float]]
@@ -34,15 +36,17 @@ def fit(
     max_epochs: int = 10,
     patience: int = 3,
     learning_rate: float = 2e-3,
+    rate_factors: Mapping[str, float] | None = None,
     seed: int = 0,
     alone: bool = False,
     checkpointing: Checkpointing | None = None,
 ) -> Curve:
     """Train on `batches(epoch)` until `validate` stops falling, and leave `module` at its best averaged weights.
 
+    `rate_factors` multiply the learning rate of the weights, or the layers, that have those names.
     Under torchrun each process brings its own batches, unless this one trains `alone`. Returns each epoch's losses.
     """
-    run = _Run(module, learning_rate, alone=alone or process_count() == 1)
+    run = _Run(module, learning_rate, rate_factors or {}, alone=alone or process_count() == 1)
     if checkpointing and checkpointing.resume_from:
         run.restore(checkpointing.resume_from)
     while len(run.curve) < min(max_epochs, run.best_epoch + patience):
@@ -59,14 +63,26 @@ def fit(
     return run.curve
 
 
+def _groups(module: nn.Module, rate_factors: Mapping[str, float]) -> list[dict[str, Any]]:
+    """The optimiser's groups of weights, one for each factor. All decay equally fast, whatever their rate."""
+    by_factor = defaultdict(list)
+    for name, weight in module.named_parameters():
+        factor = math.prod(rate_factors.get(part, 1) for part in name.split("."))
+        by_factor[factor].append(weight)
+    return [
+        {"params": weights, "rate_factor": factor, "weight_decay": _WEIGHT_DECAY / factor}
+        for factor, weights in by_factor.items()
+    ]
+
+
 class _Run:
-    def __init__(self, module: Any, learning_rate: float, *, alone: bool) -> None:
+    def __init__(self, module: Any, learning_rate: float, rate_factors: Mapping[str, float], *, alone: bool) -> None:
         self.alone = alone
         self.module = module
         self.learning_rate = learning_rate
         self.weights = list(module.parameters())
         self.averaged, self.best = (copy.deepcopy(module).eval() for _ in range(2))
-        self.optimiser = torch.optim.AdamW(self.weights, betas=(0.9, 0.98), weight_decay=0.05, fused=True)
+        self.optimiser = torch.optim.AdamW(_groups(module, rate_factors), betas=(0.9, 0.98), fused=True)
         self.steps = 0
         self.curve: Curve = []
 
@@ -133,7 +149,8 @@ class _Run:
     def _step(self) -> None:
         self.steps += 1
         nn.utils.clip_grad_norm_(self.weights, 1.0)
-        self.optimiser.param_groups[0]["lr"] = self.learning_rate * min(self.steps / _WARMUP_STEPS, 1)
+        for group in self.optimiser.param_groups:
+            group["lr"] = self.learning_rate * group["rate_factor"] * min(self.steps / _WARMUP_STEPS, 1)
         self.optimiser.step()
         for average, weight in zip(self.averaged.parameters(), self.weights, strict=True):
             average.lerp_(weight, (_AVERAGING + 1) / (_AVERAGING + self.steps))

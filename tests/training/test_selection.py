@@ -88,6 +88,17 @@ def test_auto_picks_the_encoder_only_where_order_matters(order, kind):
 
 
 @pytest.mark.heavy
+def test_a_few_epochs_find_the_one_earlier_day_that_the_next_repeats(monkeypatch):
+    """Each user clicks once a day, by a weekly habit. Counts cannot tell which of its days comes next."""
+    train_briefly(monkeypatch)
+    rng = np.random.default_rng(0)
+    habit = np.tile(rng.integers(3, size=(300, 7, 1)), (1, 4, 1))
+    tokens = np.where(rng.random(habit.shape) < 0.8, habit, rng.integers(3, size=habit.shape))
+    _, parts, _ = train("hstu", (tokens, np.ones_like(tokens)), max_epochs=5, patience=5, batch_clicks=256)
+    assert parts["encoder"]["gain"] > 0.2
+
+
+@pytest.mark.heavy
 def test_auto_stops_at_the_counts_head_where_that_is_all_there_is_to_learn():
     bundle, parts, users = train("auto", simulate(300, 12, seed=0, binges=True), max_epochs=1)
     assert bundle.facts.kind == "counts"

@@ -26,6 +26,17 @@ def test_training_stops_early_and_keeps_the_best_epoch():
     assert module.weight.item() == weights[1] < weights[3]
 
 
+def test_a_rate_factor_speeds_up_only_the_layer_that_it_names():
+    class Pair(torch.nn.ModuleDict):
+        def loss(self, batch):
+            return self["usual"].loss(batch) + self["fast"].loss(batch)
+
+    pair = Pair({"usual": Slope(), "fast": Slope()})
+    fit(pair, lambda epoch: [500.0] * 10, lambda averaged: 0, max_epochs=1, rate_factors={"fast": 30})
+    assert pair["usual"].weight.item() > 0
+    assert pair["fast"].weight.item() == pytest.approx(30 * pair["usual"].weight.item(), rel=0.01)
+
+
 def test_divergence_is_an_error_rather_than_a_bundle():
     with pytest.raises(FeedquotaError, match="diverged"):
         fit(Slope(), lambda epoch: [1.0], lambda module: float("nan"))
