@@ -10,6 +10,7 @@ from pipeline.errors import InputError
 from pipeline.feed import Feed
 from pipeline.quota.objective import warn_of_stand_ins
 from pipeline.quota.policy import Policy
+from pipeline.quota.settings import QuotaSettings
 from pipeline.quota.similarity import cosine
 from pipeline.records import Json
 from pipeline.scoring.sample import ActivitySample
@@ -41,7 +42,8 @@ def preview(feed: Feed, proposed: Settings) -> Json:
     def by_slot(policy: Policy, shares: np.ndarray) -> np.ndarray:
         return shares @ np.equal.outer(policy.slots, slots)
 
-    predicted = by_slot(after, after.fold(sample.probabilities))
+    for_clicks = Policy(scores.tokens, proposed.modalities, QuotaSettings()).aimed(scores.trend, None)
+    predicted = by_slot(for_clicks, for_clicks.fold(sample.probabilities))
     pages = [by_slot(policy, policy.mean_page(policy.fold(sample.probabilities))) for policy in (before, after)]
     shares = [dict(zip(slots, sample.traffic.shares(page).tolist(), strict=True)) for page in pages]
     fits = [float(np.average(cosine(page, predicted), weights=sample.activity)) for page in pages]

@@ -39,6 +39,7 @@ def test_minutes_go_live_without_scoring_and_a_refresh_still_patches(site):
     shutil.move(log, site.clicks)
     assert "article has under 30 durations" in applied.err
     assert applied.json["served_shares"] == pytest.approx(preview["shares_after"], abs=0.005)
+    assert preview["cosine_given_up"] > 0.01
     assert site.artefacts.names(Scores) == scores
     assert odds(site) / before["u7"] == pytest.approx(3, rel=0.05)  # one of 201 posts lasts ten times the mean
     assert odds(site, "new") / before["new"] == pytest.approx(3, rel=0.05)
