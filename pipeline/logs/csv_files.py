@@ -167,8 +167,9 @@ class CsvLayout:
 def split_fields(line: str, separator: str, options: Mapping[str, Any]) -> list[str]:
     """One line's fields, near enough to Spark's for finding the header."""
     quote, escape = options.get("quote", '"')[:1], options.get("escape")
+    # With another lineSep, a line may have line breaks, which Python's reader refuses.
     reader = csv.reader(
-        [line.replace(separator, _STAND_IN)],
+        [re.sub(r"[\r\n]", " ", line.replace(separator, _STAND_IN).rstrip("\r\n"))],
         delimiter=_STAND_IN,
         quotechar=quote or None,
         quoting=csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE,

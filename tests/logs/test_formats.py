@@ -152,3 +152,9 @@ def test_copies_padding_and_durations_that_cannot_be_are_counted_and_warned_of(s
     assert "4 of 8 durations of" in warnings
     assert "6 of 8 durations of" in warnings
     assert 'their unit may not be "s"' in warnings
+
+
+def test_a_row_may_have_a_line_break_where_lines_end_otherwise(site):
+    site.configure(clicks={"options": {"lineSep": "~"}})
+    site.write("log.csv", f"user_id,event_time,modality,note~a,{TIME},post,one\ntwo~b,{TIME},post,~")
+    assert read_rows(site) == ["a", "b"]
