@@ -8,7 +8,8 @@ its events report. To run another day, trigger the DAG with `day`.
 and the way out. Fix that and clear the task: finished work is skipped. A `publish` that fails without retries was
 refused by a check or a hold. If the drift is real, trigger the DAG with `day` and `allow_drift`.
 
-`scorecard` comes last, and says how the quotas that were served on that day did. If it fails, nothing served changes.
+Two tasks come last, and if they fail nothing served changes. `scorecard` says how the quotas that were served on that
+day did. `experiment_report` judges the running experiment, if there is one, and sets the metric for its guards.
 """
 
 from pathlib import Path
@@ -71,9 +72,19 @@ def define(config: Path | None, settings: Settings) -> None:
                 raise AirflowSkipException("The day's clicks never came.")
             return feedquota("scorecard", "--day", day, "--allow-empty", config=config)
 
+        @task
+        def experiment_report(day: Any) -> str:
+            if day is None:
+                raise AirflowSkipException("The day's clicks never came.")
+            return feedquota("experiment", "report", "--to", day, "--if-running", config=config)
+
         day = wait_for_clicks()
-        # As a teardown it runs last, however the round ended, and has no say in the run's state.
-        later_stages(sequences(day), config=config) >> scorecard(day).as_teardown()
+        # As teardowns they run last, however the round ended, and have no say in the run's state.
+        (
+            later_stages(sequences(day), config=config)
+            >> scorecard(day).as_teardown()
+            >> experiment_report(day).as_teardown()
+        )
 
     daily()
 

@@ -62,6 +62,16 @@ groups:
         labels: { severity: ticket }
         annotations:
           summary: "No day of {{ $labels.feed }} has been scored for 3 days. Run `feedquota scorecard` to see why."
+      - alert: FeedquotaGuardIsBroken
+        expr: feedquota_experiment_guard_broken > 0
+        labels: { severity: page }
+        annotations:
+          summary: "In {{ $labels.experiment }} on {{ $labels.feed }}, the arm {{ $labels.arm }} loses more in {{ $labels.metric }} than its guard accepts. See `feedquota experiment report`."
+      - alert: FeedquotaExperimentIsUnwatched
+        expr: time() - feedquota_experiment_day_end_timestamp_seconds > 3 * 86400
+        labels: { severity: ticket }
+        annotations:
+          summary: "{{ $labels.experiment }} on {{ $labels.feed }} has had no report for 3 days, so its guards cannot fire. Run `feedquota experiment report` to see why."
       - alert: FeedquotaReadersFallingBack
         # From the mixing service's own metrics. Some users are always new, so those count only when they are most.
         expr: >-

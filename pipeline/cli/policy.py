@@ -3,22 +3,52 @@
 import sys
 import tomllib
 from datetime import date
+from itertools import islice
 from typing import Annotated
 
 import typer
 
-from pipeline.cli.common import AllowDrift, AsJson, Rehearsal, day_option, named_numbers, show, show_tables
+from pipeline.cli.common import (
+    AllowDrift,
+    AsJson,
+    Rehearsal,
+    Through,
+    day_option,
+    named_numbers,
+    show,
+    show_rows,
+    show_tables,
+)
+from pipeline.config import Settings
 from pipeline.config.arms import ArmSettings
 from pipeline.errors import InputError, printable
 from pipeline.experiments import changes
+from pipeline.experiments.criteria import choose_criteria
+from pipeline.experiments.totals import PRE_DAYS
+from pipeline.records import Json
 from pipeline.round.apply import republish
 from pipeline.section import merged
+from pipeline.workdir.experiments import Criteria
 
-experiment = typer.Typer(no_args_is_help=True, help="Start, ramp, stop and report on an A/B test.")
+experiment = typer.Typer(no_args_is_help=True, help="Size, start, ramp, stop and report on an A/B test.")
 
 _FORM = "ARM=PERCENT"
 Percents = Annotated[
     list[str], typer.Argument(metavar=f"{_FORM}...", help="Arms from [arms]. The control has the rest.")
+]
+Metric = Annotated[
+    str | None,
+    typer.Option(
+        "--metric",
+        metavar="METRIC",
+        help="What makes an arm better or worse: clicks, seconds, days_with_a_click or days_with_a_visit. "
+        "By default, the control's quota.objective.",
+    ),
+]
+_GUARD_FORM = "METRIC=PERCENT"
+Guards = Annotated[
+    list[str] | None,
+    typer.Option("--guard", metavar=_GUARD_FORM, help="The largest acceptable loss, as in seconds=1. May be repeated."),
 ]
 
 
@@ -84,15 +114,44 @@ def scorecard(
 
 
 @experiment.command()
+def size(
+    context: typer.Context,
+    lift: Annotated[float, typer.Option(metavar="PERCENT", help="The smallest gain that is worth finding.")],
+    metric: Metric = None,
+    guards: Guards = None,
+    arms: Annotated[int, typer.Option(min=1, max=31, help="How many there will be beside the control.")] = 1,
+    days: Annotated[int | None, typer.Option(min=2, max=365, help="By default, as few whole weeks as will do.")] = None,
+    through: Through = None,
+    as_json: AsJson = False,
+) -> None:
+    """Say how many users and days it takes to see a lift, from how this feed's own users vary."""
+    from pipeline.experiments.size import size, table
+
+    if not 0.001 <= lift <= 1000:
+        raise InputError("--lift is a gain in percent, from 0.001 to 1000. Write 0.5 for half a percent.")
+    feed = context.obj.feed
+    figures = size(feed, context.obj.end_of(through), _criteria(feed.settings, metric, guards), lift, arms, days)
+    if as_json:
+        show(figures, as_json)
+        return
+    _say(figures["sentence"], *_warnings(figures), "")
+    show_rows(table(figures))
+
+
+@experiment.command()
 def start(
     context: typer.Context,
     name: Annotated[str, typer.Argument(help="A new name. It is also the salt that splits the users.")],
     arms: Percents,
+    metric: Metric = None,
+    guards: Guards = None,
     allow_drift: AllowDrift = False,
     as_json: AsJson = False,
 ) -> None:
-    """Give some of the users to each arm, at once."""
-    show(changes.start(context.obj.feed, name, named_numbers(arms, _FORM), allow_drift=allow_drift), as_json)
+    """Give some of the users to each arm, at once, and fix what the arms will be judged by."""
+    feed = context.obj.feed
+    criteria = _criteria(feed.settings, metric, guards)
+    show(changes.start(feed, name, named_numbers(arms, _FORM), criteria, allow_drift=allow_drift), as_json)
 
 
 @experiment.command()
@@ -112,19 +171,46 @@ def report(
     context: typer.Context,
     name: Annotated[str | None, typer.Argument(help="By default, the latest experiment.")] = None,
     last: Annotated[date | None, day_option("--to", "The last day, included. By default, yesterday.")] = None,
-    pre_days: Annotated[int, typer.Option(min=1, max=365, help="The length of the pre-period.")] = 28,
+    pre_days: Annotated[int, typer.Option(min=1, max=365, help="The length of the pre-period.")] = PRE_DAYS,
     rehearsal: Rehearsal = False,
+    if_running: Annotated[
+        bool, typer.Option("--if-running", help="Exit with 0 if no experiment is running, or it has no whole day yet.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Show each arm's lift over the control, and write an HTML report."""
-    from pipeline.experiments.measure import report
-    from pipeline.experiments.report import heading, setup_table, split_summary, table
+    """Give each arm's verdict and its lift over the control, and write an HTML report. It may be read every day."""
+    from pipeline.experiments import report as text
+    from pipeline.experiments.measure import NothingToReport, report
     from pipeline.reporting.page import REHEARSAL
 
-    figures = report(context.obj.feed, name, context.obj.end_of(last), pre_days=pre_days, rehearsal=rehearsal)
+    feed = context.obj.feed
+    try:
+        if if_running and not any(live.experiment for live in islice(feed.workdir.ledger.readable_swaps(), 1)):
+            raise NothingToReport("No experiment is running.")
+        figures = report(feed, name, context.obj.end_of(last), pre_days=pre_days, rehearsal=rehearsal)
+    except NothingToReport as reason:
+        if not if_running:
+            raise
+        print(reason, file=sys.stderr)
+        context.obj.reply("")
+        return
+    context.obj.reply(figures["report"])
     if as_json:
         show(figures, as_json)
         return
-    print(f"{printable(heading(figures))}. {REHEARSAL if rehearsal else ''}".strip(), end="\n\n")
-    show_tables(setup_table(figures), table(figures))
-    print(f"{split_summary(figures)}\nThe report is in {figures['report']}")
+    _say(*text.verdict_sentences(figures), *_warnings(figures), "")
+    _say(f"{text.heading(figures)}. {REHEARSAL if rehearsal else ''}".strip(), "")
+    show_tables(text.setup_table(figures), text.table(figures), text.segment_table(figures))
+    _say(*text.cap_summaries(figures), text.split_summary(figures), f"The report is in {figures['report']}")
+
+
+def _criteria(settings: Settings, metric: str | None, guards: list[str] | None) -> Criteria:
+    return choose_criteria(settings, metric, named_numbers(guards or [], _GUARD_FORM))
+
+
+def _warnings(figures: Json) -> list[str]:
+    return [f"Warning: {warning}" for warning in figures["warnings"]]
+
+
+def _say(*lines: str) -> None:
+    print(*map(printable, lines), sep="\n")

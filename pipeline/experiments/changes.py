@@ -14,12 +14,15 @@ from pipeline.records import Json
 from pipeline.round.apply import republish
 from pipeline.scoring.bundles import require_bundle
 from pipeline.split import CONTROL, NO_EXPERIMENT, Experiment, percent_of
+from pipeline.workdir.experiments import Criteria
 
 _log = logging.getLogger(__name__)
 
 
-def start(feed: Feed, name: str, percents: Mapping[str, float], *, allow_drift: bool = False) -> Json:
-    """The arms are copied from the config, so that editing [arms] cannot change a running experiment."""
+def start(
+    feed: Feed, name: str, percents: Mapping[str, float], criteria: Criteria, *, allow_drift: bool = False
+) -> Json:
+    """The arms and the criteria are stored, so that editing the config cannot change a running experiment."""
     settings, ledger = feed.settings, feed.workdir.ledger
     running = ledger.experiment()
     if running.name not in (None, name):
@@ -44,7 +47,11 @@ def start(feed: Feed, name: str, percents: Mapping[str, float], *, allow_drift: 
         raise InputError(
             f"{name} is running with other arms or percentages. Use `feedquota experiment ramp`, or stop it."
         )
-    return change_to(feed, experiment, allow_drift=allow_drift)
+    if running.name is None:
+        feed.workdir.experiments.set_criteria(name, criteria)
+    elif criteria != (feed.workdir.experiments.criteria(name) or Criteria()):
+        raise InputError(f"{name} is running with another metric or other guards, which are fixed. Start a new one.")
+    return change_to(feed, experiment, allow_drift=allow_drift) | {"metric": criteria.metric, "guards": criteria.guards}
 
 
 def ramp(feed: Feed, percents: Mapping[str, float], *, allow_drift: bool = False) -> Json:

@@ -1,101 +1,94 @@
 """An arm's lift over the control.
 
-Arms are compared only within a period of unchanged assignment, so a ramp cannot credit an arm with a good week. The
-unit is the point: users fall on points at random, so sums by point give the same estimate and a valid interval, and
-their number does not grow with the users'.
+The unit is the point. Every user is as likely to fall on one point as on another, so totals for each point compare
+all users fairly, even if an arm changes who shows up at all. And their number does not grow with the users'.
+Arms are compared only within a day or a period of one assignment, so a ramp cannot credit an arm with a good week.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
 
-from pipeline.workdir.timeline import LEFT_OUT, Assignment
+from pipeline.workdir.timeline import Assignment
 
-METRICS = ("clicks", "seconds", "days_with_a_click", "users_who_click")
-SPLIT_ALARM = 0.001  # the p-value below which a split counts as broken
-_Z = float(stats.norm.ppf(0.975))
+_ROUNDING_ERROR = 1e-9
 
 
-@dataclass(frozen=True)
-class PointTotals:
-    """Sums of each metric over the users of each point who clicked in the pre-period."""
+class Estimate(NamedTuple):
+    """Each has a value for every row, from that row and those before it. Means are for a point and a day."""
 
-    before: np.ndarray  # (points, metrics)
-    during: np.ndarray  # (periods, points, metrics)
-    periods: list[Assignment]
+    control: np.ndarray
+    arm: np.ndarray
+    lift: np.ndarray  # NaN where the control has nothing
+    error: np.ndarray  # the lift's standard error. NaN also where nothing varies
+
+
+def without_usual(values: np.ndarray, before: np.ndarray) -> np.ndarray:
+    """CUPED: the (rows, points) values, less what the pre-period's (covariates, points) totals explain."""
+    centred = before - before.mean(axis=1, keepdims=True)
+    scaled = centred / np.maximum(centred.std(axis=1, keepdims=True), _ROUNDING_ERROR)
+    slopes = np.linalg.lstsq(scaled @ scaled.T, scaled @ values.T, rcond=_ROUNDING_ERROR)[0]
+    return values - slopes.T @ scaled
+
+
+class Comparison:
+    """One arm against the control, over `rows` that are days or periods."""
+
+    def __init__(self, rows: Sequence[Assignment], arm: int) -> None:
+        arm_of_point = np.stack([row.arm_of_point for row in rows])
+        sides = np.stack([arm_of_point == 0, arm_of_point == arm])
+        self._sides = (sides & sides.any(axis=2, keepdims=True).all(axis=0)).astype(float)  # (2, rows, points)
+        sizes = self._sides.sum(axis=2)
+        self._sizes = np.maximum(sizes, 1)
+        self.precision = sizes.prod(axis=0) / self._sizes.sum(axis=0)  # of one day of each row
+        self.smaller_share = np.maximum.accumulate(sizes.min(axis=0)) / arm_of_point.shape[1]
+        days = np.array([len(row.days) for row in rows]) * (self.precision > 0)
+        self.days = days.cumsum()
+        self.information = (days * self.precision).cumsum()
+        of_periods = {row.arm_of_point.tobytes(): own for row, own in zip(rows, self.precision, strict=True)}
+        self.days_a_period = self.information[-1] / (sum(of_periods.values()) or 1)
+        self._weights = self._sides * (self.precision / self._sizes)[:, :, None]
+        contrast, in_either = self._weights[1] - self._weights[0], self._sides.sum(axis=0)
+        self._overlap = contrast @ contrast.T / np.maximum(in_either @ in_either.T - 2, 1)
 
     @property
-    def users(self) -> np.ndarray:
-        return self.before[:, METRICS.index("users_who_click")]
+    def clock(self) -> np.ndarray:
+        """The information so far, in days of the first split. NaN before there is any."""
+        first = self.precision[np.argmax(self.precision > 0)]
+        return _over(self.information, first * (self.days > 0))
+
+    def estimate(self, values: np.ndarray) -> Estimate:
+        """Compare (rows, points) totals."""
+        means = np.einsum("srp,rp->sr", self._sides, values) / self._sizes
+        control, arm = (self.precision * means).cumsum(axis=1)
+        ratio = _over(arm, control)
+        residuals = values * self._sides.sum(axis=0) - np.einsum("srp,sr->rp", self._sides, means)
+        # A small arm that happens to lack heavy users looks both worse and steadier, so it borrows the control's
+        # variance. One that has a crawler must answer for it with its own.
+        variance = np.maximum(self._pooled_variance(residuals), self._own_variance(residuals, ratio))
+        error = _over(np.sqrt(variance), control)
+        return Estimate(
+            control=_over(control, self.information),
+            arm=_over(np.maximum(arm, 0), self.information),
+            lift=np.maximum(ratio, 0) - 1,
+            error=np.where(error > _ROUNDING_ERROR, error, np.nan),
+        )
+
+    def _pooled_variance(self, residuals: np.ndarray) -> np.ndarray:
+        """With the covariance of every two rows, since a user's days are alike."""
+        return (self._overlap * (residuals @ residuals.T)).cumsum(axis=0).cumsum(axis=1).diagonal()
+
+    def _own_variance(self, residuals: np.ndarray, ratio: np.ndarray) -> np.ndarray:
+        """By the delta method, but an outlier in the control must not shrink its own part by lowering the ratio."""
+        sums = np.zeros_like(self._weights[:, 0])
+        variance = np.empty(len(residuals))
+        for row, scale in enumerate(np.fmax(ratio, 1)):
+            sums += self._weights[:, row] * residuals[row]
+            errors = sums[1] - scale * sums[0]
+            variance[row] = errors @ errors
+        return variance
 
 
-def lift(totals: PointTotals, arm: int, metric: str) -> dict[str, float] | None:
-    """The arm's lift, or None with nothing to compare. Means are for a user and a day, but for users_who_click."""
-    adjusted, plain = (_compare(totals, arm, metric, cuped=cuped) for cuped in (True, False))
-    if adjusted is None or plain is None:
-        return None
-    control, own, variance = adjusted
-    *_, plain_variance = plain
-    relative = own / control - 1
-    error = _Z * variance**0.5
-    return {
-        "control": control,
-        "arm": own,
-        "lift": relative,
-        "low": relative - error,
-        "high": relative + error,
-        "variance_reduction": 1 - variance / plain_variance if plain_variance else 0,
-    }
-
-
-def split_p_value(users: list[float], points: list[float]) -> float:
-    """The chance of a split at least this far from each arm's share of the points."""
-    counted, share = np.array([pair for pair in zip(users, points, strict=True) if any(pair)], float).T
-    if len(counted) < 2 or not counted.sum():
-        return 1
-    if not share.all():  # an arm has users but no points
-        return 0
-    expected = share / share.sum() * counted.sum()
-    return float(stats.chisquare(counted, expected).pvalue)
-
-
-def users_by_arm(totals: PointTotals, period: Assignment, arms: int) -> tuple[list[float], list[float]]:
-    """The users and the points of each arm."""
-    kept = period.arm_of_point != LEFT_OUT
-    users, points = (np.bincount(period.arm_of_point[kept], weights, arms) for weights in (totals.users[kept], None))
-    return users.tolist(), points.tolist()
-
-
-def _compare(totals: PointTotals, arm: int, metric: str, *, cuped: bool) -> tuple[float, float, float] | None:
-    """The control's mean, the arm's, and the variance of their ratio."""
-    users = totals.users
-    weights = 0.0
-    means, errors = np.zeros(2), np.zeros((2, len(users)))
-    for period, sums in zip(totals.periods, totals.during[:, :, METRICS.index(metric)], strict=True):
-        sides = np.stack([period.arm_of_point == 0, period.arm_of_point == arm])
-        sizes = sides @ users
-        if sizes.min() < 2:
-            continue
-        values = sums / (1 if metric == "users_who_click" else len(period.days))
-        if cuped:
-            values = values - _explained_by_pre_period(values, totals, sides)
-        own_means = sides @ values / sizes
-        weight = len(period.days) * sizes.prod() / sizes.sum()  # the period's precision
-        means += weight * own_means
-        # Summed by point, since a user's days are alike from one period to the next.
-        errors += weight * sides * (values - own_means[:, None] * users) / sizes[:, None]
-        weights += weight
-    if not weights or means[0] <= 0:
-        return None
-    variance = ((errors[1] - errors[0] * means[1] / means[0]) ** 2).sum() / means[0] ** 2
-    return float(means[0] / weights), float(means[1] / weights), float(variance)
-
-
-def _explained_by_pre_period(values: np.ndarray, totals: PointTotals, sides: np.ndarray) -> np.ndarray:
-    """CUPED, with the pre-period's clicks, seconds and days as covariates."""
-    users, before = totals.users, totals.before[:, :-1]
-    both = sides.any(axis=0)
-    centred = before - users[:, None] * before[both].sum(axis=0) / users[both].sum()
-    slopes = np.linalg.lstsq(np.hstack([centred, (sides * users).T])[both], values[both])[0]
-    return centred @ slopes[: centred.shape[1]]
+def _over(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
+    return numerator / np.where(denominator > _ROUNDING_ERROR, denominator, np.nan)

@@ -1,24 +1,56 @@
-"""An experiment's figures as a table and as an HTML page."""
+"""An experiment's figures as tables and as an HTML page."""
 
-from datetime import date
+from collections.abc import Iterator
 
-import numpy as np
-from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
-
-from pipeline.experiments.lift import METRICS
+from pipeline.experiments.breakdown import NEW, RETURNING
+from pipeline.experiments.criteria import OBJECTIVE
+from pipeline.experiments.plots import each_day, so_far
+from pipeline.experiments.verdicts import interval_text, spoken
 from pipeline.records import Json
-from pipeline.reporting.page import REHEARSAL, Chapter, days_on_x_axis, legend_below, panels, render
+from pipeline.reporting.page import REHEARSAL, Chapter, render
+
+_SO_FAR = (
+    "The lift from the start up to each day. These intervals hold on all days at once, so you may read them daily and "
+    "stop at a verdict. A guard is broken when its interval lies wholly below the dashed line."
+)
+_MEANS = (
+    "Over all users, new ones too. Means are for a user and a day, except the shares of users, which are for a period. "
+    "They divide by the users that an even split would give, so a share can pass 1. Only the metric that decides and "
+    "the guards have a say in the verdict."
+)
+_SEGMENTS = (
+    "Among many segments one will stand out by chance, so take these as ideas for the next test. New users had no "
+    "click in the pre-period. A context's row counts the clicks made there, by all users: an arm can change where its "
+    "users go, so a gain in one may only have moved from another."
+)
+
+
+def heading(figures: Json) -> str:
+    return f"Experiment {figures['experiment']} on {figures['feed']}{' (rehearsal)' if figures['rehearsal'] else ''}"
+
+
+def verdict_sentences(figures: Json) -> list[str]:
+    return [verdict["sentence"] for verdict in figures["verdicts"].values()]
 
 
 def table(figures: Json) -> list[dict[str, str]]:
     return [
-        {"arm": arm, "metric": metric.replace("_", " ")}
+        {"arm": arm, "metric": spoken(metric), "role": _role(metric, figures["criteria"])}
         | _lift_cells(found, "mean")
-        | {"variance reduction": f"{found['variance_reduction']:.0%}"}
+        | {"variance reduction": _number(found["variance_reduction"], "z.0%")}
         for arm, metrics in figures["arms"].items()
         for metric, found in metrics.items()
-        if found
+    ]
+
+
+def segment_table(figures: Json) -> list[dict[str, str]]:
+    deciding = figures["criteria"]["metric"]
+    return [
+        {"exploratory segment": segment, "arm": arm, "metric": spoken(metric)} | _lift_cells(lifts[metric], "mean")
+        for segment, by_arm in _segments(figures)
+        for arm, lifts in by_arm.items()
+        for metric in (deciding if deciding in lifts else "clicks", "users_who_click")
+        if metric in lifts
     ]
 
 
@@ -35,8 +67,13 @@ def setup_table(figures: Json) -> list[dict[str, str]]:
     ]
 
 
-def heading(figures: Json) -> str:
-    return f"Experiment {figures['experiment']} on {figures['feed']}{' (rehearsal)' if figures['rehearsal'] else ''}"
+def cap_summaries(figures: Json) -> list[str]:
+    def summary(metric: str, capped: Json) -> str:
+        taken = ", ".join(f"{part:.1%} from {arm}" for arm, part in capped["taken"].items())
+        limit = f"A user's day counts for up to about {capped['cap']:,.0f} {metric}."
+        return f"{limit} That cut {capped['user_days']:,} such days, and took {taken}."
+
+    return [summary(metric, capped) for metric, capped in figures["outliers"].items() if capped["cap"]]
 
 
 def split_summary(figures: Json) -> str:
@@ -51,28 +88,54 @@ def html_report(figures: Json) -> str:
         {"days": ", ".join(period["days"]), **{arm: f"{users:,}" for arm, users in period["users"].items()}}
         for period in figures["periods"]
     ]
-    means = "Means are for a user and a day, except the share of users who click, which is for a period."
     slots = [
         {"arm": arm, "slot": slot} | _lift_cells(found, "clicks")
         for arm, by_slot in figures["by_slot"].items()
         for slot, found in by_slot.items()
-        if found
     ]
-    novelty = "The lift in clicks, with 95% intervals. One that fades was novelty."
+    novelty = "The lift in that day's own clicks. One that fades was novelty."
     parts = [
+        Chapter("The interval, day by day", _SO_FAR, figure=so_far(figures)),
+        Chapter("Lift over the control", _MEANS + _objective(figures["criteria"]), table(figures)),
+        Chapter("Outliers", " ".join(cap_summaries(figures))),
         Chapter("The arms", "The first is the control.", setup_table(figures)),
-        Chapter("Lift over the control", means, table(figures), _intervals(figures)),
-        Chapter("Day by day", novelty, figure=_days(figures)),
-        Chapter("By slot", "Clicks of a user on a day.", slots),
-        Chapter("Users in each period", split_summary(figures), periods),
+        Chapter("Segments (exploratory)", _SEGMENTS, segment_table(figures)),
+        Chapter("Each day alone (exploratory)", novelty, figure=each_day(figures)),
+        Chapter("By slot (exploratory)", "Clicks of a user on a day.", slots),
+        Chapter("Returning users in each period", split_summary(figures), periods),
     ]
-    lead = f"{figures['users']:,} users who clicked in the pre-period, {' to '.join(figures['pre_period'])}."
-    return render(heading(figures), REHEARSAL + lead if figures["rehearsal"] else lead, parts)
+    lead = f"{figures['users']:,} users clicked in the test or in its pre-period, {' to '.join(figures['pre_period'])}."
+    lead = REHEARSAL + lead if figures["rehearsal"] else lead
+    return render(heading(figures), lead, parts, verdicts=verdict_sentences(figures), warnings=figures["warnings"])
 
 
-def _lift_cells(lift: dict[str, float], what: str) -> dict[str, str]:
-    means = {f"{side}'s {what}": f"{lift[side]:.4f}" for side in ("control", "arm")}
-    return means | {"lift [95% interval]": "{lift:+.2%} [{low:+.2%}, {high:+.2%}]".format(**lift)}
+def _role(metric: str, criteria: Json) -> str:
+    roles = ["decides"] if metric == criteria["metric"] else []
+    if metric in criteria["guards"]:
+        roles.append(f"guard at {-criteria['guards'][metric]:zg}%")
+    return ", ".join(roles) or "-"
+
+
+def _objective(criteria: Json) -> str:
+    worth = " The objective is {clicks:g} for each click and {minutes:g} for each minute."
+    return worth.format(**criteria["objective"]) if OBJECTIVE in (criteria["metric"], *criteria["guards"]) else ""
+
+
+def _segments(figures: Json) -> Iterator[tuple[str, Json]]:
+    for name, segment in figures["segments"].items():
+        if name in (NEW, RETURNING):
+            yield f"{name} users", segment
+        else:
+            yield from ((f"{name} = {value}", by_arm) for value, by_arm in segment.items())
+
+
+def _lift_cells(lift: Json, what: str) -> dict[str, str]:
+    means = {f"{side}'s {what}": _number(lift[side], ".4f") for side in ("control", "arm")}
+    return means | {"lift [interval]": lift["reason"] or interval_text(lift)}
+
+
+def _number(value: float | None, form: str) -> str:
+    return "-" if value is None else format(value, form)
 
 
 def _settings(values: Json, within: str = "") -> str:
@@ -81,29 +144,3 @@ def _settings(values: Json, within: str = "") -> str:
         for key, value in values.items()
     )
     return ", ".join(filter(None, spelled))
-
-
-def _days(figures: Json) -> Figure:
-    figure, [plot] = panels(["clicks"])
-    for arm, by_day in figures["by_day"].items():
-        days = list(map(date.fromisoformat, by_day))
-        lifts = [found or {} for found in by_day.values()]
-        lift, low, high = (np.array([one.get(key, np.nan) for one in lifts]) for key in ("lift", "low", "high"))
-        plot.errorbar(np.array(days), lift, [lift - low, high - lift], fmt="o-", capsize=3, label=arm)
-        days_on_x_axis(plot, days[0], days[-1])
-    plot.axhline(0, color="black", linewidth=1)
-    plot.yaxis.set_major_formatter(PercentFormatter(1))
-    return legend_below(figure)
-
-
-def _intervals(figures: Json) -> Figure:
-    figure, axes = panels([metric.replace("_", " ") for metric in METRICS])
-    arms = figures["arms"]
-    for plot, metric in zip(axes, METRICS, strict=True):
-        for place, metrics in enumerate(arms.values()):
-            if found := metrics[metric]:
-                plot.errorbar(place, found["lift"], found["high"] - found["lift"], fmt="o", capsize=4)
-        plot.axhline(0, color="black", linewidth=1)
-        plot.set(xticks=range(len(arms)), xticklabels=arms, xlim=(-0.7, len(arms) - 0.3))
-        plot.yaxis.set_major_formatter(PercentFormatter(1))
-    return figure

@@ -13,6 +13,7 @@ from prometheus_client.exposition import basic_auth_handler
 from pipeline.errors import FeedquotaError
 from pipeline.feed import Feed
 from pipeline.publishing import Publisher
+from pipeline.workdir.experiments import Standing
 from pipeline.workdir.pointer import Hold, Pointer, served_shares
 from pipeline.workdir.reports import Report
 from pipeline.workdir.scorecards import CardInContext, Shown
@@ -34,6 +35,8 @@ def export_metrics(
     live, hold = _if_readable(source.last_live), _if_readable(source.hold)
     report = report or _if_readable(reports.last)
     registry = _collect(name, live, hold, report, _if_readable(feed.workdir.scorecards.latest))
+    if live and (standing := _if_readable(feed.workdir.experiments.standing)):
+        _add_guards(registry, name, live, standing)
     try:
         reports.save_metrics(generate_latest(registry))
     except OSError as error:
@@ -43,6 +46,18 @@ def export_metrics(
             _push(gateway.get_secret_value(), name, registry)
     except (OSError, HTTPException, ValueError) as error:
         _log.warning("Warning: could not push the metrics to metrics.pushgateway: %.200s", error)
+
+
+def may_push(feed: Feed) -> bool:
+    """True for the namespace's owner. A copy of the workdir must not replace the owner's metrics at the gateway."""
+    if not feed.settings.metrics.pushgateway:
+        return False
+    try:
+        with feed.publisher() as publisher:
+            return publisher.is_owner()
+    except FeedquotaError as error:
+        _log.warning("Warning: the metrics are not pushed. %s", error)
+        return False
 
 
 def _if_readable(read: Callable[[], _Record | None]) -> _Record | None:
@@ -119,6 +134,19 @@ def _add_shown(registry: CollectorRegistry, feed: str, shown: Shown) -> None:
         for slot, one in slots.items():
             gap.labels(feed, arm, slot).set(one.shown - one.served)
             ignored.labels(feed, arm, slot).set(one.ignored)
+
+
+def _add_guards(registry: CollectorRegistry, feed: str, live: Pointer, standing: Standing) -> None:
+    """Only for the arms that are being served, so that stopping one ends its alert."""
+    if standing.experiment != live.experiment:
+        return
+    meaning, labels = "1 if the arm loses more than the guard accepts.", ["feed", "experiment", "arm", "metric"]
+    guards = Gauge("feedquota_experiment_guard_broken", meaning, labels, registry=registry)
+    for arm in (arm.name for arm in live.arms if arm.points):
+        for metric, is_broken in standing.guards_broken.get(arm, {}).items():
+            guards.labels(feed, standing.experiment, arm, metric).set(is_broken)
+    name, meaning = "feedquota_experiment_day_end_timestamp_seconds", "When the last day in its report ended."
+    Gauge(name, meaning, labels[:2], registry=registry).labels(feed, live.experiment).set(standing.day_end.timestamp())
 
 
 def _push(url: str, feed: str, registry: CollectorRegistry) -> None:

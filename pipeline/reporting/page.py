@@ -2,6 +2,7 @@
 
 import base64
 import io
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import date, timedelta
 from pathlib import Path
@@ -54,6 +55,8 @@ def legend_below(figure: Figure) -> Figure:
     return figure
 
 
-def render(title: str, lead: str, chapters: list[Chapter]) -> str:
+def render(
+    title: str, lead: str, chapters: list[Chapter], *, verdicts: Sequence[str] = (), warnings: Sequence[str] = ()
+) -> str:
     template = Template(Path(__file__).with_name("page.html").read_text(encoding="utf-8"), autoescape=True)
-    return template.render(title=title, lead=lead, chapters=chapters)
+    return template.render(title=title, lead=lead, chapters=chapters, verdicts=verdicts, warnings=warnings)

@@ -6,12 +6,11 @@ from datetime import UTC, date, datetime
 from functools import cache
 
 from pipeline.cutoff import DAY, Cutoff, end_of_day
-from pipeline.errors import FeedquotaError
 from pipeline.feed import Feed
 from pipeline.models.bundle import Bundle
 from pipeline.probes.measure import measure_days
 from pipeline.records import Json
-from pipeline.reporting.metrics import export_metrics
+from pipeline.reporting.metrics import export_metrics, may_push
 from pipeline.scorecard.clicks import ActiveUsers, NothingToScore
 from pipeline.scorecard.figures import cohorts_in, figures_of, is_below_baseline
 from pipeline.scorecard.narrowing import narrowing
@@ -42,24 +41,12 @@ def scorecard(feed: Feed, cutoff: Cutoff, *, rehearsal: bool = False) -> Json:
         latest = cards.days()[-1]
         up_to_latest = history if latest == card.day else _history(feed, latest, rehearsal)
         cards.set_latest(_standing(feed, up_to_latest or history))
-        export_metrics(feed, push=_may_push(feed))
+        export_metrics(feed, push=may_push(feed))
     page = html_report(feed.settings.label, standing, history)
     prefix = "scorecard_rehearsal" if rehearsal else "scorecard"
     report = feed.workdir.reports.save_page(f"{prefix}_{card.day}", page)
     trends = standing.model_dump(include={"days_below_baseline", "narrowing"})
     return {"day": str(card.day)} | card.model_dump(mode="json", exclude={"cohorts"}) | trends | {"report": report}
-
-
-def _may_push(feed: Feed) -> bool:
-    """True for the namespace's owner. A copy of the workdir must not replace the owner's metrics at the gateway."""
-    if not feed.settings.metrics.pushgateway:
-        return False
-    try:
-        with feed.publisher() as publisher:
-            return publisher.is_owner()
-    except FeedquotaError as error:
-        _log.warning("Warning: the metrics are not pushed. %s", error)
-        return False
 
 
 def _score(feed: Feed, cutoff: Cutoff, rehearsal: bool) -> Card:

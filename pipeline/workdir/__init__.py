@@ -7,6 +7,7 @@ from pyarrow import fs
 from pipeline.errors import InputError
 from pipeline.workdir.bundles import BundleRegistry
 from pipeline.workdir.erasures import Erasures
+from pipeline.workdir.experiments import Experiments
 from pipeline.workdir.folder import Folder
 from pipeline.workdir.item_indexes import ItemIndexes
 from pipeline.workdir.ledger import Ledger
@@ -28,6 +29,7 @@ class Workdir:
         self.reports = Reports(folder, self.erasures)
         self.scorecards = Scorecards(folder)
         self.probe_days = ProbeDays(folder)
+        self.experiments = Experiments(folder)
         self.surveys = Surveys(folder, self.erasures)
         self.item_indexes = ItemIndexes(folder)
         self.checkpoints = Checkpoints(folder)

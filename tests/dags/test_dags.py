@@ -35,30 +35,34 @@ def test_the_daily_dag_runs_to_success_and_leaves_quotas_in_redis(worker, site):
     site.write("dt=2026-03-02/_SUCCESS", "")
     state, tasks = worker.run_dag(site.config, "feedquota_daily", day="2026-03-02")
     assert state == "success"
-    assert set(tasks) == {"wait_for_clicks", "sequences", "scores", "quotas", "publish", "scorecard"}
+    stages = {"sequences", "scores", "quotas", "publish"}
+    assert set(tasks) == {"wait_for_clicks", *stages, "scorecard", "experiment_report"}
+    assert tasks["experiment_report"][0] == "success"
     status = site.cli("status", "--json").json
     assert status["day"] == "2026-03-02"
     assert site.cli("get", next(iter(site.quotas(status["version"]))), "--json").json["source"] == "model"
 
 
 @pytest.mark.slow
-def test_the_scorecard_neither_fails_a_run_nor_hides_a_failed_one(worker, site):
-    site.configure(airflow={"retries": 0}).simulate(days=2).add_model()
+def test_the_reports_neither_fail_a_run_nor_hide_a_failed_one(worker, site):
+    site.configure(airflow={"retries": 0}, arms={"same": {}}).simulate(days=2).add_model()
+    assert site.cli("experiment", "start", "trial", "same=50").code == 0
     assert site.cli("run", "--day", march(1)).code == 0
     live = site.workdir.ledger.last_live()
     site.workdir.ledger.record_swap(live.changed(live_since=int(live.cutoff.timestamp() * 1e6)))
-    (site.folder / "var/scorecards").write_text("in the way")
+    (site.folder / "var/evaluations").write_text("in the way")
     state, tasks = worker.run_dag(site.config, "feedquota_daily", day="2026-03-02")
     assert state == "success"
     assert tasks["publish"][0] == "success"
-    assert tasks["scorecard"][0] == "failed"
+    assert tasks["scorecard"][0] == tasks["experiment_report"][0] == "failed"
 
-    (site.folder / "var/scorecards").unlink()
+    (site.folder / "var/evaluations").unlink()
     site.workdir.ledger.set_hold(Hold(by="on-call", reason="testing", since="2026-03-01T00:00:00Z", version=None))
     state, tasks = worker.run_dag(site.config, "feedquota_daily", day="2026-03-02")
     assert state == "failed"
     assert tasks["publish"][0] == "failed"
-    assert tasks["scorecard"][0] == "success"
+    assert tasks["scorecard"][0] == tasks["experiment_report"][0] == "success"
+    assert (site.folder / "var/evaluations/experiment_trial.html").exists()
     assert site.workdir.scorecards.days() == [march(2)]
 
 

@@ -96,3 +96,42 @@ def test_a_split_that_never_settles_ends_with_a_message(bare_site, monkeypatch):
     assert result.code == 1
     assert "changed 10 times" in result.err
     assert bare_site.workdir.reports.last().outcome == "failed"
+
+
+def test_the_metric_and_the_guards_are_fixed_at_the_start(site, live):
+    def start(*options):
+        return site.cli("experiment", "start", "launch", "same=50", "--allow-drift", "--json", *options)
+
+    assert start("--guard", "seconds=1.5%").json["metric"] == "clicks"
+    assert start("--guard", "seconds=1.5").json["guards"] == {"seconds": 1.5}
+    assert "are fixed" in start("--guard", "seconds=9").err
+    assert "are fixed" in start("--guard", "seconds=1.5", "--metric", "seconds").err
+    site.cli("experiment", "stop")
+    assert site.workdir.experiments.criteria("launch").guards == {"seconds": 1.5}
+
+
+@pytest.mark.parametrize(
+    ("objective", "metric"), [({"clicks": 0, "minutes": 1}, "seconds"), ({"minutes": 2}, "objective")]
+)
+def test_the_controls_objective_decides_by_default(bare_site, objective, metric):
+    arms = {"control": {"quota": {"objective": objective}}, "by_clicks": {}}
+    assert (
+        bare_site.configure(arms=arms).cli("experiment", "start", "x", "by_clicks=5", "--json").json["metric"] == metric
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "complaint"),
+    [
+        ("--guard minutes=1", "Choose from: clicks, seconds"),
+        ("--guard seconds=-1", "Write it as METRIC=PERCENT"),
+        ("--guard seconds=100", "could never be broken"),
+        ("--guard users_who_visit=1", "under [impressions]"),
+        ("--metric users_who_click", "Decide by days_with_a_click"),
+    ],
+)
+def test_criteria_that_cannot_be_judged_start_nothing(bare_site, options, complaint):
+    refused = bare_site.configure(arms={"same": {}}).cli("experiment", "start", "x", "same=5", *options.split())
+    assert refused.code == 2
+    assert complaint in refused.err
+    assert not bare_site.workdir.ledger.has_experiment()

@@ -2,11 +2,10 @@ from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
 import numpy as np
-import pandas as pd
 import pytest
 
-from feedquota_client.keys import point_of
-from pipeline.experiments.lift import METRICS, PointTotals, lift, split_p_value, users_by_arm
+from pipeline.experiments.lift import Comparison, without_usual
+from pipeline.experiments.sample_ratio import split_p_value, users_by_arm
 from pipeline.workdir.timeline import LEFT_OUT, Assignment, Timeline
 from tests.support.site import march
 from tests.support.versions import make_pointer
@@ -16,59 +15,39 @@ def period(days, percent):
     return Assignment([march(day) for day in days], (np.arange(10_000) < 100 * percent).astype(int))
 
 
-def totals_of(point, before, during, periods):
-    """From each user's (days, 2) clicks and seconds."""
-
-    def by_point(days):
-        active = (days[..., 0] > 0).sum(axis=1)
-        return np.stack([np.bincount(point, own, 10_000) for own in (*days.sum(axis=1).T, active, active > 0)], axis=1)
-
-    return PointTotals(by_point(before), np.stack(list(map(by_point, during))), periods)
-
-
-@pytest.fixture(scope="module")
-def kuairand(real_logs):
-    """Users who clicked in the first week, with their clicks and seconds on each day."""
-    log = pd.read_csv(next((real_logs / "kuairand").glob("log_standard*"))).query("is_click == 1")
-    sums = log.pivot_table("play_time_ms", "user_id", "date", ["count", "sum"], fill_value=0)
-    days = np.stack([sums["count"], sums["sum"] / 1000], axis=-1)
-    known = days[:, :7, 0].any(axis=1)
-    return sums.index[known].astype(str).tolist(), days[known]
-
-
-@pytest.mark.heavy
-def test_about_one_in_twenty_intervals_exclude_zero_over_200_aa_splits_of_a_real_log_with_a_ramp(kuairand):
-    users, days = kuairand
-    periods, wrong = [period([1, 2, 3], 10), period([4, 5, 6, 7], 50)], dict.fromkeys(METRICS, 0)
-    for salt in range(200):
-        point = np.array([point_of(f"aa{salt}", user) for user in users])
-        totals = totals_of(point, days[:, :7], [days[:, 7:10], days[:, 10:]], periods)
-        for metric in METRICS:
-            found = lift(totals, 1, metric)
-            wrong[metric] += not found["low"] <= 0 <= found["high"]
-    assert all(4 <= count <= 16 for count in wrong.values()), wrong
+def test_one_period_gives_the_two_sample_error_that_is_the_larger_of_students_and_welchs():
+    rng, tenth = np.random.default_rng(0), period([1], 10)
+    for spread in (0.5, 2):
+        arm, control = rng.normal(9, spread, 1000), rng.normal(10, 1, 9000)
+        found = Comparison([tenth], 1).estimate(np.concatenate([arm, control])[None])
+        students = (arm.var() * 1000 + control.var() * 9000) / 9998 * (1 / 1000 + 1 / 9000)
+        welchs = arm.var() / 1000 + control.var() / 9000
+        assert found.lift == pytest.approx(arm.mean() / control.mean() - 1)
+        assert found.error == pytest.approx(max(students, welchs) ** 0.5 / control.mean())
 
 
 def test_a_planted_lift_is_recovered_through_a_ramp_that_coincides_with_a_busy_week():
     rng = np.random.default_rng(0)
-    point, habit = rng.integers(10_000, size=20_000), rng.gamma(2, 2, (20_000, 1, 1))
+    habit = rng.gamma(2, 4, 10_000)
     periods = [period([1, 2, 3], 5), period([4, 5, 6], 50), period([7], 100)]
-    during = [
-        rng.poisson(habit * busy * (1 + 0.1 * one.arm_of_point[point, None, None]), (len(point), len(one.days), 2))
-        for one, busy in zip(periods, (1, 2, 5), strict=True)
-    ]
-    found = lift(totals_of(point, 1 + rng.poisson(habit, (len(point), 7, 2)), during, periods), 1, "clicks")
-    assert 0.08 < found["low"] < 0.1 < found["high"] < 0.12
-    assert found["variance_reduction"] > 0.7
+    rates = [busy * len(one.days) * (1 + 0.1 * one.arm_of_point) for one, busy in zip(periods, (1, 2, 5), strict=True)]
+    during, before = rng.poisson(habit * rates), rng.poisson(7 * habit[None])
+    plain, found = (Comparison(periods, 1).estimate(own) for own in (during, without_usual(during, before)))
+    assert found.lift[-1] == pytest.approx(0.1, abs=0.01)
+    assert found.error[-1] < plain.error[-1] / 2
+
+
+def test_the_clock_runs_faster_after_a_ramp_and_stands_while_a_side_is_empty():
+    rows = [period([1], 0), period([2, 3], 10), period([4], 50), period([5], 100)]
+    later = 2 + (0.5 * 0.5) / (0.1 * 0.9)
+    assert Comparison(rows, 1).clock == pytest.approx([np.nan, 2, later, later], nan_ok=True)
 
 
 @pytest.mark.parametrize(("lost", "broken"), [(0, False), (0.1, True)])
 def test_an_arm_that_lost_users_breaks_the_split(lost, broken):
-    rng, half = np.random.default_rng(0), period([1], 50)
-    point = rng.integers(10_000, size=20_000)
-    point = point[rng.random(len(point)) >= lost * half.arm_of_point[point]]
-    ones = np.ones((len(point), 1, 2))
-    assert (split_p_value(*users_by_arm(totals_of(point, ones, [ones], [half]), half, 2)) < 0.001) == broken
+    half = period([1], 50)
+    users = np.random.default_rng(0).poisson(2 * (1 - lost * half.arm_of_point))
+    assert (split_p_value(*users_by_arm(users, half, 2)) < 0.001) == broken
 
 
 def test_a_day_counts_for_the_users_whose_arm_stood_all_day():

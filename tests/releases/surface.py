@@ -52,6 +52,7 @@ PYTHON_NAMES = {
 # Their keys are the user's own words: slots, tokens, arms and the like.
 _KEYED_BY_DATA = {"counts", "shares", "probabilities", "tokens", "rules", "arms", "users", "multipliers", "exposure"}
 _KEYED_BY_DATA |= {"shares_before", "shares_after", "monthly_ratios", "pages", "weights", "objective", "factors"}
+_KEYED_BY_DATA |= {"verdicts", "so_far", "guards", "taken", "new", "returning", "surface"}
 # Their keys are public, and all have values of one shape.
 _ALIKE = {"predictors", "rankers", "policies", "by_length"}
 _BUNDLE_ID = re.compile(r"\d{8}-[0-9a-f]{8}")
@@ -139,7 +140,7 @@ def outputs(site):
         return answer
 
     site.configure(context={"surface": "surface"}, quota={"probe": 0.5})
-    site.configure(training={"max_epochs": 1, "test_days": 1}, arms={"same": {}}).simulate(days=5, users=80)
+    site.configure(training={"max_epochs": 1, "test_days": 1}, arms={"same": {}}).simulate(days=5, users=160)
     site.write("dt=2026-03-01/bad.csv", "user_id,event_time,modality\nu,2026-03-01 10:00,unheard_of")
     _tour_models(site, run)
     _tour_rounds(run)
@@ -171,6 +172,7 @@ def _tour_rounds(run):
     run("backfill", "--from 2026-03-02 --to 2026-03-02")
     run("doctor", "--day 2026-03-02")
     run("preview", "--set targets.post.min=0.3")
+    run("experiment size", "--lift 50 --through 2026-03-04")
     run("experiment start", "launch same=30")
     run("experiment ramp", "same=50")
     run("experiment report", "--to 2026-03-04 --rehearsal")

@@ -3,9 +3,17 @@
 import hashlib
 from datetime import date
 
-from tests.support.queries import GOOD_CLICKS, Query, ms
+from tests.support.queries import Query, ms
 
-USER_PERIODS = "user_id STRING, period INT, clicks BIGINT, seconds DOUBLE, days_with_a_click BIGINT"
+ROWS = "user_id STRING, time BIGINT, problem STRING"
+EVENTS = "user_id STRING, day INT, token TINYINT, context ARRAY<STRING>, identity BIGINT, duration FLOAT"
+PARTS = "parts ARRAY<STRUCT<token: TINYINT, context: ARRAY<STRING>, clicks: BIGINT, seconds: DOUBLE>>"
+FLAGS = ["days_with_a_click", "users_who_click", "days_with_a_visit", "users_who_visit", "arrivals"]
+USER_DAYS = "user_id STRING, day INT, period INT, is_new BOOLEAN, clicks BIGINT, seconds DOUBLE, " + ", ".join(
+    [*(f"{flag} BOOLEAN" for flag in FLAGS), PARTS]
+)
+CAPPED_DAYS = f"{USER_DAYS}, counted_clicks DOUBLE, counted_seconds DOUBLE, point INT, traits ARRAY<STRING>"
+SUMS = "point INT, clicks DOUBLE, seconds DOUBLE, " + ", ".join(f"{flag} BIGINT" for flag in FLAGS)
 
 points = Query(
     "points",
@@ -13,22 +21,40 @@ points = Query(
     "user_id STRING, probabilities ARRAY<FLOAT>, point INT",
     salt="launch",
 )
-user_periods = Query(
-    "user_periods",
-    {"clicks": GOOD_CLICKS},
-    USER_PERIODS,
-    first_day=date(2026, 3, 5),
-    periods=[0, 0, -1, 1, 1, 2],  # 5 to 10 March
+user_events = Query(
+    "user_events",
+    {
+        "clicks": f"{ROWS}, token TINYINT, context ARRAY<STRING>, has_item BOOLEAN, row_hash BIGINT, duration FLOAT",
+        "impressions": ROWS,
+    },
+    EVENTS,
+    first_day=date(2026, 3, 8),
+    may_repeat=[1, 0],
+)
+user_days = Query("user_days", {"events": EVENTS}, USER_DAYS, periods=[0, -1, 1, 1, 2])
+day_histograms = Query("day_histograms", {"user_days": USER_DAYS}, "day INT, metric STRING, value DOUBLE, users BIGINT")
+capped_days = Query(
+    "capped_days",
+    {"user_days": "day INT, clicks BIGINT, seconds DOUBLE"},
+    "day INT, clicks BIGINT, seconds DOUBLE, counted_clicks DOUBLE, counted_seconds DOUBLE",
+    click_caps=[5.0, 9.0],
+    second_caps=[60.0, 10.0],
 )
 point_totals = Query(
     "point_totals",
-    {"users": f"{USER_PERIODS}, point INT"},
-    "period INT, point INT, clicks BIGINT, seconds DOUBLE, days_with_a_click BIGINT, users_who_click BIGINT",
+    {"user_days": CAPPED_DAYS.replace("period INT", "step INT")},
+    f"is_new BOOLEAN, step INT, {SUMS}, clicks_taken DOUBLE, seconds_taken DOUBLE",
 )
-
-
-def click(user_id, day, time="12:00", duration=None):
-    return {"user_id": user_id, "time": ms(f"2026-03-{day:02} {time}"), "duration": duration}
+context_values = Query(
+    "context_values", {"user_days": CAPPED_DAYS}, "place INT, value STRING, users BIGINT", most=2, fewest=2, longest=4
+)
+point_parts = Query(
+    "point_parts",
+    {"user_days": CAPPED_DAYS},
+    "part INT, period INT, point INT, clicks DOUBLE, seconds DOUBLE",
+    slots=[0, -1],
+    values={"0=home": 1, "1=old": 2},
+)
 
 
 def test_no_users_get_no_points(spark):
@@ -47,54 +73,80 @@ def test_a_point_is_the_first_four_bytes_of_the_sha256_of_salt_and_user_id(spark
     assert [row.point for row in rows] == [int.from_bytes(digest[:4], "big") % 10_000 for digest in digests]
 
 
-def test_no_clicks_give_no_periods(spark):
-    assert user_periods(spark) == []
+def test_no_rows_give_no_rows(spark):
+    for query in (user_events, user_days, day_histograms, point_totals, context_values, point_parts):
+        assert query(spark) == []
 
 
-def test_a_period_has_a_users_clicks_seconds_and_distinct_days(spark):
-    clicks = [click("a", 5, duration=1.5)] * 2 + [click("a", 5), click("a", 6, duration=4)]
-    clicks += [click("a", 8), click("b", 6, duration=2)]
-    assert user_periods(spark, clicks=clicks) == [("a", 0, 4, 7, 2), ("a", 1, 1, 0, 1), ("b", 0, 1, 2, 1)]
-
-
-def test_periods_change_at_local_midnight_and_skip_the_days_left_out(spark):
-    # The clocks go forward on the 8th. Each duration is a power of two, so a sum names its clicks.
-    clicks = [
-        click("a", 4, "23:59:59", 1),
-        click("a", 5, "00:00:00", 2),
-        click("a", 6, "23:59:59", 4),
-        click("a", 7, "00:00:00", 8),
-        click("a", 9, "23:59:59", 16),
-        click("a", 10, "00:00:00", 32),
-        click("a", 11, "00:00:00", 64),
+def test_events_fall_on_local_days_and_have_an_identity_only_where_they_may_repeat(spark):
+    # The clocks go forward on the 8th.
+    late, next_day = ms("2026-03-08 23:59:59"), ms("2026-03-09 00:00")
+    clicks = [("a", late, None, 1, [], True, 7, 2), ("b", late, None, 1, [], False, 8, 2)]
+    clicks += [("c", next_day, None, 1, [], True, 9, 2), ("d", late, "unknown_modality", None, [], True, 1, 2)]
+    impressions = [("e", late, None), ("e", late - 1, None), ("f", late, "unknown_modality")]
+    assert user_events(spark, clicks=clicks, impressions=impressions) == [
+        ("a", 0, 1, [], 7, 2),
+        ("b", 0, 1, [], None, 2),
+        ("c", 1, 1, [], None, 2),
+        ("e", 0, None, None, None, None),
     ]
-    assert user_periods(spark, clicks=clicks) == [("a", 0, 2, 6, 2), ("a", 1, 1, 16, 1), ("a", 2, 1, 32, 1)]
 
 
-def test_only_users_who_clicked_in_the_pre_period_are_compared(spark):
-    clicks = [click("stopped", 5), click("new", 8), click("from the gap", 7), click("from the gap", 8)]
-    assert user_periods(spark, clicks=clicks) == [("stopped", 0, 1, 0, 1)]
+def test_a_day_counts_a_repeat_once_and_a_visit_as_no_click(spark):
+    events = [("a", 2, 0, ["home"], 7, 1.5)] * 2 + [("a", 2, 1, [None], None, 4)] * 2 + [("a", 2, 1, [None], 8, None)]
+    [day] = user_days(spark, events=[*events, {"user_id": "a", "day": 2}])
+    assert (day.clicks, day.seconds, day.days_with_a_visit) == (4, 9.5, True)
+    assert sorted(day.parts) == [(0, ["home"], 1, 1.5), (1, [None], 3, 8)]
 
 
-def test_no_users_give_no_point_totals(spark):
-    assert point_totals(spark) == []
+def test_a_user_counts_once_a_period_and_is_new_without_a_click_in_the_pre_period(spark):
+    events = [{"user_id": "old", "day": day, "token": 0} for day in range(5)]
+    events += [{"user_id": "new", "day": day, "token": token} for day, token in enumerate([None, 0, None, 0, None])]
+    events.append({"user_id": "new", "day": 3})
+    found = [
+        (row.user_id, row.day, row.is_new, [row[flag] for flag in FLAGS]) for row in user_days(spark, events=events)
+    ]
+    assert found == [
+        ("new", 0, True, [0, 0, 1, 1, 0]),
+        ("new", 2, True, [0, 0, 1, 1, 0]),
+        ("new", 3, True, [1, 1, 1, 0, 1]),
+        ("new", 4, True, [0, 0, 1, 1, 0]),
+        ("old", 0, False, [1, 1, 0, 0, 0]),
+        ("old", 2, False, [1, 1, 0, 0, 1]),
+        ("old", 3, False, [1, 0, 0, 0, 0]),
+        ("old", 4, False, [1, 1, 0, 0, 0]),
+    ]
 
 
-def test_users_are_summed_by_period_and_point(spark):
-    users = [("a", 0, 4, 1.5, 2, 7), ("b", 0, 5, 2.0, 3, 7), ("a", 1, 6, 0.0, 4, 7), ("c", 0, 8, 0.5, 2, 9999)]
-    assert point_totals(spark, users=users) == [(0, 7, 9, 3.5, 5, 2), (0, 9999, 8, 0.5, 2, 1), (1, 7, 6, 0, 4, 1)]
+def test_a_histogram_joins_values_within_a_percent_and_leaves_out_zeros(spark):
+    days = [{"day": 0, "clicks": 2, "seconds": seconds} for seconds in (0, 1000, 1001, 1020)]
+    assert day_histograms(spark, user_days=days) == [
+        (0, "clicks", 2, 4),
+        (0, "seconds", 1001, 2),
+        (0, "seconds", 1020, 1),
+    ]
 
 
-point_clicks = Query(
-    "point_clicks",
-    {"clicks": GOOD_CLICKS, "users": "user_id STRING, point INT"},
-    "day INT, point INT, token TINYINT, clicks BIGINT",
-    first_day=date(2026, 3, 8),
-)
+def test_each_day_has_caps_of_its_own(spark):
+    assert capped_days(spark, user_days=[(0, 7, 30), (1, 7, 30)]) == [(0, 7, 30, 5, 30), (1, 7, 30, 7, 10)]
 
 
-def test_clicks_are_counted_by_local_day_and_token_for_the_experiments_users_alone(spark):
-    made = [("a", "07 23:59"), ("a", "08 23:30"), ("b", "08 01:00"), ("a", "09 00:00"), ("new", "08 12:00")]
-    clicks = [{"user_id": user, "time": ms(f"2026-03-{time}"), "token": 2} for user, time in made]
-    assert point_clicks(spark, clicks=clicks, users=[("a", 7), ("a", 7), ("b", 7)]) == [(0, 7, 2, 2), (1, 7, 2, 1)]
-    assert point_clicks(spark) == []
+def test_points_sum_what_counts_and_a_days_parts_shrink_with_its_cap(spark):
+    parts = [(0, ["home"], 6, 100), (1, ["away"], 2, 0)]
+    flags = [True, True, False, False, True]
+    days = [
+        (user, 3, 1, True, 8, 100, *flags, parts, 4, 10, 77, [trait]) for user, trait in [("a", "old"), ("b", None)]
+    ]
+    assert point_totals(spark, user_days=days) == [(True, 1, 77, 8, 20, 2, 2, 0, 0, 2, 8, 180)]
+    assert point_parts(spark, user_days=days) == [(0, 1, 77, 6, 20), (1, 1, 77, 6, 20), (2, 1, 77, 4, 10)]
+    assert point_parts(spark, user_days=days, values={}) == [(0, 1, 77, 6, 20)]
+
+
+def test_only_the_commonest_short_values_of_enough_users_are_named(spark):
+    users = {"a": 4, "b": 3, "c": 2, "too long": 5, None: 5}
+    days = [
+        {"user_id": str(user), "period": 1, "parts": [(0, [value], 1, 0)], "traits": ["one" if user == 0 else None]}
+        for value, count in users.items()
+        for user in range(count)
+    ]
+    assert context_values(spark, user_days=days) == [(0, "a", 4), (0, "b", 3)]
