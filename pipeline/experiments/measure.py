@@ -1,11 +1,12 @@
 """What an experiment's arms did to their users, from the logs and the ledger."""
 
+from collections import defaultdict
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, datetime
 
 import numpy as np
 
-from pipeline.cutoff import DAY, Cutoff, days_between, runs_of
+from pipeline.cutoff import DAY, Cutoff, days_between, end_of_day, runs_of
 from pipeline.errors import InputError
 from pipeline.experiments.breakdown import Breakdown
 from pipeline.experiments.caps import CAPPED, Cap
@@ -22,6 +23,7 @@ from pipeline.experiments.verdicts import verdict_of
 from pipeline.feed import Feed
 from pipeline.records import Json
 from pipeline.reporting.metrics import export_metrics, may_push
+from pipeline.scorecard.shown import shown_on
 from pipeline.workdir.experiments import Criteria, Standing
 from pipeline.workdir.pointer import Pointer
 from pipeline.workdir.timeline import Assignment, Timeline
@@ -61,9 +63,15 @@ def report(feed: Feed, name: str | None, cutoff: Cutoff, *, pre_days: int, rehea
     } | _measure(feed, served, criteria, before)
     if stored is None:
         figures["warnings"].append("No metric or guards were stored at its start, so it is judged by clicks.")
-    if not rehearsal:
-        _set_standing(feed, figures, cutoff)
-    return figures | {"report": feed.workdir.reports.save_page(f"experiment_{served.name}", html_report(figures))}
+    measured = sorted(date.fromisoformat(day) for period in figures["periods"] for day in period["days"])
+    figures["warnings"] += _unshown_quotas(feed, served.arms, measured, rehearsal)
+    day_end, earlier = end_of_day(measured[-1], cutoff.zone), feed.workdir.experiments.standing()
+    earlier = earlier if earlier and earlier.experiment == served.name else None
+    is_outdated = earlier is not None and earlier.day_end > day_end
+    if not (rehearsal or is_outdated):
+        _set_standing(feed, figures, day_end, earlier)
+    page = f"experiment_{served.name}{f'_to_{measured[-1]}' if is_outdated else ''}"
+    return figures | {"report": feed.workdir.reports.save_page(page, html_report(figures))}
 
 
 def _find_served(feed: Feed, name: str | None, cutoff: Cutoff, rehearsal: bool) -> _Served:
@@ -170,7 +178,9 @@ def _summary_of(caps: list[Cap]) -> Json:
 def _warnings(logs: Logs, before: list[date], measured: list[date], without_log: list[date]) -> list[str]:
     warnings = list(logs.warnings)
     if without_log:
-        warnings.append(f"The log has no clicks on {_listed(without_log)}, so the figures leave that out.")
+        warnings.append(
+            f"The log has no clicks on {_listed(without_log)}, or hardly any, so the figures leave that out."
+        )
     if without_impressions := list(filter(logs.lacks_impressions, measured)):
         warnings.append(f"There are no impressions on {_listed(without_impressions)}, so no visits count there.")
     if not any(map(logs.has_clicks, before)):
@@ -178,17 +188,38 @@ def _warnings(logs: Logs, before: list[date], measured: list[date], without_log:
     return warnings
 
 
+def _unshown_quotas(feed: Feed, arms: list[str], days: list[date], rehearsal: bool) -> list[str]:
+    """From the days' scorecards. The last day is judged even without one."""
+    ignored = defaultdict[tuple[str, str], list[date]](list)
+    for day in days:
+        card = feed.workdir.scorecards.find(day, rehearsal=rehearsal)
+        shown = card.shown if card else None
+        if day == days[-1] and not (shown and shown.arms):
+            shown = shown_on(feed, Cutoff.after(day, feed.settings.timezone), rehearsal=rehearsal)
+        for arm, slots in (shown.ignored if shown else {}).items():
+            ignored[arm, ", ".join(slots)].append(day)
+    return [
+        f"The quotas of {arm} did not reach its pages on {_listed(own)}: what was shown of {slots} did not follow them."
+        for (arm, slots), own in ignored.items()
+        if arm in arms
+    ]
+
+
 def _listed(days: list[date]) -> str:
     return ", ".join(f"{run[0]} to {run[-1]}" if len(run) > 1 else str(run[0]) for run in runs_of(days))
 
 
-def _set_standing(feed: Feed, figures: Json, cutoff: Cutoff) -> None:
-    """Tell the monitoring about the guards, unless this is a report on an earlier experiment or an earlier day."""
-    name, experiments = figures["experiment"], feed.workdir.experiments
-    live, earlier = next(feed.workdir.ledger.readable_swaps()), experiments.standing()
-    if live.experiment != name or (earlier and earlier.experiment == name and earlier.day_end > cutoff.instant):
+def _set_standing(feed: Feed, figures: Json, day_end: datetime, earlier: Standing | None) -> None:
+    """Tell the monitoring about the running experiment's guards. One that cannot be measured stays as it was."""
+    name, guards = figures["experiment"], figures["criteria"]["guards"]
+    if next(feed.workdir.ledger.readable_swaps()).experiment != name:
         return
-    guards = figures["criteria"]["guards"]
-    broken = {arm: {one: one in own["broken_guards"] for one in guards} for arm, own in figures["verdicts"].items()}
-    experiments.set_standing(Standing(experiment=name, day_end=cutoff.instant, guards_broken=broken))
+
+    def is_broken(arm: str, guard: str) -> bool:
+        if earlier and figures["arms"][arm][guard]["reason"]:
+            return earlier.guards_broken.get(arm, {}).get(guard, False)
+        return guard in figures["verdicts"][arm]["broken_guards"]
+
+    broken = {arm: {guard: is_broken(arm, guard) for guard in guards} for arm in figures["verdicts"]}
+    feed.workdir.experiments.set_standing(Standing(experiment=name, day_end=day_end, guards_broken=broken))
     export_metrics(feed, push=may_push(feed))

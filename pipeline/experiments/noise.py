@@ -13,6 +13,7 @@ from pipeline.quota.settings import Objective
 _THIN_DAY = 0.25  # of the median day. The log's first day may be only a few hours
 _MEASURED_PART = 2 / 3  # of the distances. Few pairs of days are further apart, so those are taken together
 _RANK_TOLERANCE = 1e-6
+_WEEK = 7
 
 
 class Noise:
@@ -34,11 +35,14 @@ class Noise:
         if not pre_days:
             return float(plain)
         shared, of_before = self._covariance(during, before)[0, 1:], self._covariance(before, before)[1:, 1:]
-        return max(float(plain - shared @ np.linalg.lstsq(of_before, shared, rcond=_RANK_TOLERANCE)[0]), 0)
+        left = plain - shared @ np.linalg.lstsq(of_before, shared, rcond=_RANK_TOLERANCE)[0]
+        # Covariances that are extrapolated need not fit together, and then seem to explain even each day's own luck.
+        own = self._by_distance[:, 0, 0]
+        return float(max(left, (own[0] - own[1:].max()) / days, 0))
 
     def _covariance(self, some_days: np.ndarray, other_days: np.ndarray) -> np.ndarray:
         """(series, series) between the means over those days."""
-        distances = np.minimum(np.abs(some_days[:, None] - other_days), len(self._by_distance) - 1)
+        distances = _within(np.abs(some_days[:, None] - other_days), len(self._by_distance) - 1)
         return np.average(self._by_distance, 0, np.bincount(distances.ravel(), minlength=len(self._by_distance)))
 
 
@@ -52,7 +56,16 @@ def _covariance_by_distance(totals: np.ndarray, days: np.ndarray) -> np.ndarray:
     # By the variance of the difference between two days, from which users' large lasting differences cancel.
     apart = (own[:, None] + own[None, :] - pairs - pairs.transpose(1, 0, 2, 3)) / 2
     distances = np.abs(days[:, None] - days)
-    distances = np.minimum(distances, int(np.ceil(_MEASURED_PART * distances.max())))
+    longest = int(np.ceil(_MEASURED_PART * distances.max()))
+    distances = _within(distances, max(longest, _WEEK) if distances.max() >= _WEEK else longest)
     measured = np.unique(distances)
     nearest = measured[np.searchsorted(measured, np.arange(measured[-1] + 1))]
     return own.mean(axis=0) - np.stack([apart[distances == distance].mean(axis=0) for distance in nearest])
+
+
+def _within(distances: np.ndarray, longest: int) -> np.ndarray:
+    """Longer ones count as the longest. But many users have a weekly rhythm, so whole weeks stay among themselves."""
+    if longest < _WEEK:
+        return np.minimum(distances, longest)
+    of_its_kind = np.where(distances % _WEEK == 0, longest - longest % _WEEK, longest - (longest % _WEEK == 0))
+    return np.where(distances > longest, of_its_kind, distances)

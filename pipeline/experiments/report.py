@@ -85,7 +85,7 @@ def split_summary(figures: Json) -> str:
 
 def html_report(figures: Json) -> str:
     periods = [
-        {"days": ", ".join(period["days"]), **{arm: f"{users:,}" for arm, users in period["users"].items()}}
+        {"on the days": ", ".join(period["days"]), **{arm: f"{users:,}" for arm, users in period["users"].items()}}
         for period in figures["periods"]
     ]
     slots = [

@@ -40,7 +40,9 @@ def size(feed: Feed, cutoff: Cutoff, criteria: Criteria, percent: float, arms: i
     figures = {"metric": criteria.metric, "lift": lift, "power": POWER, "feed_users": sizing.users, **chosen}
     warnings = []
     if sizing.noise.days < 2 * chosen["days"]:
-        warnings.append(f"The log has only {sizing.noise.days} days, so this is rough for a test of {chosen['days']}.")
+        warnings.append(
+            f"This is from {sizing.noise.days} days of the log, so it is rough for a test of {chosen['days']}."
+        )
     options = list(map(option, sorted({*LENGTHS, chosen["days"]})))
     return figures | {"sentence": _sentence(figures), "warnings": warnings, "options": options}
 

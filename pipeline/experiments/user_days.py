@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
+from statistics import median
 
 from pyspark import StorageLevel
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from pipeline.cutoff import Cutoff, epoch_ms
-from pipeline.errors import InputError
+from pipeline.errors import FeedquotaError, InputError
 from pipeline.experiments.caps import CAPPED, Cap, Caps
 from pipeline.feed import Feed
 from pipeline.logs.context import Located, locate
@@ -21,6 +22,8 @@ from pipeline.sequences.window import accept, survey_log, take_survey
 from pipeline.spark import query, repartition_by_user, to_arrow
 
 _log = logging.getLogger(__name__)
+
+_STRAY_PART = 0.02  # of the median day
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,9 @@ class Logs:
         self._impressions = self._survey_impressions(cutoff) if with_visits else None
 
     def has_clicks(self, day: date) -> bool:
-        return self._clicks.days[day].clicks > 0
+        """A few stray rows do not make a day whose log is missing."""
+        volumes = [one.clicks for one in self._clicks.days.values() if one.clicks]
+        return self._clicks.days[day].clicks > _STRAY_PART * median(volumes)
 
     def lacks_impressions(self, day: date) -> bool:
         return self._impressions is not None and not self._impressions.days[day].clicks
@@ -75,15 +80,19 @@ class Logs:
 
     def _contexts(self) -> tuple[Located, DataFrame | None]:
         settings, log = self._feed.settings, self._clicks.log
+        partitions = self._clicks.partitions_since(self.days[0])
         try:
-            located = locate(settings.context, log, self._clicks.partitions_since(self.days[0]), settings)
-            traits = list(located.in_users.values())
-            return located, read_users(log.spark, settings, traits) if traits else None
-        except InputError as fault:
+            with self._feed.spark("read the contexts"):
+                located = locate(settings.context, log, partitions, settings)
+                if located.in_log:
+                    log.rows_in_context(partitions, list(located.in_log.values()))  # which checks their SQL
+                traits = list(located.in_users.values())
+                return located, read_users(log.spark, settings, traits) if traits else None
+        except FeedquotaError as fault:
             self._do_without("segments by context", fault)
             return Located({}, {}), None
 
-    def _do_without(self, what: str, fault: InputError) -> None:
+    def _do_without(self, what: str, fault: FeedquotaError) -> None:
         _log.warning("Warning: %s", fault)  # it may quote a user, which a stored page must not
         self.warnings.append(f"There are no {what}, since their data cannot be used. `feedquota doctor` says why.")
 

@@ -39,9 +39,9 @@ class _Impressions(NamedTuple):
 
 
 def shown_on(feed: Feed, cutoff: Cutoff, *, rehearsal: bool) -> Shown | None:
-    """For the day that `cutoff` ends, from its scorecard if it has one."""
-    if (card := feed.workdir.scorecards.find(cutoff.day, rehearsal=rehearsal)) and card.shown and card.shown.arms:
-        return card.shown
+    """For the day that `cutoff` ends."""
+    if not feed.settings.impressions.source:
+        return None
     spans = spans_of(feed, cutoff, rehearsal)
     versions = load_versions(feed, spans)
     found = ((span, versions[span.pointer.version]) for span in spans if span.pointer)

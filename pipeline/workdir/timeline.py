@@ -59,10 +59,16 @@ class Timeline:
         return np.where((arms == arms[0]).all(axis=0), arms[0], LEFT_OUT)
 
     def periods(self, experiment: str, days: Iterable[date]) -> list["Assignment"]:
-        """The days on which the experiment ran, grouped by their assignment."""
+        """The days on which the experiment ran, grouped by their assignment.
+
+        What an arm did to its users may last, so those whom it gives back count for no other arm.
+        """
         found: dict[bytes, Assignment] = {}
+        first_arm = np.zeros(POINTS, int)  # or 0 for points that only the control has had
         for day in days:
-            if ((arms := self.arm_of_point(experiment, day)) != LEFT_OUT).any():
+            arms = self.arm_of_point(experiment, day)
+            first_arm = np.where(first_arm > 0, first_arm, np.maximum(arms, 0))
+            if ((arms := np.where(arms == first_arm, arms, LEFT_OUT)) != LEFT_OUT).any():
                 found.setdefault(arms.tobytes(), Assignment([], arms)).days.append(day)
         return list(found.values())
 

@@ -62,3 +62,7 @@ def test_a_day_counts_for_the_users_whose_arm_stood_all_day():
         ([4], [1, LEFT_OUT, 0]),
         ([5], [1, 1, 0]),
     ]
+
+    down_and_up = [swap(1, 0, "x", 5000), swap(2, 0, "x", 500), swap(3, 0, "x", 6000)]
+    periods = Timeline(down_and_up, ZoneInfo("UTC")).periods("x", map(march, range(1, 4)))
+    assert [one.arm_of_point[[0, 500, 5000]].tolist() for one in periods] == [[1, 1, 0], [1, LEFT_OUT, 0], [1, 1, 1]]

@@ -1,5 +1,7 @@
 """What a simulated mixing service showed, against what it was served."""
 
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -66,3 +68,9 @@ def test_the_alert_fires_for_the_arm_whose_quotas_were_ignored(finished, server,
     assert [slot for slot, one in ignored["posts"].items() if one["ignored"]] == ["video", "post"]
     assert ignored["control"] == obeyed["control"]
     assert_firing(tmp_path, held_steady(metrics), {"5m": [ALERT]}, among=ALERT)
+
+    shutil.rmtree(site.folder / "var/scorecards")
+    warnings = site.cli("experiment", "report", "--to", march(3), "--json").json["warnings"]
+    assert [one for one in warnings if "did not reach" in one] == [
+        "The quotas of posts did not reach its pages on 2026-03-03: what was shown of video, post did not follow them."
+    ]
