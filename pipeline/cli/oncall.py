@@ -73,7 +73,7 @@ def _show_explained(quota: Json, why: Json) -> None:
     if why["multipliers"]:
         print()
         show_rows(
-            {"multiplied, in this order, for": one["step"], "by": one["factors"] or "1, since it is unknown"}
+            {"multiplied, in this order, for": one["step"], "by": one["factors"] or f"1, since {one['reason']}"}
             for one in why["multipliers"]
         )
     if why["rules"]:

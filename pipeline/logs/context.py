@@ -20,7 +20,9 @@ class Located(NamedTuple):
 def locate(
     context: Mapping[str, Names], log: ClickLog, partitions: Collection[Partition], settings: Settings
 ) -> Located:
-    tables = {log.name: list(log.source.read(partitions)) if context and partitions else []}
+    if context and not partitions:
+        raise InputError(f"{log.name} has no rows to read [context] from up to {log.cutoff.day}. Choose another day.")
+    tables = {log.name: list(log.source.read(partitions)) if context else []}
     in_log = _among(context, tables[log.name])
     others = {name: columns for name, columns in context.items() if name not in in_log}
     if others and settings.users.source:

@@ -18,6 +18,8 @@ from pipeline.quota.policy import Factors, Policy
 from pipeline.quota.probes import moves_among
 from pipeline.records import Json
 
+_MOST_LISTED = 12
+
 
 def explain(feed: Feed, quota: Quota, request_id: str | None, context: Mapping[str, str]) -> Json:
     """Find what made the quota. What is damaged, or retention has deleted, is left empty."""
@@ -82,9 +84,14 @@ def _multipliers(quotas: Quotas, quota: Quota, trend: Factors, context: Mapping[
     steps = policy.by_token | ({"targets": applied.multipliers} if applied.multipliers else {})
     table: Table = "users" if quota.source == "model" else "fallback"
     known = {stored["name"]: Context.of_pointer(stored, quotas.slots).rows(table) for stored in served.context or ()}
+    found: list[Json] = [{"step": step, "factors": factors} for step, factors in steps.items()]
     for name in dict.fromkeys(name for name in (*known, *context) if name in context):
-        steps[f"context {name}={context[name]}"] = known.get(name, {}).get(context[name], {})
-    return [{"step": step, "factors": factors} for step, factors in steps.items()]
+        step: Json = {"step": f"context {name}={context[name]}", "factors": known.get(name, {}).get(context[name], {})}
+        if not step["factors"]:
+            what, others = ("values", known[name]) if name in known else ("names", known)
+            step["reason"] = f"the known {what} are: {', '.join(list(others)[:_MOST_LISTED]) or 'none'}"
+        found.append(step)
+    return found
 
 
 def _rules(quotas: Quotas, quota: Quota, request_id: str | None) -> Json:

@@ -137,16 +137,34 @@ def read_context_clicks(
             counted = counted.join(known.withColumnRenamed("context", "of_user"), "user_id", "left")
         table = to_arrow(counted)
     values = _by_name(table, "context", located.in_log) | _by_name(table, "of_user", located.in_users)
-    if located.in_users and pc.any(table["is_ambiguous"]).as_py():
-        raise InputError(
-            f"[users] {feed.settings.users.source} has users with several rows that differ in a column of [context]. "
-            "If it keeps old versions of its users, choose the current ones with users.where."
-        )
+    if located.in_users and len(table):
+        _refuse_unfit_users(table["is_ambiguous"], feed.settings)
+    for name, own in values.items():
+        if any("\ufffd" in value for value in own.categories):
+            section = "users" if name in located.in_users else log.settings.section
+            raise InputError(
+                f"context.{name} has values that are not UTF-8 text, which no lookup could give. Name the files' "
+                f'encoding, as in {section}.options.encoding = "windows-1252".'
+            )
     columns = (table[name].to_numpy() for name in ("user_id", "period", "token", "clicks", "seconds"))
     found = ContextClicks(*columns, values={name: values[name] for name in context})  # type: ignore[misc]
     # Spark's order is chance, and a sum over the rows must repeat exactly.
     keys = [*(own.codes for own in values.values()), found.kind, found.period, pd.Categorical(found.user_id).codes]
     return found.where(np.lexsort(keys))
+
+
+def _refuse_unfit_users(is_ambiguous: pa.ChunkedArray, settings: Settings) -> None:
+    """`is_ambiguous` is null for the clicks of users whom the table lacks."""
+    if is_ambiguous.null_count == len(is_ambiguous):
+        raise InputError(
+            f"[users] {settings.users.source} has none of the users who clicked. Check users.columns.user_id. "
+            'If it spells 42 as "42.0", set clicks.integer_ids = true.'
+        )
+    if pc.any(is_ambiguous).as_py():
+        raise InputError(
+            f"[users] {settings.users.source} has users with several rows that differ in a column of [context]. "
+            "If it keeps old versions of its users, choose the current ones with users.where."
+        )
 
 
 def _cut_short(rows: DataFrame) -> DataFrame:

@@ -53,7 +53,9 @@ def test_a_page_follows_its_context_for_known_and_new_users(site):
     odds = [page["shares"]["video"] / page["shares"]["article"] for page in (home, watch)]
     assert odds[1] / odds[0] == pytest.approx(18, rel=0.25)
     assert [step["step"] for step in watch["multipliers"]] == ["context surface=watch"]
-    assert get(site, "u1", "surface=car", "mood=good")["shares"] == get(site, "u1")["shares"]
+    unknown = get(site, "u1", "surface=Watch", "mood=good")
+    assert unknown["shares"] == get(site, "u1")["shares"]
+    assert unknown["multipliers"][0]["reason"] == "the known values are: home, watch"
 
     young, old = (get(site, "stranger", f"band={band}") for band in IN_BAND)
     assert young["source"] == "fallback"
@@ -118,3 +120,15 @@ def test_a_context_that_cannot_be_used_is_refused_before_anything_is_trained(sit
     refused = site.configure(context={"odd": column}).cli("train", "--through", march(5))
     assert refused.code == 2
     assert words in refused.err
+
+
+@pytest.mark.parametrize(
+    ("rows", "words"),
+    [("nobody,old", "has none of the users who clicked"), ("u1,âgé\nu2,old,extra", "users.options.encoding")],
+)
+def test_a_users_table_that_no_lookup_could_match_is_refused(site, rows, words):
+    (site.folder / "users.csv").write_bytes(f"user_id,Age Band\n{rows}\n".encode("windows-1252"))
+    refused = site.cli("train", "--through", march(5))
+    assert refused.code == 2
+    assert words in refused.err
+    assert ("1 lines of" in refused.err) == ("extra" in rows)
