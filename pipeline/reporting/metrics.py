@@ -133,7 +133,7 @@ def _add_shown(registry: CollectorRegistry, feed: str, shown: Shown) -> None:
     for arm, slots in shown.arms.items():
         for slot, one in slots.items():
             gap.labels(feed, arm, slot).set(one.shown - one.served)
-            ignored.labels(feed, arm, slot).set(one.ignored)
+            ignored.labels(feed, arm, slot).set(bool(one.ignored))
 
 
 def _add_guards(registry: CollectorRegistry, feed: str, live: Pointer, standing: Standing) -> None:

@@ -11,6 +11,7 @@ from pipeline.workdir.scorecards import Card, CardFigures, CardInContext
 
 _MOST_SLOT_PANELS = 16
 _LEAST_AXIS = 0.1  # of cosine or log loss, so that a difference that means nothing does not fill a plot
+_REACHED = {False: "yes", True: "NO", None: "too few users to tell"}
 _ABOUT_SHOWN = (
     "Each slot's part of the impressions, beside its part of the pages that were served to the same users. The slope "
     "is 1 if users who were served more of a slot were shown that much more, and 0 if it made no difference."
@@ -56,7 +57,7 @@ def slot_table(card: Card) -> list[dict[str, str]]:
 def shown_table(card: Card) -> list[dict[str, str]]:
     return [
         {"arm": arm, "slot": slot, "served": f"{one.served:.1%}", "shown": f"{one.shown:.1%}"}
-        | {"slope": _spell(one.slope, ".2f"), "reached the pages": "NO" if one.ignored else "yes"}
+        | {"slope": _spell(one.slope, ".2f"), "reached the pages": _REACHED[one.ignored]}
         for arm, slots in (card.shown.arms if card.shown else {}).items()
         for slot, one in slots.items()
     ]
@@ -74,7 +75,7 @@ def _against_shown(card: Card) -> list[str]:
     faults = [
         f"The pages of {arm} did not follow the quotas of {', '.join(own)}." for arm, own in card.shown.ignored.items()
     ]
-    return faults or ["What was shown followed the quotas."]
+    return faults or ["No slot was clearly shown otherwise than it was served."]
 
 
 def _against_baseline(card: Card, days_below_baseline: int) -> str:

@@ -93,7 +93,8 @@ def judge(
         shortfall, error = mean_and_error(lean * (served + gap - is_shown) / spread, user, count)
         slope = 1 - shortfall
         is_off |= shortfall > max(1 - _LEAST_SLOPE, _ERRORS * error)
-    return ShownSlot(served=share, shown=share + gap, slope=slope, ignored=is_off and user.max() + 1 >= _FEWEST_USERS)
+    ignored = bool(is_off) if user.max() + 1 >= _FEWEST_USERS else None
+    return ShownSlot(served=share, shown=share + gap, slope=slope, ignored=ignored)
 
 
 def _add(found: dict[str, dict[str, list[_Impressions]]], serving: Serving, rows: ContextClicks) -> None:

@@ -55,7 +55,7 @@ class ShownSlot(Record):
     served: float
     shown: float
     slope: float | None  # of a user's shown share on their served one: 1 if it follows, 0 if it does not
-    ignored: bool
+    ignored: bool | None  # None with too few users to tell
 
 
 class Shown(Record):
