@@ -206,6 +206,8 @@ def _collect_keys(groups, group, value, parent=""):
             _collect_keys(groups, group, item, parent)
     elif isinstance(value, dict):
         for key, item in value.items():
+            if key.endswith((", in context", ", without context")):  # only if the tour's training keeps one
+                continue
             is_data = parent in _KEYED_BY_DATA or _BUNDLE_ID.fullmatch(key)
             if not is_data:
                 groups[group].add(key)
