@@ -183,7 +183,7 @@ def test_the_teams_callback_hears_of_each_last_failure_and_a_dead_launcher_leave
     # The run that the backfill took over had used two tries.
     assert sorted(tries for _, task, tries in pages if task == "sequences") == list("22224")
     assert {tuple(page[:2]) for page in pages} == {
-        ("feedquota_dates_daily", task) for task in ("sequences", "scorecard")
+        ("feedquota_dates_daily", task) for task in ("sequences", "scorecard", "experiment_report")
     }
     assert "left no reply" in scheduled.dates.workdir.reports.last().error
 

@@ -117,7 +117,7 @@ def test_retention_spares_the_anchor_and_the_last_clean_version(site, versions):
 
 def test_alert_rules_use_metrics_that_are_exported_and_a_refusal_shows_in_them(site, versions):
     rules = (Path(__file__).parents[2] / "examples/alerts.yml").read_text()
-    assert set(re.findall(r"feedquota_(?!scorecard|reader)\w+", rules)) <= site.metrics().keys()
+    assert set(re.findall(r"feedquota_(?!scorecard|experiment|reader)\w+", rules)) <= site.metrics().keys()
     assert site.metrics()["feedquota_round_failed"] == 0
     assert site.cli("stage", "publish", make_version(site, 5, users=10).ref).code == 3
     assert site.metrics()["feedquota_round_failed"] == 1

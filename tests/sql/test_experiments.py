@@ -74,8 +74,8 @@ def test_a_point_is_the_first_four_bytes_of_the_sha256_of_salt_and_user_id(spark
 
 
 def test_no_rows_give_no_rows(spark):
-    for query in (user_events, user_days, day_histograms, point_totals, context_values, point_parts):
-        assert query(spark) == []
+    assert user_events(spark) == user_days(spark) == day_histograms(spark) == capped_days(spark) == []
+    assert point_totals(spark) == context_values(spark) == point_parts(spark) == []
 
 
 def test_events_fall_on_local_days_and_have_an_identity_only_where_they_may_repeat(spark):
