@@ -31,6 +31,10 @@ def runs_of(days: Iterable[date]) -> list[list[date]]:
     return [[day for _, day in run] for _, run in groupby(numbered, lambda pair: pair[1] - pair[0] * DAY)]
 
 
+def spell_days(days: Iterable[date]) -> str:
+    return ", ".join(str(run[0]) if len(run) == 1 else f"{run[0]} to {run[-1]}" for run in runs_of(days))
+
+
 @dataclass(frozen=True)
 class Cutoff:
     """An exclusive UTC instant in whole seconds, never in the future, and the zone that gives it a day."""

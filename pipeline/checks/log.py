@@ -13,7 +13,7 @@ from pipeline.artefacts.manifests import HOURS, Exposures, Sequences, Volume
 from pipeline.checks.day import FEWEST_CLICKS, FEWEST_USUAL_DAYS, Anomaly, DayJudge, DaySoFar, by_hour_of
 from pipeline.checks.findings import Findings, limit_note
 from pipeline.config.checks import CheckSettings
-from pipeline.cutoff import DAY, end_of_day, runs_of
+from pipeline.cutoff import DAY, end_of_day, spell_days
 
 _USUAL_DAYS = 14
 _MUCH_CHANGED = 1.5  # times
@@ -89,11 +89,11 @@ class LogJudge:
                 passed[day] = today.volume
         if expired:
             findings.warnings.append(
-                f"The oldest {self.noun} have left the log ({_listed(expired)}), which the checks take for expiry. "
+                f"The oldest {self.noun} have left the log ({spell_days(expired)}), which the checks take for expiry. "
                 f"If it is, lower {self.noun}.lookback_days."
             )
         for reason, days in unjudged.items():
-            findings.warnings.append(f"The checks cannot judge the {self.noun} of {_listed(days)}: {reason}.")
+            findings.warnings.append(f"The checks cannot judge the {self.noun} of {spell_days(days)}: {reason}.")
         return findings
 
     def _new_anomalies(self, judge: DayJudge, today: DaySoFar, before: DaySoFar) -> list[Anomaly]:
@@ -158,7 +158,3 @@ def _spoiled_after(anomalies: list[Anomaly], today: DaySoFar, live: LogDays) -> 
     smaller, larger = np.sort([figures(before.volume), figures(today.volume)], axis=0)
     was_rewritten_since = (larger > smaller * _MUCH_CHANGED).any()
     return None if was_rewritten_since else datetime.combine(today.day, time(worst.first_hour), live.cutoff.tzinfo)
-
-
-def _listed(days: list[date]) -> str:
-    return ", ".join(str(run[0]) if len(run) == 1 else f"{run[0]} to {run[-1]}" for run in runs_of(days))

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import date
@@ -36,6 +37,11 @@ class Invocation:
     def reply(self, text: str) -> None:
         """Set what a scheduler's task gets from this command, in place of all that it prints."""
         self.result = text
+
+    def reply_nothing(self, reason: Exception) -> None:
+        """End well, although there was nothing to do."""
+        print(reason, file=sys.stderr)
+        self.reply("")
 
 
 def _parse_day(text: str) -> date:
@@ -80,6 +86,10 @@ Day = Annotated[date | None, day_option("--day", "Use clicks up to the end of th
 Through = Annotated[date | None, day_option("--through", "The last day to use. By default, yesterday.")]
 FirstTestDay = Annotated[date, day_option("--from", "The first test day.")]
 LastTestDay = Annotated[date, day_option("--to", "The last test day, included.")]
+
+
+def say(*lines: str) -> None:
+    print(*map(printable, lines), sep="\n")
 
 
 def show(result: Mapping[str, Any], as_json: bool) -> None:

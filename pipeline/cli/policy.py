@@ -1,6 +1,5 @@
 """Commands that judge a policy or a model: on paper, on some of the users, and by the clicks that followed."""
 
-import sys
 import tomllib
 from datetime import date
 from itertools import islice
@@ -15,6 +14,7 @@ from pipeline.cli.common import (
     Through,
     day_option,
     named_numbers,
+    say,
     show,
     show_rows,
     show_tables,
@@ -100,8 +100,7 @@ def scorecard(
     except NothingToScore as reason:
         if not allow_empty:
             raise
-        print(reason, file=sys.stderr)
-        context.obj.reply("")
+        context.obj.reply_nothing(reason)
         return
     context.obj.reply(figures["report"])
     if as_json:
@@ -134,7 +133,7 @@ def size(
     if as_json:
         show(figures, as_json)
         return
-    _say(figures["sentence"], *_warnings(figures), "")
+    say(figures["sentence"], *_warnings(figures), "")
     show_rows(table(figures))
 
 
@@ -191,17 +190,16 @@ def report(
     except NothingToReport as reason:
         if not if_running:
             raise
-        print(reason, file=sys.stderr)
-        context.obj.reply("")
+        context.obj.reply_nothing(reason)
         return
     context.obj.reply(figures["report"])
     if as_json:
         show(figures, as_json)
         return
-    _say(*text.verdict_sentences(figures), *_warnings(figures), "")
-    _say(f"{text.heading(figures)}. {REHEARSAL if rehearsal else ''}".strip(), "")
+    say(*text.verdict_sentences(figures), *_warnings(figures), "")
+    say(f"{text.heading(figures)}. {REHEARSAL if rehearsal else ''}".strip(), "")
     show_tables(text.setup_table(figures), text.table(figures), text.segment_table(figures))
-    _say(*text.cap_summaries(figures), text.split_summary(figures), f"The report is in {figures['report']}")
+    say(*text.cap_summaries(figures), text.split_summary(figures), f"The report is in {figures['report']}")
 
 
 def _criteria(settings: Settings, metric: str | None, guards: list[str] | None) -> Criteria:
@@ -210,7 +208,3 @@ def _criteria(settings: Settings, metric: str | None, guards: list[str] | None) 
 
 def _warnings(figures: Json) -> list[str]:
     return [f"Warning: {warning}" for warning in figures["warnings"]]
-
-
-def _say(*lines: str) -> None:
-    print(*map(printable, lines), sep="\n")

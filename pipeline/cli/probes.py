@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from pipeline.cli.common import AsJson, Rehearsal, day_option, show, show_tables
-from pipeline.errors import printable
+from pipeline.cli.common import AsJson, Rehearsal, day_option, say, show, show_tables
 
 _DAYS = 14
 
@@ -27,4 +26,4 @@ def probes(
         show(figures, as_json)
         return
     show_tables(report.table(figures))
-    print(*map(printable, [*report.summary(figures), f"The report is in {figures['report']}"]), sep="\n")
+    say(*report.summary(figures), f"The report is in {figures['report']}")

@@ -11,7 +11,7 @@ from pipeline.config import Settings
 from pipeline.cutoff import DAY, Cutoff, days_between, end_of_day
 from pipeline.errors import InputError
 from pipeline.evaluation.baselines import Frequencies, Population, Rollout
-from pipeline.evaluation.existing import against_existing, shares_for_cases
+from pipeline.evaluation.existing import against_existing, filled, shares_for_cases
 from pipeline.evaluation.report import html_report
 from pipeline.evaluation.results import BASELINE, CURRENT, results
 from pipeline.evaluation.rules import DailyRules
@@ -66,9 +66,7 @@ def evaluate(
     figures["with_trend"] = current.facts.trend_for(settings.model.head) is not None
     if shares_file:
         shares = shares_for_cases(feed, shares_file, settings.slots, trial.user_id, trial.day)
-        covered = ~np.isnan(shares).any(axis=1, keepdims=True)
-        trial.predicted["existing"] = np.where(covered, shares, trial.predicted["population"])
-        figures["existing_coverage"] = float(covered.mean())
+        trial.predicted["existing"], figures["existing_coverage"] = filled(shares, trial.predicted["population"])
         figures["current_vs_existing"] = against_existing(trial, trial.predicted[CURRENT], shares)
     if fixed_shares is not None:
         trial.predicted["fixed_mix"] = np.tile(fixed_shares, (len(trial.day), 1))

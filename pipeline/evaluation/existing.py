@@ -27,6 +27,12 @@ def shares_for_cases(feed: Feed, location: str, slots: list[str], user_ids: np.n
     return shares / shares.sum(axis=1, keepdims=True)
 
 
+def filled(existing: np.ndarray, stand_in: np.ndarray) -> tuple[np.ndarray, float]:
+    """The shares with the stand-in's where they lack a case, and the part of the cases that they cover."""
+    covered = ~np.isnan(existing).any(axis=1, keepdims=True)
+    return np.where(covered, existing, stand_in), float(covered.mean())
+
+
 def against_existing(trial: Trial, ours: np.ndarray, existing: np.ndarray) -> Json:
     """Our paired differences on the cases that the existing system covers. On the others it would lose by default."""
     covered = ~np.isnan(existing).any(axis=1)

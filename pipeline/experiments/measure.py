@@ -6,7 +6,7 @@ from datetime import date, datetime
 
 import numpy as np
 
-from pipeline.cutoff import DAY, Cutoff, days_between, end_of_day, runs_of
+from pipeline.cutoff import DAY, Cutoff, days_between, end_of_day, spell_days
 from pipeline.errors import InputError
 from pipeline.experiments.breakdown import Breakdown
 from pipeline.experiments.caps import CAPPED, Cap
@@ -179,10 +179,10 @@ def _warnings(logs: Logs, before: list[date], measured: list[date], without_log:
     warnings = list(logs.warnings)
     if without_log:
         warnings.append(
-            f"The log has no clicks on {_listed(without_log)}, or hardly any, so the figures leave that out."
+            f"The log has no clicks on {spell_days(without_log)}, or hardly any, so the figures leave that out."
         )
     if without_impressions := list(filter(logs.lacks_impressions, measured)):
-        warnings.append(f"There are no impressions on {_listed(without_impressions)}, so no visits count there.")
+        warnings.append(f"There are no impressions on {spell_days(without_impressions)}, so no visits count there.")
     if not any(map(logs.has_clicks, before)):
         warnings.append(f"Nobody clicked from {before[0]} to {before[-1]}, so every user counts as new.")
     return warnings
@@ -199,14 +199,11 @@ def _unshown_quotas(feed: Feed, arms: list[str], days: list[date], rehearsal: bo
         for arm, slots in (shown.ignored if shown else {}).items():
             ignored[arm, ", ".join(slots)].append(day)
     return [
-        f"The quotas of {arm} did not reach its pages on {_listed(own)}: what was shown of {slots} did not follow them."
+        f"The quotas of {arm} did not reach its pages on {spell_days(own)}: "
+        f"what was shown of {slots} did not follow them."
         for (arm, slots), own in ignored.items()
         if arm in arms
     ]
-
-
-def _listed(days: list[date]) -> str:
-    return ", ".join(f"{run[0]} to {run[-1]}" if len(run) > 1 else str(run[0]) for run in runs_of(days))
 
 
 def _set_standing(feed: Feed, figures: Json, day_end: datetime, earlier: Standing | None) -> None:

@@ -5,15 +5,13 @@ import logging
 from datetime import date
 from pathlib import Path
 
-import numpy as np
-
 from pipeline.config import Settings
 from pipeline.config.clicks import normalise_name
 from pipeline.cutoff import DAY, Cutoff, epoch_ms
 from pipeline.errors import InputError
 from pipeline.evaluation.baselines import Population
 from pipeline.evaluation.evaluate import has_seen
-from pipeline.evaluation.existing import shares_for_cases
+from pipeline.evaluation.existing import filled, shares_for_cases
 from pipeline.feed import Feed
 from pipeline.lab.impressions.log import ImpressionLog
 from pipeline.lab.rankers.jobs import RankerTrial, period_of
@@ -54,9 +52,7 @@ def replay(
     if shares_file:
         users, days = test.log.profiles.index[test.log.user[lists]], local_days(test.log.start[lists], test.log.zone)
         existing = shares_for_cases(feed, shares_file, pages.policy.slots, users.to_numpy(), days)
-        covered = ~np.isnan(existing).any(axis=1, keepdims=True)
-        shares["existing"] = np.where(covered, existing, shares["fixed"])
-        figures["existing_coverage"] = float(covered.mean())
+        shares["existing"], figures["existing_coverage"] = filled(existing, shares["fixed"])
     figures |= pages.results(lists, test.rankers[ranker].score(lists), shares)
     page = html_report(figures)
     if output is None:

@@ -42,9 +42,7 @@ class _Probing:
 def measure_days(feed: Feed, days: list[date], *, rehearsal: bool) -> tuple[list[ProbeDay], dict[date, str]]:
     """The days that can be judged, and why each other one cannot. A day is stored, to outlive its version."""
     settings, workdir = feed.settings, feed.workdir
-    last, ledger = Cutoff.after(days[-1], settings.timezone), workdir.ledger
-    swaps = ledger.readable_swaps() if rehearsal else ledger.swaps_during(last.start_of(days[0]), last.instant)
-    timeline = Timeline(swaps, settings.timezone, rehearsal=rehearsal)
+    timeline = Timeline.of_days(workdir.ledger, days[0], Cutoff.after(days[-1], settings.timezone), rehearsal=rehearsal)
     probings, found, left_out = {}, {}, {}
     for day in days:
         if not (spans := _with_probes(timeline.spans(day), day)):

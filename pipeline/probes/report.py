@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from pipeline.cutoff import Cutoff, days_between
+from pipeline.cutoff import Cutoff, days_between, spell_days
 from pipeline.errors import InputError
 from pipeline.feed import Feed
 from pipeline.probes.effects import CLICKS, SECONDS, Effect, effects_on, of_all_moves
@@ -98,13 +98,8 @@ def summary(figures: Json) -> list[str]:
 
 
 def _left_out(reasons: dict[date, str]) -> list[str]:
-    notes = []
-    for reason, run in groupby(sorted(reasons), reasons.get):
-        days = list(run)
-        is_a_span = len(days) > 2 and (days[-1] - days[0]).days == len(days) - 1
-        spelled = f"{days[0]} to {days[-1]}" if is_a_span else ", ".join(map(str, days))
-        notes.append(f"Left out, since {reason}: {spelled}.")
-    return notes
+    runs = groupby(sorted(reasons), reasons.get)
+    return [f"Left out, since {reason}: {spell_days(days)}." for reason, days in runs]
 
 
 def _spelled(effect: Json) -> str:

@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from feedquota_client.context import LARGEST_MULTIPLIER
 from feedquota_client.rounding import WHOLE
 from pipeline.records import Json
 
@@ -17,8 +18,6 @@ FEWEST_USERS = 20  # of a value that is stored. With fewer it could name one
 Table = Literal["users", "fallback"]  # for those who have a quota, and for those who get the fallback
 TABLES: tuple[Table, ...] = ("users", "fallback")
 Rows = dict[str, dict[str, float]]  # multipliers by value and slot
-
-_SMALLEST, _LARGEST = 1, 100 * WHOLE
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,7 @@ class Context:
 
     def for_pointer(self, slots: list[str]) -> Json:
         def whole(row: Mapping[str, float]) -> list[int]:
-            return [min(max(round(row.get(slot, 1) * WHOLE), _SMALLEST), _LARGEST) for slot in slots]
+            return [min(max(round(row.get(slot, 1) * WHOLE), 1), LARGEST_MULTIPLIER) for slot in slots]
 
         tables: Json = {table: {value: whole(row) for value, row in self.rows(table).items()} for table in TABLES}
         return {"name": self.name, **tables}

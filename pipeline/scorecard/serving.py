@@ -35,9 +35,7 @@ class Members(NamedTuple):
 
 def spans_of(feed: Feed, cutoff: Cutoff, rehearsal: bool) -> list[Span]:
     """What was live on the day that `cutoff` ends."""
-    ledger = feed.workdir.ledger
-    swaps = ledger.readable_swaps() if rehearsal else ledger.swaps_during(cutoff.start_of(cutoff.day), cutoff.instant)
-    return Timeline(swaps, cutoff.zone, rehearsal=rehearsal).spans(cutoff.day)
+    return Timeline.of_days(feed.workdir.ledger, cutoff.day, cutoff, rehearsal=rehearsal).spans(cutoff.day)
 
 
 def load_versions(feed: Feed, spans: list[Span]) -> dict[str, Quotas | None]:

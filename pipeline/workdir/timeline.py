@@ -9,7 +9,8 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from feedquota_client.keys import POINTS
-from pipeline.cutoff import DAY, end_of_day
+from pipeline.cutoff import DAY, Cutoff, end_of_day
+from pipeline.workdir.ledger import Ledger
 from pipeline.workdir.pointer import Pointer
 
 LEFT_OUT = -1
@@ -30,6 +31,12 @@ class Timeline:
         for pointer in sorted(swaps, key=lambda pointer: pointer.live_since):
             since = pointer.cutoff.timestamp() if rehearsal else pointer.live_since / 1e6
             self._live[since] = pointer
+
+    @classmethod
+    def of_days(cls, ledger: Ledger, first: date, last: Cutoff, *, rehearsal: bool) -> "Timeline":
+        """From the swaps that bear on those days. In a rehearsal, any may."""
+        swaps = ledger.readable_swaps() if rehearsal else ledger.swaps_during(last.start_of(first), last.instant)
+        return cls(swaps, last.zone, rehearsal=rehearsal)
 
     def first_day_of(self, experiment: str) -> date | None:
         since = min((since for since, live in self._live.items() if live.experiment == experiment), default=None)

@@ -44,9 +44,8 @@ class _Stretch:
 
 def record(feed: Feed, cutoff: Cutoff, *, rehearsal: bool) -> Transitions | None:
     """Store the transitions of the day that `cutoff` ends. None if no one policy with DRN served half of it."""
-    ledger = feed.workdir.ledger
-    swaps = ledger.readable_swaps() if rehearsal else ledger.swaps_during(cutoff.start_of(cutoff.day), cutoff.instant)
-    stretch = _longest_stretch(Timeline(swaps, cutoff.zone, rehearsal=rehearsal), cutoff)
+    timeline = Timeline.of_days(feed.workdir.ledger, cutoff.day, cutoff, rehearsal=rehearsal)
+    stretch = _longest_stretch(timeline, cutoff)
     pointer = next((one for one in stretch.pointers if _can_teach(feed, one)), None)
     if pointer is None or stretch.length < _SHORTEST_STRETCH:
         return None
